@@ -1,0 +1,1 @@
+"""Online classification where labels arrive late and features come and go."""

@@ -1,0 +1,1 @@
+"""Private: the classifiers. They know nothing of Kafka or files."""

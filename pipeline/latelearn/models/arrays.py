@@ -1,0 +1,69 @@
+"""Array types, and the upkeep of state that is held in named tuples of arrays."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Bools = NDArray[np.bool_]
+U8 = NDArray[np.uint8]
+U64 = NDArray[np.uint64]
+I32 = NDArray[np.int32]
+I64 = NDArray[np.int64]
+F32 = NDArray[np.float32]
+F64 = NDArray[np.float64]
+State = dict[str, Array]
+
+_Tuple = TypeVar("_Tuple", bound=tuple[Any, ...])
+
+
+def capacity(needed: int) -> int:
+    """Room for `needed` items, in steps of at most a quarter.
+
+    It depends on nothing else, so the shape of a state does not depend on batch boundaries.
+    """
+    step = max(8, 1 << max(0, needed.bit_length() - 3))
+    return max(1, -(-needed // step)) * step
+
+
+def enlarged(array: Array, *shape: int, fill: float = 0) -> Array:
+    """`array`, padded with `fill` until its leading axes are at least `shape`."""
+    if all(have >= want for have, want in zip(array.shape, shape, strict=False)):
+        return array
+    size = (*map(max, array.shape, shape), *array.shape[len(shape) :])
+    bigger = np.full(size, fill, array.dtype) if fill else np.zeros(size, array.dtype)
+    bigger[tuple(map(slice, array.shape))] = array
+    return bigger
+
+
+def prefixed(prefix: str, state: Mapping[str, Array]) -> State:
+    return {f"{prefix}.{name}": array for name, array in state.items()}
+
+
+def section(prefix: str, state: Mapping[str, Array]) -> State:
+    """The inverse of `prefixed`."""
+    lead = f"{prefix}."
+    return {name.removeprefix(lead): a for name, a in state.items() if name.startswith(lead)}
+
+
+def to_state(arrays: Any) -> State:
+    """Copy a named tuple of arrays, or of further such tuples, into a flat dict."""
+    state: State = {}
+    for name, part in zip(arrays._fields, arrays, strict=True):
+        state |= prefixed(name, to_state(part)) if isinstance(part, tuple) else {name: part.copy()}
+    return state
+
+
+def from_state(like: _Tuple, state: Mapping[str, Array]) -> _Tuple:
+    """The inverse of `to_state`. `like` gives the fields, their types and their ranks."""
+    parts = []
+    for name, part in zip(like._fields, like, strict=True):  # type: ignore[attr-defined]
+        if isinstance(part, tuple):
+            parts.append(from_state(part, section(name, state)))
+        elif (state[name].dtype, state[name].ndim) == (part.dtype, part.ndim):
+            parts.append(state[name].copy())
+        else:
+            raise ValueError(f"the array {name!r} has the wrong type or rank")
+    return type(like)(*parts)

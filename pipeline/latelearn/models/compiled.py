@@ -1,0 +1,34 @@
+"""How kernels are compiled.
+
+numba's disk cache notices an edit to a kernel's own file, but not to a file whose kernels it
+calls. After such an edit, delete the `__pycache__` folders of the callers.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# Without reference counts, passing a tuple of arrays costs nothing; in return a kernel may not
+# allocate. NaN and infinity keep their meaning, but sums may be reordered so that they vectorise.
+_OPTIONS = {"_nrt": False, "nogil": True, "error_model": "numpy"}
+_FAST = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def kernel(function: _F) -> _F:
+    """Compile a function that Python calls, and cache it on disk."""
+    return cast(_F, numba.njit(cache=True, fastmath=_FAST, **_OPTIONS)(function))
+
+
+def inner(function: _F) -> _F:
+    """Compile a function that only kernels call. It gets no Python wrapper, which is slow to build."""
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_F, numba.njit(fastmath=_FAST, **bare, **_OPTIONS)(function))
+
+
+def inlined(function: _F) -> _F:
+    """Like `inner`, for a few lines in a hot loop, where passing a tuple would cost more than they do."""
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_F, numba.njit(forceinline=True, fastmath=_FAST, **bare, **_OPTIONS)(function))

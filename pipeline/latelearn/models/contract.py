@@ -1,0 +1,122 @@
+"""The one contract between the learning loop and a model.
+
+A model is handed a list of steps over a table of rows, and takes them in order. Its result must
+not depend on how the steps were cut into calls. The schema and the table's width describe the
+*end* of a call, so they are good for making room and nothing else: a model counts for itself the
+slots that it has observed and the classes that it has learnt. Both are numbered from 0 in the
+order in which the model meets them.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+
+from latelearn.errors import SettingsError
+from latelearn.models.arrays import F32, F64, I32, I64, U8, Bools, State
+from latelearn.models.spec import Label, ModelSpec
+
+# Write the row's probabilities, over the classes learnt so far. Nothing else may change but the
+# row's memo. Slots that have never been observed count as absent.
+PREDICT = 1
+# Learn what can be learnt from the row without its label. It follows the row's PREDICT.
+OBSERVE = 2
+# PREDICT, then OBSERVE, as one step so that the two can share work. The usual case.
+ARRIVE = PREDICT | OBSERVE
+# Learn the label of a row that has been observed. At most once a row.
+LEARN = 4
+
+_Options = TypeVar("_Options", bound=msgspec.Struct)
+
+
+class Steps(NamedTuple):
+    kind: U8
+    row: I64  # in the table; good for this call only
+    label: I32  # the class, for LEARN
+
+
+class Table(NamedTuple):
+    """Sparse rows. Row r holds entries `start[r]` to `start[r + 1]`, in the order of their names."""
+
+    start: I64
+    slot: I32  # no slot occurs twice in a row
+    value: F64  # finite, within ±1e100; 1 for a category
+    memo: F32  # [row, Model.memo_width]: starts at 0; what PREDICT and OBSERVE leave, LEARN finds
+    probabilities: F32  # [row, at least the schema's classes]: starts at 0, written by PREDICT
+
+
+class Column(NamedTuple):
+    """A numeric feature, or one category of a text feature."""
+
+    name: str
+    category: str | None = None
+
+
+@dataclass
+class Schema:
+    """What the slots and classes stand for. It only ever grows."""
+
+    columns: list[Column] = field(default_factory=list)
+    is_category: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))  # by slot
+    classes: list[Label] = field(default_factory=list)
+
+
+class Member(msgspec.Struct, frozen=True):
+    accuracy: float  # recent
+    weight: float
+
+
+class Internals(msgspec.Struct, frozen=True, kw_only=True):
+    """A look inside a model, for metrics. A model leaves out what it does not have."""
+
+    hidden_units: int
+    parameters: int
+    units_grown: int | None = None
+    units_pruned: int | None = None
+    lent_checked: int | None = None  # lent labels that a true one has since confirmed or refuted
+    lent_right: int | None = None
+    active_features: int | None = None  # auxiliary layers that the latest row used
+    layer_weights: dict[str, float] = {}
+    members: dict[str, Member] = {}
+
+
+class Model(ABC):
+    """A classifier. Subclasses are built from a `ModelSpec` alone."""
+
+    max_slots: ClassVar[int]  # further names are ignored and counted
+    memo_width: int = 0
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+
+    def _read_options(self, kind: type[_Options]) -> _Options:
+        """Check the options, and write their defaults into the spec so that they are stored."""
+        known = kind.__struct_fields__
+        if unknown := sorted(set(self.spec.options) - set(known)):
+            raise SettingsError(
+                f"{self.spec.name} has no option {unknown[0]!r}; it has: {', '.join(known) or 'none'}"
+            )
+        try:
+            options = msgspec.convert(self.spec.options, kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise SettingsError(f"wrong option for {self.spec.name}: {error}") from None
+        stored = msgspec.json.decode(msgspec.json.encode(options))
+        self.spec = msgspec.structs.replace(self.spec, options=stored)
+        return options
+
+    @abstractmethod
+    def run(self, steps: Steps, table: Table, schema: Schema) -> None:
+        """Take the steps in order."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """A copy of all that has been learnt, as plain numeric arrays, without scratch space."""
+
+    @abstractmethod
+    def restore(self, state: State, schema: Schema) -> None:
+        """Make a new model into the one that gave `state`."""
+
+    @abstractmethod
+    def internals(self, schema: Schema) -> Internals: ...

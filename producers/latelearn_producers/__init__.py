@@ -1,0 +1,1 @@
+"""Private: data sets, file readers, scenarios and replay."""
