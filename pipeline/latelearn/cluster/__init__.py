@@ -1,0 +1,1 @@
+"""Private: how every client reaches a Kafka cluster, and the topics of a stream."""

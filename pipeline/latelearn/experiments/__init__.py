@@ -1,0 +1,1 @@
+"""Private: offline evaluation, the papers' experiments, and plots."""

@@ -1,0 +1,34 @@
+"""The order in which rows and labels apply: by time, with rows first on a tie."""
+
+import numpy as np
+
+from latelearn.models.arrays import F64, Bools
+from latelearn.models.compiled import kernel
+
+
+def merge(
+    row_times: F64, label_times: F64, *, flush_rows: bool = True, flush_labels: bool = True
+) -> Bools:
+    """For each event that can apply now, in order, whether it is the next label or the next row.
+
+    The earlier head goes while both sides have one. What is then left of a side goes only if that
+    side is flushed, that is, if nothing earlier is expected on the other.
+    """
+    is_label = np.empty(len(row_times) + len(label_times), np.bool_)
+    rows, labels = _interleave(row_times, label_times, is_label)
+    labels_left = labels < len(label_times)
+    is_label[rows + labels :] = labels_left
+    return is_label if (flush_labels if labels_left else flush_rows) else is_label[: rows + labels]
+
+
+@kernel
+def _interleave(row_times: F64, label_times: F64, is_label: Bools) -> tuple[int, int]:
+    rows = labels = 0
+    while rows < len(row_times) and labels < len(label_times):
+        label_is_first = label_times[labels] < row_times[rows]
+        is_label[rows + labels] = label_is_first
+        if label_is_first:
+            labels += 1
+        else:
+            rows += 1
+    return rows, labels

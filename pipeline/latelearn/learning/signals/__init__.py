@@ -1,0 +1,1 @@
+"""Signs of trouble that do not wait for labels."""

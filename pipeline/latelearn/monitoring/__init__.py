@@ -1,0 +1,1 @@
+"""Private: Prometheus metrics and the terminal view."""

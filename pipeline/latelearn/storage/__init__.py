@@ -1,0 +1,1 @@
+"""Private: the stored form of models and checkpoints."""

@@ -1,0 +1,1 @@
+"""Private: the Faust worker and its checkpoints."""

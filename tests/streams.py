@@ -1,0 +1,64 @@
+"""Small streams for tests, and ways to run them."""
+
+import numpy as np
+
+from latelearn.experiments.evaluate import evaluate
+from latelearn.learning.batches import Labels, Rows, Scene
+from latelearn.learning.features import Features
+from latelearn.learning.learner import Learner
+from latelearn.learning.limits import Limits
+from latelearn.learning.predictor import Predictor
+from latelearn.models.spec import ModelSpec
+
+
+def scene_of(rows, labels, delay=0):
+    """One scene from dicts or `Features`. Row t's label follows row t + delay; None never comes."""
+    features = rows if isinstance(rows, Features) else Features.from_dicts(rows)
+    ids = [str(i) for i in range(len(features))]
+    due = [i for i, label in enumerate(labels) if label is not None]
+    return Scene(
+        Rows(ids, np.arange(len(ids), dtype=float), features),
+        Labels(
+            [ids[i] for i in due],
+            np.array(due, float) + delay,
+            [labels[i] for i in due],
+            np.ones(len(due), bool),
+        ),
+    )
+
+
+def learner_of(name="skipe-rnn", limits=None, **spec):
+    return Learner(Predictor(ModelSpec(name=name, **spec)), limits or Limits())
+
+
+def run(learner, scene, batch=None, chunk=None):
+    """Returns the result, and the probabilities by [row, class]."""
+    parts = []
+    result = evaluate([scene], learner, chunk=chunk, trace_every=batch, on_predictions=parts.append)
+    width = len(learner.predictor.schema.classes)
+    padded = [np.pad(p.probabilities, ((0, 0), (0, width - len(p.classes)))) for p in parts]
+    return result, np.concatenate(padded)
+
+
+def messy_stream(size=600, seed=0):
+    """Learnable rows with gaps, text, booleans, a late feature, a vanishing one and a late class."""
+    rng = np.random.default_rng(seed)
+    rows, labels = [], []
+    for i in range(size):
+        label = int(rng.integers(2 if i < size // 2 else 3))
+        row = {
+            "a": rng.normal(2.0 * label),
+            "b": 100 * rng.normal(label == 1, 0.5),
+            "flag": bool(rng.random() < 0.5),
+            "colour": ["red", "green", "blue"][label if rng.random() < 0.8 else rng.integers(3)],
+            "late" if i > size // 3 else "gone": rng.normal(-label),
+        }
+        rows.append({name: value for name, value in row.items() if rng.random() < 0.9})
+        labels.append(["cat", "dog", "eel"][label])
+    return rows, labels
+
+
+def assert_same_state(first, second):
+    assert first.keys() == second.keys()
+    for name in first:
+        np.testing.assert_array_equal(first[name], second[name], err_msg=name, strict=True)
