@@ -1,0 +1,296 @@
+"""Aux-Net's steps, compiled. Equation numbers are the paper's.
+
+A row's active layers are listed by *place*: the chain's layers under their own numbers, then the
+auxiliary layers of the features that are present. No other layer is read or written.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.models.arrays import F32, F64, I32
+from latelearn.models.aux_net.network import (
+    EPSILON,
+    FIRST_DECAY,
+    MEAN,
+    SECOND_DECAY,
+    SQUARE,
+    VALUE,
+    Network,
+    lanes,
+)
+from latelearn.models.compiled import inlined, inner, kernel
+from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
+from latelearn.models.scaling import Scaler, observe, scaled
+
+# Added to every gradient. It moves no weight, but the moments of a silent unit settle on it and
+# its square, where they would otherwise decay into denormals, which are slow.
+_FAINT = np.float32(1e-16)
+_LOWEST_LOGIT = np.float32(-30)  # below the highest; keeps probabilities clear of denormals too
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class Rule(NamedTuple):
+    units: int
+    middle: int  # the middle layer's number
+    chain: int
+    rate: float
+    link_rate: float
+    discount: float
+    smoothing: float
+    head_rate: float
+    in_rate: float
+    bias_rate: float
+    decay: float
+    # Departures from the paper. Only the experiment that measures them turns them off.
+    scale_inputs: bool = True
+    skip_silent: bool = True
+    keep_absent_weight: bool = True
+
+
+class Scratch(NamedTuple):
+    """One row's pass through the network, by place."""
+
+    layer: I32
+    hidden: F32  # [place, lane]
+    firing: I32  # [place, k]: the units whose output is not 0
+    firing_count: I32
+    gamma: F32  # the factor on the layer's output
+    share: F64  # α over the active layers
+    votes: F32  # [place, class]
+    delta: F32  # [place, lane]: the loss's gradient before the ReLU
+    pull: F32  # [lane]: the loss's gradient after it
+    slot: I32  # the row's inputs that are not 0, their values, and the places that they feed
+    value: F32
+    fed: I32
+    rate: F32  # Adam's bias correction
+
+
+def new_scratch(network: Network, units: int) -> Scratch:
+    places, classes = network.heads.shape[:2]
+    slots = len(network.inputs)
+    return Scratch(
+        layer=np.arange(places, dtype=np.int32),
+        hidden=np.zeros((places, lanes(units)), np.float32),
+        firing=np.zeros((places, units), np.int32),
+        firing_count=np.zeros(places, np.int32),
+        gamma=np.ones(places, np.float32),
+        share=np.zeros(places),
+        votes=np.zeros((places, classes), np.float32),
+        delta=np.zeros((places, lanes(units)), np.float32),
+        pull=np.zeros(lanes(units), np.float32),
+        slot=np.zeros(slots, np.int32),
+        value=np.zeros(slots, np.float32),
+        fed=np.zeros(slots, np.int32),
+        rate=np.zeros(places, np.float32),
+    )
+
+
+@inlined
+def _add(total: F32, factor: np.float32, vector: F32) -> None:
+    for lane in range(len(total)):
+        total[lane] += factor * vector[lane]
+
+
+@inlined
+def _dot(first: F32, second: F32) -> np.float32:
+    total = _ZERO
+    for lane in range(len(first)):
+        total += first[lane] * second[lane]
+    return total
+
+
+@inlined
+def _adam(trained: F32, factor: np.float32, vector: F32, rate: np.float32, keep) -> None:
+    """One step for a vector whose gradient is `factor * vector`."""
+    first, second = np.float32(FIRST_DECAY), np.float32(SECOND_DECAY)
+    for lane in range(len(vector)):
+        gradient = factor * vector[lane] + _FAINT
+        mean = first * trained[MEAN, lane] + np.float32(1 - FIRST_DECAY) * gradient
+        square = second * trained[SQUARE, lane] + np.float32(1 - SECOND_DECAY) * gradient * gradient
+        trained[MEAN, lane], trained[SQUARE, lane] = mean, square
+        trained[VALUE, lane] = keep * trained[VALUE, lane] - rate * mean / (
+            np.sqrt(square) + np.float32(EPSILON)
+        )
+
+
+@inner
+def _gather(
+    net: Network, scaler: Scaler, rule: Rule, work: Scratch, table: Table, row: int
+) -> tuple[int, int]:
+    """List the row's active layers (Eq. 8) and its inputs, and count both."""
+    places, inputs = rule.chain, 0
+    for entry in range(table.start[row], table.start[row + 1]):
+        slot, value = table.slot[entry], table.value[entry]
+        if scaler.seen[slot] == 0:
+            continue
+        layer = net.layer_of[slot]
+        if layer and layer != work.layer[places - 1]:
+            work.layer[places] = layer
+            places += 1
+        value = scaled(scaler, slot, value) if rule.scale_inputs else value
+        if abs(value) > 1e-9:
+            work.slot[inputs], work.value[inputs] = slot, value
+            work.fed[inputs] = places - 1 if layer else 0
+            inputs += 1
+    return places, inputs
+
+
+@inner
+def _weigh(net: Network, rule: Rule, work: Scratch, places: int) -> float:
+    """Set each active layer's share and γ. Returns their α in all."""
+    mass, joining = 0.0, 0.0
+    for place in range(places):
+        work.share[place] = net.alpha[work.layer[place]]
+        mass += work.share[place]
+        if place == rule.middle or place >= rule.chain:
+            joining += work.share[place]
+    for place in range(places):
+        if place == rule.middle or place >= rule.chain:
+            work.gamma[place] = work.share[place] / joining  # Eq. 3
+        work.share[place] /= mass  # Eq. 8
+    return mass
+
+
+@inlined
+def _place_at(turn: int, rule: Rule, places: int) -> int:
+    """The order of the forward pass: auxiliary layers, then the chain."""
+    return turn + rule.chain if turn + rule.chain < places else turn + rule.chain - places
+
+
+@inlined
+def _next_place(place: int, rule: Rule) -> int:
+    return place + 1 if place < rule.chain else rule.middle + 1
+
+
+@inner
+def _forward(net: Network, rule: Rule, work: Scratch, places: int, inputs: int) -> None:
+    for place in range(places):
+        for lane in range(work.hidden.shape[1]):
+            work.hidden[place, lane] = net.biases[work.layer[place], VALUE, lane]
+    for k in range(inputs):
+        _add(work.hidden[work.fed[k]], work.value[k], net.inputs[work.slot[k], VALUE])
+    for turn in range(places):
+        place = _place_at(turn, rule, places)
+        layer, hidden, firing = work.layer[place], work.hidden[place], work.firing[place]
+        for lane in range(len(hidden)):
+            hidden[lane] = hidden[lane] if hidden[lane] > 0 else _ZERO
+        hidden[rule.units] = 1
+        count = 0
+        for unit in range(rule.units):  # without a branch, which could not be predicted
+            firing[count] = unit
+            count += (hidden[unit] > 0) | (not rule.skip_silent)
+        work.firing_count[place] = count
+        if place != rule.chain - 1:
+            total, links = work.hidden[_next_place(place, rule)], net.links[layer]
+            for k in range(count):
+                _add(total, work.gamma[place] * hidden[firing[k]], links[firing[k], VALUE])
+        _vote(net.heads[layer], hidden, work.votes[place], net.classes[0])
+
+
+@inlined
+def _vote(head: F32, hidden: F32, votes: F32, classes: int) -> None:
+    """A layer's softmax classifier."""
+    highest, total = np.float32(-np.inf), _ZERO
+    for c in range(classes):
+        votes[c] = _dot(head[c, VALUE], hidden)
+        highest = max(highest, votes[c])
+    for c in range(classes):
+        votes[c] = np.exp(max(votes[c] - highest, _LOWEST_LOGIT))
+        total += votes[c]
+    for c in range(classes):
+        votes[c] /= total
+
+
+@inner
+def _backward(
+    net: Network, rule: Rule, work: Scratch, places: int, inputs: int, label: int
+) -> None:
+    """Descend the loss of Eq. 2. Each weight passes the gradient back before it is changed."""
+    keep = np.float32(1 - rule.decay)
+    for turn in range(places - 1, -1, -1):
+        place = _place_at(turn, rule, places)
+        layer, hidden, delta = work.layer[place], work.hidden[place], work.delta[place]
+        net.updates[layer] += 1
+        age = float(net.updates[layer])
+        correction = math.sqrt(1 - SECOND_DECAY**age) / (1 - FIRST_DECAY**age)
+        rate = work.rate[place] = np.float32(rule.rate * correction)
+        for lane in range(len(delta)):
+            delta[lane] = 0
+        for c in range(net.classes[0]):
+            error = np.float32(work.share[place] * (work.votes[place, c] - (c == label)))
+            _add(delta, error, net.heads[layer, c, VALUE])
+            _adam(
+                net.heads[layer, c], error, hidden, np.float32(rate * rule.head_rate), keep
+            )  # Eq. 4
+        if place != rule.chain - 1:
+            after, gamma = work.delta[_next_place(place, rule)], work.gamma[place]
+            link_rate = np.float32(rule.link_rate * correction)
+            for k in range(work.firing_count[place]):
+                unit = work.firing[place, k]
+                link = net.links[layer, unit]
+                delta[unit] += gamma * _dot(link[VALUE], after)
+                _adam(link, gamma * hidden[unit], after, link_rate, keep)  # Eq. 5
+        for lane in range(len(delta)):
+            delta[lane] = delta[lane] if hidden[lane] > 0 else _ZERO
+        delta[rule.units] = 0
+        _adam(net.biases[layer], _ONE, delta, np.float32(rate * rule.bias_rate), keep)
+    for k in range(inputs):
+        place = work.fed[k]
+        _adam(
+            net.inputs[work.slot[k]],
+            work.value[k],
+            work.delta[place],
+            np.float32(work.rate[place] * rule.in_rate),
+            keep,
+        )
+
+
+@inner
+def _hedge(net: Network, rule: Rule, work: Scratch, places: int, mass: float, label: int) -> None:
+    """Share the active layers' α out again among them."""
+    total = 0.0
+    for place in range(places):
+        loss = -math.log(work.votes[place, label])
+        discounted = work.share[place] * rule.discount**loss  # Eq. 6
+        work.share[place] = max(discounted, rule.smoothing / places)
+        total += work.share[place]
+    if not rule.keep_absent_weight:  # Eq. 10: the active layers get 1, then all are normalised
+        everything = 0.0
+        for layer in range(len(net.alpha)):
+            everything += net.alpha[layer]
+        shrink = everything / (2 * everything - mass)
+        for layer in range(len(net.alpha)):
+            net.alpha[layer] *= shrink
+        mass = everything * shrink
+    for place in range(places):
+        net.alpha[work.layer[place]] = mass * work.share[place] / total
+
+
+@kernel
+def run_steps(
+    net: Network, scaler: Scaler, rule: Rule, work: Scratch, steps: Steps, table: Table
+) -> None:
+    for step in range(len(steps.kind)):
+        kind, row, label = steps.kind[step], steps.row[step], np.int64(steps.label[step])
+        if kind & LEARN:
+            net.classes[0] = max(net.classes[0], label + 1)
+        if kind & (PREDICT | LEARN) and net.classes[0]:
+            places, inputs = _gather(net, scaler, rule, work, table, row)
+            mass = _weigh(net, rule, work, places)
+            _forward(net, rule, work, places, inputs)
+            if kind & LEARN:
+                _backward(net, rule, work, places, inputs, label)
+                _hedge(net, rule, work, places, mass, label)
+            else:
+                for c in range(net.classes[0]):
+                    probability = 0.0
+                    for place in range(places):
+                        probability += work.share[place] * work.votes[place, c]  # Eq. 1
+                    table.probabilities[row, c] = probability
+        if kind & OBSERVE:
+            net.active_features[0] = 0
+            for entry in range(table.start[row], table.start[row + 1]):
+                observe(scaler, table.slot[entry], table.value[entry])
+                net.active_features[0] += net.layer_of[table.slot[entry]] > 0

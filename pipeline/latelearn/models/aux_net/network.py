@@ -1,0 +1,107 @@
+"""The arrays of the network, and how they grow. Both backends start from these.
+
+Layers are numbered base, middle, end, and then auxiliary in the order of their first slots. Each
+owns the links that lead *out* of it, so an auxiliary layer holds its own block of the first end
+layer, and all that must freeze with it has the same index.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.models.arrays import F32, F64, I32, I64, capacity, enlarged
+from latelearn.models.aux_net.options import Options
+
+# A trained vector lies beside Adam's moments of it: [3, lanes].
+VALUE, MEAN, SQUARE = range(3)
+FIRST_DECAY = 0.9
+SECOND_DECAY = 0.999
+EPSILON = 1e-6
+
+
+class Network(NamedTuple):
+    inputs: F32  # [slot, 3, lane]: from a slot into its layer
+    biases: F32  # [layer, 3, lane]
+    links: F32  # [layer, unit, 3, lane]: from a unit into the next layer
+    heads: F32  # [layer, class, 3, lane]; the lane after the units is the bias
+    alpha: F64  # [layer]: the hedge's weights. A layer starts at 1, and their mean stays 1.
+    updates: I64  # [layer]: for Adam's bias correction
+    layer_of: I32  # [slot]: 0 for a base feature
+    classes: I64  # [1]: how many have been learnt
+    active_features: I64  # [1]: auxiliary features of the latest row observed
+
+
+def lanes(units: int) -> int:
+    """Room for the units and a constant 1, in whole vector registers."""
+    return (units // 8 + 1) * 8
+
+
+def new_network(options: Options, seed: int) -> Network:
+    width = lanes(options.units)
+    network = Network(
+        inputs=np.zeros((0, 3, width), np.float32),
+        biases=np.zeros((0, 3, width), np.float32),
+        links=np.zeros((0, options.units, 3, width), np.float32),
+        heads=np.zeros((0, 2, 3, width), np.float32),
+        alpha=np.zeros(0),
+        updates=np.zeros(0, np.int64),
+        layer_of=np.zeros(0, np.int32),
+        classes=np.zeros(1, np.int64),
+        active_features=np.zeros(1, np.int64),
+    )
+    return with_layers(network, range(options.chain), options, seed)
+
+
+T = dict(
+    link=1.0,
+    bias=0.1,
+    aux_bias=1.0,
+    base_in=0.3,
+    aux_in=1.0,
+    link_rate=0.1,
+    head_rate=1.0,
+    in_rate=1.0,
+    bias_rate=1.0,
+    decay=0.0,
+)
+
+
+def with_layers(network: Network, new: range, options: Options, seed: int) -> Network:
+    """`network` with these layers made. Heads start at 0, so a new layer favours no class."""
+    room, units = max(new.stop, options.chain + capacity(new.stop - options.chain)), options.units
+    network = network._replace(
+        biases=enlarged(network.biases, room),
+        links=enlarged(network.links, room),
+        heads=enlarged(network.heads, room),
+        alpha=enlarged(network.alpha, room),
+        updates=enlarged(network.updates, room),
+    )
+    for layer in new:
+        drawn = _uniform(seed, 0, layer, (units + 1, units))
+        network.links[layer, :, VALUE, :units] = drawn[1:] * math.sqrt(6 / units) * T["link"]
+        # The biases of an auxiliary layer spread its units' kinks over the feature's range.
+        network.biases[layer, VALUE, :units] = drawn[0] * (
+            T["bias"] if layer < options.chain else T["aux_bias"]
+        )
+        network.alpha[layer] = 1
+    return network
+
+
+def with_slots(network: Network, layers: list[int], options: Options, seed: int) -> Network:
+    """`network` with further slots, which feed these layers."""
+    first = len(network.layer_of)
+    inputs = enlarged(network.inputs, capacity(first + len(layers)))
+    for slot, layer in enumerate(layers, first):
+        drawn = _uniform(seed, 1, slot, (options.units,))
+        inputs[slot, VALUE, : options.units] = drawn * (T["aux_in"] if layer else T["base_in"])
+    return network._replace(inputs=inputs, layer_of=np.append(network.layer_of, np.int32(layers)))
+
+
+def with_classes(network: Network, classes: int) -> Network:
+    room = classes if classes <= 8 else capacity(classes)
+    return network._replace(heads=enlarged(network.heads, 0, room))
+
+
+def _uniform(seed: int, kind: int, index: int, shape: tuple[int, ...]) -> F64:
+    return np.random.default_rng([seed % 2**64, kind, index]).uniform(-1, 1, shape)
