@@ -1,0 +1,150 @@
+"""A data set, as blocks of rows that can be read any number of times."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Self, TypeVar
+
+import numpy as np
+
+from latelearn.errors import DataError
+from latelearn.learning.features import Features
+from latelearn.models.arrays import F64, I64, Array
+from latelearn.models.spec import Label
+
+_BLOCK_ROWS = 8192
+_BLOCK_VALUES = 500_000
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    """Numbers by [row, name], where NaN is absent. For images, a twelfth the size of `Features`."""
+
+    names: Sequence[str]
+    values: Array
+
+    def take(self, rows: I64) -> Self:
+        return type(self)(self.names, self.values[rows])
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    table: Matrix | Features
+    labels: list[Label | None]
+    ids: list[str] | None = None
+    times: F64 | None = None  # seconds, never falling
+    waits: F64 | None = None  # seconds from each row to its label; NaN if that never came
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def features(self) -> Features:
+        if isinstance(self.table, Matrix):
+            return Features.from_matrix(self.table.names, self.table.values)
+        return self.table
+
+    def take(self, rows: I64) -> Self:
+        return type(self)(
+            self.table.take(rows),
+            _picked(self.labels, rows),
+            None if self.ids is None else _picked(self.ids, rows),
+            None if self.times is None else self.times[rows],
+            None if self.waits is None else self.waits[rows],
+        )
+
+    def pieces(self, order: I64 | None = None) -> Iterator[Self]:
+        """Blocks of a handy size. Rows that move take the time of the place that they move to."""
+        values = self.table.values if isinstance(self.table, Matrix) else self.table.value
+        step = rows_per_block(values.size // max(1, len(self)))
+        for first in range(0, len(self), step):
+            places = np.arange(first, min(first + step, len(self)))
+            piece = self.take(places if order is None else order[places])
+            yield piece if self.times is None else replace(piece, times=self.times[places])
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        matrices = [part.table for part in parts if isinstance(part.table, Matrix)]
+        ids = [part.ids for part in parts if part.ids is not None]
+        times = [part.times for part in parts if part.times is not None]
+        waits = [part.waits for part in parts if part.waits is not None]
+        return cls(
+            Matrix(matrices[0].names, np.concatenate([matrix.values for matrix in matrices]))
+            if len(matrices) == len(parts)
+            else Features.concat([part.features for part in parts]),
+            list(chain.from_iterable(part.labels for part in parts)),
+            list(chain.from_iterable(ids)) if ids else None,
+            np.concatenate(times) if times else None,
+            np.concatenate(waits) if waits else None,
+        )
+
+
+@dataclass(frozen=True)
+class Source:
+    names: tuple[str, ...]  # of the features, in the data's order
+    blocks: Callable[[], Iterator[Block]]  # each call starts again; no block is empty
+    size: int | None = None  # rows, if known without reading them
+    more_names: bool = False  # whether rows may bring features that `names` lacks
+    has_times: bool = False
+    has_waits: bool = False
+    resized: Callable[[int], "Source"] | None = None  # a generator, at another length
+
+    @classmethod
+    def from_matrix(
+        cls, names: Sequence[str], matrix: Array, labels: Sequence[Label | None] | Array
+    ) -> Self:
+        """From numbers by [row, name], where NaN is absent."""
+        if matrix.shape != (len(labels), len(names)):
+            raise DataError(
+                f"{len(labels)} labels and {len(names)} names do not fit the shape {matrix.shape}"
+            )
+        listed = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
+        return cls(tuple(names), Block(Matrix(tuple(names), matrix), listed).pieces, len(listed))
+
+    def whole(self) -> Block:
+        return Block.concat([_compact(block) for block in self.blocks()])
+
+    def in_memory(self) -> Self:
+        """The same rows, read once."""
+        whole = self.whole()
+        return replace(self, blocks=partial(Block.pieces, whole), size=len(whole))
+
+    def to_matrix(self) -> tuple[F64, list[Label | None]]:
+        """Numbers by [row, name], where NaN is absent, and the labels."""
+        whole = self.whole()
+        if isinstance(whole.table, Matrix):
+            return whole.table.values.astype(np.float64, copy=False), whole.labels
+        features, place = whole.table, {name: i for i, name in enumerate(self.names)}
+        for name, category in features.columns:
+            if category is not None or name not in place:
+                raise DataError(f"the feature {name!r} is not a column of numbers")
+        matrix = np.full((len(whole), len(place)), np.nan)
+        places = np.array([place[column.name] for column in features.columns], np.int64)
+        rows = np.repeat(np.arange(len(whole)), np.diff(features.start))
+        matrix[rows, places[features.column]] = features.value
+        return matrix, whole.labels
+
+
+def rows_per_block(width: int) -> int:
+    return max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // max(1, width)))
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    """Names for features that have none."""
+    return tuple(f"x{number}" for number in range(1, count + 1))
+
+
+def _picked(items: list[_Item], rows: I64) -> list[_Item]:
+    return [items[row] for row in rows.tolist()]
+
+
+def _compact(block: Block) -> Block:
+    if isinstance(block.table, Matrix):
+        with np.errstate(invalid="ignore"):
+            small = block.table.values.astype(np.uint8)
+        if np.array_equal(small, block.table.values):
+            return replace(block, table=Matrix(block.table.names, small))
+    return block
