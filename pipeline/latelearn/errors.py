@@ -19,3 +19,25 @@ class StateError(LatelearnError):
 
 class BrokerError(LatelearnError):
     """Kafka cannot be reached or started, or refuses a request."""
+
+
+class RecordError(DataError):
+    """One record cannot be used. `reason` is among `REASONS`, so that it can label a metric."""
+
+    REASONS = (
+        "not_json",
+        "wrong_shape",
+        "no_id",
+        "infinite_value",
+        "future_time",
+        "too_large",
+        "too_deep",
+        "too_many_classes",
+    )
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return str(self.args[1])

@@ -8,6 +8,7 @@ from latelearn.models.spec import Label
 MAX_ID_LENGTH = 256  # characters, here and below
 MAX_NAME_LENGTH = 256  # of a feature, with its path
 MAX_LABEL_LENGTH = 256
+MAX_DEPTH = 16  # of objects within the features
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ order in which the model meets them.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -85,7 +85,7 @@ class Internals(msgspec.Struct, frozen=True, kw_only=True):
 class Model(ABC):
     """A classifier. Subclasses are built from a `ModelSpec` alone."""
 
-    max_slots: ClassVar[int]  # further names are ignored and counted
+    max_slots: int  # further names are ignored and counted
     memo_width: int = 0
 
     def __init__(self, spec: ModelSpec) -> None:

@@ -1,0 +1,1 @@
+"""latelearn beside its peers, in one run on one machine. See docs/performance.md."""
