@@ -62,13 +62,20 @@ _SIGNALS = (
         "signals.input_drift",
         "Largest drift score of any feature; above 1 it has moved.",
     ),
-    _reported("drifted_features", "signals.drifted_features", "Features that have moved."),
+    _reported("drifted_features", "signals.drifted_features", "Features whose score is above 1."),
     _reported(
         "feature_drift",
         "signals.feature_drift",
-        "Drift score of each of the features that have moved most.",
+        "Drift score of each of the latest features to have moved.",
         "feature",
     ),
+    _reported(
+        "feature_alarms_total",
+        "signals.feature_alarms",
+        "Times that each of the latest features to have moved has done so.",
+        "feature",
+    ),
+    _reported("input_alarms_total", "signals.input_alarms", "Times that any feature has moved."),
     _reported(
         "error_drift",
         "signals.error_drift",

@@ -20,7 +20,7 @@ class _Handler(MetricsHandler):
     server: "Server"
     timeout = 10  # seconds that a silent client may hold a thread
 
-    def do_GET(self) -> None:
+    def do_GET(self) -> None:  # noqa: N802
         path = self.path.partition("?")[0]
         if path == "/metrics":
             self.registry = self.server.metrics.registry
