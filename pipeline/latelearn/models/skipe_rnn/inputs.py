@@ -1,0 +1,70 @@
+"""From a sparse row to the network's inputs and the mapping unit's sketch."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.models.arrays import F32
+from latelearn.models.compiled import inlined
+from latelearn.models.contract import Table
+from latelearn.models.scaling import CLIP, Scaler, scaled
+
+LANES = 32  # of a sketch. A row with no more features than this is its own sketch.
+TRENDS = 16  # the leading lanes whose trend is an input
+TREND_RATE = 0.04
+SPREAD_RATE = 0.002
+LEAST_SPREAD = 0.01
+
+
+class Trend(NamedTuple):
+    level: F32  # the fading mean of each lane
+    spread: F32  # and its mean distance from that
+
+
+def new_trend() -> Trend:
+    return Trend(np.zeros(TRENDS, np.float32), np.ones(TRENDS, np.float32))
+
+
+def input_count(width: int) -> int:
+    """The trends, then the slots, then zeros up to a whole number of vector loops."""
+    return (TRENDS + width + 31) // 32 * 32
+
+
+padded = inlined(input_count)
+
+
+@inlined
+def read_row(scaler: Scaler, table: Table, row: int, width: int, x: F32, sketch: F32) -> None:
+    """Scale the row into `x`, where absent is 0, and fold it into `sketch`."""
+    for i in range(padded(width)):
+        x[i] = 0
+    for lane in range(LANES):
+        sketch[lane] = 0
+    for entry in range(np.uint64(table.start[row]), np.uint64(table.start[row + 1])):
+        slot = np.uint32(table.slot[entry])
+        value = np.float32(scaled(scaler, slot, table.value[entry]))  # type: ignore[arg-type]
+        x[TRENDS + slot] = value
+        sketch[slot % LANES] += value
+    if width > LANES:
+        shrink = np.float32(math.sqrt(LANES / width))
+        for lane in range(LANES):
+            sketch[lane] *= shrink
+
+
+@inlined
+def write_trends(trend: Trend, sketch: F32, memo: F32) -> None:
+    """How far each lane is from its recent level, in units of how far it usually is."""
+    for lane in range(TRENDS):
+        change = (sketch[lane] - trend.level[lane]) / trend.spread[lane]
+        memo[lane] = min(np.float32(CLIP), max(np.float32(-CLIP), change))
+
+
+@inlined
+def follow_trends(trend: Trend, sketch: F32) -> None:
+    for lane in range(TRENDS):
+        change = sketch[lane] - trend.level[lane]
+        level = trend.level[lane] + np.float32(TREND_RATE) * change
+        trend.level[lane] = level if abs(level) > np.float32(1e-12) else 0  # no denormals
+        spread = trend.spread[lane] + np.float32(SPREAD_RATE) * (abs(change) - trend.spread[lane])
+        trend.spread[lane] = max(spread, np.float32(LEAST_SPREAD))

@@ -1,0 +1,23 @@
+"""SkipE-RNN, compiled."""
+
+import numpy as np
+
+from latelearn.models.contract import Schema, Steps, Table
+from latelearn.models.skipe_rnn.inputs import LANES
+from latelearn.models.skipe_rnn.mapping import new_coding
+from latelearn.models.skipe_rnn.network import Pass
+from latelearn.models.skipe_rnn.state import StoredSkipERNN
+from latelearn.models.skipe_rnn.steps import Scratch, take_steps
+from latelearn.models.skipe_rnn.tracker import new_fitting
+
+
+class SkipERNN(StoredSkipERNN):
+    _work: Scratch | None = None
+
+    def run(self, steps: Steps, table: Table, schema: Schema) -> None:
+        if self._make_room(schema) or self._work is None:
+            weights = self._learnt.weights
+            (_, units, inputs), classes = weights.hidden.shape, weights.output.shape[2]
+            sketch, *layers = (np.zeros(n, np.float32) for n in (LANES, inputs, units, classes))
+            self._work = Scratch(sketch, Pass(*layers), new_coding(), new_fitting(classes))
+        take_steps(self._learnt, self._settings, steps, table, self._work)
