@@ -1,5 +1,6 @@
 """Finds what `DATA` names: a file, a benchmark or a generator."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -8,24 +9,40 @@ from pathlib import Path
 import numpy as np
 
 from latelearn.errors import DataError, SettingsError
+from latelearn_producers.benchmarks.catalogue import BENCHMARKS
+from latelearn_producers.benchmarks.library import open_benchmark
 from latelearn_producers.chance import Purpose, generator
 from latelearn_producers.files.formats import open_file
+from latelearn_producers.files.roles import named_roles
 from latelearn_producers.generators import GENERATORS
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Matrix, Source
 
+NAMES = (*GENERATORS, *BENCHMARKS, "permuted-mnist")
 
-def open_data(data: str, reading: Reading = Reading(), seed: int = 0) -> Source:  # noqa: B008
-    name = str(data).lower().replace("_", "-")
-    if Path(data).is_file():
-        return open_file(Path(data), reading)
+
+def open_data(data: str | Path, reading: Reading = Reading(), seed: int = 0) -> Source:  # noqa: B008
+    """A file wins over a name. `seed` is for the generators and `permuted-mnist`."""
+    path, name = Path(data), str(data).lower().replace("_", "-")
+    if os.path.isfile(path):  # noqa: PTH113  (pathlib raises on a name that is too long)
+        return open_file(path, reading)
+    if name not in NAMES:
+        raise DataError(_why_not(str(data), name))
+    if flags := [*named_roles(reading), *["ignore"] * bool(reading.ignore)]:
+        raise SettingsError(f"--{flags[0].replace('_', '-')} is for files, and {name} is built in")
     if name in GENERATORS:
         return GENERATORS[name](seed)
     if name == "permuted-mnist":
-        return permuted(replace(open_data("mnist", reading), size=70_000), seed)
-    if reading.data_dir:
-        return open_file(Path(reading.data_dir) / f"{name.replace('-', '_')}.csv.gz", reading)
-    raise DataError(f"there is no file {data!r}")
+        return permuted(open_benchmark("mnist", reading.data_dir), seed)
+    return open_benchmark(name, reading.data_dir)
+
+
+def _why_not(data: str, name: str) -> str:
+    if os.path.exists(data):  # noqa: PTH110
+        return f"{data!r} is a folder or a pipe, and only a plain file can be read"
+    close = get_close_matches(name, NAMES, n=1, cutoff=0.7)
+    hint = f"did you mean {close[0]}?" if close else f"the names are {', '.join(NAMES)}"
+    return f"there is no file or data set {data!r}: {hint}"
 
 
 def permuted(source: Source, seed: int, parts: int = 3) -> Source:

@@ -1,17 +1,70 @@
-"""Opens a file with the reader for its format."""
+"""Opens a file with the reader for its format. Each reader is imported only if it is needed."""
 
-import gzip
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path, PurePath
 
-import numpy as np
-
+from latelearn_producers.files import libsvm
+from latelearn_producers.files.delimited import open_delimited
+from latelearn_producers.files.file import File
 from latelearn_producers.settings import Reading
-from latelearn_producers.source import Source
+from latelearn_producers.source import Block, Source
+
+_FORMAT_OF_SUFFIX = {
+    **dict.fromkeys((".csv", ".tsv"), "table"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".libsvm", ".svm"), "libsvm"),
+    ".arff": "arff",
+    ".parquet": "parquet",
+}
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_HEAD_LINES = 1000
 
 
 def open_file(path: Path, reading: Reading) -> Source:
-    """A table of numbers with a header, whose last column is the label."""
-    with gzip.open(path, "rt") if path.suffix == ".gz" else path.open() as lines:
-        names = next(lines).strip().split(",")
-        table = np.loadtxt(lines, delimiter=",", ndmin=2)
-    return Source.from_matrix(names[:-1], table[:, :-1], table[:, -1].astype(int))
+    file = File(path, reading.encoding)
+    match _format(file):
+        case "parquet":
+            from latelearn_producers.files.parquet import open_parquet as reader
+        case "jsonl":
+            from latelearn_producers.files.jsonl import open_jsonl as reader
+        case "arff":
+            from latelearn_producers.files.arff import open_arff as reader
+        case "libsvm":
+            reader = libsvm.open_libsvm
+        case _:
+            reader = open_delimited
+    source = reader(file, reading)
+    return replace(source, blocks=partial(_not_empty, file, source))
+
+
+def _format(file: File) -> str:
+    """By the name, else by the first lines."""
+    with file.bytes() as stream:  # which also finds the name inside a zip
+        mark = stream.read(4)
+    suffix = PurePath(file.inner_name).suffix.lower()
+    if suffix in _WORKBOOKS:
+        raise file.error("it is a workbook: save the sheet as CSV")
+    if mark == b"PAR1":
+        return "parquet"
+    if suffix in _FORMAT_OF_SUFFIX:
+        return _FORMAT_OF_SUFFIX[suffix]
+    with file.lines() as lines:
+        stripped = map(str.strip, islice(lines, _HEAD_LINES))
+        head = list(islice((line for line in stripped if line[:1] not in "#%"), 10))
+    if head and head[0].startswith("{"):
+        return "jsonl"
+    if head and head[0].lower().startswith("@relation"):
+        return "arff"
+    rows = [libsvm.ROW.fullmatch(line.partition("#")[0].strip()) for line in head]
+    return "libsvm" if any(row and row[2] for row in rows) else "table"
+
+
+def _not_empty(file: File, source: Source) -> Iterator[Block]:
+    blocks = source.blocks()
+    if (first := next(blocks, None)) is None:
+        raise file.error("it has no rows")
+    yield first
+    yield from blocks

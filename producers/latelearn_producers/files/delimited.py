@@ -1,0 +1,126 @@
+"""Text tables: CSV, TSV, and columns between spaces as in the UCR archive."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, groupby, islice
+
+import numpy as np
+
+from latelearn.models.arrays import Array
+from latelearn_producers.files.assembler import Assembler, table_of
+from latelearn_producers.files.file import File, Lines, shown
+from latelearn_producers.files.layout import SPACES, Layout, find_layout, split
+from latelearn_producers.settings import Reading
+from latelearn_producers.source import Block, Matrix, Source
+
+_TOTAL = re.compile(r"\s*(?:grand |sub)?(?:totals?|sum):?\s*", re.IGNORECASE)
+
+
+def open_delimited(file: File, reading: Reading) -> Source:
+    layout = find_layout(file, reading)
+    return layout.roles.source(partial(_blocks, file, layout))
+
+
+def _blocks(file: File, layout: Layout) -> Iterator[Block]:
+    reader = _Reader(file, layout)
+    with file.lines() as lines:
+        for _ in islice(lines, layout.skipped_lines):
+            pass
+        for first, chunk in lines.chunks():
+            if block := reader.all_numbers(first, chunk) or reader.any_cells(first, chunk, lines):
+                yield block
+
+
+class _Reader:
+    def __init__(self, file: File, layout: Layout) -> None:
+        self._file, self._layout, self._roles = file, layout, layout.roles
+        self._names = layout.roles.feature_names
+        self._assembler = Assembler(file, from_text=True, decimal=layout.decimal)
+        self._runs = _runs(len(self._roles.names), self._roles.features)
+        self._without_numbers = np.ones(len(self._names), np.bool_)
+
+    def all_numbers(self, first: int, chunk: list[str]) -> Block | None:
+        """The fast way, which gives up unless every feature is a plain number."""
+        text = "".join(chunk)
+        if '"' in text or text.isspace() or self._layout.decimal == "comma":
+            return None
+        # Integers parse twice as fast.
+        parsed = None if "." in text else self._parse(chunk, np.int32)
+        if parsed is None and (parsed := self._parse(chunk, np.float64)) is None:
+            return None
+        runs = [parsed[field] for field, length in self._runs if length]
+        matrix = np.concatenate(runs, axis=1, dtype=np.float64)
+        if self._without_numbers.any():
+            for place in np.flatnonzero(self._without_numbers & ~np.isnan(matrix).all(axis=0)):
+                self._without_numbers[place] = False
+                self._assembler.doubts.note_numbers(self._names[place])
+        special = {role: parsed[str(c)].tolist() for role, c in self._roles.special.items()}
+        lines = range(first, first + len(chunk))
+        return self._assembler.block(Matrix(self._names, matrix), special, lines)
+
+    def any_cells(self, first: int, chunk: list[str], more: Lines) -> Block | None:
+        rows, lines = self._rows(first, chunk, more)
+        if not rows:
+            return None
+        columns = list(zip(*rows, strict=True))
+        features = [
+            self._assembler.cells(name, columns[c], lines)
+            for name, c in zip(self._names, self._roles.features, strict=True)
+        ]
+        special = {role: columns[c] for role, c in self._roles.special.items()}
+        return self._assembler.block(table_of(self._names, features), special, lines)
+
+    def _parse(self, chunk: list[str], number: type) -> Array | None:
+        separator = None if self._layout.separator == SPACES else self._layout.separator
+        fields = [(f, number, (length,)) if length else (f, object) for f, length in self._runs]
+        with suppress(ValueError):
+            parsed = np.loadtxt(chunk, np.dtype(fields), None, separator, ndmin=1)
+            if len(parsed) == len(chunk):  # else it skipped empty lines, and lost their count
+                return parsed
+        return None
+
+    def _rows(self, first: int, chunk: list[str], more: Lines) -> tuple[list[list[str]], list[int]]:
+        """A quoted line break may take the last row on into `more`."""
+        rows, lines, line = [], [], first
+        width, label = len(self._roles.names), self._roles.special["label"]
+        reader = split(chain(chunk, more), self._layout.separator)
+        try:
+            for cells in reader:
+                if len(cells) != width or not cells[label].strip():
+                    cells = self._mended(cells, line)
+                if cells:
+                    rows.append(cells)
+                    lines.append(line)
+                if (line := first + reader.line_num) >= first + len(chunk):
+                    break
+        except csv.Error as error:
+            raise self._file.error(f"a quote is not closed properly: {error}", line) from error
+        return rows, lines
+
+    def _mended(self, cells: list[str], line: int) -> list[str]:
+        """An odd row at the table's width, or no cells if it is not data."""
+        width = len(self._roles.names)
+        if not (filled := [cell for cell in cells if cell.strip()]):
+            return []
+        if _TOTAL.fullmatch(filled[0]):
+            self._file.warn("total", f"skipping the row {shown(filled[0])}", line)
+            return []
+        if len(cells) < width or "".join(cells[width:]).strip():
+            raise self._file.error(
+                f"the row that starts with {shown(cells[0])} has {len(cells)} cells, "
+                f"and the table has {width} columns",
+                line,
+            )
+        return cells[:width]
+
+
+def _runs(width: int, features: Sequence[int]) -> list[tuple[str, int]]:
+    """Each run of features with its length, and each other column with 0, named by place."""
+    runs: list[tuple[str, int]] = []
+    for is_feature, group in groupby(range(width), frozenset(features).__contains__):
+        columns = list(map(str, group))
+        runs += [(columns[0], len(columns))] if is_feature else [(c, 0) for c in columns]
+    return runs

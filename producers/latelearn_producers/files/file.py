@@ -1,0 +1,143 @@
+"""A user's file: its bytes, its numbered lines, and what there is to say about it."""
+
+import bz2
+import codecs
+import gzip
+import io
+import logging
+import lzma
+import zipfile
+import zlib
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, Self, TextIO
+
+from latelearn.errors import DataError, SettingsError
+
+MAX_LINE_LENGTH = 16_000_000  # characters
+CHUNK_LENGTH = 1_000_000  # characters that are read at once
+_MAX_WARNINGS = 10
+_MAX_SHOWN = 60  # characters of a value in a message
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+_log = logging.getLogger(__name__)
+
+
+def shown(value: object) -> str:
+    """A user's value for a message: short, and with no control characters."""
+    text = repr(value)
+    return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
+
+
+class File:
+    def __init__(self, path: Path, encoding: str = "utf-8") -> None:
+        self.path = path
+        self.inner_name = path.stem if path.suffix.lower() in _COMPRESSED else path.name
+        self.unit = "line"  # what places in the file are counted in
+        self._warned: set[Hashable] = set()
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise SettingsError(f"--encoding {shown(encoding)} is not an encoding") from None
+        # This reads UTF-8 with or without the mark that Excel puts first.
+        self._encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+    def error(self, message: str, line: int | None = None) -> DataError:
+        return DataError(self._placed(message, line))
+
+    def warn(self, topic: Hashable, message: str, line: int | None = None) -> None:
+        """Once for each topic, however often the file is read."""
+        if topic not in self._warned and len(self._warned) < _MAX_WARNINGS:
+            self._warned.add(topic)
+            last = " (no more warnings follow)" if len(self._warned) == _MAX_WARNINGS else ""
+            _log.warning("%s%s", self._placed(message, line), last)
+
+    @contextmanager
+    def bytes(self) -> Iterator[IO[bytes]]:
+        try:
+            with self._decompressed() as stream:
+                yield stream
+        except _UNREADABLE as error:
+            cause = getattr(error, "strerror", None) or error
+            raise self.error(f"it cannot be read: {cause}") from error
+
+    @contextmanager
+    def lines(self) -> Iterator["Lines"]:
+        with self.bytes() as stream:
+            try:
+                yield Lines(self, io.TextIOWrapper(stream, self._encoding))
+            except UnicodeError as error:
+                raise self.error(
+                    f"it is not {self._encoding.removesuffix('-sig')} text: save it as UTF-8, "
+                    f"or name its --encoding (Excel uses cp1252 and utf-16)"
+                ) from error
+
+    def _decompressed(self) -> Any:
+        match self.path.suffix.lower():
+            case ".gz":
+                return gzip.open(self.path)
+            case ".bz2":
+                return bz2.open(self.path)
+            case ".xz":
+                return lzma.open(self.path)
+            case ".zst":
+                import pyarrow
+
+                return pyarrow.input_stream(self.path, compression="zstd")
+            case ".zip":
+                return self._largest_member()
+        return self.path.open("rb")
+
+    def _largest_member(self) -> IO[bytes]:
+        with zipfile.ZipFile(self.path) as archive:  # an open member outlives it
+            members = [
+                member
+                for member in archive.infolist()
+                if not (member.is_dir() or PurePosixPath(member.filename).name.startswith("."))
+            ]
+            if not members:
+                raise self.error("it holds no file")
+            largest = max(members, key=lambda member: member.file_size)
+            self.inner_name = PurePosixPath(largest.filename).name
+            if len(members) > 1:
+                self.warn("zip", f"reading {shown(self.inner_name)}, the largest file in it")
+            try:
+                return archive.open(largest)
+            except RuntimeError as error:  # a password, or an unknown method
+                raise self.error("it is locked, or packed in an unusual way: unzip it") from error
+
+    def _placed(self, message: str, line: int | None) -> str:
+        place = "" if line is None else f", {self.unit} {line}"
+        return f"{self.path.name}{place}: {message}"
+
+
+class Lines:
+    """The lines of a text, with their ends, one by one or in chunks."""
+
+    def __init__(self, file: File, text: TextIO) -> None:
+        self.number = 0  # of the last line given
+        self._file = file
+        self._text = text
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        if not (line := self._text.readline(MAX_LINE_LENGTH + 1)):
+            raise StopIteration
+        self.number += 1
+        if len(line) > MAX_LINE_LENGTH:
+            raise self._file.error(f"it has over {MAX_LINE_LENGTH:,} characters", self.number)
+        return line
+
+    def chunks(self) -> Iterator[tuple[int, list[str]]]:
+        """Some lines at a time, after the number of the first."""
+        while text := self._text.read(CHUNK_LENGTH):
+            first, lines = self.number + 1, io.StringIO(text).readlines()
+            self.number += text.count("\n")
+            if not text.endswith("\n"):
+                lines[-1] += next(self, "")
+                self.number = first + len(lines) - 1
+            yield first, lines

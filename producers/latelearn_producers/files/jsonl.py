@@ -1,0 +1,165 @@
+"""JSON Lines: an object a row, flat, nested, or shaped like a record on the features topic."""
+
+import json
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from latelearn.errors import RecordError, SettingsError
+from latelearn.learning.features import Features
+from latelearn.learning.flatten import flatten
+from latelearn.learning.limits import MAX_DEPTH
+from latelearn_producers.files.assembler import Assembler
+from latelearn_producers.files.doubts import Doubts
+from latelearn_producers.files.file import File, shown
+from latelearn_producers.files.roles import check_times, find, named_roles
+from latelearn_producers.settings import Reading
+from latelearn_producers.source import Block, Source
+
+_HEAD_RECORDS = 1000
+
+_Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Shape:
+    enveloped: bool  # the features are in an object named `features`
+    special: dict[str, str]  # the paths of the label, and perhaps of the id and the times
+    ignored: frozenset[str]
+
+
+def open_jsonl(file: File, reading: Reading) -> Source:
+    head = list(islice(next(_records(file), {}).values(), _HEAD_RECORDS))
+    if not head:
+        raise file.error("it has no rows")
+    shape = _shape(file, head, reading)
+    rows = [record.get("features") if shape.enveloped else record for record in head]
+    left_out = {path.removeprefix("features." * shape.enveloped) for path in shape.special.values()}
+    left_out |= shape.ignored
+    names = tuple(_paths(rows, left_out))
+    for path in reading.ignore:
+        if not any(path == known or known.startswith(f"{path}.") for known in _paths(head + rows)):
+            file.warn(("ignore", path), f"--ignore: its first rows have no {shown(path)}")
+    timed, waits = "time" in shape.special, "label_time" in shape.special
+    blocks = partial(_blocks, file, shape)
+    return Source(names, blocks, more_names=True, has_times=timed, has_waits=waits)
+
+
+def _shape(file: File, head: list[_Record], reading: Reading) -> _Shape:
+    enveloped = isinstance(head[0].get("features"), dict)
+    ignored = frozenset(reading.ignore)
+    paths = _paths(head, ignored)
+    special = {
+        role: paths[find(paths, given, role)] for role, given in named_roles(reading).items()
+    }
+    for field in ("id", "time") if enveloped else ():
+        if field in paths:
+            special.setdefault(field, field)
+    if "label" not in special:
+        free = [path for path in _paths(head[:1], ignored) if path not in special.values()]
+        named = [path for path in paths if path.lower() == "label"]
+        outside = [path for path in free if not (enveloped and path.startswith("features."))]
+        if not (named or outside):
+            raise SettingsError(f"{file.path.name} has no field named 'label': give --label")
+        special["label"] = named[0] if named else outside[-1]
+    check_times(special)
+    if enveloped:
+        ignored |= {path.removeprefix("features.") for path in ignored}
+    return _Shape(enveloped, special, ignored)
+
+
+def _paths(records: list[Any], left_out: Container[str] = ()) -> list[str]:
+    """Of the values that are not objects, in the order in which they first occur."""
+
+    def walk(record: _Record, prefix: str, depth: int) -> Iterator[str]:
+        for key, value in record.items():
+            if (path := prefix + key) in left_out:
+                continue
+            if isinstance(value, dict) and depth <= MAX_DEPTH:
+                yield from walk(value, f"{path}.", depth + 1)
+            else:
+                yield path
+
+    objects = (record for record in records if isinstance(record, dict))
+    return list(dict.fromkeys(path for record in objects for path in walk(record, "", 0)))
+
+
+def _blocks(file: File, shape: _Shape) -> Iterator[Block]:
+    assembler = Assembler(file, from_text=False)
+    for records in _records(file):
+        special = {
+            role: [_pop(record, path) for record in records.values()]
+            for role, path in shape.special.items()
+        }
+        rows = [_features(file, line, record, shape) for line, record in records.items()]
+        features = Features.from_dicts(rows)
+        _note(assembler.doubts, features, list(records))
+        yield assembler.block(features, special, list(records))
+
+
+def _features(file: File, line: int, record: _Record, shape: _Shape) -> Mapping[str, float | str]:
+    features = record.get("features") if shape.enveloped else record
+    if not isinstance(features, dict):
+        raise file.error("it has no object named 'features', as the first row has", line)
+    try:
+        return flatten(features, shape.ignored)
+    except RecordError as error:
+        raise file.error(f"{error} (--ignore leaves a field out)", line) from error
+
+
+def _note(doubts: Doubts, features: Features, lines: list[int]) -> None:
+    if all(column.category is None for column in features.columns):
+        return
+    present, first_entry = np.unique(features.column, return_index=True)
+    first_row = np.searchsorted(features.start, first_entry, side="right") - 1
+    texts = {column.name for column in features.columns if column.category is not None}
+    for place, row in zip(present.tolist(), first_row.tolist(), strict=True):
+        name, category = features.columns[place]
+        if category is not None:
+            doubts.note_texts(name, [(category, lines[row])])
+        elif name in texts:
+            doubts.note_numbers(name)
+
+
+def _pop(record: Any, path: str) -> Any:
+    """Takes a value out. A key may itself have dots."""
+    if not isinstance(record, dict):
+        return None
+    if path in record:
+        return record.pop(path)
+    for key, inner in record.items():
+        if path.startswith(f"{key}."):
+            return _pop(inner, path[len(key) + 1 :])
+    return None
+
+
+def _records(file: File) -> Iterator[dict[int, _Record]]:
+    """Some at a time, by line."""
+    with file.lines() as lines:
+        for first, chunk in lines.chunks():
+            filled = ((line, text) for line, text in enumerate(chunk, first) if text.strip())
+            if records := {line: _decoded(file, line, text) for line, text in filled}:
+                yield records
+
+
+def _decoded(file: File, line: int, text: str) -> _Record:
+    try:
+        if "NaN" in text or "Infinity" in text:  # Python writes these, and msgspec refuses them
+            record = json.loads(text)
+            msgspec.json.encode(record)  # refuses text that could not be sent on
+        else:
+            record = msgspec.json.decode(text)
+    except (ValueError, RecursionError) as error:
+        record, cause = None, f" ({error})"
+    else:
+        cause = ""
+    if not isinstance(record, dict):
+        if text.lstrip().startswith("["):
+            cause = ": `jq -c '.[]'` turns an array into lines"
+        raise file.error(f"{shown(text.strip())} is not one whole JSON object{cause}", line)
+    return record

@@ -1,0 +1,215 @@
+"""Works out from its first rows how a text table is laid out."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import PurePath
+from typing import TYPE_CHECKING, NamedTuple
+
+from latelearn_producers.files.file import File, shown
+from latelearn_producers.files.roles import Roles, assign_roles, named_roles
+from latelearn_producers.files.values import BOOLEANS, MISSING, decimal_marks, number_in, tidy
+from latelearn_producers.settings import Reading
+from latelearn_producers.source import numbered
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+SPACES = " "  # as a separator, any run of spaces and tabs
+
+_SEPARATORS = "\t;,|"  # on a tie the earlier wins, since commas also occur inside numbers
+_HEAD_LINES = 1000
+_HEAD_LENGTH = 100_000  # characters, but never so few as to miss the header
+_MAX_TITLE_ROWS = 30
+_UCR_NAME = re.compile(r".*_(TRAIN|TEST)")
+
+
+class _Row(NamedTuple):
+    line: int  # where it ends
+    cells: list[str]  # tidy
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    decimal: str | None  # None if the first rows do not tell
+    skipped_lines: int  # before the data
+    roles: Roles
+
+
+def split(lines: Iterable[str], separator: str, *, strict: bool = True) -> "Reader":
+    """The cells of each row. It takes no line beyond the row that it gives."""
+    if separator == SPACES:
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def find_layout(file: File, reading: Reading) -> Layout:
+    separator, rows = _separated(_head(file))
+    if not rows:
+        raise file.error("it is empty")
+    header, rows = _header_and_body(file, rows, reading)
+    if not rows:
+        raise file.error("it has no rows")
+    decimal = reading.decimal or _decimal_mark(rows, separator)
+    if header:
+        roles = assign_roles(file, _names(file, header, rows), reading, header.line)
+        return Layout(separator, decimal, header.line, roles)
+    return Layout(separator, decimal, rows[0].line - 1, _unnamed_roles(file, rows, reading))
+
+
+def _head(file: File) -> list[str]:
+    head, length = [], 0
+    with file.lines() as lines:
+        for line in islice(lines, _HEAD_LINES):
+            head.append(line)
+            length += len(line)
+            if length > _HEAD_LENGTH and len(head) > _MAX_TITLE_ROWS:
+                break
+    return head
+
+
+def _rows(head: list[str], separator: str) -> list[_Row]:
+    rows, reader = [], split(head, separator, strict=False)
+    with suppress(csv.Error):  # reading will report it
+        for cells in reader:
+            rows.append(_Row(reader.line_num, cells))
+    return [row for row in rows if "".join(row.cells).strip()]
+
+
+def _separated(head: list[str]) -> tuple[str, list[_Row]]:
+    """The separator that gives the most rows of one width, and those rows."""
+
+    def agreement(separator: str) -> int:
+        if not (rows := _rows(head, separator)) or (width := _usual_width(rows)) == 1:
+            return 0
+        return sum(len(row.cells) == width for row in rows)
+
+    text = "".join(head)
+    votes = {separator: agreement(separator) for separator in _SEPARATORS if separator in text}
+    best = max(votes, key=votes.__getitem__) if any(votes.values()) else SPACES
+    return best, [_Row(line, list(map(tidy, cells))) for line, cells in _rows(head, best)]
+
+
+def _usual_width(rows: Sequence[_Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows)
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def _header_and_body(
+    file: File, rows: list[_Row], reading: Reading
+) -> tuple[_Row | None, list[_Row]]:
+    """Rows above the table are those that fill fewer cells than its header or its first row."""
+    width = _usual_width(rows)
+    table = [row.cells for row in rows if len(row.cells) == width]
+    used = [c for c in range(width) if sum(bool(cells[c]) for cells in table) > len(table) / 2]
+    for place, (_, cells) in enumerate(rows[:_MAX_TITLE_ROWS]):
+        # A table that pandas or R wrote has no name for its first column.
+        if len(cells) > max([1, *used]) and all(cells[c] for c in used if c):
+            is_header = reading.header
+            if is_header is None:
+                is_header = _is_header(cells, rows[place + 1 :], reading)
+            if is_header and not any(_has_numbers(row) for row in rows[:place] if _fits(row, used)):
+                _report_skipped(file, rows[:place])
+                return rows[place], rows[place + 1 :]
+            break
+    titles = next(i for i, row in enumerate(rows) if len(row.cells) > 1 or width == 1)
+    _report_skipped(file, rows[:titles])
+    first, *rest = rows = rows[titles:]
+    is_header = _is_header(first.cells, rest, reading) if reading.header is None else reading.header
+    return (first, rest) if is_header else (None, rows)
+
+
+def _fits(row: _Row, used: list[int]) -> bool:
+    """Whether it could be a row of data with gaps."""
+    return len(row.cells) > max(used, default=0) and sum(map(bool, row.cells)) > 2
+
+
+def _has_numbers(row: _Row) -> bool:
+    return any(map(_is_number, row.cells))
+
+
+def _report_skipped(file: File, rows: list[_Row]) -> None:
+    if rows:
+        message = f"skipping {shown(rows[0].cells[0])} and all else above the table"
+        file.warn("title", message, rows[0].line)
+
+
+def _is_number(cell: str) -> bool:
+    return cell.lower() in BOOLEANS or bool(decimal_marks(cell)) or number_in(cell) is not None
+
+
+def _is_header(cells: list[str], below: list[_Row], reading: Reading) -> bool:
+    named = ("label", *named_roles(reading).values(), *reading.ignore)
+    flagged = {name.casefold() for name in named if name and not name.isdecimal()}
+    if any(cell.casefold() in flagged for cell in cells):
+        return True
+    if len(cells) > 3 and cells == [str(number) for number in range(len(cells))]:
+        return True  # pandas numbers columns that have no names
+    recurring = foreign = 0
+    for c, cell in enumerate(cells):
+        if cell.lower() in MISSING or _is_number(cell):
+            continue
+        column = [row.cells[c] for row in below if c < len(row.cells)]
+        column = [value for value in column if value.lower() not in MISSING]
+        if cell in column:
+            recurring += 1
+        elif (sample := column[:20]) and all(map(_is_number, sample[len(sample) > 2 :])):
+            return True  # text above numbers, with perhaps a row of units between
+        elif len(set(column)) <= len(column) / 10:
+            foreign += 1
+    if any(map(_is_number, cells)):
+        return foreign > recurring
+    return recurring <= len(cells) / 2
+
+
+def _decimal_mark(rows: list[_Row], separator: str) -> str | None:
+    cells = {cell for row in rows for cell in row.cells if "," in cell or "." in cell}
+    if separator == "," and any("." in cell for cell in cells) and "," not in "".join(cells):
+        return "point"
+    votes = Counter(marks[0] for cell in cells if len(marks := decimal_marks(cell)) == 1)
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _names(file: File, header: _Row, rows: list[_Row]) -> list[str]:
+    """A column without a name is left out."""
+    names = header.cells
+    if all(len(row.cells) == len(names) + 1 and row.cells[-1] for row in rows):
+        raise file.error("the header has one name fewer than the rows have cells", header.line)
+    while not names[-1]:
+        names = names[:-1]
+    for c, name in enumerate(names):
+        if not name and any(row.cells[c] for row in rows if c < len(row.cells)):
+            file.warn(("unnamed", c), f"leaving out column {c + 1}, which has no name", header.line)
+    return names
+
+
+def _unnamed_roles(file: File, rows: list[_Row], reading: Reading) -> Roles:
+    """Flags count the file's columns. The features are then named x1, x2 and so on."""
+    width = _usual_width(rows)
+    table = [row.cells for row in rows if len(row.cells) == width]
+    while not any(cells[width - 1] for cells in table):
+        width -= 1
+    numbers = [str(number) for number in range(1, width + 1)]
+    first_is_free = "1" not in (*named_roles(reading).values(), *reading.ignore)
+    if reading.label is None and first_is_free and _has_label_first(file, table, width):
+        reading = replace(reading, label="1")
+    roles = assign_roles(file, numbers, reading)
+    for column, name in zip(roles.features, numbered(width), strict=False):
+        numbers[column] = name
+    return replace(roles, names=numbers)
+
+
+def _has_label_first(file: File, table: list[list[str]], width: int) -> bool:
+    """As in the UCR archive."""
+
+    def has_fractions(column: int) -> bool:
+        numbers = (number_in(cells[column]) for cells in table)
+        return any(number is not None and number % 1 > 0 for number in numbers)
+
+    is_ucr = _UCR_NAME.fullmatch(PurePath(file.inner_name).stem)
+    return not has_fractions(0) and bool(is_ucr or has_fractions(width - 1))

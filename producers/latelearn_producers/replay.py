@@ -1,0 +1,151 @@
+"""Writes a played stream to its features and labels topics."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from confluent_kafka import KafkaException
+
+from latelearn.cluster.clients import REQUEST_SECONDS, Sender, connect, describe, producer_config
+from latelearn.cluster.settings import Connection, Topics
+from latelearn.cluster.topics import ensure_topics, offset_range
+from latelearn.errors import BrokerError, DataError
+from latelearn.learning.batches import Scene
+from latelearn.models.spec import Label
+from latelearn_producers.play import DatedScene
+from latelearn_producers.timetable import Departures, Timetable
+
+_SLICE = 128  # records that go out together, rows first; less than a producer's batch
+_REPORT_SECONDS = 0.1
+_PRODUCER = {
+    # A short queue keeps the two topics level when the broker is slow.
+    "queue.buffering.max.messages": 20_000,
+    "queue.buffering.max.kbytes": 64 << 10,
+    "delivery.timeout.ms": int(REQUEST_SECONDS * 1000),
+}
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Sent:
+    rows: int = 0
+    labels: int = 0
+
+
+class _Row(msgspec.Struct, gc=False):
+    id: str
+    features: dict[str, float | str]
+    time: float
+
+
+class _Label(msgspec.Struct, gc=False, omit_defaults=True):
+    id: str
+    label: Label
+    time: float
+    score: bool = True
+
+
+class _Records(NamedTuple):
+    keys: list[str]
+    values: list[bytes]
+
+
+def replay(
+    scenes: Iterable[Scene],
+    connection: Connection,
+    topics: Topics,
+    *,
+    partitions: int = 1,
+    rate: float | None = None,
+    on_progress: Callable[[Sent], None] | None = None,
+    stop: threading.Event | None = None,
+) -> Sent:
+    """Send until the scenes end or `stop` is set. All that is counted is with the broker by then.
+
+    `rate` is in rows a second, and should be that of the scenes' scenario.
+    """
+    scenes = iter(scenes)
+    first = list(islice(scenes, 1))  # a file that is bad from the start leaves no topics behind
+    stop, sent, reported = stop or threading.Event(), Sent(), 0.0
+    try:
+        count = ensure_topics(connection, topics, partitions).partitions[topics.features]
+        is_dated = any(isinstance(scene, DatedScene) for scene in first)
+        keeps_times = is_dated and _is_unused(connection, topics, count)
+        sender = _ready_sender(connection, topics)
+        timetable = Timetable(rate, is_dated=is_dated, keeps_times=keeps_times)
+        try:
+            for rows, labels in _slices(chain(first, scenes), timetable, stop):
+                sender.send(topics.features, *rows)
+                sender.send(topics.labels, *labels)
+                sent = Sent(sent.rows + len(rows.keys), sent.labels + len(labels.keys))
+                if on_progress and time.monotonic() - reported >= _REPORT_SECONDS:
+                    reported = time.monotonic()
+                    on_progress(sent)
+        except (DataError, KeyboardInterrupt):
+            sender.flush()
+            raise
+        sender.flush()
+    except KafkaException as error:
+        raise BrokerError(f"cannot write to the stream: {describe(error)}") from None
+    if on_progress:
+        on_progress(sent)
+    return sent
+
+
+def _is_unused(connection: Connection, topics: Topics, partitions: int) -> bool:
+    admin = connect(connection)
+    if any(offset_range(admin, topics.features, p)[1] for p in range(partitions)):
+        _log.warning("the stream has rows already, so these take the present time, not their own")
+        return False
+    return True
+
+
+def _ready_sender(connection: Connection, topics: Topics) -> Sender:
+    """One that knows both topics. Else the first to be found would get a long start."""
+    sender = Sender(producer_config(connection) | _PRODUCER)
+    for topic in (topics.features, topics.labels):
+        sender.producer.list_topics(topic, timeout=REQUEST_SECONDS)
+    return sender
+
+
+def _slices(
+    scenes: Iterable[Scene], timetable: Timetable, stop: threading.Event
+) -> Iterator[tuple[_Records, _Records]]:
+    """Rows and labels as they fall due. A long wait is broken up by empty slices."""
+    for scene in scenes:
+        departures = timetable.add(scene)
+        rows, labels = _encoded(scene, departures)
+        labels_before = np.concatenate(([0], np.cumsum(departures.is_label))).tolist()
+        done = 0
+        while done < len(departures.due):
+            if stop.wait(min(max(0, departures.due[done] - time.monotonic()), _REPORT_SECONDS)):
+                return
+            end = min(done + _SLICE, int(departures.due.searchsorted(time.monotonic(), "right")))
+            a, b = labels_before[done], labels_before[end]
+            yield _between(rows, done - a, end - b), _between(labels, a, b)
+            done = end
+
+
+def _encoded(scene: Scene, departures: Departures) -> tuple[_Records, _Records]:
+    rows, labels, times = scene.rows, scene.labels, departures.times
+    row_times, label_times = times[~departures.is_label], times[departures.is_label]
+    row_records = map(_Row, rows.ids, rows.features.to_dicts(), row_times.tolist())
+    label_records = map(
+        _Label, labels.ids, labels.values, label_times.tolist(), labels.scored.tolist()
+    )
+    encode = msgspec.json.Encoder().encode
+    return (
+        _Records(rows.ids, list(map(encode, row_records))),
+        _Records(labels.ids, list(map(encode, label_records))),
+    )
+
+
+def _between(records: _Records, first: int, stop: int) -> _Records:
+    return _Records(records.keys[first:stop], records.values[first:stop])
