@@ -1,0 +1,53 @@
+"""Corrects any model for rare classes."""
+
+import numpy as np
+
+from latelearn.models.arrays import F32, I64, State, enlarged, prefixed, section
+from latelearn.models.compiled import kernel
+from latelearn.models.contract import LEARN, PREDICT, Internals, Model, Schema, Steps, Table
+
+
+class Balanced(Model):
+    """Divides a model's probabilities by each class's share of the labels so far.
+
+    They become what they would be if all classes were equally common, so the likeliest class is
+    the best answer for balanced accuracy. The model itself learns as it would have.
+    """
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.spec)
+        self.max_slots, self.memo_width = model.max_slots, model.memo_width
+        self._model = model
+        self._counts: I64 = np.zeros(0, np.int64)
+
+    def run(self, steps: Steps, table: Table, schema: Schema) -> None:
+        self._model.run(steps, table, schema)
+        self._counts = enlarged(self._counts, len(schema.classes))
+        _divide_by_shares(self._counts, steps, table.probabilities)
+
+    def state(self) -> State:
+        return prefixed("model", self._model.state()) | {"counts": self._counts.copy()}
+
+    def restore(self, state: State, schema: Schema) -> None:
+        self._model.restore(section("model", state), schema)
+        self._counts = state["counts"].astype(np.int64)
+
+    def internals(self, schema: Schema) -> Internals:
+        return self._model.internals(schema)
+
+
+@kernel
+def _divide_by_shares(counts: I64, steps: Steps, probabilities: F32) -> None:
+    known = 0
+    for step in range(len(steps.kind)):
+        while known < len(counts) and counts[known]:
+            known += 1
+        row = steps.row[step]
+        if steps.kind[step] == LEARN:
+            counts[steps.label[step]] += 1
+        elif steps.kind[step] & PREDICT:
+            mass = 0.0
+            for c in range(known):
+                mass += probabilities[row, c] / counts[c]
+            for c in range(known if mass > 0 else 0):
+                probabilities[row, c] /= counts[c] * mass

@@ -1,0 +1,108 @@
+"""Naive Bayes: a normal curve for each feature and class, and how often the feature is there."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.models.arrays import F32, F64, capacity, enlarged
+from latelearn.models.compiled import inlined, inner
+from latelearn.models.contract import Table
+from latelearn.models.panel.votes import BAYES
+from latelearn.models.scaling import Scaler, scaled
+
+_FIRST = BAYES.start
+_COUNT, _MEAN, _SQUARES, _TIGHTNESS, _HEIGHT = range(5)
+_ROWS, _ENTRIES, _LOG_ROWS = range(3)
+_PRIOR = 4.0  # rows' worth of belief that a class is like the whole: mean 0, variance 1
+_UNSEEN = 0.5  # the count that a feature starts with in each class
+_LONGEST = 10_000.0  # rows of a class, after which the older fade
+_TEMPERED = 0.4  # the second voice allows for features that repeat each other
+
+
+class Bayes(NamedTuple):
+    # _TIGHTNESS is half the precision less a half, and _HEIGHT the log of the count over the
+    # deviation. Both are relative to a feature that has not been seen, so that one is all zeros.
+    curves: F32  # [slot, class, field]
+    classes: F64  # [class, field]
+
+
+def new_bayes() -> Bayes:
+    return Bayes(np.zeros((0, 0, 5), np.float32), np.zeros((0, 3)))
+
+
+def fitted_bayes(bayes: Bayes, slots: int, classes: int) -> Bayes:
+    return Bayes(enlarged(bayes.curves, capacity(slots), classes), enlarged(bayes.classes, classes))
+
+
+@inlined
+def _standard(scaler: Scaler, slot: int, value: float) -> np.float32:
+    return np.float32(scaled(scaler, slot, value) if scaler.scale[slot] > 0 else 0.0)
+
+
+@inner
+def vote(
+    bayes: Bayes, scaler: Scaler, table: Table, row: int, classes: int, votes: F32, score: F32
+) -> None:
+    curves, present = bayes.curves, 0
+    for c in range(classes):
+        score[c] = 0.0
+    for entry in range(table.start[row], table.start[row + 1]):
+        slot = table.slot[entry]
+        if scaler.seen[slot] > 0:
+            present += 1
+            value = _standard(scaler, slot, table.value[entry])
+            for c in range(classes):
+                gap, tightness = value - curves[slot, c, _MEAN], curves[slot, c, _TIGHTNESS]
+                score[c] += curves[slot, c, _HEIGHT] - gap * gap * (tightness + np.float32(0.5))
+    highest, plain, tempered = -np.inf, 0.0, 0.0
+    for c in range(classes):
+        score[c] += (1 - present) * bayes.classes[c, _LOG_ROWS]
+        highest = max(highest, score[c])
+    for c in range(classes):
+        root = math.exp(np.float32(max(score[c] - highest, -20.0) / 3))
+        votes[c, _FIRST], votes[c, _FIRST + 1] = root * root * root, root
+        plain += votes[c, _FIRST]
+        tempered += root
+    for c in range(classes):
+        votes[c, _FIRST] /= plain
+        votes[c, _FIRST + 1] /= tempered
+
+
+@inner
+def learn(bayes: Bayes, scaler: Scaler, table: Table, row: int, label: int) -> None:
+    curves = bayes.curves
+    bayes.classes[label, _ROWS] += 1
+    bayes.classes[label, _LOG_ROWS] = math.log(bayes.classes[label, _ROWS] + _UNSEEN)
+    for entry in range(table.start[row], table.start[row + 1]):
+        slot = table.slot[entry]
+        value = _standard(scaler, slot, table.value[entry])
+        count = curves[slot, label, _COUNT] + 1.0
+        share = 1.0 / (min(count, _LONGEST) + _PRIOR)
+        gap = value - curves[slot, label, _MEAN]
+        variance = 0.5 / (curves[slot, label, _TIGHTNESS] + 0.5)
+        if scaler.scale[slot] > 0:
+            variance = max(0.01, (1 - share) * (variance + share * gap * gap))
+            curves[slot, label, _MEAN] += share * gap
+        curves[slot, label, _COUNT] = count
+        curves[slot, label, _TIGHTNESS] = 0.5 / variance - 0.5
+        height = (count / _UNSEEN + 1.0) / math.sqrt(variance)
+        curves[slot, label, _HEIGHT] = math.log(np.float32(height))
+
+
+@inner
+def merit(bayes: Bayes, slot: int, classes: int) -> float:
+    """How far the classes differ in a feature's mean and presence: a chi-squared statistic."""
+    rows = present = summed = 0.0
+    for c in range(classes):
+        rows += bayes.classes[c, _ROWS]
+        present += bayes.curves[slot, c, _COUNT]
+        summed += bayes.curves[slot, c, _COUNT] * bayes.curves[slot, c, _MEAN]
+    if present == 0:
+        return 0.0
+    statistic = 0.0
+    for c in range(classes):
+        count, expected = bayes.curves[slot, c, _COUNT], present * bayes.classes[c, _ROWS] / rows
+        statistic += count * (bayes.curves[slot, c, _MEAN] - summed / present) ** 2
+        statistic += (count - expected) ** 2 / (expected + 1.0)
+    return statistic

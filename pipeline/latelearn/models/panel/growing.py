@@ -1,0 +1,223 @@
+"""Grows one decision tree from the latest rows of the memory.
+
+A node tries sixteen thresholds at once on each of a few columns, then sixteen more around the
+best. Its rows stay sorted by class, so that a count needs no histogram.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from latelearn.models.arrays import F32, I32, U8
+from latelearn.models.compiled import inlined, inner
+from latelearn.models.panel import lanes
+from latelearn.models.panel.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, store
+from latelearn.models.panel.memory import ABSENT, COLUMNS, LEARNT, ROWS, USED, Memory
+from latelearn.models.randomness import uniform
+
+NODES = 511
+_DEEPEST = 14
+_FIRST, _STOP, _DEPTH = range(3)
+_STEPS = (np.arange(WIDTH, dtype=np.float32) + 0.5) / WIDTH
+
+
+class Trees(NamedTuple):
+    column: U8  # [tree, node], as are the next two
+    threshold: F32  # NaN in a leaf
+    left: NDArray[np.uint16]  # the right child follows it
+    depth: I32  # by tree
+    rows: F32  # [tree, node]
+    shares: F32  # [tree, node, class]
+
+
+class Bench(NamedTuple):
+    """Scratch."""
+
+    leaf: I32  # by tree
+    order: NDArray[np.uint16]  # rows of the memory, by node and then by class
+    aside: NDArray[np.uint16]
+    span: I32  # [node, (_FIRST, _STOP, _DEPTH)]: its part of `order`
+    ends: I32  # by class: where its rows end, within the node in hand
+    columns: I32
+    thresholds: F32
+
+
+def new_bench(trees: int, classes: int) -> Bench:
+    return Bench(
+        np.zeros(trees, np.int32),
+        *(np.zeros(ROWS, np.uint16) for _ in range(2)),
+        *(np.zeros(shape, np.int32) for shape in ((NODES, 3), classes, COLUMNS)),
+        np.zeros(WIDTH, np.float32),
+    )
+
+
+@inner
+def grow(
+    trees: Trees,
+    tree: int,
+    memory: Memory,
+    window: int,
+    classes: int,
+    bench: Bench,
+    seed: int,
+    T: F32,
+) -> None:
+    """Level by level, so that a tree that runs out of nodes is still even."""
+    _sort_by_class(memory, window, classes, bench)
+    for column in range(memory.totals[USED]):
+        bench.columns[column] = column
+        memory.importance[column] = max(memory.importance[column] * 0.97, 1e-9)
+    span = bench.span
+    span[0, _FIRST], span[0, _STOP], span[0, _DEPTH] = 0, window, 0
+    for c in range(classes):
+        trees.shares[tree, 0, c] = 1 / classes
+    node, nodes = 0, 1
+    while node < nodes:
+        first, stop, depth = span[node, _FIRST], span[node, _STOP], span[node, _DEPTH]
+        purity = _count(trees, tree, node, memory.label, classes, bench, T)
+        trees.left[tree, node], trees.threshold[tree, node] = node, np.nan
+        trees.column[tree, node], trees.depth[tree] = 0, depth
+        impurity = 1 - purity / (stop - first)
+        if impurity > 1e-5 and depth < _DEEPEST and nodes < NODES and stop - first >= 4:
+            chance = uniform(seed, tree, node, window)
+            column, threshold, split = _best_split(memory, first, stop, classes, bench, chance, T)
+            if split - purity > T[6] * impurity:
+                memory.importance[column] += split - purity - T[6] * impurity
+                middle, threshold = _part(memory.values, column, threshold, first, stop, bench)
+                trees.column[tree, node], trees.threshold[tree, node] = column, threshold
+                trees.left[tree, node] = nodes
+                span[nodes, _FIRST], span[nodes, _STOP] = first, middle
+                span[nodes + 1, _FIRST], span[nodes + 1, _STOP] = middle, stop
+                for child in range(nodes, nodes + 2):
+                    span[child, _DEPTH] = depth + 1
+                    for c in range(classes):
+                        trees.shares[tree, child, c] = trees.shares[tree, node, c]
+                nodes += 2
+        node += 1
+
+
+@inlined
+def _sort_by_class(memory: Memory, window: int, classes: int, bench: Bench) -> None:
+    learnt, ends = memory.totals[LEARNT], bench.ends
+    for c in range(classes):
+        ends[c] = 0
+    for row in range(learnt - window, learnt):
+        ends[int(memory.label[row % ROWS])] += 1
+    before = 0
+    for c in range(classes):
+        ends[c], before = before, before + ends[c]
+    for row in range(learnt - window, learnt):
+        c = int(memory.label[row % ROWS])
+        bench.order[ends[c]] = row % ROWS
+        ends[c] += 1
+
+
+@inlined
+def _count(
+    trees: Trees, tree: int, node: int, label: F32, classes: int, bench: Bench, T: F32
+) -> float:
+    """Find where each class ends, and blend the node's shares into its parent's.
+
+    Returns its purity: the sum of the squared counts over the rows, which Gini's rule maximises.
+    """
+    at, stop = bench.span[node, _FIRST], bench.span[node, _STOP]
+    rows, squares = stop - at, 0
+    trees.rows[tree, node] = rows + T[7]
+    for c in range(classes):
+        begin, beyond = at, stop
+        while at < beyond:
+            middle = (at + beyond) // 2
+            at, beyond = (middle + 1, beyond) if label[bench.order[middle]] <= c else (at, middle)
+        bench.ends[c] = at
+        squares += (at - begin) ** 2
+        share = (at - begin + T[7] * trees.shares[tree, node, c]) / (rows + T[7])
+        trees.shares[tree, node, c] = max(share, 1e-9)
+    return float(squares / rows)
+
+
+@inner
+def _best_split(
+    memory: Memory, first: int, stop: int, classes: int, bench: Bench, chance: float, T: F32
+) -> tuple[int, float, float]:
+    """The column, the threshold, and the summed purity of the two sides."""
+    used, rows = memory.totals[USED], stop - first
+    dice = np.uint64((chance + 1.0) * 2.0**52)
+    best_column, best, low, high, best_threshold = 0, -1.0, 0.0, 0.0, 0.0
+    for tried in range(min(used, max(3, int(T[5] * used + 0.5)), int(T[4]))):
+        dice = dice * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        pick = tried + int(((dice >> np.uint64(32)) * np.uint64(used - tried)) >> np.uint64(32))
+        column = bench.columns[pick]
+        bench.columns[pick], bench.columns[tried] = bench.columns[tried], column
+        offset = int(
+            ((dice >> np.uint64(16)) & np.uint64(0xFFFF)) * np.uint64(rows) >> np.uint64(16)
+        )
+        for lane in range(WIDTH):
+            row = bench.order[np.uint32(first + (lane * rows + offset) // WIDTH)]
+            bench.thresholds[lane] = memory.values[np.uint32(column), row]
+        thresholds = load(bench.thresholds, 0)
+        purity = _purities(memory.values, column, thresholds, first, classes, bench)
+        highest = lanes.most(purity)
+        if highest > best:
+            best_column, best = column, highest
+            best_threshold = lanes.most(if_equal(purity, highest, thresholds, ABSENT))
+            low = lanes.most(if_less(thresholds, best_threshold, thresholds, ABSENT))
+            high = lanes.least(if_less(best_threshold, thresholds, thresholds, np.inf))
+    if rows > WIDTH and best > 0 and best_threshold != ABSENT:
+        low = best_threshold if low == ABSENT else low
+        high = best_threshold if high == np.inf else high
+        thresholds = load(_STEPS, 0) * (high - low) + low
+        purity = _purities(memory.values, best_column, thresholds, first, classes, bench)
+        if lanes.most(purity) > best:
+            best = lanes.most(purity)
+            best_threshold = lanes.most(if_equal(purity, best, thresholds, ABSENT))
+    return best_column, best_threshold, best
+
+
+@inlined
+def _purities(
+    values: F32, column: int, thresholds: Lanes, first: int, classes: int, bench: Bench
+) -> Lanes:
+    """For each threshold, or -1 where it would leave one side empty."""
+    left_rows = right_rows = left_squares = right_squares = spread(0.0)
+    for c in range(classes):
+        stop, right = bench.ends[c], spread(0.0)
+        for at in range(np.uint32(first), np.uint32(stop)):
+            right = if_less(
+                thresholds, values[np.uint32(column), bench.order[at]], right + 1.0, right
+            )
+        left = spread(stop - first) - right
+        left_rows += left
+        right_rows += right
+        left_squares += left * left
+        right_squares += right * right
+        first = stop
+    both = left_rows * right_rows
+    return if_less(0.0, both, (left_squares * right_rows + right_squares * left_rows) / both, -1.0)
+
+
+@inlined
+def _part(
+    values: F32, column: int, threshold: float, first: int, stop: int, bench: Bench
+) -> tuple[int, float]:
+    """Move the rows at or below a threshold to the front, keeping their order.
+
+    Returns where the others begin, and the threshold moved to the middle of the gap.
+    """
+    left, right, cut = np.uint32(first), np.uint32(0), np.float32(threshold)
+    below, above = np.float32(ABSENT), np.float32(np.inf)
+    for at in range(np.uint32(first), np.uint32(stop)):
+        row = bench.order[at]
+        value = values[np.uint32(column), row]
+        bench.order[left] = bench.aside[right] = row
+        left += np.uint32(value <= cut)
+        right += np.uint32(value > cut)
+    for at in range(right):
+        bench.order[left + at] = bench.aside[at]
+    if stop - first <= 64:
+        for at in range(np.uint32(first), left):
+            below = max(below, values[np.uint32(column), bench.order[at]])
+        for at in range(right):
+            above = min(above, values[np.uint32(column), bench.aside[at]])
+        cut = (below + above) / np.float32(2)
+    return int(left), float(cut)

@@ -1,0 +1,88 @@
+"""Sixteen softmax regressions, one to a lane, which differ in how they step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.models.arrays import F32, enlarged
+from latelearn.models.compiled import inner
+from latelearn.models.panel import lanes
+from latelearn.models.panel.inputs import KINDS, Row
+from latelearn.models.panel.lanes import WIDTH, load, spread, store
+from latelearn.models.panel.votes import softmax
+
+# rate: the step is this over the root of an input's summed squared gradients (AdaGrad).
+# fade: of that sum. Below 1 the step stops shrinking, so the learner follows drift.
+# doubt: how far it disregards a label that it finds unlikely, as noise.
+# The last three say how much it sees of each kind of input.
+_RATE, _FADE, _DOUBT, _SEES = range(4)
+RECIPES = np.array(
+    [
+        (0.03, 1.0, 0.0, 1, 1, 0),
+        (0.1, 1.0, 0.0, 1, 0.3, 0),
+        (0.3, 1.0, 0.0, 1, 1, 0),
+        (1.0, 1.0, 0.0, 1, 1, 0),
+        (0.02, 0.999, 0.0, 1, 1, 0),
+        (0.1, 0.999, 0.0, 1, 1, 0),
+        (0.3, 0.999, 0.0, 1, 1, 0),
+        (1.0, 0.99, 0.0, 1, 1, 0),
+        (0.3, 1.0, 0.1, 1, 1, 0),
+        (1.0, 1.0, 0.1, 1, 1, 0),
+        (0.3, 0.999, 0.1, 1, 1, 0),
+        (1.0, 0.999, 0.1, 1, 1, 0),
+        (0.1, 1.0, 0.0, 1, 1, 1),
+        (0.5, 1.0, 0.0, 1, 1, 1),
+        (0.3, 0.999, 0.0, 1, 1, 1),
+        (1.0, 0.99, 0.0, 1, 1, 1),
+    ],
+    np.float32,
+).T.copy()
+
+
+class Linear(NamedTuple):
+    weights: F32  # [place, class, lane]
+    squares: F32  # [place, lane]
+    T: F32
+
+
+def new_linear() -> Linear:
+    return Linear(np.zeros((0, 0, WIDTH), np.float32), np.zeros((0, WIDTH), np.float32), RECIPES)
+
+
+def fitted_linear(linear: Linear, places: int, classes: int) -> Linear:
+    return Linear(
+        enlarged(linear.weights, places, classes), enlarged(linear.squares, places), linear.T
+    )
+
+
+@inner
+def vote(linear: Linear, row: Row, size: int, classes: int, votes: F32) -> None:
+    for c in range(classes):
+        score = spread(0.0)
+        for i in range(size):
+            score += load(linear.weights, (row.place[i], c)) * row.value[i]
+        store(votes, c, score)
+    softmax(votes, 0, classes)
+
+
+@inner
+def learn(linear: Linear, row: Row, size: int, classes: int, label: int, votes: F32) -> None:
+    RECIPES = linear.T
+    vote(linear, row, size, classes, votes)
+    likelihood = load(votes, label)
+    belief = likelihood / (likelihood + load(RECIPES, _DOUBT))
+    store(votes, label, likelihood - 1.0)
+    error = spread(1e-9)
+    for c in range(classes):
+        gradient = load(votes, c) * belief
+        store(votes, c, gradient)
+        error += gradient * gradient
+    for i in range(size):
+        place, value = row.place[i], row.value[i]
+        squares = load(linear.squares, place) * load(RECIPES, _FADE) + error * (value * value)
+        store(linear.squares, place, squares)
+        rate = load(RECIPES, _RATE) * load(RECIPES, _SEES + row.kind[i])
+        step = rate * value / lanes.sqrt(squares + 1.0)
+        for c in range(classes):
+            weights = load(linear.weights, (place, c))
+            store(linear.weights, (place, c), weights - step * load(votes, c))

@@ -1,0 +1,156 @@
+"""Four networks with one hidden layer of rectifiers, which differ in how they step.
+
+Steps follow AdaGrad with one sum of squares for each input and network, not for each weight.
+Where a number is one to a network, the networks take the first four lanes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.models.arrays import F32, enlarged
+from latelearn.models.compiled import inner
+from latelearn.models.panel import lanes
+from latelearn.models.panel.inputs import Row
+from latelearn.models.panel.lanes import WIDTH, load, spread, store
+from latelearn.models.panel.votes import NETWORK, softmax
+from latelearn.models.randomness import uniform
+
+NETWORKS = len(NETWORK)
+_UNITS = 2 * WIDTH  # of each
+HIDDEN_UNITS = NETWORKS * _UNITS
+
+# As for the linear learners, with a rate for each layer.
+_RATE, _OUTPUT_RATE, _FADE, _SEES = range(4)
+RECIPES = np.zeros((6, WIDTH), np.float32)
+RECIPES[:, :NETWORKS] = np.transpose(
+    [
+        (0.5, 0.5, 1.0, 1, 1, 0),
+        (1.5, 1.0, 1.0, 1, 1, 0),
+        (1.0, 1.0, 0.998, 1, 1, 0),
+        (1.0, 1.0, 0.9995, 1, 1, 1),
+    ]
+)
+
+
+class Networks(NamedTuple):
+    hidden: F32  # [place, unit]
+    squares: F32  # [place, lane]; 0 until the place's weights have been drawn
+    output: F32  # [class, unit]
+    output_squares: F32  # [lane]
+    T: F32
+    U: F32
+
+
+class Pass(NamedTuple):
+    """Scratch."""
+
+    activation: F32  # by unit, as is the next
+    gradient: F32
+    step: F32  # by lane
+    error: F32  # [class, lane]
+
+
+def new_networks() -> Networks:
+    shapes = ((0, HIDDEN_UNITS), (0, WIDTH), (0, HIDDEN_UNITS), WIDTH)
+    return Networks(
+        *(np.zeros(shape, np.float32) for shape in shapes),
+        RECIPES,
+        np.array([1.0, 0.1], np.float32),
+    )
+
+
+def fitted_networks(networks: Networks, places: int, classes: int) -> Networks:
+    return networks._replace(
+        hidden=enlarged(networks.hidden, places),
+        squares=enlarged(networks.squares, places),
+        output=enlarged(networks.output, classes),
+    )
+
+
+def new_pass(classes: int) -> Pass:
+    shapes = (HIDDEN_UNITS, HIDDEN_UNITS, WIDTH, (classes, WIDTH))
+    return Pass(*(np.zeros(shape, np.float32) for shape in shapes))
+
+
+@inner
+def forward(networks: Networks, row: Row, size: int, classes: int, work: Pass) -> None:
+    """Leaves the probabilities in `work.error`."""
+    for network in range(NETWORKS):
+        unit = network * _UNITS
+        low = high = spread(0.0)
+        for i in range(size):
+            low += load(networks.hidden, (row.place[i], unit)) * row.value[i]
+            high += load(networks.hidden, (row.place[i], unit + WIDTH)) * row.value[i]
+        low, high = lanes.maximum(low, 0.0), lanes.maximum(high, 0.0)
+        store(work.activation, unit, low)
+        store(work.activation, unit + WIDTH, high)
+        for c in range(classes):
+            terms = low * load(networks.output, (c, unit))
+            work.error[c, network] = lanes.total(
+                terms + high * load(networks.output, (c, unit + WIDTH))
+            )
+    softmax(work.error, 0, classes)
+
+
+@inner
+def _draw_new_weights(networks: Networks, row: Row, size: int, seed: int) -> None:
+    RECIPES = networks.T
+    for i in range(size):
+        place = row.place[i]
+        if networks.squares[place, 0] == 0:
+            for unit in range(HIDDEN_UNITS):
+                reach = networks.U[0] * RECIPES[_SEES + row.kind[i], unit // _UNITS] / np.sqrt(size)
+                networks.hidden[place, unit] = reach * uniform(seed, place, unit, np.int64(0))
+
+
+@inner
+def learn(
+    networks: Networks, row: Row, size: int, classes: int, label: int, work: Pass, seed: int
+) -> None:
+    RECIPES = networks.T
+    _draw_new_weights(networks, row, size, seed)
+    forward(networks, row, size, classes, work)
+    store(work.error, label, load(work.error, label) - 1.0)
+    error = spread(1e-9)
+    for c in range(classes):
+        error += load(work.error, c) * load(work.error, c)
+    hidden_error = _learn_output(networks, classes, work, error)
+    for i in range(size):
+        place, value = row.place[i], row.value[i]
+        squares = load(networks.squares, place) * load(RECIPES, _FADE)
+        squares += hidden_error * (value * value)
+        store(networks.squares, place, squares)
+        rate = load(RECIPES, _RATE) * load(RECIPES, _SEES + row.kind[i])
+        store(work.step, 0, rate * value / lanes.sqrt(squares + networks.U[1]))
+        for unit in range(0, HIDDEN_UNITS, WIDTH):
+            change = load(work.gradient, unit) * work.step[unit // _UNITS]
+            store(networks.hidden, (place, unit), load(networks.hidden, (place, unit)) - change)
+
+
+@inner
+def _learn_output(networks: Networks, classes: int, work: Pass, error: lanes.Lanes) -> lanes.Lanes:
+    """Step the output layer. Leaves the hidden layer's gradient, and returns its squared length."""
+    RECIPES = networks.T
+    squares = load(networks.output_squares, 0) * load(RECIPES, _FADE)
+    squares += error * _squared_lengths(work.activation, work.step)
+    store(networks.output_squares, 0, squares)
+    store(work.step, 0, load(RECIPES, _OUTPUT_RATE) / lanes.sqrt(squares + 1.0))
+    for unit in range(0, HIDDEN_UNITS, WIDTH):
+        network, activation = unit // _UNITS, load(work.activation, unit)
+        gradient, step = spread(0.0), activation * work.step[network]
+        for c in range(classes):
+            weights = load(networks.output, (c, unit))
+            gradient += weights * work.error[c, network]
+            store(networks.output, (c, unit), weights - step * work.error[c, network])
+        store(work.gradient, unit, lanes.if_less(0.0, activation, gradient, 0.0))
+    return _squared_lengths(work.gradient, work.step)
+
+
+@inner
+def _squared_lengths(by_unit: F32, scratch: F32) -> lanes.Lanes:
+    store(scratch, 0, 0.0)
+    for network in range(NETWORKS):
+        low, high = load(by_unit, network * _UNITS), load(by_unit, network * _UNITS + WIDTH)
+        scratch[network] = lanes.total(low * low + high * high)
+    return load(scratch, 0) + 1e-9

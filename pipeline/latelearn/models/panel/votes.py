@@ -1,0 +1,144 @@
+"""Weighs the learners by the predictions that they made when the features arrived.
+
+Each learner is a voice. Until the label comes, a row's memo holds one number for each: the class
+that it favoured, plus the probability that it gave it. The rest counts as evenly spread, which is
+exact for two classes, and keeps the memo's size independent of their number.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.models.arrays import F32
+from latelearn.models.compiled import inlined, inner
+from latelearn.models.panel import lanes
+from latelearn.models.panel.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, store
+
+VOICES = 2 * WIDTH
+# Where each member's voices are.
+LINEAR = range(16)
+NETWORK = range(16, 20)
+BAYES = range(20, 22)
+NEIGHBOURS = range(22, 26)
+FOREST = range(26, 29)
+GUESTS = range(29, 32)
+
+_FRACTION = 0.998  # keeps a probability of 1 clear of the next class's number
+
+
+class Weighing(NamedTuple):
+    weight: F32  # by voice, as are the next two
+    regret: F32  # fading loss, less that of the best voice
+    right: F32  # fading count
+    judged: F32  # [1]: fading count of labels
+    T: F32
+
+
+class Ballot(NamedTuple):
+    """Scratch."""
+
+    votes: F32  # [class, voice]
+    seated: F32  # by voice: 1 if its member is on the panel, else 0
+    favourite: F32  # by voice, as is the next
+    backing: F32
+    by_class: F32
+
+
+def new_weighing(seated: F32) -> Weighing:
+    zeros = (np.zeros(size, np.float32) for size in (VOICES, VOICES, 1))
+    return Weighing(seated / seated.sum(), *zeros, np.array([0.999, 0.5, 0.5], np.float32))
+
+
+def new_ballot(seated: F32, classes: int) -> Ballot:
+    shapes = ((classes, VOICES), VOICES, VOICES, classes)
+    votes, *rest = (np.zeros(shape, np.float32) for shape in shapes)
+    return Ballot(votes, seated, *rest)
+
+
+@inlined
+def softmax(votes: F32, first: int, classes: int) -> None:
+    """In place, for the sixteen voices from `first`."""
+    highest = load(votes, (0, first))
+    for c in range(1, classes):
+        highest = lanes.maximum(load(votes, (c, first)), highest)
+    mass = spread(0.0)
+    for c in range(classes):
+        share = lanes.exp(load(votes, (c, first)) - highest)
+        store(votes, (c, first), share)
+        mass += share
+    scale = spread(1.0) / mass
+    for c in range(classes):
+        store(votes, (c, first), load(votes, (c, first)) * scale)
+
+
+@inner
+def combine(weight: F32, votes: F32, classes: int, out: F32, memo: F32, row: int) -> None:
+    """Write the weighted mean of the votes, and note each voice's favourite."""
+    for c in range(classes):
+        low, high = load(votes, (c, 0)), load(votes, (c, WIDTH))
+        out[row, c] = lanes.total(low * load(weight, 0) + high * load(weight, WIDTH))
+    for first in range(0, VOICES, WIDTH):
+        favourite, highest = spread(0.0), load(votes, (0, first))
+        for c in range(1, classes):
+            vote = load(votes, (c, first))
+            favourite = if_less(highest, vote, c, favourite)
+            highest = lanes.maximum(vote, highest)
+        store(memo, (row, first), highest * _FRACTION + favourite + 1.0)
+
+
+@inlined
+def _recalled(memo: F32, row: int, first: int, classes: int) -> tuple[Lanes, Lanes, Lanes]:
+    """The favourite class, what it got above the others, and what each of those got."""
+    note = load(memo, (row, first))
+    whole = lanes.floor(note)
+    highest = (note - whole) * (1 / _FRACTION)
+    other = (spread(1.0) - highest) * (1 / (classes - 1))
+    return lanes.minimum(whole, classes) - 1.0, highest - other, other
+
+
+@inner
+def reweigh(
+    weighing: Weighing, ballot: Ballot, classes: int, memo: F32, row: int, label: int
+) -> None:
+    """Exponential weights on a fading Brier loss.
+
+    Part of a voice's loss is its own. The other part is what it adds to the loss of the panel's
+    mean, which keeps a weaker voice in play if it errs on other rows than the best.
+    """
+    if classes < 2 or memo[row, 0] == 0:
+        return
+    FADE, SHARPNESS, OWN_PART = weighing.T[0], weighing.T[1], weighing.T[2]
+    panel, evenly = ballot.by_class, 0.0
+    for first in range(0, VOICES, WIDTH):
+        favourite, lead, other = _recalled(memo, row, first, classes)
+        store(ballot.favourite, first, favourite)
+        store(ballot.backing, first, lead * load(weighing.weight, first))
+        evenly += lanes.total(other * load(weighing.weight, first))
+    for c in range(classes):
+        low = if_equal(load(ballot.favourite, 0), c, load(ballot.backing, 0), 0.0)
+        high = if_equal(load(ballot.favourite, WIDTH), c, load(ballot.backing, WIDTH), 0.0)
+        panel[c] = lanes.total(low + high) + evenly
+    best = spread(np.inf)
+    for first in range(0, VOICES, WIDTH):
+        favourite, lead, other = _recalled(memo, row, first, classes)
+        agreement = other
+        for c in range(classes):
+            agreement += if_equal(favourite, c, lead * panel[c], 0.0)
+        squares = lead * (lead + other * 2.0) + other * other * classes
+        hit = if_equal(favourite, label, 1.0, 0.0)
+        loss = squares * OWN_PART + agreement * (2 - 2 * OWN_PART) - (hit * lead + other) * 2.0
+        regret = load(weighing.regret, first) * FADE + loss
+        store(weighing.regret, first, regret)
+        store(weighing.right, first, lanes.maximum(load(weighing.right, first) * FADE + hit, 1e-9))
+        best = lanes.minimum(if_equal(load(ballot.seated, first), 0.0, np.inf, regret), best)
+    weighing.judged[0] = weighing.judged[0] * FADE + 1.0
+    lowest, mass = lanes.least(best), spread(0.0)
+    for first in range(0, VOICES, WIDTH):
+        regret = (load(weighing.regret, first) - lowest) * load(ballot.seated, first)
+        weight = lanes.exp(regret * -SHARPNESS) * load(ballot.seated, first)
+        store(weighing.regret, first, regret)
+        store(weighing.weight, first, weight)
+        mass += weight
+    scale = 1.0 / lanes.total(mass)
+    for first in range(0, VOICES, WIDTH):
+        store(weighing.weight, first, load(weighing.weight, first) * scale)
