@@ -16,7 +16,7 @@ _LEAST_RECENT = 100  # labels
 
 
 def plot_trace(trace: list[Point], title: str, path: Path) -> None:
-    """Draw accuracy beside its baselines, and hidden units. The suffix of `path` gives the format."""
+    """Draw accuracy beside its baselines, and hidden units. The suffix gives the format."""
     figure = Figure(figsize=(9, 5), layout="constrained")
     scores, sizes = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     rows = [point.rows for point in trace]

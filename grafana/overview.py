@@ -1,0 +1,203 @@
+"""The rows that hold for every model. Each is a list of lines, and each line a list of panels."""
+
+from grafana.panels import curves, figure
+from grafana.queries import highest, level, mean, pooled, quantile, rise, speed, total
+
+_RECENT = mean(level("recent_accuracy"))
+_NO_CHANGE = mean(level("recent_no_change_accuracy"))
+_MAJORITY = mean(level("recent_majority_accuracy"))
+_BETTER_BASELINE = f"({_NO_CHANGE} > {_MAJORITY} or {_MAJORITY})"
+_ESTIMATE = mean(level("estimated_accuracy"))
+_LABELS = total(speed("labels_total"))
+_PREDICTIONS = total(speed("predictions_total"))
+
+_GLANCE = [
+    figure("Recent accuracy", "Over each partition's latest 1,000 labels.", "percentunit", _RECENT),
+    figure(
+        "Lead over baselines",
+        "Recent accuracy less that of the better baseline, no-change or majority.",
+        "percentunit",
+        f"{_RECENT} - {_BETTER_BASELINE}",
+        *("red", -0.02, "yellow", 0, "green"),
+    ),
+    figure(
+        "Estimated accuracy",
+        "Of the latest 1,000 predictions, whether or not their labels have come.",
+        "percentunit",
+        _ESTIMATE,
+    ),
+    figure("Labels", "Labels learnt a second.", "cps", _LABELS, "red", 1e-6, "green"),
+    figure(
+        "Lag",
+        "Records that the workers have yet to apply.",
+        "short",
+        total(level("consumer_lag", "input")),
+        *("green", 10_000, "yellow", 100_000, "red"),
+    ),
+    figure(
+        "Dead letters",
+        "Bad records in the last 5 minutes.",
+        "short",
+        total(rise("dead_letters_total", "reason")),
+        *("green", 1, "red"),
+    ),
+]
+
+_ACCURACY = [
+    curves(
+        "Recent accuracy and baselines",
+        "Over the latest 1,000 labels. The estimate does not wait for labels, so it leads.",
+        "percentunit",
+        {"recent": _RECENT, "estimated": _ESTIMATE, "no-change": _NO_CHANGE, "majority": _MAJORITY},
+    ),
+    curves(
+        "Overall accuracy and baselines",
+        "Since the model began. Partitions count by their labels.",
+        "percentunit",
+        {
+            "overall": pooled("accuracy"),
+            "no-change": pooled("no_change_accuracy"),
+            "majority": pooled("majority_accuracy"),
+        },
+    ),
+]
+
+_OTHER_SCORES = [
+    curves(
+        title,
+        description,
+        unit,
+        {"recent": mean(level(f"recent_{score}")), "overall": pooled(score)},
+    )
+    for title, score, unit, description in (
+        ("Balanced accuracy", "balanced_accuracy", "percentunit", "Mean of each class's recall."),
+        ("Kappa", "kappa", "none", "Agreement beyond chance: 0 is guessing, 1 is perfect."),
+        ("Log loss", "log_loss", "none", "Lower is better. It punishes confident mistakes."),
+    )
+]
+
+_DRIFT = [
+    curves(
+        "Input drift",
+        "Above 1, a feature's presence, mean or spread has moved. This needs no labels.",
+        "none",
+        {"any": highest(level("input_drift"))}
+        | {"{{feature}}": highest(level("feature_drift", "feature"), "feature")},
+        alarm_at=1,
+    ),
+    curves(
+        "Error drift",
+        "Evidence that the error rate has risen. At 1 it raises an alarm and starts again.",
+        "none",
+        {"": highest(level("error_drift"))},
+        alarm_at=1,
+    ),
+    curves(
+        "Alarms in 5 minutes",
+        "On a fast stream a score can rise and fall between scrapes. These counts miss none.",
+        "short",
+        {
+            "errors rose": total(rise("error_alarms_total")),
+            "any feature moved": total(rise("input_alarms_total")),
+            "{{feature}} moved": total(rise("feature_alarms_total", "feature"), "feature") + " > 0",
+        },
+    ),
+]
+
+_JOIN = [
+    curves(
+        "Rows and labels",
+        "Rows answered and labels learnt, a second.",
+        "cps",
+        {"rows": _PREDICTIONS, "labels": _LABELS},
+    ),
+    curves(
+        "Label delay",
+        "From a row to its label, by the records' own times. The buckets are wide.",
+        "s",
+        {
+            "median": quantile(0.5, "label_delay_seconds"),
+            "p99": quantile(0.99, "label_delay_seconds"),
+        },
+    ),
+    curves(
+        "Waiting",
+        "Rows without a label yet, and labels without a row yet.",
+        "short",
+        {"rows": total(level("rows_waiting")), "labels": total(level("labels_waiting"))},
+    ),
+    curves(
+        "Irregular rows and labels",
+        "Many orphans mean that ids or keys differ between the topics, or rows expire too soon.",
+        "cps",
+        {
+            "rows expired by {{limit}}": total(speed("rows_expired_total", "limit"), "limit"),
+            "rows replaced": total(speed("rows_replaced_total")),
+            "early labels": total(speed("labels_early_total")),
+            "repeated labels": total(speed("labels_repeated_total")),
+            "orphan labels": total(speed("labels_orphaned_total")),
+        },
+    ),
+]
+
+_PACE = [
+    curves(
+        "Consumer lag",
+        "Records not yet applied. If it keeps growing, add workers, up to one a partition.",
+        "short",
+        {"{{input}}": total(level("consumer_lag", "input"), "input")},
+    ),
+    curves(
+        "Prediction latency",
+        "From a row's Kafka timestamp to its prediction being sent.",
+        "s",
+        {
+            "median": quantile(0.5, "prediction_latency_seconds"),
+            "p99": quantile(0.99, "prediction_latency_seconds"),
+        },
+    ),
+    curves(
+        "Dead letters in 5 minutes",
+        "Bad records. Each is on the dead-letter topic, with its reason and source offset.",
+        "short",
+        {
+            "all": total(rise("dead_letters_total", "reason")),
+            "{{reason}}": total(rise("dead_letters_total", "reason"), "reason") + " > 0",
+        },
+    ),
+]
+
+_STATE = [
+    curves(
+        "Checkpoint age",
+        "The oldest of the partitions'. It grows harmlessly while a partition is idle.",
+        "s",
+        {"": highest(level("checkpoint_age_seconds"))},
+    ),
+    curves(
+        "Checkpoint size",
+        "The largest of the partitions' latest checkpoints.",
+        "bytes",
+        {"": highest(level("checkpoint_bytes"))},
+    ),
+    curves(
+        "Hidden units",
+        "Of a partition's model, on average.",
+        "short",
+        {"": mean(level("hidden_units"))},
+    ),
+    curves(
+        "Parameters",
+        "Of a partition's model, on average.",
+        "short",
+        {"": mean(level("parameters"))},
+    ),
+]
+
+ROWS = {
+    "At a glance": [_GLANCE],
+    "Is the model right?": [_ACCURACY, _OTHER_SCORES],
+    "Has the data changed?": [_DRIFT],
+    "Are labels arriving?": [_JOIN[:2], _JOIN[2:]],
+    "Does the worker keep up?": [_PACE, _STATE],
+}

@@ -1,0 +1,57 @@
+"""PromQL that stays right when a partition moves or a worker crashes.
+
+Counters travel with a partition's checkpoint. After a crash one steps back a little, which `rate`
+and `increase` would take for a restart from 0, and so show the model's whole life as one spike.
+Around a move two workers have series for one partition, so each query first takes one of them.
+"""
+
+PARTITION = "stream, model, partition"
+SELECTED = 'stream=~"$stream", model=~"$model", partition=~"$partition"'
+
+
+def series(metric: str) -> str:
+    return f"latelearn_{metric}{{{SELECTED}}}"
+
+
+def _labels(first: str, extra: str) -> str:
+    return f"{first}, {extra}" if extra else first
+
+
+def level(metric: str, by: str = "") -> str:
+    """A gauge or a counter, once for each partition."""
+    return f"max by ({_labels(PARTITION, by)}) ({series(metric)})"
+
+
+def speed(counter: str, by: str = "") -> str:
+    """A counter's rise per second."""
+    slope = f"clamp_min(deriv({series(counter)}[$__rate_interval]), 0)"
+    return f"max by ({_labels(PARTITION, by)}) ({slope})"
+
+
+def rise(counter: str, by: str = "", window: str = "5m") -> str:
+    """A counter's rise, for events that are too rare to have a rate."""
+    lowest = f"min by ({_labels(PARTITION, by)}) (min_over_time({series(counter)}[{window}]))"
+    return f"{level(counter, by)} - {lowest}"
+
+
+def total(query: str, by: str = "") -> str:
+    return f"sum by ({_labels('stream, model', by)}) ({query})"
+
+
+def mean(query: str, by: str = "") -> str:
+    return f"avg by ({_labels('stream, model', by)}) ({query})"
+
+
+def highest(query: str, by: str = "") -> str:
+    return f"max by ({_labels('stream, model', by)}) ({query})"
+
+
+def pooled(score: str) -> str:
+    """A score since the model began, each partition weighed by its labels."""
+    scored = level("scored_total")
+    return f"{total(f'{level(score)} * {scored}')} / {total(scored)}"
+
+
+def quantile(share: float, histogram: str) -> str:
+    counts = rise(f"{histogram}_bucket", "le", "$__rate_interval")
+    return f"histogram_quantile({share}, {total(counts, 'le')})"

@@ -1,0 +1,151 @@
+"""promtool plays made-up series, a sample a minute, through the alert rules and the queries."""
+
+import pytest
+import yaml
+
+from grafana import queries
+from tests.deploy.tools import DEPLOY, ROOT, read_yaml, run_tool
+
+RULES = read_yaml("deploy/prometheus/alerts.yml")["groups"][0]["rules"]
+OWNER = 'stream="s", model="m", partition="0"'
+BUSY = {"predictions_total": "1000+60x90", "labels_total": "900+60x90"}
+SCORED = {"scored_total": "5000x90", "recent_no_change_accuracy": "0.6x90"}
+LAG, DEAD = 'consumer_lag input="features"', 'dead_letters_total reason="no_id"'
+MOVES = 'feature_alarms_total feature="price"'
+
+# Each case: the series, the minutes at which the alert is firing, and those at which it is not.
+# A series is "name [label] [@instance]".
+CASES = {
+    "AccuracyBelowBaseline": {
+        "below no-change": (
+            SCORED | {"recent_accuracy": "0.8x9 0.5x80", "recent_majority_accuracy": "0.4x90"},
+            [26],
+            [20],
+        ),
+        "below majority, across a move": (
+            SCORED
+            | {"recent_accuracy": "0.7x9 stale", "recent_accuracy @b": "_x9 0.7x80"}
+            | {"recent_majority_accuracy": "0.9x90"},
+            [16],
+            [10],
+        ),
+        "within noise": (
+            SCORED | {"recent_accuracy": "0.59x90", "recent_majority_accuracy": "0.4x90"},
+            [],
+            [60],
+        ),
+        "a new model": (
+            SCORED
+            | {"recent_accuracy": "0.1x90", "recent_majority_accuracy": "0.4x90"}
+            | {"scored_total": "200x90"},
+            [],
+            [60],
+        ),
+    },
+    "LabelsStopped": {
+        "stopped, then back": (BUSY | {"labels_total": "0+60x10 600x40 660+60x30"}, [41], [35, 53]),
+        "an idle stream": ({"predictions_total": "500x90", "labels_total": "400x90"}, [], [60]),
+        "the first labels are not yet due": (BUSY | {"labels_total": "0x90"}, [], [60]),
+        "a crash": (BUSY | {"labels_total": "900+60x30 2600+60x50"}, [], [31, 47, 62]),
+    },
+    "LagGrowing": {
+        "growing": ({LAG: "0+5000x60"}, [15], [10]),
+        "a backlog that shrinks": ({LAG: "900000-5000x60"}, [], [30]),
+        "small": ({LAG: "0+10x60"}, [], [30]),
+    },
+    "CheckpointStale": {
+        "busy": (BUSY | {"checkpoint_age_seconds": "0+60x60"}, [17], [14]),
+        "idle": (
+            {"predictions_total": "0+60x5 300x60", "labels_total": "0x65"}
+            | {"checkpoint_age_seconds": "0x5 60+60x60"},
+            [],
+            [22, 40],
+        ),
+        "fresh": (BUSY | {"checkpoint_age_seconds": "5x60"}, [], [30]),
+    },
+    "DeadLetters": {
+        "one more": ({DEAD: "0x30 1x60"}, [32, 44], [29, 48]),
+        "before the first scrape": ({DEAD: "3x60"}, [1], [17]),
+        "a crash replays old ones": ({DEAD: "7x30 5 6 7x30"}, [], [31, 33, 40, 47, 48]),
+        "a move brings old ones": ({DEAD: "7x30 stale", f"{DEAD} @b": "_x32 7x30"}, [], [33, 47]),
+    },
+    "CheckpointDamaged": {
+        "at a restore": ({"checkpoint_fallbacks_total": "_x5 1x90"}, [6], [70]),
+        "never": ({"checkpoint_fallbacks_total": "0x90"}, [], [6, 70]),
+    },
+    "PartitionUnowned": {
+        "gone": ({"predictions_total": "5x10 stale"}, [17], [14]),
+        "moved": (
+            {"predictions_total": "5x10 stale", "predictions_total @b": "_x12 5x60"},
+            [],
+            [17, 30],
+        ),
+    },
+    "ErrorsRose": {
+        "an alarm": ({"error_alarms_total": "2x30 3x60"}, [32], [29, 48]),
+        "a crash replays one": ({"error_alarms_total": "2x30 1 2x60"}, [], [32, 46, 47]),
+    },
+    "FeatureMoved": {
+        "newly listed": ({MOVES: "_x30 1x60"}, [31], [29, 48]),
+        "listed but still": ({MOVES: "0x60"}, [], [1, 30]),
+    },
+}
+
+
+def _series(key, values):
+    rest, _, instance = key.partition(" @")
+    name, *own = rest.split()
+    labels = ", ".join([OWNER, *own, f'instance="{instance or "a"}"'])
+    return {"series": f"latelearn_{name}{{{labels}}}", "values": values}
+
+
+def _check(tmp_path, series, expectations):
+    """`expectations` are (query, minute, value)."""
+    test = {
+        "interval": "1m",
+        "input_series": [_series(key, values) for key, values in series.items()],
+        "promql_expr_test": [
+            {"expr": query, "eval_time": f"{minute}m", "exp_samples": [{"value": value}]}
+            for query, minute, value in expectations
+        ],
+    }
+    suite = {"rule_files": [str(DEPLOY / "prometheus" / "alerts.yml")], "tests": [test]}
+    (tmp_path / "test.yml").write_text(yaml.safe_dump(suite))
+    run_tool("promtool", "test", "rules", tmp_path / "test.yml")
+
+
+@pytest.mark.parametrize(("alert", "case"), [(a, c) for a, cases in CASES.items() for c in cases])
+def test_an_alert_fires_when_it_should_and_only_then(tmp_path, alert, case):
+    series, firing, quiet = CASES[alert][case]
+    count = f'count(ALERTS{{alertname="Latelearn{alert}", alertstate="firing"}}) or vector(0)'
+    _check(tmp_path, series, [(count, at, int(at in firing)) for at in firing + quiet])
+
+
+def test_every_alert_is_tested_documented_and_says_what_to_do():
+    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    assert [rule["alert"] for rule in RULES] == [f"Latelearn{name}" for name in CASES]
+    for rule in RULES:
+        assert f"`{rule['alert']}`" in manual
+        assert rule["annotations"]["description"].count(". ") >= 2
+
+
+def _total(query):
+    plain = query.replace(queries.SELECTED, "").replace("$__rate_interval", "4m")
+    return f"sum({queries.total(plain)})"
+
+
+def test_a_crash_makes_no_spike_in_the_dashboards_rates(tmp_path):
+    series = {"labels_total": "1000000+60x10 1000500+60x20"}
+    speed, rise = _total(queries.speed("labels_total")), _total(queries.rise("labels_total"))
+    steady = [(f"round({speed}, 0.01)", at, 1) for at in (9, 20)]
+    bounded = [(f"{speed} <= bool 1.01", at, 1) for at in range(10, 17)]
+    bounded += [(f"abs({rise} - 150) <= bool 150", at, 1) for at in range(10, 17)]
+    stock = [("sum(rate(latelearn_labels_total[4m])) > bool 1000", 12, 1)]
+    _check(tmp_path, series, steady + bounded + stock)
+
+
+def test_a_partition_that_two_workers_report_counts_once(tmp_path):
+    series = {"labels_total": "1000+60x12 stale", "labels_total @b": "_x10 1600+60x20"}
+    level, speed = _total(queries.level("labels_total")), _total(queries.speed("labels_total"))
+    rates = [(f"round({speed}, 0.01)", at, 1) for at in range(9, 17)]
+    _check(tmp_path, series, [(level, 11, 1660), *rates])
