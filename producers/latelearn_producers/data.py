@@ -47,6 +47,7 @@ def _why_not(data: str, name: str) -> str:
 
 def permuted(source: Source, seed: int, parts: int = 3) -> Source:
     """Equal parts of a table of numbers, each with its own order of the columns."""
+    source = source.in_memory()
     size = source.size or 0
     random = generator(seed, Purpose.PIXELS)
     orders = [random.permutation(len(source.names)) for _ in range(parts)]

@@ -1,5 +1,6 @@
 """Weka's ARFF, dense or sparse."""
 
+import csv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,26 +11,32 @@ from typing import Any
 import arff
 import numpy as np
 
+from latelearn.errors import DataError
 from latelearn_producers.files.assembler import Assembler, table_of
 from latelearn_producers.files.file import File, Lines
 from latelearn_producers.files.roles import Roles, assign_roles
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source, rows_per_block
 
-_DECLARATION = re.compile(r"\s*(@relation|@attribute)\s+(.*?)\s*", re.IGNORECASE)
-_NAME_AND_TYPE = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s{]+)\s*(.*)""")
+_DECLARATION = re.compile(r"(@relation|@attribute)\s+(.*)", re.IGNORECASE)
+_WORD = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s{},'"]++"""
+_NAME_AND_TYPE = re.compile(
+    rf"({_WORD})\s*(?:([a-zA-Z]+).*|(\{{\s*(?:{_WORD})(?:\s*,\s*(?:{_WORD}))*+\s*\}})\s*(?:%.*)?)"
+)
 _PROBLEMS = {
     arff.BadDataFormat: "the row does not have one value for each attribute",
     arff.BadNominalValue: "a value is not among those that its attribute declares",
     arff.BadNumericalValue: "a numeric attribute has a value that is not a number",
     arff.BadAttributeType: "the attribute is not numeric, nominal, string or date",
     arff.BadAttributeName: "two attributes have this name",
+    arff.BadAttributeFormat: "an attribute needs a name and a type, and quotes around any spaces",
 }
 
 
 def open_arff(file: File, reading: Reading) -> Source:
     with _decoded(file) as (relation, _):
-        roles = assign_roles(file, [name for name, _ in relation["attributes"]], reading)
+        names = [bytes.fromhex(name).decode() for name, _ in relation["attributes"]]
+    roles = assign_roles(file, names, reading)
     return roles.source(partial(_blocks, file, roles))
 
 
@@ -54,21 +61,26 @@ def _decoded(file: File) -> Iterator[tuple[dict[str, Any], Lines]]:
     with file.lines() as lines:
         try:
             yield arff.load(map(_in_plain_terms, lines), return_type=arff.DENSE_GEN), lines
-        except arff.ArffException as error:
+        except (DataError, UnicodeError):
+            raise
+        except (arff.ArffException, csv.Error, ValueError) as error:
             problem = _PROBLEMS.get(type(error), "this is not valid ARFF")
             raise file.error(problem, lines.number) from error
 
 
 def _in_plain_terms(line: str) -> str:
-    """The library takes no tabs or dates in declarations, and truncates integers' fractions."""
-    if "@" not in line or not (declaration := _DECLARATION.fullmatch(line)):
+    """A declaration as the library can take it.
+
+    It knows no tabs or dates, cuts the fractions off integers, misreads quoted names, and can
+    take hours to refuse a bad list of values.
+    """
+    if "@" not in line or not (declaration := _DECLARATION.fullmatch(line.strip())):
         return line
     if declaration[1].lower() == "@relation":
         return "@relation data"
-    parts = _NAME_AND_TYPE.fullmatch(declaration[2])
-    if not parts:
+    if not (parts := _NAME_AND_TYPE.fullmatch(declaration[2])):
         raise arff.BadAttributeFormat
-    name, kind = parts.groups()
-    if word := re.match(r"[a-z]+", kind.lower()):
-        kind = {"date": "string", "integer": "numeric"}.get(word[0], word[0])
-    return f"@attribute {name} {kind}"
+    name, kind, values = parts.groups()
+    name = re.sub(r"\\(.)", r"\1", name[1:-1]) if name[0] in "'\"" else name
+    kind = values or {"date": "string", "integer": "numeric"}.get(kind.lower(), kind)
+    return f"@attribute {name.encode().hex()} {kind}"

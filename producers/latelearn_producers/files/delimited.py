@@ -16,6 +16,7 @@ from latelearn_producers.files.layout import SPACES, Layout, find_layout, split
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Matrix, Source
 
+_LEAST_CHUNK = 200  # characters for each column, or wide tables would come a few rows at a time
 _TOTAL = re.compile(r"\s*(?:grand |sub)?(?:totals?|sum):?\s*", re.IGNORECASE)
 
 
@@ -29,7 +30,7 @@ def _blocks(file: File, layout: Layout) -> Iterator[Block]:
     with file.lines() as lines:
         for _ in islice(lines, layout.skipped_lines):
             pass
-        for first, chunk in lines.chunks():
+        for first, chunk in lines.chunks(at_least=_LEAST_CHUNK * len(layout.roles.names)):
             if block := reader.all_numbers(first, chunk) or reader.any_cells(first, chunk, lines):
                 yield block
 
@@ -47,9 +48,12 @@ class _Reader:
         text = "".join(chunk)
         if '"' in text or text.isspace() or self._layout.decimal == "comma":
             return None
-        # Integers parse twice as fast.
-        parsed = None if "." in text else self._parse(chunk, np.int32)
+        # Integers parse twice as fast, but before NumPy 2.3 so does 1e-3, as 0.
+        parsed = None if any(sign in text for sign in ".eEnN") else self._parse(chunk, np.int64)
         if parsed is None and (parsed := self._parse(chunk, np.float64)) is None:
+            return None
+        special = {role: parsed[str(c)].tolist() for role, c in self._roles.special.items()}
+        if not all(map(str.strip, special["label"])):  # perhaps a row of totals
             return None
         runs = [parsed[field] for field, length in self._runs if length]
         matrix = np.concatenate(runs, axis=1, dtype=np.float64)
@@ -57,7 +61,6 @@ class _Reader:
             for place in np.flatnonzero(self._without_numbers & ~np.isnan(matrix).all(axis=0)):
                 self._without_numbers[place] = False
                 self._assembler.doubts.note_numbers(self._names[place])
-        special = {role: parsed[str(c)].tolist() for role, c in self._roles.special.items()}
         lines = range(first, first + len(chunk))
         return self._assembler.block(Matrix(self._names, matrix), special, lines)
 
@@ -97,7 +100,9 @@ class _Reader:
                 if (line := first + reader.line_num) >= first + len(chunk):
                     break
         except csv.Error as error:
-            raise self._file.error(f"a quote is not closed properly: {error}", line) from error
+            raise self._file.error(
+                f"a quote is out of place or never closed: {error}", line
+            ) from error
         return rows, lines
 
     def _mended(self, cells: list[str], line: int) -> list[str]:

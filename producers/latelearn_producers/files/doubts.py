@@ -27,13 +27,13 @@ class Doubts:
         """Categories of a feature, each with a line that has it."""
         for text, line in texts:
             self._first_text.setdefault(name, (text, line))
-            if len(self._spellings) >= _MAX_SPELLINGS:
-                break
             if _DATE.fullmatch(text):
                 self._warn(name, text, line, "not a time: see --time and --ignore")
             elif _AMOUNT.fullmatch(text):
                 self._warn(name, text, line, "not a number")
             self.check_spelling(name, text, line)
+            if len(self._spellings) >= _MAX_SPELLINGS:
+                break
         self._check_mixed(name)
 
     def check_spelling(self, name: str, text: str, line: int) -> None:

@@ -16,7 +16,7 @@ from typing import IO, Any, Self, TextIO
 from latelearn.errors import DataError, SettingsError
 
 MAX_LINE_LENGTH = 16_000_000  # characters
-CHUNK_LENGTH = 1_000_000  # characters that are read at once
+CHUNK_LENGTH = 250_000  # characters that are read at once
 _MAX_WARNINGS = 10
 _MAX_SHOWN = 60  # characters of a value in a message
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -132,9 +132,9 @@ class Lines:
             raise self._file.error(f"it has over {MAX_LINE_LENGTH:,} characters", self.number)
         return line
 
-    def chunks(self) -> Iterator[tuple[int, list[str]]]:
+    def chunks(self, at_least: int = 0) -> Iterator[tuple[int, list[str]]]:
         """Some lines at a time, after the number of the first."""
-        while text := self._text.read(CHUNK_LENGTH):
+        while text := self._text.read(min(max(CHUNK_LENGTH, at_least), MAX_LINE_LENGTH)):
             first, lines = self.number + 1, io.StringIO(text).readlines()
             self.number += text.count("\n")
             if not text.endswith("\n"):

@@ -39,11 +39,12 @@ def open_jsonl(file: File, reading: Reading) -> Source:
         raise file.error("it has no rows")
     shape = _shape(file, head, reading)
     rows = [record.get("features") if shape.enveloped else record for record in head]
-    left_out = {path.removeprefix("features." * shape.enveloped) for path in shape.special.values()}
-    left_out |= shape.ignored
-    names = tuple(_paths(rows, left_out))
+    prefix = "features." if shape.enveloped else ""
+    taken = {path[len(prefix) :] for path in shape.special.values() if path.startswith(prefix)}
+    names = tuple(_paths(rows, taken | shape.ignored))
+    seen = _paths(head + rows) if reading.ignore else []
     for path in reading.ignore:
-        if not any(path == known or known.startswith(f"{path}.") for known in _paths(head + rows)):
+        if not any(f"{known}.".startswith(f"{path}.") for known in seen):
             file.warn(("ignore", path), f"--ignore: its first rows have no {shown(path)}")
     timed, waits = "time" in shape.special, "label_time" in shape.special
     blocks = partial(_blocks, file, shape)
@@ -118,7 +119,7 @@ def _note(doubts: Doubts, features: Features, lines: list[int]) -> None:
     present, first_entry = np.unique(features.column, return_index=True)
     first_row = np.searchsorted(features.start, first_entry, side="right") - 1
     texts = {column.name for column in features.columns if column.category is not None}
-    for place, row in zip(present.tolist(), first_row.tolist(), strict=True):
+    for row, place in sorted(zip(first_row.tolist(), present.tolist(), strict=True)):
         name, category = features.columns[place]
         if category is not None:
             doubts.note_texts(name, [(category, lines[row])])

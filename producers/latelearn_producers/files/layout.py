@@ -92,6 +92,8 @@ def _separated(head: list[str]) -> tuple[str, list[_Row]]:
     text = "".join(head)
     votes = {separator: agreement(separator) for separator in _SEPARATORS if separator in text}
     best = max(votes, key=votes.__getitem__) if any(votes.values()) else SPACES
+    if best == "\t" and " " in head[0].strip() and all(map(_is_number, head[0].split())):
+        best = SPACES  # numbers lined up with both
     return best, [_Row(line, list(map(tidy, cells))) for line, cells in _rows(head, best)]
 
 
@@ -103,40 +105,33 @@ def _usual_width(rows: Sequence[_Row]) -> int:
 def _header_and_body(
     file: File, rows: list[_Row], reading: Reading
 ) -> tuple[_Row | None, list[_Row]]:
-    """Rows above the table are those that fill fewer cells than its header or its first row."""
+    top = _header_place(rows, reading)
+    if top is None:
+        top = next((place for place, row in enumerate(rows) if not _is_title(row)), 0)
+    if top:
+        message = f"skipping {shown(rows[0].cells[0])} and all else above the table"
+        file.warn("title", message, rows[0].line)
+    first, *rest = rows[top:]
+    return (first, rest) if _is_header(first.cells, rest, reading) else (None, rows[top:])
+
+
+def _header_place(rows: list[_Row], reading: Reading) -> int | None:
+    """The first row that has something in every column in use, if that is a header."""
     width = _usual_width(rows)
     table = [row.cells for row in rows if len(row.cells) == width]
     used = [c for c in range(width) if sum(bool(cells[c]) for cells in table) > len(table) / 2]
     for place, (_, cells) in enumerate(rows[:_MAX_TITLE_ROWS]):
-        # A table that pandas or R wrote has no name for its first column.
-        if len(cells) > max([1, *used]) and all(cells[c] for c in used if c):
-            is_header = reading.header
-            if is_header is None:
-                is_header = _is_header(cells, rows[place + 1 :], reading)
-            if is_header and not any(_has_numbers(row) for row in rows[:place] if _fits(row, used)):
-                _report_skipped(file, rows[:place])
-                return rows[place], rows[place + 1 :]
-            break
-    titles = next(i for i, row in enumerate(rows) if len(row.cells) > 1 or width == 1)
-    _report_skipped(file, rows[:titles])
-    first, *rest = rows = rows[titles:]
-    is_header = _is_header(first.cells, rest, reading) if reading.header is None else reading.header
-    return (first, rest) if is_header else (None, rows)
+        if len(cells) <= max([0, *used]) or _is_title(rows[place]):
+            continue
+        if all(cells[c] for c in used if c):  # pandas and R do not name the first column
+            return place if _is_header(cells, rows[place + 1 :], reading) else None
+        if sum(map(bool, cells)) > 2 and any(map(_is_number, cells)):
+            break  # data with gaps
+    return None
 
 
-def _fits(row: _Row, used: list[int]) -> bool:
-    """Whether it could be a row of data with gaps."""
-    return len(row.cells) > max(used, default=0) and sum(map(bool, row.cells)) > 2
-
-
-def _has_numbers(row: _Row) -> bool:
-    return any(map(_is_number, row.cells))
-
-
-def _report_skipped(file: File, rows: list[_Row]) -> None:
-    if rows:
-        message = f"skipping {shown(rows[0].cells[0])} and all else above the table"
-        file.warn("title", message, rows[0].line)
+def _is_title(row: _Row) -> bool:
+    return not any(row.cells[1:]) and not _is_number(row.cells[0])
 
 
 def _is_number(cell: str) -> bool:
@@ -144,6 +139,8 @@ def _is_number(cell: str) -> bool:
 
 
 def _is_header(cells: list[str], below: list[_Row], reading: Reading) -> bool:
+    if reading.header is not None:
+        return reading.header
     named = ("label", *named_roles(reading).values(), *reading.ignore)
     flagged = {name.casefold() for name in named if name and not name.isdecimal()}
     if any(cell.casefold() in flagged for cell in cells):
@@ -169,7 +166,7 @@ def _is_header(cells: list[str], below: list[_Row], reading: Reading) -> bool:
 
 def _decimal_mark(rows: list[_Row], separator: str) -> str | None:
     cells = {cell for row in rows for cell in row.cells if "," in cell or "." in cell}
-    if separator == "," and any("." in cell for cell in cells) and "," not in "".join(cells):
+    if separator == "," and cells and "," not in "".join(cells):
         return "point"
     votes = Counter(marks[0] for cell in cells if len(marks := decimal_marks(cell)) == 1)
     return votes.most_common(1)[0][0] if votes else None
@@ -180,12 +177,14 @@ def _names(file: File, header: _Row, rows: list[_Row]) -> list[str]:
     names = header.cells
     if all(len(row.cells) == len(names) + 1 and row.cells[-1] for row in rows):
         raise file.error("the header has one name fewer than the rows have cells", header.line)
-    while not names[-1]:
-        names = names[:-1]
+    width = 0
     for c, name in enumerate(names):
-        if not name and any(row.cells[c] for row in rows if c < len(row.cells)):
-            file.warn(("unnamed", c), f"leaving out column {c + 1}, which has no name", header.line)
-    return names
+        if name or any(row.cells[c] for row in rows if c < len(row.cells)):
+            width = c + 1
+            if not name:
+                message = f"leaving out column {c + 1}, which has no name"
+                file.warn(("unnamed", c), message, header.line)
+    return names[:width]
 
 
 def _unnamed_roles(file: File, rows: list[_Row], reading: Reading) -> Roles:
