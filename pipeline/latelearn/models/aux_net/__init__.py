@@ -1,1 +1,1 @@
-"""Aux-Net (Agarwal, Sekh, Agarwal and Prasad) and ODL, the chain of hedged layers that it extends."""
+"""Aux-Net (Agarwal, Sekh, Agarwal and Prasad), and ODL, the hedged chain that it extends."""

@@ -10,48 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.models.arrays import F32, F64, I32
-from latelearn.models.aux_net.network import (
-    EPSILON,
-    FIRST_DECAY,
-    MEAN,
-    SECOND_DECAY,
-    SQUARE,
-    VALUE,
-    Network,
-    lanes,
-)
+from latelearn.models.aux_net.network import VALUE, Network, lanes
+from latelearn.models.aux_net.options import NEGLIGIBLE, Rule, step_size
+from latelearn.models.aux_net.simd import STEP, load, store, where_positive
+from latelearn.models.aux_net.vectors import adam, add, dot
 from latelearn.models.compiled import inlined, inner, kernel
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.scaling import Scaler, observe, scaled
 
-# Added to every gradient. It moves no weight, but the moments of a silent unit settle on it and
-# its square, where they would otherwise decay into denormals, which are slow.
-_FAINT = np.float32(1e-16)
-_LOWEST_LOGIT = np.float32(-30)  # below the highest; keeps probabilities clear of denormals too
+_LOWEST_LOGIT = np.float32(-20)  # below the highest, so that no gradient is a denormal
 _ZERO, _ONE = np.float32(0), np.float32(1)
-
-
-class Rule(NamedTuple):
-    units: int
-    middle: int  # the middle layer's number
-    chain: int
-    rate: float
-    link_rate: float
-    discount: float
-    smoothing: float
-    head_rate: float
-    in_rate: float
-    bias_rate: float
-    decay: float
-    # Departures from the paper. Only the experiment that measures them turns them off.
-    scale_inputs: bool = True
-    skip_silent: bool = True
-    keep_absent_weight: bool = True
+_step_size = inner(step_size)
 
 
 class Scratch(NamedTuple):
     """One row's pass through the network, by place."""
 
+    is_unit: F32  # [lane]: 1 for a unit, 0 for the lanes that fill the register
     layer: I32
     hidden: F32  # [place, lane]
     firing: I32  # [place, k]: the units whose output is not 0
@@ -60,17 +35,18 @@ class Scratch(NamedTuple):
     share: F64  # α over the active layers
     votes: F32  # [place, class]
     delta: F32  # [place, lane]: the loss's gradient before the ReLU
-    pull: F32  # [lane]: the loss's gradient after it
+    nudged: F32  # [lane]: the same for the biases
     slot: I32  # the row's inputs that are not 0, their values, and the places that they feed
     value: F32
     fed: I32
-    rate: F32  # Adam's bias correction
+    rate: F32  # the layer's step size
 
 
 def new_scratch(network: Network, units: int) -> Scratch:
     places, classes = network.heads.shape[:2]
     slots = len(network.inputs)
     return Scratch(
+        is_unit=(np.arange(lanes(units)) < units).astype(np.float32),
         layer=np.arange(places, dtype=np.int32),
         hidden=np.zeros((places, lanes(units)), np.float32),
         firing=np.zeros((places, units), np.int32),
@@ -79,40 +55,12 @@ def new_scratch(network: Network, units: int) -> Scratch:
         share=np.zeros(places),
         votes=np.zeros((places, classes), np.float32),
         delta=np.zeros((places, lanes(units)), np.float32),
-        pull=np.zeros(lanes(units), np.float32),
+        nudged=np.zeros(lanes(units), np.float32),
         slot=np.zeros(slots, np.int32),
         value=np.zeros(slots, np.float32),
         fed=np.zeros(slots, np.int32),
         rate=np.zeros(places, np.float32),
     )
-
-
-@inlined
-def _add(total: F32, factor: np.float32, vector: F32) -> None:
-    for lane in range(len(total)):
-        total[lane] += factor * vector[lane]
-
-
-@inlined
-def _dot(first: F32, second: F32) -> np.float32:
-    total = _ZERO
-    for lane in range(len(first)):
-        total += first[lane] * second[lane]
-    return total
-
-
-@inlined
-def _adam(trained: F32, factor: np.float32, vector: F32, rate: np.float32, keep) -> None:
-    """One step for a vector whose gradient is `factor * vector`."""
-    first, second = np.float32(FIRST_DECAY), np.float32(SECOND_DECAY)
-    for lane in range(len(vector)):
-        gradient = factor * vector[lane] + _FAINT
-        mean = first * trained[MEAN, lane] + np.float32(1 - FIRST_DECAY) * gradient
-        square = second * trained[SQUARE, lane] + np.float32(1 - SECOND_DECAY) * gradient * gradient
-        trained[MEAN, lane], trained[SQUARE, lane] = mean, square
-        trained[VALUE, lane] = keep * trained[VALUE, lane] - rate * mean / (
-            np.sqrt(square) + np.float32(EPSILON)
-        )
 
 
 @inner
@@ -130,7 +78,7 @@ def _gather(
             work.layer[places] = layer
             places += 1
         value = scaled(scaler, slot, value) if rule.scale_inputs else value
-        if abs(value) > 1e-9:
+        if abs(value) > NEGLIGIBLE:
             work.slot[inputs], work.value[inputs] = slot, value
             work.fed[inputs] = places - 1 if layer else 0
             inputs += 1
@@ -166,16 +114,18 @@ def _next_place(place: int, rule: Rule) -> int:
 
 @inner
 def _forward(net: Network, rule: Rule, work: Scratch, places: int, inputs: int) -> None:
+    width = work.hidden.shape[1]
     for place in range(places):
-        for lane in range(work.hidden.shape[1]):
-            work.hidden[place, lane] = net.biases[work.layer[place], VALUE, lane]
+        for at in range(0, width, STEP):
+            store(work.hidden[place], at, load(net.biases[work.layer[place], VALUE], at))
     for k in range(inputs):
-        _add(work.hidden[work.fed[k]], work.value[k], net.inputs[work.slot[k], VALUE])
+        add(work.hidden[work.fed[k]], work.value[k], net.inputs[work.slot[k], VALUE])
     for turn in range(places):
         place = _place_at(turn, rule, places)
         layer, hidden, firing = work.layer[place], work.hidden[place], work.firing[place]
-        for lane in range(len(hidden)):
-            hidden[lane] = hidden[lane] if hidden[lane] > 0 else _ZERO
+        for at in range(0, width, STEP):
+            sums = load(hidden, at) * load(work.is_unit, at)
+            store(hidden, at, where_positive(sums, sums, _ZERO))
         hidden[rule.units] = 1
         count = 0
         for unit in range(rule.units):  # without a branch, which could not be predicted
@@ -183,9 +133,10 @@ def _forward(net: Network, rule: Rule, work: Scratch, places: int, inputs: int) 
             count += (hidden[unit] > 0) | (not rule.skip_silent)
         work.firing_count[place] = count
         if place != rule.chain - 1:
-            total, links = work.hidden[_next_place(place, rule)], net.links[layer]
+            after, links = work.hidden[_next_place(place, rule)], net.links[layer]
             for k in range(count):
-                _add(total, work.gamma[place] * hidden[firing[k]], links[firing[k], VALUE])
+                unit = firing[k]
+                add(after, work.gamma[place] * hidden[unit], links[unit, VALUE])
         _vote(net.heads[layer], hidden, work.votes[place], net.classes[0])
 
 
@@ -194,7 +145,7 @@ def _vote(head: F32, hidden: F32, votes: F32, classes: int) -> None:
     """A layer's softmax classifier."""
     highest, total = np.float32(-np.inf), _ZERO
     for c in range(classes):
-        votes[c] = _dot(head[c, VALUE], hidden)
+        votes[c] = dot(head[c, VALUE], hidden)
         highest = max(highest, votes[c])
     for c in range(classes):
         votes[c] = np.exp(max(votes[c] - highest, _LOWEST_LOGIT))
@@ -208,43 +159,34 @@ def _backward(
     net: Network, rule: Rule, work: Scratch, places: int, inputs: int, label: int
 ) -> None:
     """Descend the loss of Eq. 2. Each weight passes the gradient back before it is changed."""
-    keep = np.float32(1 - rule.decay)
+    decay = np.float32(rule.weight_decay)
     for turn in range(places - 1, -1, -1):
         place = _place_at(turn, rule, places)
         layer, hidden, delta = work.layer[place], work.hidden[place], work.delta[place]
         net.updates[layer] += 1
-        age = float(net.updates[layer])
-        correction = math.sqrt(1 - SECOND_DECAY**age) / (1 - FIRST_DECAY**age)
-        rate = work.rate[place] = np.float32(rule.rate * correction)
+        rate = work.rate[place] = np.float32(_step_size(rule, net.updates[layer]))
         for lane in range(len(delta)):
             delta[lane] = 0
         for c in range(net.classes[0]):
             error = np.float32(work.share[place] * (work.votes[place, c] - (c == label)))
-            _add(delta, error, net.heads[layer, c, VALUE])
-            _adam(
-                net.heads[layer, c], error, hidden, np.float32(rate * rule.head_rate), keep
-            )  # Eq. 4
+            add(delta, error, net.heads[layer, c, VALUE])
+            adam(net.heads[layer, c], error, hidden, rate, decay)  # Eq. 4
         if place != rule.chain - 1:
             after, gamma = work.delta[_next_place(place, rule)], work.gamma[place]
-            link_rate = np.float32(rule.link_rate * correction)
+            link_rate, links = np.float32(rate * rule.link_factor), net.links[layer]
             for k in range(work.firing_count[place]):
                 unit = work.firing[place, k]
-                link = net.links[layer, unit]
-                delta[unit] += gamma * _dot(link[VALUE], after)
-                _adam(link, gamma * hidden[unit], after, link_rate, keep)  # Eq. 5
-        for lane in range(len(delta)):
-            delta[lane] = delta[lane] if hidden[lane] > 0 else _ZERO
-        delta[rule.units] = 0
-        _adam(net.biases[layer], _ONE, delta, np.float32(rate * rule.bias_rate), keep)
+                delta[unit] += gamma * dot(links[unit, VALUE], after)
+                adam(links[unit], gamma * hidden[unit], after, link_rate, decay)  # Eq. 5
+        nudge = np.float32(-rule.nudge * work.share[place])
+        for at in range(0, len(delta), STEP):
+            output, is_unit = load(hidden, at), load(work.is_unit, at)
+            store(work.nudged, at, is_unit * where_positive(output, load(delta, at), nudge))
+            store(delta, at, is_unit * where_positive(output, load(delta, at), _ZERO))
+        adam(net.biases[layer], _ONE, work.nudged, rate, decay)
     for k in range(inputs):
         place = work.fed[k]
-        _adam(
-            net.inputs[work.slot[k]],
-            work.value[k],
-            work.delta[place],
-            np.float32(work.rate[place] * rule.in_rate),
-            keep,
-        )
+        adam(net.inputs[work.slot[k]], work.value[k], work.delta[place], work.rate[place], decay)
 
 
 @inner
@@ -253,6 +195,7 @@ def _hedge(net: Network, rule: Rule, work: Scratch, places: int, mass: float, la
     total = 0.0
     for place in range(places):
         loss = -math.log(work.votes[place, label])
+        net.loss[0] += work.share[place] * loss  # Eq. 2
         discounted = work.share[place] * rule.discount**loss  # Eq. 6
         work.share[place] = max(discounted, rule.smoothing / places)
         total += work.share[place]

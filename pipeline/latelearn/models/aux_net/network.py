@@ -12,12 +12,10 @@ import numpy as np
 
 from latelearn.models.arrays import F32, F64, I32, I64, capacity, enlarged
 from latelearn.models.aux_net.options import Options
+from latelearn.models.aux_net.simd import STEP
 
 # A trained vector lies beside Adam's moments of it: [3, lanes].
 VALUE, MEAN, SQUARE = range(3)
-FIRST_DECAY = 0.9
-SECOND_DECAY = 0.999
-EPSILON = 1e-6
 
 
 class Network(NamedTuple):
@@ -29,12 +27,13 @@ class Network(NamedTuple):
     updates: I64  # [layer]: for Adam's bias correction
     layer_of: I32  # [slot]: 0 for a base feature
     classes: I64  # [1]: how many have been learnt
+    loss: F64  # [1]: the loss of Eq. 2, summed over all labels
     active_features: I64  # [1]: auxiliary features of the latest row observed
 
 
 def lanes(units: int) -> int:
     """Room for the units and a constant 1, in whole vector registers."""
-    return (units // 8 + 1) * 8
+    return (units // STEP + 1) * STEP
 
 
 def new_network(options: Options, seed: int) -> Network:
@@ -48,28 +47,16 @@ def new_network(options: Options, seed: int) -> Network:
         updates=np.zeros(0, np.int64),
         layer_of=np.zeros(0, np.int32),
         classes=np.zeros(1, np.int64),
+        loss=np.zeros(1),
         active_features=np.zeros(1, np.int64),
     )
     return with_layers(network, range(options.chain), options, seed)
 
 
-T = dict(
-    link=1.0,
-    bias=0.1,
-    aux_bias=1.0,
-    base_in=0.3,
-    aux_in=1.0,
-    link_rate=0.1,
-    head_rate=1.0,
-    in_rate=1.0,
-    bias_rate=1.0,
-    decay=0.0,
-)
-
-
 def with_layers(network: Network, new: range, options: Options, seed: int) -> Network:
     """`network` with these layers made. Heads start at 0, so a new layer favours no class."""
-    room, units = max(new.stop, options.chain + capacity(new.stop - options.chain)), options.units
+    auxiliary, units = new.stop - options.chain, options.units
+    room = options.chain + (auxiliary and capacity(auxiliary))
     network = network._replace(
         biases=enlarged(network.biases, room),
         links=enlarged(network.links, room),
@@ -79,11 +66,9 @@ def with_layers(network: Network, new: range, options: Options, seed: int) -> Ne
     )
     for layer in new:
         drawn = _uniform(seed, 0, layer, (units + 1, units))
-        network.links[layer, :, VALUE, :units] = drawn[1:] * math.sqrt(6 / units) * T["link"]
+        network.links[layer, :, VALUE, :units] = drawn[1:] * math.sqrt(6 / units)
         # The biases of an auxiliary layer spread its units' kinks over the feature's range.
-        network.biases[layer, VALUE, :units] = drawn[0] * (
-            T["bias"] if layer < options.chain else T["aux_bias"]
-        )
+        network.biases[layer, VALUE, :units] = drawn[0] * (0.1 if layer < options.chain else 1.0)
         network.alpha[layer] = 1
     return network
 
@@ -94,8 +79,9 @@ def with_slots(network: Network, layers: list[int], options: Options, seed: int)
     inputs = enlarged(network.inputs, capacity(first + len(layers)))
     for slot, layer in enumerate(layers, first):
         drawn = _uniform(seed, 1, slot, (options.units,))
-        inputs[slot, VALUE, : options.units] = drawn * (T["aux_in"] if layer else T["base_in"])
-    return network._replace(inputs=inputs, layer_of=np.append(network.layer_of, np.int32(layers)))
+        inputs[slot, VALUE, : options.units] = drawn * (1.0 if layer else 0.3)
+    layer_of = np.append(network.layer_of, layers).astype(np.int32)
+    return network._replace(inputs=inputs, layer_of=layer_of)
 
 
 def with_classes(network: Network, classes: int) -> Network:

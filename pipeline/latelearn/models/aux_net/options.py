@@ -1,6 +1,7 @@
 """The settings of Aux-Net and ODL."""
 
-from typing import Annotated
+import math
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -21,3 +22,50 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     def chain(self) -> int:
         """The layers that every row passes through: base, middle and end."""
         return self.base_layers + 1 + self.end_layers
+
+
+# Adam's constants
+FIRST_DECAY = 0.9
+SECOND_DECAY = 0.999
+EPSILON = 1e-6
+NEGLIGIBLE = 1e-9  # a scaled input this small counts as 0
+SETTLING = 100  # labels, after which a layer's step has fallen by a factor of √2
+
+
+class Rule(NamedTuple):
+    """The options as a kernel takes them."""
+
+    units: int
+    middle: int  # the middle layer's number
+    chain: int
+    rate: float
+    discount: float
+    smoothing: float
+    # Departures from the paper. Only the experiment that measures them turns them off.
+    link_factor: float  # on the step of weights between layers, where a unit has many inputs
+    least_step: float = 0.1  # the share of `rate` that a layer's step falls to
+    nudge: float = 1e-3  # the gradient that raises the bias of a silent unit
+    weight_decay: float = 0.05
+    scale_inputs: bool = True
+    skip_silent: bool = True  # the links of a silent unit take no step
+    keep_absent_weight: bool = True
+
+
+def rule_of(options: Options) -> Rule:
+    return Rule(
+        units=options.units,
+        middle=options.base_layers,
+        chain=options.chain,
+        rate=options.learning_rate,
+        discount=options.discount,
+        smoothing=options.smoothing,
+        link_factor=1 / math.sqrt(options.units),
+    )
+
+
+def step_size(rule: Rule, updates: int) -> float:
+    """A layer's step at its nth update, with Adam's bias correction."""
+    settled = max(rule.least_step, 1 / math.sqrt(1 + updates / SETTLING))
+    age = float(updates)
+    correction: float = math.sqrt(1 - SECOND_DECAY**age) / (1 - FIRST_DECAY**age)
+    return rule.rate * settled * correction

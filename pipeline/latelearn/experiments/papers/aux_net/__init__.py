@@ -1,5 +1,5 @@
 """The experiments of the Aux-Net paper."""
 
-from latelearn.experiments.papers.experiment import Experiment
+from latelearn.experiments.papers.aux_net import departures, digits, italy
 
-EXPERIMENTS: list[Experiment] = []
+EXPERIMENTS = [*italy.EXPERIMENTS, digits.EXPERIMENT, departures.EXPERIMENT]
