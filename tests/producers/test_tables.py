@@ -166,6 +166,11 @@ def test_a_doubtful_cell_is_reported_once(opened, cells, warning, caplog):
     assert caplog.text.count(warning) == 1
 
 
+def test_a_header_that_could_be_a_row_is_reported(read, caplog):
+    read("V57,2,1\n250,3,0\n")
+    assert "line 1: this is read as the header" in caplog.text
+
+
 def test_a_clean_table_draws_no_warning(read, caplog):
     read(CLEAN)
     assert not caplog.text

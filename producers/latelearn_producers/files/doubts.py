@@ -8,6 +8,7 @@ from latelearn_producers.files.file import File, shown
 
 _AMOUNT = re.compile(r"[(+-]?[$€£¥]?\s?-?\d[\d.,]*\s?[^\s\d]{0,10}\)?")
 _DATE = re.compile(r"\d{1,4}([-/. ])(?:\d{1,2}|[A-Za-z]{3,9})\1\d{1,4}\b.*")
+_MAX_NAMES = 100_000  # that are watched; JSON can bring new ones for ever
 _MAX_SPELLINGS = 10_000  # remembered, in all columns together
 _MAX_SPELLING_LENGTH = 100
 
@@ -20,13 +21,15 @@ class Doubts:
         self._first_text: dict[str, tuple[str, int]] = {}
 
     def note_numbers(self, name: str) -> None:
-        self._with_numbers.add(name)
+        if len(self._with_numbers) < _MAX_NAMES:
+            self._with_numbers.add(name)
         self._check_mixed(name)
 
     def note_texts(self, name: str, texts: Iterable[tuple[str, int]]) -> None:
         """Categories of a feature, each with a line that has it."""
         for text, line in texts:
-            self._first_text.setdefault(name, (text, line))
+            if len(self._first_text) < _MAX_NAMES:
+                self._first_text.setdefault(name, (text, line))
             if _DATE.fullmatch(text):
                 self._warn(name, text, line, "not a time: see --time and --ignore")
             elif _AMOUNT.fullmatch(text):

@@ -17,6 +17,7 @@ from latelearn.errors import DataError, SettingsError
 
 MAX_LINE_LENGTH = 16_000_000  # characters
 CHUNK_LENGTH = 250_000  # characters that are read at once
+SPARSE_CHUNK_LENGTH = 2_000_000  # more, where every block pays for each name that it has
 _MAX_WARNINGS = 10
 _MAX_SHOWN = 60  # characters of a value in a message
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -55,7 +56,7 @@ class File:
             _log.warning("%s%s", self._placed(message, line), last)
 
     @contextmanager
-    def bytes(self) -> Iterator[IO[bytes]]:
+    def binary(self) -> Iterator[IO[bytes]]:
         try:
             with self._decompressed() as stream:
                 yield stream
@@ -65,7 +66,7 @@ class File:
 
     @contextmanager
     def lines(self) -> Iterator["Lines"]:
-        with self.bytes() as stream:
+        with self.binary() as stream:
             try:
                 yield Lines(self, io.TextIOWrapper(stream, self._encoding))
             except UnicodeError as error:

@@ -42,7 +42,7 @@ def open_file(path: Path, reading: Reading) -> Source:
 
 def _format(file: File) -> str:
     """By the name, else by the first lines."""
-    with file.bytes() as stream:  # which also finds the name inside a zip
+    with file.binary() as stream:  # which also finds the name inside a zip
         mark = stream.read(4)
     suffix = PurePath(file.inner_name).suffix.lower()
     if suffix in _WORKBOOKS:

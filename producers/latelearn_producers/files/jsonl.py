@@ -1,7 +1,7 @@
 """JSON Lines: an object a row, flat, nested, or shaped like a record on the features topic."""
 
 import json
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -16,12 +16,12 @@ from latelearn.learning.flatten import flatten
 from latelearn.learning.limits import MAX_DEPTH
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.doubts import Doubts
-from latelearn_producers.files.file import File, shown
+from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File, shown
 from latelearn_producers.files.roles import check_times, find, named_roles
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source
 
-_HEAD_RECORDS = 1000
+_HEAD_LINES = 1000
 
 _Record = dict[str, Any]
 
@@ -34,7 +34,8 @@ class _Shape:
 
 
 def open_jsonl(file: File, reading: Reading) -> Source:
-    head = list(islice(next(_records(file), {}).values(), _HEAD_RECORDS))
+    with file.lines() as lines:
+        head = list(_decode_all(file, islice(enumerate(lines, 1), _HEAD_LINES)).values())
     if not head:
         raise file.error("it has no rows")
     shape = _shape(file, head, reading)
@@ -114,17 +115,19 @@ def _features(file: File, line: int, record: _Record, shape: _Shape) -> Mapping[
 
 
 def _note(doubts: Doubts, features: Features, lines: list[int]) -> None:
-    if all(column.category is None for column in features.columns):
+    """Shows `doubts` the features that have text."""
+    if not (texts := {column.name for column in features.columns if column.category is not None}):
         return
+    has_text = np.array([column.name in texts for column in features.columns])
+    features = features.keep(has_text[features.column])
     present, first_entry = np.unique(features.column, return_index=True)
     first_row = np.searchsorted(features.start, first_entry, side="right") - 1
-    texts = {column.name for column in features.columns if column.category is not None}
     for row, place in sorted(zip(first_row.tolist(), present.tolist(), strict=True)):
         name, category = features.columns[place]
-        if category is not None:
-            doubts.note_texts(name, [(category, lines[row])])
-        elif name in texts:
+        if category is None:
             doubts.note_numbers(name)
+        else:
+            doubts.note_texts(name, [(category, lines[row])])
 
 
 def _pop(record: Any, path: str) -> Any:
@@ -142,10 +145,13 @@ def _pop(record: Any, path: str) -> Any:
 def _records(file: File) -> Iterator[dict[int, _Record]]:
     """Some at a time, by line."""
     with file.lines() as lines:
-        for first, chunk in lines.chunks():
-            filled = ((line, text) for line, text in enumerate(chunk, first) if text.strip())
-            if records := {line: _decoded(file, line, text) for line, text in filled}:
+        for first, chunk in lines.chunks(SPARSE_CHUNK_LENGTH):
+            if records := _decode_all(file, enumerate(chunk, first)):
                 yield records
+
+
+def _decode_all(file: File, lines: Iterable[tuple[int, str]]) -> dict[int, _Record]:
+    return {line: _decoded(file, line, text) for line, text in lines if text.strip()}
 
 
 def _decoded(file: File, line: int, text: str) -> _Record:

@@ -92,9 +92,15 @@ def _separated(head: list[str]) -> tuple[str, list[_Row]]:
     text = "".join(head)
     votes = {separator: agreement(separator) for separator in _SEPARATORS if separator in text}
     best = max(votes, key=votes.__getitem__) if any(votes.values()) else SPACES
-    if best == "\t" and " " in head[0].strip() and all(map(_is_number, head[0].split())):
-        best = SPACES  # numbers lined up with both
+    if best == "\t" and _is_lined_up(head[0]):
+        best = SPACES
     return best, [_Row(line, list(map(tidy, cells))) for line, cells in _rows(head, best)]
+
+
+def _is_lined_up(line: str) -> bool:
+    """Whether it is numbers with spaces as well as tabs between them."""
+    words = line.split()
+    return len(words) > len(line.split("\t")) and all(map(_is_number, words))
 
 
 def _usual_width(rows: Sequence[_Row]) -> int:
@@ -112,7 +118,12 @@ def _header_and_body(
         message = f"skipping {shown(rows[0].cells[0])} and all else above the table"
         file.warn("title", message, rows[0].line)
     first, *rest = rows[top:]
-    return (first, rest) if _is_header(first.cells, rest, reading) else (None, rows[top:])
+    if not _is_header(first.cells, rest, reading):
+        return None, rows[top:]
+    if reading.header is None and "label" not in first.cells and any(map(_is_number, first.cells)):
+        message = "this is read as the header, though it has numbers: see --no-header"
+        file.warn("header", message, first.line)
+    return first, rest
 
 
 def _header_place(rows: list[_Row], reading: Reading) -> int | None:

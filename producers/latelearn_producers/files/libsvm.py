@@ -12,10 +12,10 @@ from latelearn.learning.features import Features
 from latelearn.models.arrays import F64, I64
 from latelearn.models.contract import Column
 from latelearn_producers.files.assembler import Assembler
-from latelearn_producers.files.file import File, shown
+from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File, shown
 from latelearn_producers.files.roles import find, named_roles
 from latelearn_producers.settings import Reading
-from latelearn_producers.source import Block, Matrix, Source
+from latelearn_producers.source import Block, Matrix, Source, rows_per_block
 
 MAX_DENSE_WIDTH = 1000  # beyond this, omitted entries are absent and cost nothing
 
@@ -34,7 +34,7 @@ def open_libsvm(file: File, reading: Reading) -> Source:
     if named_roles(reading):
         raise SettingsError("a LIBSVM file has its label first, and no ids or times to name")
     first, last, size = 1, 0, 0
-    for entries in _entries(file):
+    for entries in _entries(file, MAX_DENSE_WIDTH):
         used = entries.index_[entries.value != 0]
         first, last = int(used.min(initial=first)), int(used.max(initial=last))
         size += len(entries.lines)
@@ -50,7 +50,7 @@ def open_libsvm(file: File, reading: Reading) -> Source:
 
 def _dense(file: File, kept: list[int]) -> Iterator[Block]:
     assembler, names = Assembler(file, from_text=True), [f"x{index}" for index in kept]
-    for lines, labels, row, index, value in _entries(file):
+    for lines, labels, row, index, value in _entries(file, kept[-1]):
         matrix = np.zeros((len(lines), kept[-1] + 2))  # the last column takes what lies beyond
         matrix[row, np.minimum(index, kept[-1] + 1)] = value
         table = Matrix(names, matrix.take(kept, axis=1))
@@ -59,7 +59,7 @@ def _dense(file: File, kept: list[int]) -> Iterator[Block]:
 
 def _sparse(file: File, ignored: set[str]) -> Iterator[Block]:
     assembler = Assembler(file, from_text=True)
-    for lines, labels, row, index, value in _entries(file):
+    for lines, labels, row, index, value in _entries(file, 0):
         distinct, column = np.unique(index, return_inverse=True)
         columns = [Column(f"x{index}") for index in distinct.tolist()]
         value[np.array([c.name in ignored for c in columns], np.bool_)[column]] = np.nan
@@ -68,10 +68,11 @@ def _sparse(file: File, ignored: set[str]) -> Iterator[Block]:
         yield assembler.block(table, {"label": labels}, lines)
 
 
-def _entries(file: File) -> Iterator[_Entries]:
-    step = 1000  # rows; short ones may be a thousand wide once their zeros are filled in
+def _entries(file: File, width: int) -> Iterator[_Entries]:
+    """In blocks that suit rows of `width` values, once any zeros are filled in."""
+    step = rows_per_block(width)
     with file.lines() as lines:
-        for first, chunk in lines.chunks():
+        for first, chunk in lines.chunks(SPARSE_CHUNK_LENGTH):
             rows = [(n, line.partition("#")[0].strip()) for n, line in enumerate(chunk, first)]
             rows = [row for row in rows if row[1]]
             for start in range(0, len(rows), step):

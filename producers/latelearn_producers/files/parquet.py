@@ -52,7 +52,7 @@ def _blocks(file: File, roles: Roles) -> Iterator[Block]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
-    with file.bytes() as stream:
+    with file.binary() as stream:
         try:
             yield pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         except pa.ArrowException as error:
