@@ -13,7 +13,7 @@ from latelearn.learning.limits import MAX_DEPTH, MAX_NAME_LENGTH
 
 
 def flatten(features: Mapping[Any, Any], ignore: Container[str] = ()) -> dict[str, float | str]:
-    """`{"a": {"b": 1}}` becomes `{"a.b": 1.0}`. Absent values and paths in `ignore` are left out."""
+    """`{"a": {"b": 1}}` becomes `{"a.b": 1.0}`. Absent values and ignored paths are left out."""
     flat: dict[str, float | str] = {}
     _add(features, "", 1, ignore, flat)
     return flat

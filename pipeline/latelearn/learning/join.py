@@ -81,9 +81,12 @@ class Join:
         self._class_of_code = state["class_of_code"].copy()
         self._totals[:STEPS] = state["totals"]
         self._clock[:] = state["clock"]
-        serials = dict(zip(self.stores, state["serials"].tolist(), strict=True))
-        for name, store in reversed(self.stores.items()):  # the rows last, as the source is freed
-            store.restore(_section_of(changes, name, store is self.waiting), serials[name])
+        parts = [
+            {g: section(name, change) for g, change in changes.items()} for name in self.stores
+        ]
+        changes.clear()
+        for store, part, serial in zip(self.stores.values(), parts, state["serials"], strict=True):
+            store.restore(part, serial)
         self.waiting.widen(len(self._classes))
 
     def _books(self) -> Books:
@@ -103,7 +106,3 @@ class Join:
             codes = codes[np.argsort(self._class_of_code[codes])]
             self._classes.extend(self.codes.labels[code] for code in codes)
         self.waiting.widen(len(self._classes))
-
-
-def _section_of(changes: Changes, name: str, is_final: bool) -> Changes:
-    return lambda last: ((g, section(name, c)) for g, c in changes(last and is_final))

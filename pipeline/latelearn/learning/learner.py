@@ -60,7 +60,7 @@ class Learner:
         model.run(plan.steps, table, schema)
         classes = len(schema.classes)
         known, best = self.scores.run(plan, table.probabilities, notes, classes, len(rows))
-        self._signals.run(plan, table, schema)
+        self._signals.run(plan, table, schema, self.join.waiting.ledger.serial)
         probabilities = table.probabilities[place, :classes].copy()
         return Applied(
             Predictions(rows.ids, schema.classes[:], probabilities, known, best), refused

@@ -6,19 +6,16 @@ from latelearn.models.arrays import F64, Bools
 from latelearn.models.compiled import kernel
 
 
-def merge(
-    row_times: F64, label_times: F64, *, flush_rows: bool = True, flush_labels: bool = True
-) -> Bools:
-    """For each event that can apply now, in order, whether it is the next label or the next row.
+def merge(row_times: F64, label_times: F64, *, flush: bool = True) -> Bools:
+    """For each event in order, whether it is the next label or the next row.
 
-    The earlier head goes while both sides have one. What is then left of a side goes only if that
-    side is flushed, that is, if nothing earlier is expected on the other.
+    The earlier head goes while both sides have one. What is then left of a side goes only with
+    `flush`, which says that nothing earlier is to come on the other.
     """
     is_label = np.empty(len(row_times) + len(label_times), np.bool_)
     rows, labels = _interleave(row_times, label_times, is_label)
-    labels_left = labels < len(label_times)
-    is_label[rows + labels :] = labels_left
-    return is_label if (flush_labels if labels_left else flush_rows) else is_label[: rows + labels]
+    is_label[rows + labels :] = labels < len(label_times)
+    return is_label if flush else is_label[: rows + labels]
 
 
 @kernel

@@ -1,7 +1,5 @@
 """The memory behind a ledger: making room, and saving only what has changed."""
 
-from collections.abc import Callable, Iterator
-
 import numpy as np
 
 from latelearn.learning.features import Features
@@ -19,9 +17,7 @@ from latelearn.models.arrays import F64, I32, I64, State, enlarged
 from latelearn.models.compiled import kernel
 from latelearn.models.contract import Table
 
-# Yields each saved change with its generation. It is called twice, so that a restore need not
-# hold all the changes decoded at once; the argument tells whether this pass is the last.
-Changes = Callable[[bool], Iterator[tuple[int, State]]]
+Changes = dict[int, State]  # by generation
 
 _SAVED_FIELDS = ("key", "time", "serial", "note")
 
@@ -57,14 +53,16 @@ class Store:
         return self._export(entries) | {"struck": struck}
 
     def restore(self, changes: Changes, next_serial: int) -> None:
-        outline = [self._outline(change) for _, change in changes(False)]
+        """Empties `changes` as it goes, so that the entries are not held twice."""
+        outline = [self._outline(change) for change in changes.values()]
         serials, lengths, struck = (np.concatenate(part) for part in zip(*outline, strict=True))
         live = np.flatnonzero(~np.isin(serials, struck))
         live = live[np.argsort(serials[live])]
         serials = serials[live]
         self._enlarge(_with_slack(len(live)))
         self._lay_out(lengths[live])
-        for generation, change in changes(True):
+        while changes:
+            generation, change = changes.popitem()
             places = np.searchsorted(serials, change["serial"])
             found = places < len(serials)
             found[found] = serials[places[found]] == change["serial"][found]

@@ -43,7 +43,7 @@ class Table(NamedTuple):
     start: I64
     slot: I32  # no slot occurs twice in a row
     value: F64  # finite, within ±1e100; 1 for a category
-    memo: F32  # [row, Model.memo_width]: starts at 0; what PREDICT and OBSERVE leave, LEARN finds
+    memo: F32  # [row, Model.memo_width]: starts at 0; PREDICT and OBSERVE write it for LEARN
     probabilities: F32  # [row, at least the schema's classes]: starts at 0, written by PREDICT
 
 
@@ -95,9 +95,8 @@ class Model(ABC):
         """Check the options, and write their defaults into the spec so that they are stored."""
         known = kind.__struct_fields__
         if unknown := sorted(set(self.spec.options) - set(known)):
-            raise SettingsError(
-                f"{self.spec.name} has no option {unknown[0]!r}; it has: {', '.join(known) or 'none'}"
-            )
+            choice = ", ".join(known) or "none"
+            raise SettingsError(f"{self.spec.name} has no option {unknown[0]!r}; it has: {choice}")
         try:
             options = msgspec.convert(self.spec.options, kind, strict=False)
         except msgspec.ValidationError as error:

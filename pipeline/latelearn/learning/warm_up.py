@@ -1,0 +1,22 @@
+"""Loads or compiles the kernels before real rows wait on them."""
+
+import numpy as np
+
+from latelearn.learning.batches import Labels, Rows
+from latelearn.learning.features import Features
+from latelearn.learning.learner import Learner
+from latelearn.learning.limits import Limits
+from latelearn.learning.merge import merge
+from latelearn.learning.predictor import Predictor
+from latelearn.models.spec import ModelSpec
+
+
+def warm_up(spec: ModelSpec) -> None:
+    """Run a throw-away model on a few rows. A user's own code is left alone: it may not like ours."""
+    if ":" in spec.name:
+        return
+    learner, ids, times = Learner(Predictor(spec), Limits()), list("abcd"), np.arange(4.0)
+    rows = Rows(ids, times, Features.from_dicts([{"x": 0, "y": "z"}, {"x": 1}] * 2))
+    labels = Labels(ids, times, [0, 1, 0, 1], np.ones(4, np.bool_))
+    learner.apply(rows, labels, merge(times, times))
+    learner.report()
