@@ -54,6 +54,19 @@ def producer_config(connection: Connection) -> dict[str, Any]:
     }
 
 
+def consumer_config(connection: Connection, group: str) -> dict[str, Any]:
+    """For a consumer that is given its partitions and offsets, and reads only what is committed."""
+    return client_config(connection) | {
+        "group.id": group,
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "isolation.level": "read_committed",
+        "fetch.wait.max.ms": 100,
+        "fetch.queue.backoff.ms": 10,
+        "queued.max.messages.kbytes": 16 << 10,
+    }
+
+
 def connect(connection: Connection) -> AdminClient:
     """An admin client that has reached the cluster, or one clear error within seconds."""
     errors: list[KafkaError] = []
@@ -86,12 +99,12 @@ class Sender:
     """A producer that waits when its queue is full, and loses no record in silence."""
 
     def __init__(self, config: dict[str, Any]) -> None:
-        self._failures: list[str] = []
+        self._failures: list[DeliveryError] = []
         failures = self._failures  # the callback must not keep `self` alive
 
         def note(error: KafkaError, message: Message) -> None:
             if not failures:
-                failures.append(f"a record was not delivered to {message.topic()}: {error.str()}")
+                failures.append(DeliveryError(str(message.topic()), error))
 
         self.producer = Producer(config | {"on_delivery": note, "delivery.report.only.error": True})
 
@@ -127,7 +140,7 @@ class Sender:
         """Take the delivery reports so far."""
         self.producer.poll(wait)
         if self._failures:
-            raise BrokerError(self._failures[0])
+            raise self._failures[0]
 
     def flush(self, timeout: float = REQUEST_SECONDS) -> None:
         """Return only when every record is safely with the broker."""
@@ -135,6 +148,12 @@ class Sender:
         self.check()
         if left:
             raise UndeliveredError(f"the broker has not taken {left} records in {timeout:g} s")
+
+
+class DeliveryError(BrokerError):
+    def __init__(self, topic: str, cause: KafkaError) -> None:
+        super().__init__(f"a record was not delivered to {topic}: {cause.str()}")
+        self.cause = cause
 
 
 class UndeliveredError(BrokerError):

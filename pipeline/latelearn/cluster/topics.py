@@ -24,6 +24,11 @@ class Layout:
     partitions: dict[str, int]
     message_bytes: dict[str, int]  # the most that each topic takes
 
+    @property
+    def batch_config(self) -> dict[str, int]:
+        """A topic's limit is on a producer's whole batch, not on one record."""
+        return {"batch.size": min(self.message_bytes.values()) // 2}
+
 
 def ensure_topics(connection: Connection, topics: Topics, partitions: int | None = None) -> Layout:
     """Create what is missing, with as many partitions as the input has or else `partitions`."""
@@ -59,7 +64,10 @@ def ensure_topics(connection: Connection, topics: Topics, partitions: int | None
             f"retention would delete the models in {topics.checkpoints}: "
             "set its cleanup.policy to compact, or choose another --checkpoints-topic"
         )
-    limits = {n: int(c.get("max.message.bytes", _KAFKA_MESSAGE_BYTES)) for n, c in configs.items()}
+    limits = {
+        name: min(MAX_MESSAGE_BYTES, int(config.get("max.message.bytes", _KAFKA_MESSAGE_BYTES)))
+        for name, config in configs.items()
+    }
     return Layout({name: counts[name] for name in wanted}, limits)
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -77,6 +77,7 @@ class LocalKafka:
         self._log = folder / "kafka.log"
         self._process: subprocess.Popen[bytes] | None = None
         self.address = f"{_HOST}:{_bind(port)}"
+        self._java = [_find_java(), *_JVM_OPTIONS, "-cp", os.pathsep.join(map(str, kafka_jars()))]
 
     def __enter__(self) -> Self:
         try:
@@ -89,17 +90,24 @@ class LocalKafka:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def start(self) -> None:
-        java = [_find_java(), *_JVM_OPTIONS, "-cp", os.pathsep.join(map(str, kafka_jars()))]
+    def start(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Return when the broker answers. `meanwhile` runs while it is starting."""
         self._folder.mkdir(parents=True, exist_ok=True)
         self._write_properties()
         if not (self._folder / "data" / "meta.properties").exists():
             where = ("--cluster-id", f"l{uuid.uuid4().hex[:20]}A", "--config", "kafka.properties")
-            tool = [*java, "kafka.tools.StorageTool", "format", *where, *self._format_arguments]
+            tool = [
+                *self._java,
+                "kafka.tools.StorageTool",
+                "format",
+                *where,
+                *self._format_arguments,
+            ]
             if self._launch(tool).wait():
                 raise self._failure("could not format its storage")
             self.stop()
-        process = self._launch([*java, "kafka.Kafka", "kafka.properties"])
+        process = self._launch([*self._java, "kafka.Kafka", "kafka.properties"])
+        meanwhile()
         deadline = time.monotonic() + _START_SECONDS
         while b"Kafka Server started" not in self._log.read_bytes():
             if process.poll() is not None or time.monotonic() > deadline:

@@ -1,0 +1,271 @@
+"""The records on the wire: rows and labels in, predictions and dead letters out."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar
+
+import msgspec
+import numpy as np
+
+from latelearn.errors import RecordError
+from latelearn.learning.batches import Labels, Predictions, Rows
+from latelearn.learning.classes import label_text
+from latelearn.learning.features import Features
+from latelearn.learning.flatten import flatten
+from latelearn.learning.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_NAME_LENGTH
+from latelearn.models.spec import Label
+from latelearn.record_shape import RecordShape
+
+MAX_RECORD_BYTES = 512 << 10
+MAX_KEY_BYTES = 1 << 10
+MAX_SECONDS_AHEAD = 3600.0  # of the record's timestamp
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_LARGEST_INTEGER = 2**63 - 1
+
+_Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+_Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
+_Text = Annotated[str, msgspec.Meta(max_length=MAX_LABEL_LENGTH)]
+_Integer = Annotated[int, msgspec.Meta(ge=-_LARGEST_INTEGER, le=_LARGEST_INTEGER)]
+
+
+class Record(Protocol):
+    @property
+    def offset(self) -> int: ...
+    @property
+    def timestamp(self) -> int | None: ...  # milliseconds
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+
+
+class RowEvent(msgspec.Struct, gc=False, kw_only=True):
+    id: _Id | None = None
+    features: dict[_Name, float | bool | str | None]
+    time: float | None = None
+
+
+class LabelEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
+    id: _Id | None = None
+    label: _Text | _Integer | bool
+    time: float | None = None
+    score: bool = True
+
+
+class _PredictionEvent(msgspec.Struct, gc=False):
+    id: str
+    prediction: Label | None
+    probabilities: dict[str, float]
+    model: str
+
+
+class Rejected(NamedTuple):
+    record: Record
+    error: RecordError
+
+
+_Event = TypeVar("_Event", RowEvent, LabelEvent)
+_Batch = TypeVar("_Batch")
+
+
+class Decoded(NamedTuple, Generic[_Batch]):
+    batch: _Batch
+    records: list[Record]  # those of the batch
+    rejected: list[Rejected]
+
+
+class Decoder:
+    """Records in our own shape take a typed fast path. The general path alone gives verdicts."""
+
+    def __init__(self, shape: RecordShape) -> None:
+        self._shape = shape
+        self._is_ours = shape == RecordShape()
+        self._label_id = shape.label_id_field or shape.id_field
+        self._label_time = shape.label_time_field or shape.time_field
+        # A flat record's id, time and label are not features: the last would give the answer away.
+        parent = "" if shape.features_field == "." else f"{shape.features_field}."
+        own = (shape.id_field, shape.time_field, shape.label_field, *shape.ignore_field)
+        self._ignore = {path.removeprefix(parent) for path in own if path.startswith(parent)}
+        self._ignore.update(shape.ignore_field)
+
+    def rows(self, records: Sequence[Record]) -> Decoded[Rows]:
+        events, kept, rejected = self.row_events(records)
+        features = Features.from_dicts([event.features for event in events])
+        return Decoded(Rows(*_ids_and_times(events), features), kept, rejected)
+
+    def labels(self, records: Sequence[Record]) -> Decoded[Labels]:
+        events, kept, rejected = self.label_events(records)
+        scored = np.array([event.score for event in events], np.bool_)
+        labels = Labels(*_ids_and_times(events), [event.label for event in events], scored)
+        return Decoded(labels, kept, rejected)
+
+    def row_events(self, records: Sequence[Record]) -> Decoded[list[RowEvent]]:
+        return self._events(records, _ROW_DECODER.decode, self._row)
+
+    def label_events(self, records: Sequence[Record]) -> Decoded[list[LabelEvent]]:
+        return self._events(records, _LABEL_DECODER.decode, self._label)
+
+    def _events(
+        self,
+        records: Sequence[Record],
+        fast: Callable[[bytes], _Event],
+        general: Callable[[dict[str, Any]], _Event],
+    ) -> Decoded[list[_Event]]:
+        events, kept, rejected, is_ours = [], [], [], self._is_ours
+        for record in records:
+            value, key = record.value or b"", record.key
+            try:
+                if len(value) > MAX_RECORD_BYTES or (key and len(key) > MAX_KEY_BYTES):
+                    raise RecordError("too_large", _TOO_LARGE)
+                try:
+                    event = fast(value) if is_ours else None
+                except (ValueError, RecursionError, msgspec.DecodeError):
+                    event = None
+                event = event or general(_parse(value))
+                if event.id is None:
+                    event.id = _id_of_key(key)
+                stamp = record.timestamp
+                stamped = stamp / 1000 if stamp and stamp > 0 else time.time()
+                if event.time is None:
+                    event.time = stamped
+                elif event.time > stamped + MAX_SECONDS_AHEAD:
+                    raise RecordError("future_time", _FUTURE)
+            except RecordError as error:
+                rejected.append(Rejected(record, error.with_traceback(None)))
+            else:
+                events.append(event)
+                kept.append(record)
+        return Decoded(events, kept, rejected)
+
+    def _row(self, record: dict[str, Any]) -> RowEvent:
+        path = self._shape.features_field
+        features = record if path == "." else _at(record, path)
+        if not isinstance(features, dict):
+            raise RecordError("wrong_shape", f"there is no object of features at {path!r}")
+        flat: dict[str, Any] = flatten(features, self._ignore)
+        when = self._time(record, self._shape.time_field)
+        return RowEvent(id=_id(record, self._shape.id_field), features=flat, time=when)
+
+    def _label(self, record: dict[str, Any]) -> LabelEvent:
+        path = self._shape.label_field
+        label, score = _at(record, path), record.get("score")
+        if not isinstance(label, (str, int)):
+            raise RecordError("wrong_shape", f"there is no string, integer or boolean at {path!r}")
+        if len(label) > MAX_LABEL_LENGTH if isinstance(label, str) else _is_huge(label):
+            raise RecordError(
+                "too_large", f"the label is over {MAX_LABEL_LENGTH} characters or 64 bits"
+            )
+        # In records of another shape, "score" may well mean something else.
+        if self._is_ours and not isinstance(score, bool | None):
+            raise RecordError("wrong_shape", "'score' is not true or false")
+        when, id_ = self._time(record, self._label_time), _id(record, self._label_id)
+        return LabelEvent(id=id_, label=label, time=when, score=score is not False)
+
+    def _time(self, record: dict[str, Any], path: str) -> float | None:
+        value = _at(record, path)
+        try:
+            if isinstance(value, str):
+                moment = datetime.fromisoformat(value)
+                return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            if type(value) in (int, float):
+                return float(value / _PER_SECOND[self._shape.time_unit])
+        except (ValueError, OverflowError):
+            pass
+        if value is None:
+            return None
+        raise RecordError("wrong_shape", f"{path!r} is neither a number nor an ISO 8601 time")
+
+
+_ROW_DECODER, _LABEL_DECODER = msgspec.json.Decoder(RowEvent), msgspec.json.Decoder(LabelEvent)
+_ENCODER = msgspec.json.Encoder()
+_TOO_LARGE = f"the value is over {MAX_RECORD_BYTES} bytes, or the key over {MAX_KEY_BYTES}"
+_FUTURE = "the time is over an hour after the record's timestamp: is it in milliseconds?"
+
+
+def _parse(value: bytes) -> dict[str, Any]:
+    try:
+        try:
+            record = msgspec.json.decode(value)
+        except msgspec.DecodeError as error:
+            if "out of range" in str(error):
+                raise RecordError("infinite_value", "a number is too large") from None
+            # Python's json writes a bare NaN, which is not JSON but means absent.
+            record = json.loads(value.decode(), parse_constant=_constant, parse_float=_float)
+            _ENCODER.encode(record)  # refuses the half characters that json lets through
+    except RecordError:
+        raise
+    except RecursionError:
+        raise RecordError("too_deep", "the JSON is nested too deeply") from None
+    except ValueError as error:
+        raise RecordError("not_json", f"the value is not JSON: {error}") from None
+    if not isinstance(record, dict):
+        raise RecordError("wrong_shape", "the value is not a JSON object")
+    return record
+
+
+def _constant(text: str) -> None:
+    if text != "NaN":
+        raise RecordError("infinite_value", "a number is infinite")
+
+
+def _float(text: str) -> float:
+    if (number := float(text)) - number:
+        _constant(text)
+    return number
+
+
+def _at(record: Any, path: str) -> Any:
+    """The value at a path, or None. A name may itself hold dots."""
+    if not isinstance(record, dict):
+        return None
+    if path in record or "." not in path:
+        return record.get(path)
+    name, rest = path.split(".", 1)
+    return _at(record.get(name), rest)
+
+
+def _is_huge(number: int) -> bool:
+    return abs(number) > _LARGEST_INTEGER
+
+
+def _id(record: dict[str, Any], path: str) -> str | None:
+    value = _at(record, path)
+    if value is None:
+        return None
+    if type(value) not in (str, int):
+        raise RecordError("wrong_shape", f"{path!r} is neither a string nor an integer")
+    return _checked_id(str(value))
+
+
+def _id_of_key(key: bytes | None) -> str:
+    try:
+        return _checked_id((key or b"").decode())
+    except UnicodeDecodeError:
+        raise RecordError("no_id", "there is no id, and the key is not text") from None
+
+
+def _checked_id(id_: str) -> str:
+    if not id_:
+        raise RecordError("no_id", "there is no id, in the value or as the key")
+    if len(id_) > MAX_ID_LENGTH:
+        raise RecordError("too_large", f"the id is over {MAX_ID_LENGTH} characters")
+    return id_
+
+
+def _ids_and_times(events: Sequence[Any]) -> tuple[list[str], Any]:
+    return [event.id for event in events], np.array([event.time for event in events], np.float64)
+
+
+def encode_predictions(predictions: Predictions, model: str) -> bytes:
+    """One record a line. JSON holds no bare line break, so they can be split again."""
+    texts = [label_text(label) for label in predictions.classes]
+    # Seven digits are all that float32 holds; more would only lengthen the record.
+    rows = predictions.probabilities.astype(np.float64).round(7).tolist()
+    for i in np.flatnonzero(predictions.known < len(texts)).tolist():
+        del rows[i][predictions.known[i] :]
+    by_class = map(dict, map(zip, [texts] * len(rows), rows))
+    models = [model] * len(rows)
+    events = map(_PredictionEvent, predictions.ids, predictions.labels(), by_class, models)
+    return _ENCODER.encode_lines(events)
