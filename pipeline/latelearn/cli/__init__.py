@@ -1,0 +1,46 @@
+"""Private: the command line. A command imports what is heavy only when it runs."""
+
+import signal
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, Parameter, config
+
+from latelearn.cli import broker, demo, evaluate, model, replay, reproduce, route, worker
+from latelearn.cli.output import printable
+from latelearn.errors import LatelearnError
+
+app = App(
+    name="latelearn",
+    help="Online classification on Kafka, where labels arrive late and features come and go.",
+    version=lambda: version("latelearn"),
+    config=config.Env("LATELEARN_", command=False, show=False),
+    default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    help_epilogue="Every flag is also an environment variable: --max-age is LATELEARN_MAX_AGE.",
+    help_format="plaintext",
+    suppress_keyboard_interrupt=False,
+)
+for _command in (
+    demo.demo,
+    evaluate.evaluate,
+    worker.worker,
+    replay.replay,
+    route.route,
+    broker.broker,
+    reproduce.reproduce,
+):
+    app.command(_command)
+_models = App(name="model", help="Look at a stored model, or copy one out of a checkpoint.")
+_models.command(model.inspect)
+_models.command(model.export)
+app.command(_models)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
+    try:
+        app()
+    except (LatelearnError, OSError) as error:
+        sys.exit(f"latelearn: {printable(str(error))}")
+    except KeyboardInterrupt:
+        sys.exit(130)

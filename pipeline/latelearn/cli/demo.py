@@ -1,0 +1,47 @@
+"""`latelearn demo`."""
+
+import sys
+from pathlib import Path
+
+from latelearn.cli import flags
+from latelearn.cli.output import announce_compiling, print_result, start_logging
+
+
+def demo(
+    data: str = "synthetic-sea",
+    /,
+    *,
+    metrics_port: int = 0,
+    json: bool = False,
+    model: flags.ModelGroup = flags.ModelFlags(),
+    seeding: flags.SeedingGroup = flags.Seeding(),
+    scenario: flags.ScenarioGroup = flags.Scenario(),
+    reading: flags.ReadingGroup = flags.Reading(),
+    waiting: flags.WaitingGroup = flags.WaitingFlags(),
+) -> None:
+    """Start a local Kafka, replay a data set through a worker, and watch it learn.
+
+    Parameters
+    ----------
+    data
+        A file, a benchmark's name, synthetic-sea or synthetic-hyperplane.
+    metrics_port
+        The port of the worker's /metrics. By default any free one.
+    json
+        Print the result as one JSON object.
+    """
+    from latelearn.cli.playing import Playing
+    from latelearn.cli.show import Show
+
+    start_logging()
+    announce_compiling()
+    playing = Playing(data, reading, scenario, seeding)
+    choices = flags.choices_of(model, seeding.seed, playing.base_features, waiting)
+    spec = choices.new_learner().predictor.model.spec
+    show = Show(playing.scenes(spec.base_features), scenario.rate)
+    title = f"{spec.name} on {Path(data).name}, delay {scenario.delay}"
+    outcome = show.run(spec, choices, title, playing.total, metrics_port)
+    if outcome:
+        print_result(*outcome, as_json=json)
+    if not show.is_complete:
+        sys.exit(130)

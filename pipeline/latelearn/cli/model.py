@@ -1,0 +1,114 @@
+"""`latelearn model inspect` and `latelearn model export`. Neither disturbs a running worker."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from latelearn.cli import flags
+from latelearn.cli.output import print_fields, print_json, printable, start_logging
+
+if TYPE_CHECKING:
+    from latelearn.learning.predictor import PredictorHeader
+
+_MOST_SHOWN = 20  # features or classes; --json lists them all
+
+
+def inspect(
+    file: Path | None = None,
+    /,
+    *,
+    partition: int = 0,
+    json: bool = False,
+    topics: flags.TopicsGroup = flags.Topics(),
+    connection: flags.ConnectionGroup = flags.Connection(),
+) -> None:
+    """Describe a model file, or the latest checkpoint of a stream's partition.
+
+    Parameters
+    ----------
+    file
+        A model file. Without it, the checkpoint is read.
+    partition
+        Whose checkpoint to read.
+    json
+        Print everything as one JSON object.
+    """
+    from latelearn.learning.predictor import Predictor
+    from latelearn.storage.model_file import read_model
+    from latelearn.streaming.checkpoint_topic import latest_checkpoint
+
+    start_logging()
+    if file:
+        predictor, arrays = read_model(file)
+        facts = _facts_of(predictor)
+        if ":" not in predictor.spec.name:  # looking must not run a user's code
+            restored = Predictor.restored(predictor, arrays)
+            facts |= _sizes(msgspec.to_builtins(restored.model.internals(restored.schema)))
+    else:
+        header = latest_checkpoint(connection, topics, partition).header
+        report = header.report
+        facts = _facts_of(header.learner.predictor) | _sizes(report["internals"])
+        facts |= {name: report[name] for name in ("rows", "labels", "rows_waiting")}
+        facts |= {
+            name: report["overall"][name] for name in ("scored", "accuracy", "balanced_accuracy")
+        }
+        facts |= {
+            "generation": header.generation,
+            "written": datetime.fromtimestamp(header.time, UTC).isoformat(timespec="seconds"),
+            "offsets": header.offsets,
+            "dead_letters": sum(header.dead_letters.values()),
+            "limits": msgspec.to_builtins(header.learner.limits),
+            "fields": msgspec.to_builtins(header.shape),
+        }
+    if json:
+        print_json(facts)
+    else:
+        print_fields({name.replace("_", " "): _brief(value) for name, value in facts.items()})
+
+
+def export(
+    file: Path,
+    /,
+    *,
+    partition: int = 0,
+    topics: flags.TopicsGroup = flags.Topics(),
+    connection: flags.ConnectionGroup = flags.Connection(),
+) -> None:
+    """Write the model in a partition's latest checkpoint to a file, for --load.
+
+    Parameters
+    ----------
+    file
+        The model file to write.
+    partition
+        Whose checkpoint to read.
+    """
+    from latelearn.models.arrays import section
+    from latelearn.storage.model_file import write_model
+    from latelearn.streaming.checkpoint_topic import latest_checkpoint
+
+    start_logging()
+    loaded = latest_checkpoint(connection, topics, partition)
+    write_model(loaded.header.learner.predictor, section("model", loaded.state), file)
+    print(printable(f"wrote {file}, which has learnt {loaded.header.report['labels']:,} labels"))
+
+
+def _facts_of(predictor: "PredictorHeader") -> dict[str, Any]:
+    spec = msgspec.structs.asdict(predictor.spec)
+    features = list(dict.fromkeys(column.name for column in predictor.columns))
+    return {"model": spec.pop("name"), **spec, "classes": predictor.classes, "features": features}
+
+
+def _sizes(internals: dict[str, Any]) -> dict[str, Any]:
+    return {name: internals[name] for name in ("hidden_units", "parameters")}
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{name}={item}" for name, item in value.items()]
+    if not isinstance(value, list | tuple):
+        return str(value)
+    more = f" and {len(value) - _MOST_SHOWN:,} more" if len(value) > _MOST_SHOWN else ""
+    return ", ".join(map(str, value[:_MOST_SHOWN])) + more or "none"

@@ -1,0 +1,96 @@
+"""What commands print: results on standard output, and all else on standard error."""
+
+import logging
+import sys
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+if TYPE_CHECKING:
+    from latelearn.learning.report import Report
+    from latelearn.learning.scores import Summary
+
+_LIBRARIES = ("aiokafka", "asyncio", "faust", "librdkafka", "mode")
+
+
+def printable(text: str) -> str:
+    """One line that a terminal will not act on, whatever a user's data put into it."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a live display puts itself in the place of standard error.
+        print(*map(printable, self.format(record).split("\n")), sep="\n", file=sys.stderr)
+
+
+def start_logging(*, is_service: bool = False, verbose: bool = False) -> None:
+    """The Kafka libraries report much that they then recover from, so they speak only if asked."""
+    handler = _Handler()
+    prefix = "%(asctime)s %(levelname)s" if is_service else "latelearn:"
+    handler.setFormatter(logging.Formatter(f"{prefix} %(message)s"))
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("latelearn").setLevel(logging.INFO if is_service else logging.WARNING)
+    for name in _LIBRARIES:
+        logging.getLogger(name).setLevel(logging.INFO if verbose else logging.CRITICAL + 1)
+
+
+def announce_compiling() -> None:
+    """Say so, once, if a kernel is not in the cache."""
+    from numba.core import event
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        has_spoken = False
+
+        def on_start(self, _: object) -> None:
+            if not self.has_spoken:
+                self.has_spoken = True
+                print("latelearn: compiling, once; later runs start at once", file=sys.stderr)
+
+        def on_end(self, _: object) -> None: ...
+
+    event.register("numba:compile", Listener())
+
+
+def print_json(value: object) -> None:
+    print(msgspec.json.encode(value).decode())
+
+
+def print_fields(fields: dict[str, Any]) -> None:
+    width = max(map(len, fields)) + 2
+    for name, value in fields.items():
+        print(printable(f"{name:<{width}}{value}"))
+
+
+def print_result(scores: "Summary", report: "Report", seconds: float, *, as_json: bool) -> None:
+    internals = report.internals
+    if as_json:
+        counts = {n: v for n, v in msgspec.structs.asdict(report).items() if isinstance(v, int)}
+        sizes = {"hidden_units": internals.hidden_units, "parameters": internals.parameters}
+        rest = {"seconds": seconds} | ({"members": internals.members} if internals.members else {})
+        print_json({"model": report.model} | counts | msgspec.structs.asdict(scores) | sizes | rest)
+        return
+    baselines = _percent(scores.no_change_accuracy), _percent(scores.majority_accuracy)
+    losses = {
+        "rows expired": report.rows_expired_by_age + report.rows_expired_by_count,
+        "rows replaced": report.rows_replaced,
+        "labels without a row": report.labels_orphaned + report.labels_waiting,
+        "values ignored": report.features_ignored,
+    }
+    print_fields(
+        {
+            "model": report.model,
+            "rows": f"{report.rows:,} predicted, {scores.scored:,} scored",
+            "accuracy": "{} (no-change {}, majority {})".format(
+                _percent(scores.accuracy), *baselines
+            ),
+            "balanced accuracy": _percent(scores.balanced_accuracy),
+            "hidden units": internals.hidden_units,
+            "learning": f"{seconds:.2f} s",
+        }
+        | {name: f"{count:,}" for name, count in losses.items() if count}
+    )
+
+
+def _percent(share: float | None) -> str:
+    return "none" if share is None else f"{share:.2%}"

@@ -1,0 +1,56 @@
+"""`latelearn replay`."""
+
+from dataclasses import asdict
+
+from latelearn.cli import flags
+from latelearn.cli.interrupts import stop_on_signal
+from latelearn.cli.output import print_json, start_logging
+
+
+def replay(
+    data: str,
+    /,
+    *,
+    partitions: int = 1,
+    loop: bool = False,
+    json: bool = False,
+    seeding: flags.SeedingGroup = flags.Seeding(),
+    scenario: flags.ScenarioGroup = flags.Scenario(),
+    reading: flags.ReadingGroup = flags.Reading(),
+    topics: flags.TopicsGroup = flags.Topics(),
+    connection: flags.ConnectionGroup = flags.Connection(),
+) -> None:
+    """Send a data set's rows to the features topic and, later, their labels to the labels topic.
+
+    Parameters
+    ----------
+    data
+        A file, a benchmark's name, synthetic-sea or synthetic-hyperplane.
+    partitions
+        How many partitions the topics get, if they do not exist yet.
+    loop
+        Start again at the end, with new ids and times, until interrupted or --limit.
+    json
+        Print the counts as one JSON object.
+    """
+    from rich.console import Console
+
+    from latelearn.cli.playing import Playing
+    from latelearn_producers import replay as producer
+
+    start_logging()
+    scenes = Playing(data, reading, scenario, seeding).scenes(loop=loop)
+    with Console(stderr=True).status("Sending") as status:
+        sent = producer.replay(
+            scenes,
+            connection,
+            topics,
+            partitions=partitions,
+            rate=scenario.rate,
+            on_progress=lambda sent: status.update(f"Sending: {sent.rows:,} rows"),
+            stop=stop_on_signal(),
+        )
+    if json:
+        print_json(asdict(sent))
+    else:
+        print(f"sent {sent.rows:,} rows and {sent.labels:,} labels to the stream {topics.stream}")

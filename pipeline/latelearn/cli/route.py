@@ -1,0 +1,39 @@
+"""`latelearn route`."""
+
+from latelearn.cli import flags
+from latelearn.cli.interrupts import stop_on_signal
+from latelearn.cli.output import start_logging
+from latelearn.record_shape import RecordShape
+
+
+def route(
+    *,
+    from_features: str,
+    from_labels: str,
+    partitions: int = 1,
+    shape: flags.ShapeGroup = flags.ShapeFlags(),
+    topics: flags.TopicsGroup = flags.Topics(),
+    connection: flags.ConnectionGroup = flags.Connection(),
+) -> None:
+    """Copy two existing topics into a stream's own, keyed by id, until interrupted.
+
+    The copies are in latelearn's own shape, so the stream's worker needs no flags for fields.
+
+    Parameters
+    ----------
+    from_features
+        The topic that has the rows.
+    from_labels
+        The topic that has the labels.
+    partitions
+        How many partitions, and so models, the stream gets if it does not exist yet.
+    """
+    stop = stop_on_signal()
+    from latelearn.streaming import route as router
+
+    start_logging(is_service=True)
+    inputs, fields = (from_features, from_labels), RecordShape(**shape.given())
+    routed = router.route(connection, inputs, fields, topics, partitions, stop)
+    print(
+        f"copied {routed.rows:,} rows and {routed.labels:,} labels; {routed.dead_letters:,} were bad"
+    )

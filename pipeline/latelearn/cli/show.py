@@ -1,0 +1,122 @@
+"""The demo's run: a local broker, a replay and a real worker, with a live view of it."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import msgspec
+from confluent_kafka import Consumer, TopicPartition
+from rich.console import Console
+
+from latelearn.cluster.clients import consumer_config
+from latelearn.cluster.settings import Connection, Topics
+from latelearn.experiments.withheld import WithheldScores
+from latelearn.learning.batches import Scene
+from latelearn.learning.report import Report
+from latelearn.learning.scores import Summary
+from latelearn.learning.warm_up import warm_up
+from latelearn.local.broker import LocalKafka
+from latelearn.models.spec import Label, ModelSpec
+from latelearn.monitoring.terminal import LiveView
+from latelearn.storage.choices import Choices
+from latelearn.streaming.app import run_worker
+from latelearn.streaming.settings import Operation
+from latelearn.streaming.worker import Worker
+from latelearn_producers.replay import Sent, replay
+
+# Rows wait for labels that the replay has sent but the worker has not seen, as in `evaluate`.
+_MAX_IDLE = 2.0
+_TOPICS = Topics(stream="demo")
+
+
+class Outcome(NamedTuple):
+    scores: Summary
+    report: Report
+    seconds: float
+
+
+class _Prediction(msgspec.Struct):
+    prediction: Label | None
+
+
+class Show:
+    def __init__(self, scenes: Iterator[Scene], rate: float | None) -> None:
+        self.is_complete = False
+        self._scenes, self._rate = scenes, rate
+        self._outcome: Outcome | None = None
+        self._sending: Future[Sent] | None = None
+        self._stop = threading.Event()
+        self._withheld, self._truths = WithheldScores(), deque[Label | None]()
+        self._lock = threading.Lock()  # for `_withheld`, which the replay's thread also touches
+
+    def run(
+        self, spec: ModelSpec, choices: Choices, title: str, total: int | None, metrics_port: int
+    ) -> Outcome | None:
+        console = Console(stderr=True)
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="latelearn-")))
+            self._pool = stack.enter_context(ThreadPoolExecutor(1))
+            kafka = LocalKafka(folder, disposable=True)
+            stack.callback(kafka.stop)
+            with console.status("Starting Apache Kafka"):
+                kafka.start(meanwhile=lambda: warm_up(spec))
+            self._connection = Connection(bootstrap_servers=kafka.address)
+            self._reader = Consumer(consumer_config(self._connection, "demo.reader"))
+            stack.enter_context(closing(self._reader))
+            stack.callback(self._pool.shutdown)  # while the broker still takes what is queued
+            stack.callback(self._stop.set)
+            self._view = stack.enter_context(LiveView(title, total, console))
+            operation = Operation(max_idle=_MAX_IDLE, metrics_port=metrics_port)
+            run_worker(self._connection, _TOPICS, choices, operation, self._watch)
+        return self._outcome
+
+    def _watch(self, worker: Worker) -> bool:
+        if 0 not in worker.tenures:
+            return False
+        if self._sending is None:
+            self._sending = self._pool.submit(self._replay)
+        sent = self._sending.result() if self._sending.done() else None
+        partition = worker.tenures[0].partition
+        report, unseen = partition.learner.report(), self._score_withheld()
+        scores = unseen if unseen.scored else report.overall
+        self._outcome = Outcome(scores, report, partition.learning_seconds)
+        self._view.update(
+            report.rows,
+            scores.accuracy,
+            None if unseen.scored else report.recent.accuracy,
+            scores.no_change_accuracy,
+            report.internals.hidden_units,
+            report.rows_waiting,
+        )
+        if sent and not self._truths:
+            self.is_complete = list(partition.offsets().values()) == [sent.rows, sent.labels]
+        return self.is_complete
+
+    def _replay(self) -> Sent:
+        scenes = map(self._note_withheld, self._scenes)
+        return replay(scenes, self._connection, _TOPICS, rate=self._rate, stop=self._stop)
+
+    def _note_withheld(self, scene: Scene) -> Scene:
+        if scene.withheld is not None:
+            with self._lock:
+                self._withheld.note_delivered(scene.labels.values)
+                self._truths += scene.withheld
+        return scene
+
+    def _score_withheld(self) -> Summary:
+        """Labels that never come are scored against the predictions topic, which is in row order."""
+        with self._lock:
+            if self._truths:
+                if not self._reader.assignment():
+                    self._reader.assign([TopicPartition(_TOPICS.predictions, 0, 0)])
+                values = [m.value() for m in self._reader.consume(100_000, 0) if not m.error()]
+                guesses = [
+                    msgspec.json.decode(v or b"", type=_Prediction).prediction for v in values
+                ]
+                self._withheld.add([self._truths.popleft() for _ in guesses], guesses)
+            return self._withheld.summary()

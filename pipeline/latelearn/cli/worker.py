@@ -1,0 +1,38 @@
+"""`latelearn worker`."""
+
+from contextlib import suppress
+
+from latelearn.cli import flags
+from latelearn.cli.output import announce_compiling, start_logging
+from latelearn.errors import SettingsError
+
+
+def worker(
+    *,
+    verbose: bool = False,
+    model: flags.ModelGroup = flags.ModelFlags(),
+    seeding: flags.SeedingGroup = flags.Seeding(),
+    waiting: flags.WaitingGroup = flags.WaitingFlags(),
+    operation: flags.OperationGroup = flags.Operation(),
+    shape: flags.ShapeGroup = flags.ShapeFlags(),
+    topics: flags.TopicsGroup = flags.Topics(),
+    connection: flags.ConnectionGroup = flags.Connection(),
+) -> None:
+    """Answer a stream's rows and learn from its labels, until interrupted.
+
+    Parameters
+    ----------
+    verbose
+        Also log what Faust and the Kafka clients report.
+    """
+    start_logging(is_service=True, verbose=verbose)
+    base_features = flags.split(seeding.base_features)
+    if len(base_features) == 1 and base_features[0].isdecimal():
+        raise SettingsError("a stream has no columns to count: give --base-features their names")
+    with suppress(KeyboardInterrupt):  # before the worker handles signals, there is nothing to save
+        from latelearn.streaming.app import run_worker
+
+        announce_compiling()
+        choices = flags.choices_of(model, seeding.seed, base_features, waiting, shape)
+        choices.check()
+        run_worker(connection, topics, choices, operation)
