@@ -21,32 +21,33 @@ LISTED = 16  # slots that are named: the latest to have moved
 _BLOCK = 200  # rows in a round of the slots, unless there are more slots than that
 _LEAST_VALUES = 50  # a block of a rare feature's values stays open until it has as many
 _MEMORY = 32  # blocks over which the usual level fades
-_SETTLING = 5  # blocks in which the level jumps to the median, and so forgets an early outlier
-_WARM_UP = 8  # blocks
+_SETTLING = 7  # blocks in which the level jumps to the median, and so forgets an early outlier
+_WARM_UP = 10  # blocks
 _TRIFLING_SHARE = 0.05
-_TRIFLING_SPREADS = 0.2
-_GAPS = 1.5
-_ERRORS = 2.5
+_TRIFLING_DEVIATIONS = 0.15
+_GAPS = 1.5  # allowed, of the usual gap between blocks
+_ERRORS = 2.5  # allowed, of the block's standard error
 _HIGHEST_SCORE = 100.0  # a constant that changes has moved infinitely far
 
 _ROWS, _SLOTS, _TURN, _ROUNDS, _ALL_MOVES = range(5)
-_COUNT, _SUM, _ABSOLUTE, _SQUARES = range(4)
-_OPENED, _CARRIED, _BLOCKS, _MOVES, _MOVED_AT, _IS_MOVING = range(6)
-_PRESENCE, _MEAN, _SPREAD = range(3)
+_COUNT, _SUM, _ABSOLUTE, _SQUARES, _ORIGIN = range(5)
+_OPENED, _CARRIED, _BLOCKS, _MOVES, _MOVED_AT, _MOVING_FOR = range(6)
+# The spread is the mean absolute deviation. The standard one is too noisy to score: it is the unit.
+_PRESENCE, _MEAN, _SPREAD, _DEVIATION = range(4)
 _USUAL, _LATEST, _GAP, _SCORE = range(4)
 
 
 class InputDrift(NamedTuple):
     totals: I64
     listed: I64
-    sums: F64  # [slot, _COUNT...], of the open block's values less the usual mean
+    sums: F64  # [slot, _COUNT...], of the open block's values less _ORIGIN, the usual mean
     counts: I64  # [slot, _OPENED...]; _CARRIED values were in the block when the round began
     charts: F64  # [slot, _PRESENCE..., _USUAL...]
     score: F64  # by slot: the highest of its charts'; above 1 it has moved
 
 
 def new_input_drift() -> InputDrift:
-    by_slot = np.zeros((0, 4)), np.zeros((0, 6), np.int64), np.zeros((0, 3, 4)), np.zeros(0)
+    by_slot = np.zeros((0, 5)), np.zeros((0, 6), np.int64), np.zeros((0, 4, 4)), np.zeros(0)
     return InputDrift(np.zeros(5, np.int64), np.arange(LISTED, dtype=np.int64), *by_slot)
 
 
@@ -92,7 +93,7 @@ def note_row(
         slot = np.uint32(slots[entry])
         if slot < MAX_WATCHED:
             highest = max(highest, slots[entry])
-            offset = values[entry] - drift.charts[slot, _MEAN, _USUAL]
+            offset = values[entry] - sums[slot, _ORIGIN]
             sums[slot, _COUNT] += 1.0
             sums[slot, _SUM] += offset
             sums[slot, _ABSOLUTE] += abs(offset)
@@ -112,30 +113,45 @@ def note_row(
 
 @inner
 def _close_block(drift: InputDrift, slot: int, is_category: bool) -> None:
-    totals, sums, counts, charts = drift.totals, drift.sums[slot], drift.counts[slot], drift.charts
-    count, rows = sums[_COUNT], totals[_ROWS] - counts[_OPENED]
-    share = (count - counts[_CARRIED]) / rows
+    totals, sums = drift.totals, drift.sums[slot]
+    counts, charts = drift.counts[slot], drift.charts[slot]
+    rows = totals[_ROWS] - counts[_OPENED]
+    share = (sums[_COUNT] - counts[_CARRIED]) / rows
     error = math.sqrt(share * (1.0 - share) / rows)
     # By rounds, not by the slot's own blocks: a name that comes late has moved from a share of 0.
-    _plot(charts[slot, _PRESENCE], share, _TRIFLING_SHARE, error, totals[_ROUNDS])
-    if count >= _LEAST_VALUES and not is_category:
-        offset, mean, spread = sums[_SUM] / count, charts[slot, _MEAN], charts[slot, _SPREAD]
-        error = math.sqrt(max(0.0, sums[_SQUARES] / count - offset * offset) / count)
-        trifling = _TRIFLING_SPREADS * spread[_USUAL] + 1e-12 * abs(mean[_USUAL])  # and rounding
-        _plot(mean, mean[_USUAL] + offset, trifling, error, counts[_BLOCKS])
-        _plot(spread, sums[_ABSOLUTE] / count, trifling, error, counts[_BLOCKS])
+    _plot(charts[_PRESENCE], share, _TRIFLING_SHARE, error, totals[_ROUNDS])
+    if sums[_COUNT] >= _LEAST_VALUES and not is_category:
+        _plot_values(charts, sums, counts[_BLOCKS])
         counts[_BLOCKS] += 1
-        sums[_COUNT] = sums[_SUM] = sums[_ABSOLUTE] = sums[_SQUARES] = 0.0
     counts[_OPENED], counts[_CARRIED] = totals[_ROWS], int(sums[_COUNT])
 
-    score = charts[slot, _PRESENCE, _SCORE]
+    score = charts[_PRESENCE, _SCORE]
     if share > 0.0:  # the last values of a feature that has gone are no news
-        score = max(score, charts[slot, _MEAN, _SCORE], charts[slot, _SPREAD, _SCORE])
+        score = max(score, charts[_MEAN, _SCORE], charts[_SPREAD, _SCORE])
     drift.score[slot] = score
-    if score > 1.0 and not counts[_IS_MOVING]:
+    if score > 1.0 and not counts[_MOVING_FOR]:
         _count_move(drift, slot)
-    elif score < 0.5:
-        counts[_IS_MOVING] = 0
+    stays_moved = score > (0.5 if counts[_MOVING_FOR] else 1.0)  # so that one move counts once
+    counts[_MOVING_FOR] = counts[_MOVING_FOR] + 1 if stays_moved else 0
+    if counts[_MOVING_FOR] == _MEMORY:  # the new values are now the usual ones
+        counts[_BLOCKS] = 0
+        charts[_MEAN, _SCORE] = charts[_SPREAD, _SCORE] = 0.0
+
+
+@inlined
+def _plot_values(charts: F64, sums: F64, earlier: int) -> None:
+    count = sums[_COUNT]
+    offset = sums[_SUM] / count
+    deviation = math.sqrt(max(0.0, sums[_SQUARES] / count - offset * offset))
+    error = deviation / math.sqrt(count)
+    rounding = 1e-12 * abs(charts[_MEAN, _USUAL])
+    trifling = _TRIFLING_DEVIATIONS * charts[_DEVIATION, _USUAL] + rounding
+    _plot(charts[_MEAN], sums[_ORIGIN] + offset, trifling, error, earlier)
+    _plot(charts[_SPREAD], sums[_ABSOLUTE] / count, trifling, error, earlier)
+    _plot(charts[_DEVIATION], deviation, trifling, error, earlier)
+    sums[_COUNT] = sums[_SUM] = sums[_ABSOLUTE] = sums[_SQUARES] = 0.0
+    if earlier >= 2:  # only then is the usual mean a median of three, and safe to subtract
+        sums[_ORIGIN] = charts[_MEAN, _USUAL]
 
 
 @inner
@@ -148,17 +164,18 @@ def _plot(chart: F64, value: float, trifling: float, error: float, earlier: int)
     if earlier >= _WARM_UP:
         limit = max(allowed + _ERRORS * error, 1e-300)
         chart[_SCORE] = min(abs(median - usual) / limit, _HIGHEST_SCORE)
-    weight = 1.0 / min(max(1, earlier - _SETTLING + 2), _MEMORY)
+    chart[_USUAL], chart[_LATEST] = median, value
     if earlier >= _SETTLING:
+        weight = 1.0 / min(earlier - _SETTLING + 2, _MEMORY)
+        chart[_USUAL] = usual + weight * (median - usual)
         chart[_GAP] += weight * (min(abs(value - latest), 4.0 * allowed) - chart[_GAP])
-    chart[_USUAL], chart[_LATEST] = usual + weight * (median - usual), value
 
 
 @inlined
 def _count_move(drift: InputDrift, slot: int) -> None:
     counts, listed, stalest = drift.counts, drift.listed, 0
     counts[slot, _MOVES] += 1
-    counts[slot, _MOVED_AT], counts[slot, _IS_MOVING] = drift.totals[_ROWS], 1
+    counts[slot, _MOVED_AT] = drift.totals[_ROWS]
     drift.totals[_ALL_MOVES] += 1
     for place in range(LISTED):
         if listed[place] == slot:  # as it is, unless there are more slots than places

@@ -44,10 +44,8 @@ class Signals:
     def __init__(self) -> None:
         self._watch = _Watch(new_estimate(), new_input_drift(), new_error_drift())
 
-    def run(self, plan: Plan, table: Table, schema: Schema, serials: I64 | None = None) -> None:
+    def run(self, plan: Plan, table: Table, schema: Schema, serials: I64) -> None:
         """Follow a plan that the model has run. `serials` numbers the table's rows from 0."""
-        if serials is None:  # until learner.py passes them
-            return
         estimate, inputs, errors = self._watch
         self._watch = _Watch(estimate, input_drift.fitted(inputs, schema), errors)
         _follow(self._watch, plan, table, serials, schema.is_category, len(schema.classes))
@@ -86,7 +84,7 @@ def _follow(
             note_prediction(watch.estimate, serials[row], confidence)
             first, stop = table.start[row], table.start[row + 1]
             note_row(watch.inputs, table.slot, table.value, first, stop, is_category)
-        elif kind == LEARN:
+        elif kind == LEARN and guess >= 0:  # a miss before any class was known says nothing
             right = guess == plan.steps.label[step]
             note_outcome(watch.estimate, serials[row], confidence, right)
             if plan.scored[step]:
