@@ -6,9 +6,10 @@ from latelearn.models.contract import Schema, Steps, Table
 from latelearn.models.skipe_rnn.inputs import LANES
 from latelearn.models.skipe_rnn.mapping import new_coding
 from latelearn.models.skipe_rnn.network import Pass
+from latelearn.models.skipe_rnn.seeding import start_tracker
 from latelearn.models.skipe_rnn.state import StoredSkipERNN
-from latelearn.models.skipe_rnn.steps import Scratch, take_steps
-from latelearn.models.skipe_rnn.tracker import new_fitting
+from latelearn.models.skipe_rnn.steps import Scratch, take_steps, wants_tracker
+from latelearn.models.skipe_rnn.tracker import new_point
 
 
 class SkipERNN(StoredSkipERNN):
@@ -19,5 +20,9 @@ class SkipERNN(StoredSkipERNN):
             weights = self._learnt.weights
             (_, units, inputs), classes = weights.hidden.shape, weights.output.shape[2]
             sketch, *layers = (np.zeros(n, np.float32) for n in (LANES, inputs, units, classes))
-            self._work = Scratch(sketch, Pass(*layers), new_coding(), new_fitting(classes))
-        take_steps(self._learnt, self._settings, steps, table, self._work)
+            self._work = Scratch(sketch, Pass(*layers), new_coding(), new_point())
+        step = 0
+        while step < len(steps.kind):
+            step = take_steps(self._learnt, self._settings, steps, step, table, self._work)
+            if wants_tracker(self._learnt.counts, self._settings):
+                start_tracker(self._learnt)

@@ -22,9 +22,10 @@ LABELS = 3
 UPDATES = 4  # of the network, on true and lent labels alike
 SILENCE = 5  # rows since the latest label
 UNSPENT = 6  # labels since the tracker last tried to start
-MODE = 7
-LENT_CHECKED = 8
-LENT_RIGHT = 9
+NEXT_TRY = 7  # the row before which it will not try again
+MODE = 8
+LENT_CHECKED = 9
+LENT_RIGHT = 10
 # The tracker's MODE: not running, following the rows, or following them and giving the answers.
 IDLE, WATCHING, LEADING = range(3)
 
@@ -120,7 +121,9 @@ class StoredSkipERNN(Model):
             return False
         self._room, learnt, classes = room, self._learnt, capacity(room[1])
         hidden, hidden_bias, norm, output, output_bias = learnt.weights
+        origin, scale = (enlarged(a, capacity(room[0])) for a in learnt.tracker[:2])
         self._learnt = learnt._replace(
+            tracker=learnt.tracker._replace(origin=origin, scale=scale),
             scaler=fitted(learnt.scaler, schema),
             memory=learnt.memory._replace(sketch=enlarged(learnt.memory.sketch, LANES)),
             structure=learnt.structure._replace(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.models import scaling
-from latelearn.models.arrays import F32
+from latelearn.models.arrays import F32, I64
 from latelearn.models.compiled import inlined, kernel
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.skipe_rnn import inputs, mapping, network, structure, tracker
@@ -23,27 +23,32 @@ HORIZON_PER_LAG, LONGEST_HORIZON = 4.0, 500.0  # of the average, in updates
 LENT_PACE = 0.5  # of a step on a lent label
 PATIENCE = 20  # rows without a label before the tracker starts
 LEAST_LABELS = 20  # new labels that it needs to start from
-FIRST_CREDIT, MOST_CREDIT, TOLL = 3.0, 10.0, 0.01  # in labels; the toll is for each label
+MOST_CREDIT = 10.0  # in labels
+TOLL, PROMPT_ROWS = 0.01, 200  # a label that comes within so many rows costs the tracker credit
 
 
 class Scratch(NamedTuple):
     sketch: F32
     network: network.Pass
     coding: mapping.Coding
-    fitting: tracker.Fitting
+    point: tracker.Point
 
 
 @kernel
 def take_steps(
-    learnt: Learnt, settings: Settings, steps: Steps, table: Table, work: Scratch
-) -> None:
+    learnt: Learnt, settings: Settings, steps: Steps, first: int, table: Table, work: Scratch
+) -> int:
+    """Take the steps from `first`, until the tracker is to be started. Returns the next one."""
     counts = learnt.counts
-    for step in range(len(steps.kind)):
+    for step in range(first, len(steps.kind)):
         kind, row = steps.kind[step], steps.row[step]
         memo, label = table.memo[row], steps.label[step]
         inputs.read_row(learnt.scaler, table, row, counts[at.WIDTH], work.network.x, work.sketch)
         if kind != LEARN and settings.mapping:
             mapping.rebuild(learnt.autoencoder, work.sketch, _lanes(learnt), work.coding)
+        if kind != LEARN and counts[at.MODE] != at.IDLE:
+            entries = slice(table.start[row], table.start[row + 1])
+            tracker.locate(learnt.tracker, table.slot[entries], table.value[entries], work.point)
         if kind & PREDICT and counts[at.CLASSES]:
             _predict(learnt, settings, memo, table.probabilities[row], work)
         if kind & OBSERVE:
@@ -53,6 +58,18 @@ def take_steps(
             _take_label(learnt, settings, memo, label, work)
         if kind != PREDICT and label >= 0:
             _train(learnt, settings, memo, label, kind == LEARN, work.network)
+        if kind & OBSERVE and _wants_tracker(counts, settings):
+            return step + 1
+    return len(steps.kind)
+
+
+def wants_tracker(counts: I64, settings: Settings) -> bool:
+    stopped = counts[at.SILENCE] >= PATIENCE and counts[at.UNSPENT] >= LEAST_LABELS
+    free = counts[at.MODE] == at.IDLE and counts[at.ROWS] >= counts[at.NEXT_TRY]
+    return bool(stopped and free and settings.mapping and settings.tracking)
+
+
+_wants_tracker = inlined(wants_tracker)
 
 
 @inlined
@@ -90,9 +107,7 @@ def _predict(learnt: Learnt, settings: Settings, memo: F32, answer: F32, work: S
     _add_skip(learnt.gains, memo, output)
     memo[at.GUESS] = network.argmax(output, shape.classes) + 1
     if counts[at.MODE] == at.LEADING:
-        tracker.score(
-            learnt.tracker, work.sketch, lanes, work.fitting.distance, output, shape.classes
-        )
+        tracker.score(learnt.tracker, lanes, work.point, output, shape.classes)
         memo[at.LENT] = network.argmax(output, shape.classes) + 1
     network.softmax(output, shape.classes)
     for label in range(shape.classes):
@@ -101,7 +116,7 @@ def _predict(learnt: Learnt, settings: Settings, memo: F32, answer: F32, work: S
 
 @inlined
 def _horizon(learnt: Learnt, settings: Settings) -> float:
-    """The longer a prediction must do without its label, the less the latest labels should count."""
+    """The later the labels are, the less the latest few should count."""
     lag: float = learnt.means[at.LAG] * settings.averaging
     return min(HORIZON_PER_LAG * lag, LONGEST_HORIZON, learnt.counts[at.UPDATES] / 8)
 
@@ -125,8 +140,8 @@ def _observe(learnt: Learnt, settings: Settings, table: Table, row: int, work: S
     inputs.follow_trends(learnt.trend, work.sketch)
     if settings.mapping:
         mapping.train_autoencoder(learnt.autoencoder, work.sketch, lanes, work.coding)
-        if settings.tracking:
-            _track(learnt, lanes, work)
+    if counts[at.MODE] != at.IDLE and tracker.follow(learnt.tracker, lanes, work.point):
+        counts[at.MODE] = at.LEADING
     width = counts[at.WIDTH]
     for entry in range(np.uint64(table.start[row]), np.uint64(table.start[row + 1])):
         slot = np.uint32(table.slot[entry])
@@ -135,21 +150,6 @@ def _observe(learnt: Learnt, settings: Settings, table: Table, row: int, work: S
     counts[at.WIDTH] = width
     counts[at.ROWS] += 1
     counts[at.SILENCE] += 1
-
-
-@inlined
-def _track(learnt: Learnt, lanes: int, work: Scratch) -> None:
-    counts, means = learnt.counts, learnt.means
-    if counts[at.MODE] != at.IDLE:
-        if tracker.follow(learnt.tracker, work.sketch, lanes, work.fitting.distance):
-            counts[at.MODE] = at.LEADING
-    elif counts[at.SILENCE] >= PATIENCE and counts[at.UNSPENT] >= LEAST_LABELS:
-        rows, error = min(counts[at.UNSPENT], tracker.SEED_ROWS), means[at.NETWORK_ERROR]
-        if tracker.start(
-            learnt.tracker, learnt.memory, counts[at.LABELS], rows, lanes, error, work.fitting
-        ):
-            counts[at.MODE], means[at.CREDIT] = at.WATCHING, FIRST_CREDIT
-        counts[at.UNSPENT] = 0
 
 
 @inlined
@@ -175,7 +175,8 @@ def _take_label(learnt: Learnt, settings: Settings, memo: F32, label: int, work:
     lent_right, guessed_right = memo[at.LENT] == label + 1, memo[at.GUESS] == label + 1
     if counts[at.MODE] != at.IDLE:
         lead = int(lent_right) - int(guessed_right) if memo[at.MODE_THEN] == at.LEADING else 0
-        means[at.CREDIT] = min(MOST_CREDIT, means[at.CREDIT] + lead - TOLL)
+        is_prompt = (counts[at.ROWS] - int(memo[at.ROWS_THEN])) & at.CLOCK <= PROMPT_ROWS
+        means[at.CREDIT] = min(MOST_CREDIT, means[at.CREDIT] + lead - TOLL * is_prompt)
         if means[at.CREDIT] < 0:
             counts[at.MODE] = at.IDLE
     if not memo[at.GUESS]:

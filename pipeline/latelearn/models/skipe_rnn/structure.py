@@ -6,17 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.models.arrays import F32, F64, I64
-from latelearn.models.compiled import inlined, inner
+from latelearn.models.compiled import inlined, inner, kernel
 from latelearn.models.randomness import uniform
 from latelearn.models.skipe_rnn.network import COPIES, Shape, Weights
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 
-UNITS, GROWN, PRUNED, SETTLED = range(4)  # SETTLED: labels since the last change
+UNITS, GROWN, PRUNED = range(3)
+SETTLED = 3  # labels since the last change
+RENT = 4  # units beyond the usual number, summed over the labels since the last pruning
 BIAS, VARIANCE = range(2)
 MEAN, SQUARE, LEAST_MEAN, LEAST_DEVIATION = range(4)
-RATE = 0.01  # at which the statistics fade
+RATE = 0.005  # at which the statistics fade
 PATIENCE = 100  # labels between changes by the sigma rules
-UNITS_PER_CLASS = 2
+UNITS_PER_CLASS = 2  # up to here, any poor answer grows a unit
+GOOD_ANSWER = 0.9  # the probability of the true label
+LEASE = 4000  # the rent for each class at which a unit is pruned, whatever the variance
 
 
 class Structure(NamedTuple):
@@ -29,7 +33,10 @@ class Structure(NamedTuple):
 def new_structure() -> Structure:
     errors = np.array([[0, 0, 1, 1]] * 2, np.float64)
     return Structure(
-        np.zeros(4, np.int64), errors, np.zeros(8, np.float32), np.zeros(MAX_UNITS, np.float32)
+        np.zeros(RENT + 1, np.int64),
+        errors,
+        np.zeros(8, np.float32),
+        np.zeros(MAX_UNITS, np.float32),
     )
 
 
@@ -49,10 +56,12 @@ def wanted_change(
     overfits = _is_high(structure.errors[VARIANCE], (probability - expected) ** 2, 2.0, settled)
     enough = min(MAX_UNITS, UNITS_PER_CLASS * shape.classes)
     if shape.units < enough:
-        return int(probability < 0.9)
+        return int(probability < GOOD_ANSWER)
+    structure.counts[RENT] += shape.units - enough
     if underfits:
         return int(shape.units < MAX_UNITS)
-    return -int(overfits and shape.units > enough)
+    overdue = settled and structure.counts[RENT] > LEASE * shape.classes
+    return -int((overfits or overdue) and shape.units > enough)
 
 
 @inlined
@@ -73,6 +82,12 @@ def _is_high(errors: F64, error: float, factor: float, settled: bool) -> bool:
     return high
 
 
+@kernel
+def first_weight(seed: int, number: int, label: int) -> float:
+    """From the unit that is grown as this `number`, to the output for `label`."""
+    return uniform(seed, number, label, number)
+
+
 @inner
 def grow(structure: Structure, weights: Weights, classes: int, seed: int) -> None:
     """Add a unit at distance 0 from every row, so that no prediction changes until it learns."""
@@ -81,7 +96,7 @@ def grow(structure: Structure, weights: Weights, classes: int, seed: int) -> Non
         weights.hidden_bias[copy, unit] = 1 / classes
         weights.norm[copy, unit] = 1
         for label in range(classes):
-            weights.output[copy, unit, label] = uniform(seed, number, label, number)
+            weights.output[copy, unit, label] = first_weight(seed, number, label)
     structure.activity[unit] = 0
     structure.counts[UNITS] += 1
     structure.counts[GROWN] += 1
@@ -105,4 +120,5 @@ def prune(structure: Structure, weights: Weights) -> None:
     structure.activity[unit] = structure.activity[last]
     structure.counts[UNITS] -= 1
     structure.counts[PRUNED] += 1
+    structure.counts[RENT] = 0
     structure.counts[SETTLED] = 0
