@@ -1,7 +1,17 @@
 """The rows that hold for every model. Each is a list of lines, and each line a list of panels."""
 
 from grafana.panels import curves, figure
-from grafana.queries import highest, level, mean, pooled, quantile, rise, speed, total
+from grafana.queries import (
+    highest,
+    level,
+    mean,
+    pooled,
+    quantile,
+    rise,
+    rise_from_nothing,
+    speed,
+    total,
+)
 
 _RECENT = mean(level("recent_accuracy"))
 _NO_CHANGE = mean(level("recent_no_change_accuracy"))
@@ -99,7 +109,9 @@ _DRIFT = [
         {
             "errors rose": total(rise("error_alarms_total")),
             "any feature moved": total(rise("input_alarms_total")),
-            "{{feature}} moved": total(rise("feature_alarms_total", "feature"), "feature") + " > 0",
+            "{{feature}} moved": total(
+                rise_from_nothing("feature_alarms_total", "feature"), "feature"
+            ),
         },
     ),
 ]

@@ -34,6 +34,13 @@ def rise(counter: str, by: str = "", window: str = "5m") -> str:
     return f"{level(counter, by)} - {lowest}"
 
 
+def rise_from_nothing(counter: str, by: str) -> str:
+    """Like `rise`, for series that first appear with the event that they count."""
+    earlier = f"max_over_time({series(counter)}[1h] offset 5m)"
+    now = level(counter, by)
+    return f"{now} - (max by ({_labels(PARTITION, by)}) ({earlier}) or 0 * {now}) > 0"
+
+
 def total(query: str, by: str = "") -> str:
     return f"sum by ({_labels('stream, model', by)}) ({query})"
 
