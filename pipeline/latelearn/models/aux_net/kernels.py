@@ -12,14 +12,13 @@ import numpy as np
 from latelearn.models.arrays import F32, F64, I32
 from latelearn.models.aux_net.network import VALUE, Network, lanes
 from latelearn.models.aux_net.options import NEGLIGIBLE, Rule, step_size
-from latelearn.models.aux_net.simd import STEP, load, store, where_positive
 from latelearn.models.aux_net.vectors import adam, add, dot
 from latelearn.models.compiled import inlined, inner, kernel
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
+from latelearn.models.lanes import WIDTH, if_less, load, maximum, store, zeros
 from latelearn.models.scaling import Scaler, observe, scaled
 
 _LOWEST_LOGIT = np.float32(-20)  # below the highest, so that no gradient is a denormal
-_ZERO, _ONE = np.float32(0), np.float32(1)
 _step_size = inner(step_size)
 
 
@@ -39,7 +38,7 @@ class Scratch(NamedTuple):
     slot: I32  # the row's inputs that are not 0, their values, and the places that they feed
     value: F32
     fed: I32
-    rate: F32  # the layer's step size
+    rate: F64  # the layer's step size
 
 
 def new_scratch(network: Network, units: int) -> Scratch:
@@ -48,18 +47,18 @@ def new_scratch(network: Network, units: int) -> Scratch:
     return Scratch(
         is_unit=(np.arange(lanes(units)) < units).astype(np.float32),
         layer=np.arange(places, dtype=np.int32),
-        hidden=np.zeros((places, lanes(units)), np.float32),
+        hidden=zeros(places, lanes(units)),
         firing=np.zeros((places, units), np.int32),
         firing_count=np.zeros(places, np.int32),
         gamma=np.ones(places, np.float32),
         share=np.zeros(places),
         votes=np.zeros((places, classes), np.float32),
-        delta=np.zeros((places, lanes(units)), np.float32),
-        nudged=np.zeros(lanes(units), np.float32),
+        delta=zeros(places, lanes(units)),
+        nudged=zeros(lanes(units)),
         slot=np.zeros(slots, np.int32),
         value=np.zeros(slots, np.float32),
         fed=np.zeros(slots, np.int32),
-        rate=np.zeros(places, np.float32),
+        rate=np.zeros(places),
     )
 
 
@@ -116,16 +115,15 @@ def _next_place(place: int, rule: Rule) -> int:
 def _forward(net: Network, rule: Rule, work: Scratch, places: int, inputs: int) -> None:
     width = work.hidden.shape[1]
     for place in range(places):
-        for at in range(0, width, STEP):
+        for at in range(0, width, WIDTH):
             store(work.hidden[place], at, load(net.biases[work.layer[place], VALUE], at))
     for k in range(inputs):
         add(work.hidden[work.fed[k]], work.value[k], net.inputs[work.slot[k], VALUE])
     for turn in range(places):
         place = _place_at(turn, rule, places)
         layer, hidden, firing = work.layer[place], work.hidden[place], work.firing[place]
-        for at in range(0, width, STEP):
-            sums = load(hidden, at) * load(work.is_unit, at)
-            store(hidden, at, where_positive(sums, sums, _ZERO))
+        for at in range(0, width, WIDTH):
+            store(hidden, at, maximum(load(hidden, at), 0.0) * load(work.is_unit, at))
         hidden[rule.units] = 1
         count = 0
         for unit in range(rule.units):  # without a branch, which could not be predicted
@@ -143,7 +141,7 @@ def _forward(net: Network, rule: Rule, work: Scratch, places: int, inputs: int) 
 @inlined
 def _vote(head: F32, hidden: F32, votes: F32, classes: int) -> None:
     """A layer's softmax classifier."""
-    highest, total = np.float32(-np.inf), _ZERO
+    highest, total = np.float32(-np.inf), np.float32(0)
     for c in range(classes):
         votes[c] = dot(head[c, VALUE], hidden)
         highest = max(highest, votes[c])
@@ -159,31 +157,31 @@ def _backward(
     net: Network, rule: Rule, work: Scratch, places: int, inputs: int, label: int
 ) -> None:
     """Descend the loss of Eq. 2. Each weight passes the gradient back before it is changed."""
-    decay = np.float32(rule.weight_decay)
+    decay = rule.weight_decay
     for turn in range(places - 1, -1, -1):
         place = _place_at(turn, rule, places)
         layer, hidden, delta = work.layer[place], work.hidden[place], work.delta[place]
         net.updates[layer] += 1
-        rate = work.rate[place] = np.float32(_step_size(rule, net.updates[layer]))
-        for lane in range(len(delta)):
-            delta[lane] = 0
+        rate = work.rate[place] = _step_size(rule, net.updates[layer])
+        for at in range(0, len(delta), WIDTH):
+            store(delta, at, 0.0)
         for c in range(net.classes[0]):
-            error = np.float32(work.share[place] * (work.votes[place, c] - (c == label)))
+            error = work.share[place] * (work.votes[place, c] - (c == label))
             add(delta, error, net.heads[layer, c, VALUE])
             adam(net.heads[layer, c], error, hidden, rate, decay)  # Eq. 4
         if place != rule.chain - 1:
             after, gamma = work.delta[_next_place(place, rule)], work.gamma[place]
-            link_rate, links = np.float32(rate * rule.link_factor), net.links[layer]
+            link_rate, links = rate * rule.link_factor, net.links[layer]
             for k in range(work.firing_count[place]):
                 unit = work.firing[place, k]
                 delta[unit] += gamma * dot(links[unit, VALUE], after)
                 adam(links[unit], gamma * hidden[unit], after, link_rate, decay)  # Eq. 5
-        nudge = np.float32(-rule.nudge * work.share[place])
-        for at in range(0, len(delta), STEP):
+        nudge = -rule.nudge * work.share[place]
+        for at in range(0, len(delta), WIDTH):
             output, is_unit = load(hidden, at), load(work.is_unit, at)
-            store(work.nudged, at, is_unit * where_positive(output, load(delta, at), nudge))
-            store(delta, at, is_unit * where_positive(output, load(delta, at), _ZERO))
-        adam(net.biases[layer], _ONE, work.nudged, rate, decay)
+            store(work.nudged, at, is_unit * if_less(0.0, output, load(delta, at), nudge))
+            store(delta, at, is_unit * if_less(0.0, output, load(delta, at), 0.0))
+        adam(net.biases[layer], 1.0, work.nudged, rate, decay)
     for k in range(inputs):
         place = work.fed[k]
         adam(net.inputs[work.slot[k]], work.value[k], work.delta[place], work.rate[place], decay)

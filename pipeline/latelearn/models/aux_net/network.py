@@ -12,7 +12,8 @@ import numpy as np
 
 from latelearn.models.arrays import F32, F64, I32, I64, capacity, enlarged
 from latelearn.models.aux_net.options import Options
-from latelearn.models.aux_net.simd import STEP
+from latelearn.models.lanes import WIDTH
+from latelearn.models.lanes import enlarged as aligned
 
 # A trained vector lies beside Adam's moments of it: [3, lanes].
 VALUE, MEAN, SQUARE = range(3)
@@ -33,7 +34,7 @@ class Network(NamedTuple):
 
 def lanes(units: int) -> int:
     """Room for the units and a constant 1, in whole vector registers."""
-    return (units // STEP + 1) * STEP
+    return (units // WIDTH + 1) * WIDTH
 
 
 def new_network(options: Options, seed: int) -> Network:
@@ -58,9 +59,9 @@ def with_layers(network: Network, new: range, options: Options, seed: int) -> Ne
     auxiliary, units = new.stop - options.chain, options.units
     room = options.chain + (auxiliary and capacity(auxiliary))
     network = network._replace(
-        biases=enlarged(network.biases, room),
-        links=enlarged(network.links, room),
-        heads=enlarged(network.heads, room),
+        biases=aligned(network.biases, room),
+        links=aligned(network.links, room),
+        heads=aligned(network.heads, room),
         alpha=enlarged(network.alpha, room),
         updates=enlarged(network.updates, room),
     )
@@ -76,7 +77,7 @@ def with_layers(network: Network, new: range, options: Options, seed: int) -> Ne
 def with_slots(network: Network, layers: list[int], options: Options, seed: int) -> Network:
     """`network` with further slots, which feed these layers."""
     first = len(network.layer_of)
-    inputs = enlarged(network.inputs, capacity(first + len(layers)))
+    inputs = aligned(network.inputs, capacity(first + len(layers)))
     for slot, layer in enumerate(layers, first):
         drawn = _uniform(seed, 1, slot, (options.units,))
         inputs[slot, VALUE, : options.units] = drawn * (1.0 if layer else 0.3)
@@ -86,7 +87,7 @@ def with_slots(network: Network, layers: list[int], options: Options, seed: int)
 
 def with_classes(network: Network, classes: int) -> Network:
     room = classes if classes <= 8 else capacity(classes)
-    return network._replace(heads=enlarged(network.heads, 0, room))
+    return network._replace(heads=aligned(network.heads, 0, room))
 
 
 def _uniform(seed: int, kind: int, index: int, shape: tuple[int, ...]) -> F64:

@@ -12,12 +12,11 @@ from latelearn.models.panel.votes import BAYES
 from latelearn.models.scaling import Scaler, scaled
 
 _FIRST = BAYES.start
-_COUNT, _MEAN, _SQUARES, _TIGHTNESS, _HEIGHT = range(5)
-_ROWS, _ENTRIES, _LOG_ROWS = range(3)
+_COUNT, _MEAN, _TIGHTNESS, _HEIGHT = range(4)
+_ROWS, _LOG_ROWS = range(2)
 _PRIOR = 4.0  # rows' worth of belief that a class is like the whole: mean 0, variance 1
 _UNSEEN = 0.5  # the count that a feature starts with in each class
 _LONGEST = 10_000.0  # rows of a class, after which the older fade
-_TEMPERED = 0.4  # the second voice allows for features that repeat each other
 
 
 class Bayes(NamedTuple):
@@ -28,7 +27,7 @@ class Bayes(NamedTuple):
 
 
 def new_bayes() -> Bayes:
-    return Bayes(np.zeros((0, 0, 5), np.float32), np.zeros((0, 3)))
+    return Bayes(np.zeros((0, 0, 4), np.float32), np.zeros((0, 2)))
 
 
 def fitted_bayes(bayes: Bayes, slots: int, classes: int) -> Bayes:
@@ -40,7 +39,7 @@ def _standard(scaler: Scaler, slot: int, value: float) -> np.float32:
     return np.float32(scaled(scaler, slot, value) if scaler.scale[slot] > 0 else 0.0)
 
 
-@inner
+@inlined
 def vote(
     bayes: Bayes, scaler: Scaler, table: Table, row: int, classes: int, votes: F32, score: F32
 ) -> None:
@@ -55,10 +54,11 @@ def vote(
             for c in range(classes):
                 gap, tightness = value - curves[slot, c, _MEAN], curves[slot, c, _TIGHTNESS]
                 score[c] += curves[slot, c, _HEIGHT] - gap * gap * (tightness + np.float32(0.5))
-    highest, plain, tempered = -np.inf, 0.0, 0.0
+    highest = -np.inf
     for c in range(classes):
         score[c] += (1 - present) * bayes.classes[c, _LOG_ROWS]
         highest = max(highest, score[c])
+    plain = tempered = 0.0  # the second voice takes the cube root, as features repeat each other
     for c in range(classes):
         root = math.exp(np.float32(max(score[c] - highest, -20.0) / 3))
         votes[c, _FIRST], votes[c, _FIRST + 1] = root * root * root, root
@@ -69,7 +69,7 @@ def vote(
         votes[c, _FIRST + 1] /= tempered
 
 
-@inner
+@inlined
 def learn(bayes: Bayes, scaler: Scaler, table: Table, row: int, label: int) -> None:
     curves = bayes.curves
     bayes.classes[label, _ROWS] += 1

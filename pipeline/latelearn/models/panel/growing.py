@@ -9,15 +9,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from latelearn.models import lanes
 from latelearn.models.arrays import F32, I32, U8
 from latelearn.models.compiled import inlined, inner
-from latelearn.models.panel import lanes
-from latelearn.models.panel.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, store
+from latelearn.models.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
 from latelearn.models.panel.memory import ABSENT, COLUMNS, LEARNT, ROWS, USED, Memory
 from latelearn.models.randomness import uniform
 
+U16 = NDArray[np.uint16]
+
 NODES = 511
 _DEEPEST = 14
+_FEWEST = 4  # rows that may be split
+_BY_CHANCE = 2.0  # times a node's impurity: what a split must gain, as one on noise gains about 1
+_INHERITED = 1.0  # rows' worth of its parent's shares in a node's
 _FIRST, _STOP, _DEPTH = range(3)
 _STEPS = (np.arange(WIDTH, dtype=np.float32) + 0.5) / WIDTH
 
@@ -25,18 +30,17 @@ _STEPS = (np.arange(WIDTH, dtype=np.float32) + 0.5) / WIDTH
 class Trees(NamedTuple):
     column: U8  # [tree, node], as are the next two
     threshold: F32  # NaN in a leaf
-    left: NDArray[np.uint16]  # the right child follows it
+    left: U16  # the right child follows it
     depth: I32  # by tree
-    rows: F32  # [tree, node]
     shares: F32  # [tree, node, class]
 
 
 class Bench(NamedTuple):
     """Scratch."""
 
-    leaf: I32  # by tree
-    order: NDArray[np.uint16]  # rows of the memory, by node and then by class
-    aside: NDArray[np.uint16]
+    leaf: U16  # by tree
+    order: U16  # rows of the memory, by node and then by class
+    aside: U16
     span: I32  # [node, (_FIRST, _STOP, _DEPTH)]: its part of `order`
     ends: I32  # by class: where its rows end, within the node in hand
     columns: I32
@@ -45,23 +49,19 @@ class Bench(NamedTuple):
 
 def new_bench(trees: int, classes: int) -> Bench:
     return Bench(
-        np.zeros(trees, np.int32),
-        *(np.zeros(ROWS, np.uint16) for _ in range(2)),
-        *(np.zeros(shape, np.int32) for shape in ((NODES, 3), classes, COLUMNS)),
-        np.zeros(WIDTH, np.float32),
+        leaf=np.zeros(trees, np.uint16),
+        order=np.zeros(ROWS, np.uint16),
+        aside=np.zeros(ROWS, np.uint16),
+        span=np.zeros((NODES, 3), np.int32),
+        ends=np.zeros(classes, np.int32),
+        columns=np.zeros(COLUMNS, np.int32),
+        thresholds=lanes.zeros(WIDTH),
     )
 
 
 @inner
 def grow(
-    trees: Trees,
-    tree: int,
-    memory: Memory,
-    window: int,
-    classes: int,
-    bench: Bench,
-    seed: int,
-    T: F32,
+    trees: Trees, tree: int, memory: Memory, window: int, classes: int, bench: Bench, seed: int
 ) -> None:
     """Level by level, so that a tree that runs out of nodes is still even."""
     _sort_by_class(memory, window, classes, bench)
@@ -72,29 +72,33 @@ def grow(
     span[0, _FIRST], span[0, _STOP], span[0, _DEPTH] = 0, window, 0
     for c in range(classes):
         trees.shares[tree, 0, c] = 1 / classes
-    node, nodes = 0, 1
-    while node < nodes:
+    nodes = 1
+    for node in range(NODES):
+        if node == nodes:
+            break
         first, stop, depth = span[node, _FIRST], span[node, _STOP], span[node, _DEPTH]
-        purity = _count(trees, tree, node, memory.label, classes, bench, T)
         trees.left[tree, node], trees.threshold[tree, node] = node, np.nan
         trees.column[tree, node], trees.depth[tree] = 0, depth
+        purity = _count(trees.shares, tree, node, memory.label, classes, bench)
         impurity = 1 - purity / (stop - first)
-        if impurity > 1e-5 and depth < _DEEPEST and nodes < NODES and stop - first >= 4:
-            chance = uniform(seed, tree, node, window)
-            column, threshold, split = _best_split(memory, first, stop, classes, bench, chance, T)
-            if split - purity > T[6] * impurity:
-                memory.importance[column] += split - purity - T[6] * impurity
-                middle, threshold = _part(memory.values, column, threshold, first, stop, bench)
-                trees.column[tree, node], trees.threshold[tree, node] = column, threshold
-                trees.left[tree, node] = nodes
-                span[nodes, _FIRST], span[nodes, _STOP] = first, middle
-                span[nodes + 1, _FIRST], span[nodes + 1, _STOP] = middle, stop
-                for child in range(nodes, nodes + 2):
-                    span[child, _DEPTH] = depth + 1
-                    for c in range(classes):
-                        trees.shares[tree, child, c] = trees.shares[tree, node, c]
-                nodes += 2
-        node += 1
+        if impurity < 1e-5 or depth == _DEEPEST or nodes == NODES or stop - first < _FEWEST:
+            continue
+        place = tree * NODES + node
+        column, threshold, split = _best_split(memory, first, stop, classes, bench, seed, place)
+        gain = split - purity - _BY_CHANCE * impurity
+        if gain <= 0:
+            continue
+        memory.importance[column] += gain
+        middle, threshold = _part(memory.values, column, threshold, first, stop, bench)
+        trees.column[tree, node], trees.threshold[tree, node] = column, threshold
+        trees.left[tree, node] = nodes
+        span[nodes, _FIRST], span[nodes, _STOP] = first, middle
+        span[nodes + 1, _FIRST], span[nodes + 1, _STOP] = middle, stop
+        for child in range(nodes, nodes + 2):
+            span[child, _DEPTH] = depth + 1
+            for c in range(classes):
+                trees.shares[tree, child, c] = trees.shares[tree, node, c]
+        nodes += 2
 
 
 @inlined
@@ -114,16 +118,13 @@ def _sort_by_class(memory: Memory, window: int, classes: int, bench: Bench) -> N
 
 
 @inlined
-def _count(
-    trees: Trees, tree: int, node: int, label: F32, classes: int, bench: Bench, T: F32
-) -> float:
+def _count(shares: F32, tree: int, node: int, label: F32, classes: int, bench: Bench) -> float:
     """Find where each class ends, and blend the node's shares into its parent's.
 
     Returns its purity: the sum of the squared counts over the rows, which Gini's rule maximises.
     """
     at, stop = bench.span[node, _FIRST], bench.span[node, _STOP]
     rows, squares = stop - at, 0
-    trees.rows[tree, node] = rows + T[7]
     for c in range(classes):
         begin, beyond = at, stop
         while at < beyond:
@@ -131,47 +132,46 @@ def _count(
             at, beyond = (middle + 1, beyond) if label[bench.order[middle]] <= c else (at, middle)
         bench.ends[c] = at
         squares += (at - begin) ** 2
-        share = (at - begin + T[7] * trees.shares[tree, node, c]) / (rows + T[7])
-        trees.shares[tree, node, c] = max(share, 1e-9)
+        share = (at - begin + _INHERITED * shares[tree, node, c]) / (rows + _INHERITED)
+        shares[tree, node, c] = max(share, 1e-9)
     return float(squares / rows)
+
+
+@inlined
+def _below(limit: int, seed: int, place: int, draw: int) -> int:
+    return min(limit - 1, int((uniform(seed, place, draw, -1) + 1.0) / 2 * limit))
 
 
 @inner
 def _best_split(
-    memory: Memory, first: int, stop: int, classes: int, bench: Bench, chance: float, T: F32
+    memory: Memory, first: int, stop: int, classes: int, bench: Bench, seed: int, place: int
 ) -> tuple[int, float, float]:
     """The column, the threshold, and the summed purity of the two sides."""
-    used, rows = memory.totals[USED], stop - first
-    dice = np.uint64((chance + 1.0) * 2.0**52)
-    best_column, best, low, high, best_threshold = 0, -1.0, 0.0, 0.0, 0.0
-    for tried in range(min(used, max(3, int(T[5] * used + 0.5)), int(T[4]))):
-        dice = dice * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        pick = tried + int(((dice >> np.uint64(32)) * np.uint64(used - tried)) >> np.uint64(32))
+    used, rows, values = memory.totals[USED], stop - first, memory.values
+    best_column, best, cut, low, high = 0, -1.0, 0.0, 0.0, 0.0
+    for tried in range(min(used, max(4, (used + 1) // 2))):
+        pick = tried + _below(used - tried, seed, place, 2 * tried)
         column = bench.columns[pick]
         bench.columns[pick], bench.columns[tried] = bench.columns[tried], column
-        offset = int(
-            ((dice >> np.uint64(16)) & np.uint64(0xFFFF)) * np.uint64(rows) >> np.uint64(16)
-        )
+        offset = _below(rows, seed, place, 2 * tried + 1)
         for lane in range(WIDTH):
             row = bench.order[np.uint32(first + (lane * rows + offset) // WIDTH)]
-            bench.thresholds[lane] = memory.values[np.uint32(column), row]
+            bench.thresholds[lane] = values[np.uint32(column), row]
         thresholds = load(bench.thresholds, 0)
-        purity = _purities(memory.values, column, thresholds, first, classes, bench)
-        highest = lanes.most(purity)
-        if highest > best:
-            best_column, best = column, highest
-            best_threshold = lanes.most(if_equal(purity, highest, thresholds, ABSENT))
-            low = lanes.most(if_less(thresholds, best_threshold, thresholds, ABSENT))
-            high = lanes.least(if_less(best_threshold, thresholds, thresholds, np.inf))
-    if rows > WIDTH and best > 0 and best_threshold != ABSENT:
-        low = best_threshold if low == ABSENT else low
-        high = best_threshold if high == np.inf else high
+        purity = _purities(values, column, thresholds, first, classes, bench)
+        if lanes.most(purity) > best:
+            best_column, best = column, lanes.most(purity)
+            cut = lanes.most(if_equal(purity, best, thresholds, ABSENT))
+            low = lanes.most(if_less(thresholds, cut, thresholds, ABSENT))
+            high = lanes.least(if_less(cut, thresholds, thresholds, np.inf))
+    if rows > WIDTH and best > 0 and cut != ABSENT:
+        low, high = cut if low == ABSENT else low, cut if high == np.inf else high
         thresholds = load(_STEPS, 0) * (high - low) + low
-        purity = _purities(memory.values, best_column, thresholds, first, classes, bench)
+        purity = _purities(values, best_column, thresholds, first, classes, bench)
         if lanes.most(purity) > best:
             best = lanes.most(purity)
-            best_threshold = lanes.most(if_equal(purity, best, thresholds, ABSENT))
-    return best_column, best_threshold, best
+            cut = lanes.most(if_equal(purity, best, thresholds, ABSENT))
+    return best_column, cut, best
 
 
 @inlined
@@ -214,7 +214,7 @@ def _part(
         right += np.uint32(value > cut)
     for at in range(right):
         bench.order[left + at] = bench.aside[at]
-    if stop - first <= 64:
+    if stop - first <= 4 * WIDTH:  # with more rows, the gap is too narrow to matter
         for at in range(np.uint32(first), left):
             below = max(below, values[np.uint32(column), bench.order[at]])
         for at in range(right):

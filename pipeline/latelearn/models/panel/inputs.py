@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.models.arrays import F32, F64, I32, I64, capacity, enlarged
-from latelearn.models.compiled import inlined, inner
+from latelearn.models.compiled import inlined
 from latelearn.models.contract import Schema, Table
 from latelearn.models.scaling import CLIP, Scaler, fitted, new_scaler, observe, scaled
 
@@ -22,12 +22,14 @@ BIAS = 0  # the place of the constant input
 # recent mean, which moves with the labels and passes through the same values, later.
 AT_ARRIVAL, AT_LABEL = range(2)
 _RECENT_ROWS = 32
+_WANDERING = 0.95  # a change is an input if its variance is below this share of the value's
 _ROWS, _PLACES = range(2)
 
 
 class Inputs(NamedTuple):
     scaler: Scaler
     recent: F64  # [slot, AT_ARRIVAL or AT_LABEL]
+    changes: F64  # by slot: the sum of the squared changes
     place: I32  # [slot, kind]; 0 while there is none
     totals: I64
 
@@ -42,13 +44,15 @@ class Row(NamedTuple):
 
 def new_inputs() -> Inputs:
     places = np.zeros((0, KINDS), np.int32)
-    return Inputs(new_scaler(), np.zeros((0, 2)), places, np.array([0, BIAS + 1]))
+    return Inputs(new_scaler(), np.zeros((0, 2)), np.zeros(0), places, np.array([0, BIAS + 1]))
 
 
 def fitted_inputs(inputs: Inputs, schema: Schema) -> Inputs:
     slots = capacity(len(schema.columns))
     recent, place = enlarged(inputs.recent, slots, fill=np.nan), enlarged(inputs.place, slots)
-    return Inputs(fitted(inputs.scaler, schema), recent, place, inputs.totals)
+    return Inputs(
+        fitted(inputs.scaler, schema), recent, enlarged(inputs.changes, slots), place, inputs.totals
+    )
 
 
 def most_places(slots: int) -> int:
@@ -75,11 +79,14 @@ def _follow(recent: F64, slot: int, when: int, value: float) -> None:
 def observe_row(inputs: Inputs, table: Table, row: int) -> None:
     inputs.totals[_ROWS] += 1
     for entry in range(table.start[row], table.start[row + 1]):
-        observe(inputs.scaler, table.slot[entry], table.value[entry])
-        _follow(inputs.recent, table.slot[entry], AT_ARRIVAL, table.value[entry])
+        slot, value = table.slot[entry], table.value[entry]
+        if inputs.scaler.seen[slot] > 0:
+            inputs.changes[slot] += (value - inputs.recent[slot, AT_ARRIVAL]) ** 2
+        observe(inputs.scaler, slot, value)
+        _follow(inputs.recent, slot, AT_ARRIVAL, value)
 
 
-@inner
+@inlined
 def expand(inputs: Inputs, table: Table, row: int, learning: bool, out: Row) -> int:
     """Write a row's inputs, and return their number. Only `learning` changes anything."""
     scaler, rows, when = inputs.scaler, inputs.totals[_ROWS], AT_LABEL if learning else AT_ARRIVAL
@@ -91,10 +98,11 @@ def expand(inputs: Inputs, table: Table, row: int, learning: bool, out: Row) -> 
         if seen == 0:
             continue
         change = (value - inputs.recent[slot, when]) * scale
+        wanders = inputs.changes[slot] < _WANDERING * scaler.squares[slot] and 2 * seen > rows
         by_kind = (
             scaled(scaler, slot, value) if scale > 0 else 0.0,
             math.sqrt(1.0 - seen / rows) if seen < rows else 0.0,  # no news if it is always there
-            min(CLIP, max(-CLIP, change)) if 2 * seen > rows and change == change else 0.0,
+            min(CLIP, max(-CLIP, change)) if wanders and not math.isnan(change) else 0.0,
         )
         for kind in range(KINDS):
             if abs(by_kind[kind]) < 1e-4:

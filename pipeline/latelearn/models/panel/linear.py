@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, enlarged
-from latelearn.models.compiled import inner
-from latelearn.models.panel import lanes
-from latelearn.models.panel.inputs import KINDS, Row
-from latelearn.models.panel.lanes import WIDTH, load, spread, store
+from latelearn.models import lanes
+from latelearn.models.arrays import F32
+from latelearn.models.compiled import inlined, inner
+from latelearn.models.lanes import WIDTH, enlarged, load, spread, store
+from latelearn.models.panel.inputs import Row
 from latelearn.models.panel.votes import softmax
 
 # rate: the step is this over the root of an input's summed squared gradients (AdaGrad).
@@ -16,15 +16,15 @@ from latelearn.models.panel.votes import softmax
 # doubt: how far it disregards a label that it finds unlikely, as noise.
 # The last three say how much it sees of each kind of input.
 _RATE, _FADE, _DOUBT, _SEES = range(4)
-RECIPES = np.array(
+_RECIPES = np.array(
     [
-        (0.03, 1.0, 0.0, 1, 1, 0),
         (0.1, 1.0, 0.0, 1, 0.3, 0),
         (0.3, 1.0, 0.0, 1, 1, 0),
         (1.0, 1.0, 0.0, 1, 1, 0),
         (0.02, 0.999, 0.0, 1, 1, 0),
         (0.1, 0.999, 0.0, 1, 1, 0),
         (0.3, 0.999, 0.0, 1, 1, 0),
+        (3.0, 0.999, 0.0, 1, 1, 0),
         (1.0, 0.99, 0.0, 1, 1, 0),
         (0.3, 1.0, 0.1, 1, 1, 0),
         (1.0, 1.0, 0.1, 1, 1, 0),
@@ -42,17 +42,14 @@ RECIPES = np.array(
 class Linear(NamedTuple):
     weights: F32  # [place, class, lane]
     squares: F32  # [place, lane]
-    T: F32
 
 
 def new_linear() -> Linear:
-    return Linear(np.zeros((0, 0, WIDTH), np.float32), np.zeros((0, WIDTH), np.float32), RECIPES)
+    return Linear(lanes.zeros(0, 0, WIDTH), lanes.zeros(0, WIDTH))
 
 
 def fitted_linear(linear: Linear, places: int, classes: int) -> Linear:
-    return Linear(
-        enlarged(linear.weights, places, classes), enlarged(linear.squares, places), linear.T
-    )
+    return Linear(enlarged(linear.weights, places, classes), enlarged(linear.squares, places))
 
 
 @inner
@@ -62,15 +59,14 @@ def vote(linear: Linear, row: Row, size: int, classes: int, votes: F32) -> None:
         for i in range(size):
             score += load(linear.weights, (row.place[i], c)) * row.value[i]
         store(votes, c, score)
-    softmax(votes, 0, classes)
+    softmax(votes, classes)
 
 
-@inner
+@inlined
 def learn(linear: Linear, row: Row, size: int, classes: int, label: int, votes: F32) -> None:
-    RECIPES = linear.T
     vote(linear, row, size, classes, votes)
     likelihood = load(votes, label)
-    belief = likelihood / (likelihood + load(RECIPES, _DOUBT))
+    belief = likelihood / (likelihood + load(_RECIPES, _DOUBT))
     store(votes, label, likelihood - 1.0)
     error = spread(1e-9)
     for c in range(classes):
@@ -79,9 +75,9 @@ def learn(linear: Linear, row: Row, size: int, classes: int, label: int, votes: 
         error += gradient * gradient
     for i in range(size):
         place, value = row.place[i], row.value[i]
-        squares = load(linear.squares, place) * load(RECIPES, _FADE) + error * (value * value)
+        squares = load(linear.squares, place) * load(_RECIPES, _FADE) + error * (value * value)
         store(linear.squares, place, squares)
-        rate = load(RECIPES, _RATE) * load(RECIPES, _SEES + row.kind[i])
+        rate = load(_RECIPES, _RATE) * load(_RECIPES, _SEES + row.kind[i])
         step = rate * value / lanes.sqrt(squares + 1.0)
         for c in range(classes):
             weights = load(linear.weights, (place, c))

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latelearn.models import lanes
 from latelearn.models.arrays import F32, F64, I32, I64, capacity, enlarged
 from latelearn.models.compiled import inlined, inner
 from latelearn.models.contract import Table
+from latelearn.models.lanes import WIDTH
 from latelearn.models.panel.bayes import Bayes, merit
-from latelearn.models.panel.lanes import WIDTH
 
 ROWS = 4096
 COLUMNS = 64
@@ -36,22 +37,25 @@ class Memory(NamedTuple):
 
 def new_memory() -> Memory:
     return Memory(
-        np.zeros((0, ROWS + WIDTH), np.float32),  # padded, lest all columns share a cache set
-        np.zeros(ROWS, np.float32),
-        np.zeros(0, np.int32),
-        *(np.zeros(COLUMNS, kind) for kind in (np.int32, np.float64, np.int64, np.float32)),
-        np.zeros(2, np.int64),
+        values=lanes.zeros(0, ROWS + WIDTH),  # padded, lest all columns share a cache set
+        label=np.zeros(ROWS, np.float32),
+        column=np.zeros(0, np.int32),
+        slot=np.zeros(COLUMNS, np.int32),
+        origin=np.zeros(COLUMNS),
+        latest=np.zeros(COLUMNS, np.int64),
+        importance=np.zeros(COLUMNS, np.float32),
+        totals=np.zeros(2, np.int64),
     )
 
 
 def fitted_memory(memory: Memory, slots: int) -> Memory:
     return memory._replace(
-        values=enlarged(memory.values, min(slots, COLUMNS), fill=ABSENT),
+        values=lanes.enlarged(memory.values, min(slots, COLUMNS), fill=ABSENT),
         column=enlarged(memory.column, capacity(slots), fill=-1),
     )
 
 
-@inner
+@inlined
 def lay_out(memory: Memory, table: Table, row: int, point: F32) -> None:
     """Write a row as the memory would hold it."""
     for column in range(memory.totals[USED]):
@@ -75,9 +79,9 @@ def remember(memory: Memory, point: F32, label: int) -> None:
     memory.totals[LEARNT] = learnt + 1
 
 
-@inner
-def admit(memory: Memory, bayes: Bayes, table: Table, row: int, classes: int) -> int:
-    """Give a row's features columns. Returns the one that was taken from another, or -1."""
+@inlined
+def admit(memory: Memory, bayes: Bayes, table: Table, row: int, classes: int) -> None:
+    """Give a row's features the free columns. Now and then, its best may take the weakest's."""
     reviewing = memory.totals[LEARNT] % _REVIEW_EVERY == _REVIEW_EVERY - 1
     challenger, highest = -1, 0.0
     for entry in range(table.start[row], table.start[row + 1]):
@@ -90,9 +94,14 @@ def admit(memory: Memory, bayes: Bayes, table: Table, row: int, classes: int) ->
             claim = merit(bayes, table.slot[entry], classes)
             if claim > highest:
                 challenger, highest = entry, claim
-    if challenger < 0:
-        return -1
-    weakest, lowest = -1, highest / 2 - classes  # a clear lead, and more than chance gives
+    if challenger >= 0:
+        _challenge(memory, bayes, table.slot[challenger], table.value[challenger], classes)
+
+
+@inner
+def _challenge(memory: Memory, bayes: Bayes, slot: int, value: float, classes: int) -> None:
+    # It needs a clear lead, and more than chance gives.
+    weakest, lowest = -1, merit(bayes, slot, classes) / 2 - classes
     for column in range(COLUMNS):
         gone = memory.totals[LEARNT] - memory.latest[column] > ROWS
         claim = -np.inf if gone else merit(bayes, memory.slot[column], classes)
@@ -102,8 +111,7 @@ def admit(memory: Memory, bayes: Bayes, table: Table, row: int, classes: int) ->
         memory.column[memory.slot[weakest]] = -1
         for remembered in range(ROWS):
             memory.values[weakest, remembered] = ABSENT
-        _assign(memory, weakest, table.slot[challenger], table.value[challenger])
-    return weakest
+        _assign(memory, weakest, slot, value)
 
 
 @inlined

@@ -1,13 +1,17 @@
 """The panel as a model: who sits on it, and the upkeep of their state."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 
 from latelearn.errors import SettingsError
 from latelearn.models.arrays import F32, State, from_state, prefixed, section, to_state
 from latelearn.models.contract import Internals, Member, Model, Schema, Steps, Table
+from latelearn.models.lanes import WIDTH
 from latelearn.models.panel import votes
 from latelearn.models.panel.bayes import fitted_bayes, new_bayes
+from latelearn.models.panel.change import new_watch
 from latelearn.models.panel.forest import TREES, fitted_forest, new_forest
 from latelearn.models.panel.growing import new_bench
 from latelearn.models.panel.inputs import (
@@ -17,7 +21,6 @@ from latelearn.models.panel.inputs import (
     new_row,
     places_used,
 )
-from latelearn.models.panel.lanes import WIDTH
 from latelearn.models.panel.linear import Linear, fitted_linear, new_linear
 from latelearn.models.panel.memory import COLUMNS, fitted_memory, new_memory
 from latelearn.models.panel.neighbours import new_query
@@ -65,7 +68,9 @@ class Panel(Model):
             np.zeros(1, np.int64),
             *(new_inputs(), new_linear(), new_networks(), new_bayes(), new_memory(), new_forest()),
             votes.new_weighing(self._seated),
+            new_watch(),
         )
+        self._work = self._new_scratch(0, 0)
         self._make_room(Schema())
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
@@ -75,25 +80,17 @@ class Panel(Model):
         take_steps(self._learnt, self._work, self._seats, self.spec.seed, steps, table, guests)
 
     def state(self) -> State:
-        learnt, used = self._learnt, slice(places_used(self._learnt.inputs))
-        networks = learnt.networks
-        state = to_state(
-            learnt._replace(
-                linear=learnt.linear._replace(
-                    weights=learnt.linear.weights[used], squares=learnt.linear.squares[used]
-                ),
-                networks=networks._replace(
-                    hidden=networks.hidden[used], squares=networks.squares[used]
-                ),
-            )
-        )
+        state = to_state(self._trimmed())
         for name, guest in self._guests.items():
             state |= prefixed(name, guest.state())
         return state
 
     def restore(self, state: State, schema: Schema) -> None:
-        self._learnt = from_state(self._learnt, state)
         self._make_room(schema)
+        self._learnt = from_state(new := self._learnt, state)
+        self._make_room(schema)
+        if _shapes(self._learnt) != _shapes(new):
+            raise ValueError("an array has the wrong shape")
         for name, guest in self._guests.items():
             guest.restore(section(name, state), schema)
 
@@ -118,18 +115,35 @@ class Panel(Model):
         accuracy = weighing.right[leader] / max(weighing.judged[0], 1)
         return Member(min(1.0, float(accuracy)), float(weighing.weight[voices].sum()))
 
+    def _trimmed(self) -> Learnt:
+        """Without the room that is kept for inputs yet to come."""
+        learnt, used = self._learnt, slice(places_used(self._learnt.inputs))
+        networks = learnt.networks
+        return learnt._replace(
+            linear=Linear(*(array[used] for array in learnt.linear)),
+            networks=networks._replace(
+                hidden=networks.hidden[used], squares=networks.squares[used]
+            ),
+        )
+
     def _make_room(self, schema: Schema) -> None:
         slots, classes = self._room = len(schema.columns), len(schema.classes)
-        learnt, places = self._learnt, most_places(slots)
+        seats, places = self._seats, most_places(slots)
+        # Spare room takes no memory until it is written, so it is not copied.
+        grows = places > len(self._work.row.place) or classes > len(self._work.ballot.votes)
+        learnt = self._trimmed() if grows else self._learnt
         self._learnt = learnt._replace(
             inputs=fitted_inputs(learnt.inputs, schema),
-            linear=fitted_linear(learnt.linear, places, classes),
-            networks=fitted_networks(learnt.networks, places, classes),
+            linear=fitted_linear(learnt.linear, seats.linear * places, classes),
+            networks=fitted_networks(learnt.networks, seats.network * places, classes),
             bayes=fitted_bayes(learnt.bayes, slots, classes),
             memory=fitted_memory(learnt.memory, slots),
             forest=fitted_forest(learnt.forest, classes),
         )
-        self._work = Scratch(
+        self._work = self._new_scratch(slots, classes)
+
+    def _new_scratch(self, slots: int, classes: int) -> Scratch:
+        return Scratch(
             new_row(slots),
             np.zeros(COLUMNS, np.float32),
             new_pass(classes),
@@ -150,6 +164,10 @@ class Panel(Model):
             table.memo[steps.row, part] = memo[steps.row]
             first = part.stop
         return probabilities
+
+
+def _shapes(arrays: Any) -> Any:
+    return [_shapes(part) for part in arrays] if isinstance(arrays, tuple) else arrays.shape
 
 
 def _checked(members: tuple[str, ...] | str) -> set[str]:

@@ -8,27 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, enlarged
-from latelearn.models.compiled import inner
-from latelearn.models.panel import lanes
+from latelearn.models import lanes
+from latelearn.models.arrays import F32
+from latelearn.models.compiled import inlined, inner
+from latelearn.models.lanes import WIDTH, enlarged, load, spread, store
 from latelearn.models.panel.inputs import Row
-from latelearn.models.panel.lanes import WIDTH, load, spread, store
 from latelearn.models.panel.votes import NETWORK, softmax
 from latelearn.models.randomness import uniform
 
-NETWORKS = len(NETWORK)
+_FIRST = NETWORK.start
+_NETWORKS = len(NETWORK)
 _UNITS = 2 * WIDTH  # of each
-HIDDEN_UNITS = NETWORKS * _UNITS
+HIDDEN_UNITS = _NETWORKS * _UNITS
+_REACH = 3.0  # of a first weight, times the root of the number of inputs
 
 # As for the linear learners, with a rate for each layer.
 _RATE, _OUTPUT_RATE, _FADE, _SEES = range(4)
-RECIPES = np.zeros((6, WIDTH), np.float32)
-RECIPES[:, :NETWORKS] = np.transpose(
+_RECIPES = np.zeros((6, WIDTH), np.float32)
+_RECIPES[:, :_NETWORKS] = np.transpose(
     [
-        (0.5, 0.5, 1.0, 1, 1, 0),
-        (1.5, 1.0, 1.0, 1, 1, 0),
-        (1.0, 1.0, 0.998, 1, 1, 0),
-        (1.0, 1.0, 0.9995, 1, 1, 1),
+        (0.3, 0.3, 1.0, 1, 1, 0),
+        (0.7, 2.0, 1.0, 1, 1, 0),
+        (0.5, 1.5, 0.998, 1, 1, 0),
+        (0.4, 0.7, 0.9995, 1, 1, 1),
     ]
 )
 
@@ -38,8 +40,6 @@ class Networks(NamedTuple):
     squares: F32  # [place, lane]; 0 until the place's weights have been drawn
     output: F32  # [class, unit]
     output_squares: F32  # [lane]
-    T: F32
-    U: F32
 
 
 class Pass(NamedTuple):
@@ -52,12 +52,8 @@ class Pass(NamedTuple):
 
 
 def new_networks() -> Networks:
-    shapes = ((0, HIDDEN_UNITS), (0, WIDTH), (0, HIDDEN_UNITS), WIDTH)
-    return Networks(
-        *(np.zeros(shape, np.float32) for shape in shapes),
-        RECIPES,
-        np.array([1.0, 0.1], np.float32),
-    )
+    shapes = ((0, HIDDEN_UNITS), (0, WIDTH), (0, HIDDEN_UNITS), (WIDTH,))
+    return Networks(*(lanes.zeros(*shape) for shape in shapes))
 
 
 def fitted_networks(networks: Networks, places: int, classes: int) -> Networks:
@@ -69,14 +65,16 @@ def fitted_networks(networks: Networks, places: int, classes: int) -> Networks:
 
 
 def new_pass(classes: int) -> Pass:
-    shapes = (HIDDEN_UNITS, HIDDEN_UNITS, WIDTH, (classes, WIDTH))
-    return Pass(*(np.zeros(shape, np.float32) for shape in shapes))
+    activation, gradient, step = map(lanes.zeros, (HIDDEN_UNITS, HIDDEN_UNITS, WIDTH))
+    return Pass(activation, gradient, step, lanes.zeros(classes, WIDTH))
 
 
 @inner
-def forward(networks: Networks, row: Row, size: int, classes: int, work: Pass) -> None:
+def _forward(networks: Networks, row: Row, size: int, classes: int, work: Pass) -> None:
     """Leaves the probabilities in `work.error`."""
-    for network in range(NETWORKS):
+    for c in range(classes):
+        store(work.error, c, 0.0)
+    for network in range(_NETWORKS):
         unit = network * _UNITS
         low = high = spread(0.0)
         for i in range(size):
@@ -90,27 +88,33 @@ def forward(networks: Networks, row: Row, size: int, classes: int, work: Pass) -
             work.error[c, network] = lanes.total(
                 terms + high * load(networks.output, (c, unit + WIDTH))
             )
-    softmax(work.error, 0, classes)
+    softmax(work.error, classes)
 
 
-@inner
+@inlined
+def vote(networks: Networks, row: Row, size: int, classes: int, work: Pass, votes: F32) -> None:
+    _forward(networks, row, size, classes, work)
+    for c in range(classes):
+        for network in range(_NETWORKS):
+            votes[c, _FIRST + network] = work.error[c, network]
+
+
+@inlined
 def _draw_new_weights(networks: Networks, row: Row, size: int, seed: int) -> None:
-    RECIPES = networks.T
     for i in range(size):
         place = row.place[i]
         if networks.squares[place, 0] == 0:
             for unit in range(HIDDEN_UNITS):
-                reach = networks.U[0] * RECIPES[_SEES + row.kind[i], unit // _UNITS] / np.sqrt(size)
-                networks.hidden[place, unit] = reach * uniform(seed, place, unit, np.int64(0))
+                reach = _REACH * _RECIPES[_SEES + row.kind[i], unit // _UNITS] / np.sqrt(size)
+                networks.hidden[place, unit] = reach * uniform(seed, place, unit, 0)
 
 
-@inner
+@inlined
 def learn(
     networks: Networks, row: Row, size: int, classes: int, label: int, work: Pass, seed: int
 ) -> None:
-    RECIPES = networks.T
     _draw_new_weights(networks, row, size, seed)
-    forward(networks, row, size, classes, work)
+    _forward(networks, row, size, classes, work)
     store(work.error, label, load(work.error, label) - 1.0)
     error = spread(1e-9)
     for c in range(classes):
@@ -118,24 +122,23 @@ def learn(
     hidden_error = _learn_output(networks, classes, work, error)
     for i in range(size):
         place, value = row.place[i], row.value[i]
-        squares = load(networks.squares, place) * load(RECIPES, _FADE)
+        squares = load(networks.squares, place) * load(_RECIPES, _FADE)
         squares += hidden_error * (value * value)
         store(networks.squares, place, squares)
-        rate = load(RECIPES, _RATE) * load(RECIPES, _SEES + row.kind[i])
-        store(work.step, 0, rate * value / lanes.sqrt(squares + networks.U[1]))
+        rate = load(_RECIPES, _RATE) * load(_RECIPES, _SEES + row.kind[i])
+        store(work.step, 0, rate * value / lanes.sqrt(squares + 0.3))
         for unit in range(0, HIDDEN_UNITS, WIDTH):
             change = load(work.gradient, unit) * work.step[unit // _UNITS]
             store(networks.hidden, (place, unit), load(networks.hidden, (place, unit)) - change)
 
 
-@inner
+@inlined
 def _learn_output(networks: Networks, classes: int, work: Pass, error: lanes.Lanes) -> lanes.Lanes:
     """Step the output layer. Leaves the hidden layer's gradient, and returns its squared length."""
-    RECIPES = networks.T
-    squares = load(networks.output_squares, 0) * load(RECIPES, _FADE)
+    squares = load(networks.output_squares, 0) * load(_RECIPES, _FADE)
     squares += error * _squared_lengths(work.activation, work.step)
     store(networks.output_squares, 0, squares)
-    store(work.step, 0, load(RECIPES, _OUTPUT_RATE) / lanes.sqrt(squares + 1.0))
+    store(work.step, 0, load(_RECIPES, _OUTPUT_RATE) / lanes.sqrt(squares + 1.0))
     for unit in range(0, HIDDEN_UNITS, WIDTH):
         network, activation = unit // _UNITS, load(work.activation, unit)
         gradient, step = spread(0.0), activation * work.step[network]
@@ -147,10 +150,10 @@ def _learn_output(networks: Networks, classes: int, work: Pass, error: lanes.Lan
     return _squared_lengths(work.gradient, work.step)
 
 
-@inner
+@inlined
 def _squared_lengths(by_unit: F32, scratch: F32) -> lanes.Lanes:
     store(scratch, 0, 0.0)
-    for network in range(NETWORKS):
+    for network in range(_NETWORKS):
         low, high = load(by_unit, network * _UNITS), load(by_unit, network * _UNITS + WIDTH)
         scratch[network] = lanes.total(low * low + high * high)
     return load(scratch, 0) + 1e-9

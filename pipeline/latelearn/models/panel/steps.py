@@ -1,4 +1,7 @@
-"""The loop that takes the panel's own members through a list of steps."""
+"""The loop that takes the panel's own members through a list of steps.
+
+It is one function because handing the whole state to another would cost more than a member does.
+"""
 
 from typing import NamedTuple
 
@@ -9,15 +12,22 @@ from latelearn.models.compiled import kernel
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.panel import bayes, forest, linear, memory, neighbours, network
 from latelearn.models.panel.bayes import Bayes
+from latelearn.models.panel.change import Watch, has_changed, labels_since_change
 from latelearn.models.panel.forest import Forest
+from latelearn.models.panel.growing import Bench
+from latelearn.models.panel.inputs import Inputs, Row, expand, observe_row
 from latelearn.models.panel.linear import Linear
 from latelearn.models.panel.memory import Memory
 from latelearn.models.panel.network import Networks, Pass
-from latelearn.models.panel.growing import Bench
-from latelearn.models.panel.inputs import Inputs, Row, expand, observe_row
-from latelearn.models.panel.votes import GUESTS, NETWORK, Ballot, Weighing, combine, reweigh
+from latelearn.models.panel.votes import (
+    GUESTS,
+    Ballot,
+    Weighing,
+    combine,
+    reweigh,
+)
 
-_FIRST_NETWORK, _FIRST_GUEST = NETWORK.start, GUESTS.start
+_FIRST_GUEST = GUESTS.start
 
 
 class Seats(NamedTuple):
@@ -39,6 +49,7 @@ class Learnt(NamedTuple):
     memory: Memory
     forest: Forest
     weighing: Weighing
+    watch: Watch
 
 
 class Scratch(NamedTuple):
@@ -55,48 +66,50 @@ def take_steps(
     learnt: Learnt, work: Scratch, seats: Seats, seed: int, steps: Steps, table: Table, guests: F32
 ) -> None:
     """`guests` holds the other models' probabilities, by [guest, row, class]."""
-    inputs, scaler, votes = learnt.inputs, learnt.inputs.scaler, work.ballot.votes
+    inputs, scaler, weight = learnt.inputs, learnt.inputs.scaler, learnt.weighing.weight
+    votes, point, bench = work.ballot.votes, work.point, work.bench
     remembers = seats.neighbours or seats.forest
     for step in range(len(steps.kind)):
-        kind, row, label = steps.kind[step], steps.row[step], np.int64(steps.label[step])
+        kind, row, label = steps.kind[step], steps.row[step], int(np.int64(steps.label[step]))
         classes = learnt.classes[0]
         if kind & PREDICT and classes:
             size = expand(inputs, table, row, kind == LEARN, work.row)
-            memory.lay_out(learnt.memory, table, row, work.point)
+            memory.lay_out(learnt.memory, table, row, point)
             if seats.linear:
                 linear.vote(learnt.linear, work.row, size, classes, votes)
             if seats.network:
-                network.forward(learnt.networks, work.row, size, classes, work.network)
-                for c in range(classes):
-                    for n in range(network.NETWORKS):
-                        votes[c, _FIRST_NETWORK + n] = work.network.error[c, n]
+                network.vote(learnt.networks, work.row, size, classes, work.network, votes)
             if seats.bayes:
                 bayes.vote(learnt.bayes, scaler, table, row, classes, votes, work.ballot.by_class)
             if seats.neighbours:
-                neighbours.vote(learnt.memory, scaler.scale, work.point, classes, work.query, votes)
+                size = neighbours.prepare(learnt.memory, scaler.scale, point, work.query)
+                since = labels_since_change(learnt.watch)
+                neighbours.vote(learnt.memory, work.query, size, since, weight, classes, votes)
             if seats.forest:
-                forest.vote(learnt.forest.trees, work.point, classes, work.bench.leaf, votes)
+                forest.vote(learnt.forest.trees, point, classes, bench.leaf, votes)
             for guest in range(len(guests)):
                 for c in range(classes):
                     votes[c, _FIRST_GUEST + guest] = guests[guest, row, c]
-            combine(learnt.weighing.weight, votes, classes, table.probabilities, table.memo, row)
+            combine(weight, votes, classes, table.probabilities, table.memo, row)
         if kind & OBSERVE:
             observe_row(inputs, table, row)
         if kind == LEARN:
             classes = learnt.classes[0] = max(classes, label + 1)
-            reweigh(learnt.weighing, work.ballot, classes, table.memo, row, label)
+            missed = reweigh(learnt.weighing, work.ballot, classes, table.memo, row, label)
+            changed = has_changed(learnt.watch, missed)
             size = expand(inputs, table, row, kind == LEARN, work.row)
             if seats.linear:
                 linear.learn(learnt.linear, work.row, size, classes, label, votes)
             if seats.network:
                 network.learn(learnt.networks, work.row, size, classes, label, work.network, seed)
-            if seats.bayes or remembers:
+            if seats.bayes or remembers:  # the memory ranks features by its statistics
                 bayes.learn(learnt.bayes, scaler, table, row, label)
             if remembers:
                 memory.admit(learnt.memory, learnt.bayes, table, row, classes)
-                memory.lay_out(learnt.memory, table, row, work.point)
-                memory.remember(learnt.memory, work.point, label)
+                memory.lay_out(learnt.memory, table, row, point)
+                memory.remember(learnt.memory, point, label)
             if seats.forest:
-                forest.learn(
-                    learnt.forest, learnt.memory, work.point, classes, label, work.bench, seed
+                since = labels_since_change(learnt.watch)
+                forest.renew(
+                    learnt.forest, learnt.memory, since, changed, weight, classes, bench, seed
                 )

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latelearn.models import lanes
 from latelearn.models.arrays import F32
-from latelearn.models.compiled import inlined, inner
-from latelearn.models.panel import lanes
-from latelearn.models.panel.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, store
+from latelearn.models.compiled import inlined
+from latelearn.models.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, store
 
 VOICES = 2 * WIDTH
 # Where each member's voices are.
@@ -23,6 +23,11 @@ NEIGHBOURS = range(22, 26)
 FOREST = range(26, 29)
 GUESTS = range(29, 32)
 
+HEEDED = 0.05  # the neighbours and the forest work less hard while their weight is below this
+
+_FADE = 0.999  # a label
+_SHARPNESS = 0.25  # a weight falls by e for each 1 / this of regret
+_OWN_PART = 0.4
 _FRACTION = 0.998  # keeps a probability of 1 clear of the next class's number
 
 
@@ -31,7 +36,6 @@ class Weighing(NamedTuple):
     regret: F32  # fading loss, less that of the best voice
     right: F32  # fading count
     judged: F32  # [1]: fading count of labels
-    T: F32
 
 
 class Ballot(NamedTuple):
@@ -46,32 +50,31 @@ class Ballot(NamedTuple):
 
 def new_weighing(seated: F32) -> Weighing:
     zeros = (np.zeros(size, np.float32) for size in (VOICES, VOICES, 1))
-    return Weighing(seated / seated.sum(), *zeros, np.array([0.999, 0.5, 0.5], np.float32))
+    return Weighing(seated / seated.sum(), *zeros)
 
 
 def new_ballot(seated: F32, classes: int) -> Ballot:
-    shapes = ((classes, VOICES), VOICES, VOICES, classes)
-    votes, *rest = (np.zeros(shape, np.float32) for shape in shapes)
-    return Ballot(votes, seated, *rest)
+    votes = lanes.zeros(classes, VOICES)
+    return Ballot(votes, seated, *map(lanes.zeros, (VOICES, VOICES, classes)))
 
 
 @inlined
-def softmax(votes: F32, first: int, classes: int) -> None:
-    """In place, for the sixteen voices from `first`."""
-    highest = load(votes, (0, first))
+def softmax(votes: F32, classes: int) -> None:
+    """In place, for the first sixteen voices."""
+    highest = load(votes, 0)
     for c in range(1, classes):
-        highest = lanes.maximum(load(votes, (c, first)), highest)
+        highest = lanes.maximum(load(votes, c), highest)
     mass = spread(0.0)
     for c in range(classes):
-        share = lanes.exp(load(votes, (c, first)) - highest)
-        store(votes, (c, first), share)
+        share = lanes.exp(load(votes, c) - highest)
+        store(votes, c, share)
         mass += share
     scale = spread(1.0) / mass
     for c in range(classes):
-        store(votes, (c, first), load(votes, (c, first)) * scale)
+        store(votes, c, load(votes, c) * scale)
 
 
-@inner
+@inlined
 def combine(weight: F32, votes: F32, classes: int, out: F32, memo: F32, row: int) -> None:
     """Write the weighted mean of the votes, and note each voice's favourite."""
     for c in range(classes):
@@ -96,46 +99,62 @@ def _recalled(memo: F32, row: int, first: int, classes: int) -> tuple[Lanes, Lan
     return lanes.minimum(whole, classes) - 1.0, highest - other, other
 
 
-@inner
+@inlined
 def reweigh(
     weighing: Weighing, ballot: Ballot, classes: int, memo: F32, row: int, label: int
-) -> None:
-    """Exponential weights on a fading Brier loss.
+) -> bool:
+    """Exponential weights on a fading Brier loss. Returns whether the panel missed.
 
     Part of a voice's loss is its own. The other part is what it adds to the loss of the panel's
     mean, which keeps a weaker voice in play if it errs on other rows than the best.
     """
     if classes < 2 or memo[row, 0] == 0:
-        return
-    FADE, SHARPNESS, OWN_PART = weighing.T[0], weighing.T[1], weighing.T[2]
-    panel, evenly = ballot.by_class, 0.0
+        return False
+    mean = ballot.by_class
+    _recall_mean(weighing.weight, ballot, classes, memo, row)
+    for first in range(0, VOICES, WIDTH):
+        favourite, lead, other = _recalled(memo, row, first, classes)
+        with_mean = other  # inner products of the voice's probabilities
+        for c in range(classes):
+            with_mean += if_equal(favourite, c, lead * mean[c], 0.0)
+        with_itself = lead * (lead + other * 2.0) + other * other * classes
+        hit = if_equal(favourite, label, 1.0, 0.0)
+        with_truth = hit * lead + other
+        loss = with_itself * _OWN_PART + with_mean * (2 - 2 * _OWN_PART) - with_truth * 2.0
+        store(weighing.regret, first, load(weighing.regret, first) * _FADE + loss)
+        store(weighing.right, first, lanes.maximum(load(weighing.right, first) * _FADE + hit, 1e-9))
+    weighing.judged[0] = weighing.judged[0] * _FADE + 1.0
+    _set_weights(weighing, ballot.seated)
+    missed = False
+    for c in range(classes):
+        missed |= mean[c] > mean[label]
+    return missed
+
+
+@inlined
+def _recall_mean(weight: F32, ballot: Ballot, classes: int, memo: F32, row: int) -> None:
+    """The votes of then under the weights of now, so that a long delay cannot make them swing."""
+    evenly = 0.0
     for first in range(0, VOICES, WIDTH):
         favourite, lead, other = _recalled(memo, row, first, classes)
         store(ballot.favourite, first, favourite)
-        store(ballot.backing, first, lead * load(weighing.weight, first))
-        evenly += lanes.total(other * load(weighing.weight, first))
+        store(ballot.backing, first, lead * load(weight, first))
+        evenly += lanes.total(other * load(weight, first))
     for c in range(classes):
         low = if_equal(load(ballot.favourite, 0), c, load(ballot.backing, 0), 0.0)
         high = if_equal(load(ballot.favourite, WIDTH), c, load(ballot.backing, WIDTH), 0.0)
-        panel[c] = lanes.total(low + high) + evenly
-    best = spread(np.inf)
+        ballot.by_class[c] = lanes.total(low + high) + evenly
+
+
+@inlined
+def _set_weights(weighing: Weighing, seated: F32) -> None:
+    best, mass = spread(np.inf), spread(0.0)
     for first in range(0, VOICES, WIDTH):
-        favourite, lead, other = _recalled(memo, row, first, classes)
-        agreement = other
-        for c in range(classes):
-            agreement += if_equal(favourite, c, lead * panel[c], 0.0)
-        squares = lead * (lead + other * 2.0) + other * other * classes
-        hit = if_equal(favourite, label, 1.0, 0.0)
-        loss = squares * OWN_PART + agreement * (2 - 2 * OWN_PART) - (hit * lead + other) * 2.0
-        regret = load(weighing.regret, first) * FADE + loss
-        store(weighing.regret, first, regret)
-        store(weighing.right, first, lanes.maximum(load(weighing.right, first) * FADE + hit, 1e-9))
-        best = lanes.minimum(if_equal(load(ballot.seated, first), 0.0, np.inf, regret), best)
-    weighing.judged[0] = weighing.judged[0] * FADE + 1.0
-    lowest, mass = lanes.least(best), spread(0.0)
+        regret = if_equal(load(seated, first), 0.0, np.inf, load(weighing.regret, first))
+        best = lanes.minimum(regret, best)
     for first in range(0, VOICES, WIDTH):
-        regret = (load(weighing.regret, first) - lowest) * load(ballot.seated, first)
-        weight = lanes.exp(regret * -SHARPNESS) * load(ballot.seated, first)
+        regret = (load(weighing.regret, first) - lanes.least(best)) * load(seated, first)
+        weight = lanes.exp(regret * -_SHARPNESS) * load(seated, first)
         store(weighing.regret, first, regret)
         store(weighing.weight, first, weight)
         mass += weight

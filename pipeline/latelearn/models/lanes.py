@@ -1,14 +1,16 @@
 """Sixteen float32 numbers that kernels treat as one.
 
-numba vectorises only long loops, and the panel's are short: sixteen learners, thresholds or
-remembered rows. A `Lanes` value is an LLVM vector, which becomes whatever SIMD the machine has.
+numba vectorises only long loops, and ours are short: a few dozen units, learners or
+thresholds. A `Lanes` value is an LLVM vector, which becomes whatever SIMD the machine has.
 Arithmetic is lane by lane, and a plain number stands for itself in every lane.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, Protocol, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,6 +20,25 @@ from latelearn.models.arrays import F32
 from latelearn.models.compiled import inlined
 
 WIDTH = 16
+
+
+def zeros(*shape: int) -> F32:
+    """An array that begins on a cache line, so that no `Lanes` of it straddles two."""
+    size = math.prod(shape)
+    room = np.zeros(size + WIDTH, np.float32)
+    return room[-room.ctypes.data // room.itemsize % WIDTH :][:size].reshape(shape)
+
+
+def enlarged(array: F32, *shape: int, fill: float = 0) -> F32:
+    """Like `arrays.enlarged`, but the result begins on a cache line."""
+    size = (*map(max, array.shape, shape), *array.shape[len(shape) :])
+    if size == array.shape and array.ctypes.data % (WIDTH * array.itemsize) == 0:
+        return array
+    bigger = zeros(*size)
+    if fill:
+        bigger[...] = fill
+    bigger[tuple(map(slice, array.shape))] = array
+    return bigger
 
 
 class Lanes(Protocol):
