@@ -66,3 +66,13 @@ def broker(tmp_path_factory):
 def topics():
     """The topics of a stream that no other test uses."""
     return Topics(stream=f"test-{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture(scope="module")
+def recorder():
+    """Within the module, every model is a `Recorder`."""
+    from tests.learning.recorder import Recorder
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("latelearn.learning.predictor.build", Recorder)
+        yield

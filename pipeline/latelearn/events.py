@@ -150,15 +150,15 @@ class Decoder:
 
     def _label(self, record: dict[str, Any]) -> LabelEvent:
         path = self._shape.label_field
-        label, score = _at(record, path), record.get("score")
+        # In records of another shape, "score" may well mean something else.
+        label, score = _at(record, path), record.get("score") if self._is_ours else None
         if not isinstance(label, (str, int)):
             raise RecordError("wrong_shape", f"there is no string, integer or boolean at {path!r}")
         if len(label) > MAX_LABEL_LENGTH if isinstance(label, str) else _is_huge(label):
             raise RecordError(
                 "too_large", f"the label is over {MAX_LABEL_LENGTH} characters or 64 bits"
             )
-        # In records of another shape, "score" may well mean something else.
-        if self._is_ours and not isinstance(score, bool | None):
+        if not isinstance(score, bool | None):
             raise RecordError("wrong_shape", "'score' is not true or false")
         when, id_ = self._time(record, self._label_time), _id(record, self._label_id)
         return LabelEvent(id=id_, label=label, time=when, score=score is not False)

@@ -81,7 +81,8 @@ class Process:
     def wait_for(self, condition, what):
         def is_met():
             has_ended = self.process.poll() is not None
-            assert (result := condition()) or not has_ended, f"it ended before {what}"
+            result = condition()
+            assert result or not has_ended, f"it ended before {what}"
             return result
 
         return wait_for(is_met, what)

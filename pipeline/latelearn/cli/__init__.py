@@ -10,12 +10,18 @@ from latelearn.cli import broker, demo, evaluate, model, replay, reproduce, rout
 from latelearn.cli.output import printable
 from latelearn.errors import LatelearnError
 
+
+def _shown(default: object) -> str | None:
+    """Flags that are off or empty need no word on their default."""
+    return None if default is None or default is False or default == () else str(default)
+
+
 app = App(
     name="latelearn",
     help="Online classification on Kafka, where labels arrive late and features come and go.",
     version=lambda: version("latelearn"),
     config=config.Env("LATELEARN_", command=False, show=False),
-    default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    default_parameter=Parameter(negative_iterable=(), negative_none=(), show_default=_shown),
     help_epilogue="Every flag is also an environment variable: --max-age is LATELEARN_MAX_AGE.",
     help_format="plaintext",
     suppress_keyboard_interrupt=False,

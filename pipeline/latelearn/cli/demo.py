@@ -5,6 +5,7 @@ from pathlib import Path
 
 from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, print_result, start_logging
+from latelearn_producers.settings import Reading, Scenario
 
 
 def demo(
@@ -15,8 +16,8 @@ def demo(
     json: bool = False,
     model: flags.ModelGroup = flags.ModelFlags(),
     seeding: flags.SeedingGroup = flags.Seeding(),
-    scenario: flags.ScenarioGroup = flags.Scenario(),
-    reading: flags.ReadingGroup = flags.Reading(),
+    scenario: flags.ScenarioGroup = Scenario(),
+    reading: flags.ReadingGroup = Reading(),
     waiting: flags.WaitingGroup = flags.WaitingFlags(),
 ) -> None:
     """Start a local Kafka, replay a data set through a worker, and watch it learn.

@@ -7,6 +7,7 @@ from pathlib import Path
 from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, print_result, start_logging
 from latelearn.errors import SettingsError
+from latelearn_producers.settings import Reading, Scenario
 
 _PLOT_POINTS, _ROWS_A_POINT = 200, 250
 
@@ -22,8 +23,8 @@ def evaluate(
     json: bool = False,
     model: flags.ModelGroup = flags.ModelFlags(),
     seeding: flags.SeedingGroup = flags.Seeding(),
-    scenario: flags.ScenarioGroup = flags.Scenario(),
-    reading: flags.ReadingGroup = flags.Reading(),
+    scenario: flags.ScenarioGroup = Scenario(),
+    reading: flags.ReadingGroup = Reading(),
     waiting: flags.WaitingGroup = flags.WaitingFlags(),
 ) -> None:
     """Run the worker's learning on a file, without a broker.
@@ -76,7 +77,11 @@ def evaluate(
 
         every = max(1, playing.total // _PLOT_POINTS) if playing.total else _ROWS_A_POINT
         result = offline.evaluate(
-            scenes, learner, chunk=chunk, trace_every=plot and every, on_predictions=on_predictions
+            scenes,
+            learner,
+            chunk=chunk,
+            trace_every=every if plot else None,
+            on_predictions=on_predictions,
         )
     if save:
         save_model(learner.predictor, save)

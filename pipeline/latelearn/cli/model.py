@@ -8,6 +8,7 @@ import msgspec
 
 from latelearn.cli import flags
 from latelearn.cli.output import print_fields, print_json, printable, start_logging
+from latelearn.cluster.settings import Connection, Topics
 
 if TYPE_CHECKING:
     from latelearn.learning.predictor import PredictorHeader
@@ -21,8 +22,8 @@ def inspect(
     *,
     partition: int = 0,
     json: bool = False,
-    topics: flags.TopicsGroup = flags.Topics(),
-    connection: flags.ConnectionGroup = flags.Connection(),
+    topics: flags.TopicsGroup = Topics(),
+    connection: flags.ConnectionGroup = Connection(),
 ) -> None:
     """Describe a model file, or the latest checkpoint of a stream's partition.
 
@@ -73,8 +74,8 @@ def export(
     /,
     *,
     partition: int = 0,
-    topics: flags.TopicsGroup = flags.Topics(),
-    connection: flags.ConnectionGroup = flags.Connection(),
+    topics: flags.TopicsGroup = Topics(),
+    connection: flags.ConnectionGroup = Connection(),
 ) -> None:
     """Write the model in a partition's latest checkpoint to a file, for --load.
 

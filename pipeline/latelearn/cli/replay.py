@@ -5,6 +5,8 @@ from dataclasses import asdict
 from latelearn.cli import flags
 from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import print_json, start_logging
+from latelearn.cluster.settings import Connection, Topics
+from latelearn_producers.settings import Reading, Scenario
 
 
 def replay(
@@ -15,10 +17,10 @@ def replay(
     loop: bool = False,
     json: bool = False,
     seeding: flags.SeedingGroup = flags.Seeding(),
-    scenario: flags.ScenarioGroup = flags.Scenario(),
-    reading: flags.ReadingGroup = flags.Reading(),
-    topics: flags.TopicsGroup = flags.Topics(),
-    connection: flags.ConnectionGroup = flags.Connection(),
+    scenario: flags.ScenarioGroup = Scenario(),
+    reading: flags.ReadingGroup = Reading(),
+    topics: flags.TopicsGroup = Topics(),
+    connection: flags.ConnectionGroup = Connection(),
 ) -> None:
     """Send a data set's rows to the features topic and, later, their labels to the labels topic.
 

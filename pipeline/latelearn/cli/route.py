@@ -3,6 +3,7 @@
 from latelearn.cli import flags
 from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import start_logging
+from latelearn.cluster.settings import Connection, Topics
 from latelearn.record_shape import RecordShape
 
 
@@ -12,8 +13,8 @@ def route(
     from_labels: str,
     partitions: int = 1,
     shape: flags.ShapeGroup = flags.ShapeFlags(),
-    topics: flags.TopicsGroup = flags.Topics(),
-    connection: flags.ConnectionGroup = flags.Connection(),
+    topics: flags.TopicsGroup = Topics(),
+    connection: flags.ConnectionGroup = Connection(),
 ) -> None:
     """Copy two existing topics into a stream's own, keyed by id, until interrupted.
 
@@ -35,5 +36,5 @@ def route(
     inputs, fields = (from_features, from_labels), RecordShape(**shape.given())
     routed = router.route(connection, inputs, fields, topics, partitions, stop)
     print(
-        f"copied {routed.rows:,} rows and {routed.labels:,} labels; {routed.dead_letters:,} were bad"
+        f"copied {routed.rows:,} rows, {routed.labels:,} labels, {routed.dead_letters:,} bad ones"
     )

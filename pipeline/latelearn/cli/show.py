@@ -109,7 +109,7 @@ class Show:
         return scene
 
     def _score_withheld(self) -> Summary:
-        """Labels that never come are scored against the predictions topic, which is in row order."""
+        """Labels that never come are scored against the predictions topic, in row order."""
         with self._lock:
             if self._truths:
                 if not self._reader.assignment():

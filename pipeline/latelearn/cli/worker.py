@@ -4,7 +4,9 @@ from contextlib import suppress
 
 from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, start_logging
+from latelearn.cluster.settings import Connection, Topics
 from latelearn.errors import SettingsError
+from latelearn.streaming.settings import Operation
 
 
 def worker(
@@ -13,10 +15,10 @@ def worker(
     model: flags.ModelGroup = flags.ModelFlags(),
     seeding: flags.SeedingGroup = flags.Seeding(),
     waiting: flags.WaitingGroup = flags.WaitingFlags(),
-    operation: flags.OperationGroup = flags.Operation(),
+    operation: flags.OperationGroup = Operation(),
     shape: flags.ShapeGroup = flags.ShapeFlags(),
-    topics: flags.TopicsGroup = flags.Topics(),
-    connection: flags.ConnectionGroup = flags.Connection(),
+    topics: flags.TopicsGroup = Topics(),
+    connection: flags.ConnectionGroup = Connection(),
 ) -> None:
     """Answer a stream's rows and learn from its labels, until interrupted.
 

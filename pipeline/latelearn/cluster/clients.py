@@ -71,8 +71,10 @@ def connect(connection: Connection) -> AdminClient:
     """An admin client that has reached the cluster, or one clear error within seconds."""
     errors: list[KafkaError] = []
     where = f"the broker at {connection.bootstrap_servers}"
+    config = client_config(connection)
+    config["error_cb"] = errors.append
     try:
-        admin = AdminClient(client_config(connection) | {"error_cb": errors.append})
+        admin = AdminClient(config)
     except KafkaException as error:
         raise BrokerError(f"cannot set up a client for {where}: {describe(error)}") from None
     deadline = time.monotonic() + CONTACT_SECONDS

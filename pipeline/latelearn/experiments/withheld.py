@@ -35,10 +35,10 @@ class WithheldScores:
                 true[_text(truth)] += count
                 guessed[_text(guess)] += count
                 right[_text(truth)] += count * (_text(truth) == _text(guess))
-        counts = (np.array([counter[text] for text in true]) for counter in (true, guessed, right))
+        counts = np.array([[counter[text] for text in true] for counter in (true, guessed, right)])
         commonest = max(self._delivered, key=self._delivered.__getitem__, default=None)
         summary = summarise(
-            *counts, loss=0.0, no_change=true[_text(self._latest)], majority=true[_text(commonest)]
+            counts[0], counts[1], counts[2], 0.0, true[_text(self._latest)], true[_text(commonest)]
         )
         return msgspec.structs.replace(summary, log_loss=None)
 

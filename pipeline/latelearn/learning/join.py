@@ -50,12 +50,17 @@ class Join:
         plan = Plan(steps, np.empty(size, np.bool_), np.empty(size))
         events = Events(
             is_label,
-            *(keys_of(rows.ids), rows.times),
-            *(keys_of(labels.ids), labels.times, codes, labels.scored),
+            keys_of(rows.ids),
+            rows.times,
+            keys_of(labels.ids),
+            labels.times,
+            codes,
+            labels.scored,
         )
         size = join_kernel.join(self._books(), rules, events, plan)
         self._name_new_classes()
-        plan = Plan(Steps(*(a[:size] for a in steps)), plan.scored[:size], plan.delay[:size])
+        steps = Steps(steps.kind[:size], steps.row[:size], steps.label[:size])
+        plan = Plan(steps, plan.scored[:size], plan.delay[:size])
         return Joined(plan, place, np.flatnonzero(codes < 0))
 
     def counters(self) -> dict[str, int]:

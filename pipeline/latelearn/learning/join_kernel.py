@@ -72,7 +72,7 @@ def join(books: Books, rules: Rules, events: Events, plan: Plan) -> int:
         else:
             _take_row(books, rules, events, rows, plan)
             rows += 1
-    _expire(books, rules, plan)
+        _expire(books, rules, plan)
     steps: int = books.totals[STEPS]
     return steps
 

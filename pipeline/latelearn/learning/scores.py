@@ -51,7 +51,10 @@ class Scores:
         self._tally = _Tally(
             totals,
             np.zeros(2),
-            *(np.zeros(0, np.int64) for _ in range(4)),
+            np.zeros(0, np.int64),
+            np.zeros(0, np.int64),
+            np.zeros(0, np.int64),
+            np.zeros(0, np.int64),
             np.zeros((RECENT, 4), np.int32),
             np.zeros(RECENT, np.float32),
             np.zeros(len(DELAY_BUCKETS) + 1, np.int64),

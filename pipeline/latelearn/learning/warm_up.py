@@ -12,7 +12,7 @@ from latelearn.models.spec import ModelSpec
 
 
 def warm_up(spec: ModelSpec) -> None:
-    """Run a throw-away model on a few rows. A user's own code is left alone: it may not like ours."""
+    """Run a throw-away model on a few rows. A user's own model is not fed made-up rows."""
     if ":" in spec.name:
         return
     learner, ids, times = Learner(Predictor(spec), Limits()), list("abcd"), np.arange(4.0)

@@ -58,7 +58,7 @@ def to_state(arrays: Any) -> State:
 
 def from_state(like: _Tuple, state: Mapping[str, Array]) -> _Tuple:
     """The inverse of `to_state`. `like` gives the fields, their types and their ranks."""
-    parts = []
+    parts: list[Any] = []
     for name, part in zip(like._fields, like, strict=True):  # type: ignore[attr-defined]
         if isinstance(part, tuple):
             parts.append(from_state(part, section(name, state)))

@@ -43,7 +43,7 @@ class Table(NamedTuple):
     start: I64
     slot: I32  # no slot occurs twice in a row
     value: F64  # finite, within ±1e100; 1 for a category
-    memo: F32  # [row, Model.memo_width]: starts at 0; PREDICT and OBSERVE write it for LEARN
+    memo: F32  # [row, Model.memo_width]: 0 until PREDICT or OBSERVE write it, for LEARN
     probabilities: F32  # [row, at least the schema's classes]: starts at 0, written by PREDICT
 
 

@@ -99,8 +99,8 @@ class _Service:
                 self._guarded(self._step, poll)
                 app.is_idle.set()
 
-        async def on_assigned(_: Any, assigned: Any, **__: Any) -> None:
-            self._guarded(worker.assign, {place.partition for place in assigned})
+        async def on_assigned(_: Any, /, *arguments: Any, **__: Any) -> None:
+            self._guarded(worker.assign, {place.partition for place in arguments[0]})
             self._guarded(self._step, {})  # with no partitions, no poll will come
 
         async def on_revoked(*_: Any, **__: Any) -> None:

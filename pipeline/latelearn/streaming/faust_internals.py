@@ -14,6 +14,7 @@ import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import CommitFailedError, ConsumerStoppedError, KafkaError
+from faust.app import base
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
@@ -148,7 +149,7 @@ class _Transport(driver.Transport):
     Consumer = _Consumer
 
 
-class _PassThrough(faust.Schema):
+class _PassThrough(faust.Schema[None, Poll]):
     def loads_key(self, app: Any, message: Any, **_: Any) -> Any:
         return None
 
@@ -159,7 +160,7 @@ class _PassThrough(faust.Schema):
 class BatchApp(faust.App):
     """Its agent gets a `Poll` for each event, and must set `is_idle` after each."""
 
-    class BootStrategy(faust.App.BootStrategy):
+    class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False
 
     def __init__(

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,7 +11,7 @@ from latelearn.events import Decoder, Record, Rejected, encode_predictions
 from latelearn.learning.learner import Learner
 from latelearn.record_shape import RecordShape
 from latelearn.storage.checkpoint import Header, Journal, Snapshot
-from latelearn.streaming.inbox import Inbox
+from latelearn.streaming.inbox import Inbox, Side
 
 
 class Output(NamedTuple):
@@ -36,7 +36,8 @@ class Partition:
     def __init__(self, start: Start, max_idle: float) -> None:
         self.learner = start.learner
         self.inbox = Inbox(Decoder(start.shape), list(start.offsets.values()), max_idle)
-        self.sides = dict(zip(start.offsets, (self.inbox.rows, self.inbox.labels), strict=True))
+        features, labels = start.offsets
+        self.sides: dict[str, Side[Any]] = {features: self.inbox.rows, labels: self.inbox.labels}
         self.dead_letters = dict.fromkeys(RecordError.REASONS, 0) | start.dead_letters
         self.fallbacks = start.fallbacks
         self.learning_seconds = 0.0

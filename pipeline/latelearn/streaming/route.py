@@ -6,7 +6,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -52,7 +52,7 @@ class _Source:
         self.is_level = self.is_paused = False
 
     def add(self, records: list[_Record], decoder: Decoder) -> None:
-        decode = decoder.label_events if self.has_labels else decoder.row_events
+        decode: Any = decoder.label_events if self.has_labels else decoder.row_events
         events, kept, rejected = decode(records)
         items = [_Item(e.time or 0.0, record, e) for e, record in zip(events, kept, strict=True)]
         items += [_Item(float("-inf"), record, error) for record, error in rejected]

@@ -47,7 +47,7 @@ class Tenure:
                 self.name, self._writer.archive, ranges, cluster.topics, choices, operation
             )
         warm_up(start.learner.predictor.model.spec)
-        start.learner.predictor.model.state()  # one that cannot be stored must fail before it learns
+        start.learner.predictor.model.state()  # if it cannot be stored, fail before it learns
         self.partition = Partition(start, operation.max_idle)
         if loaded:
             took = time.monotonic() - began
