@@ -29,14 +29,15 @@ class HedgedNetwork(Model):
         stored = from_state(self.network, state)
         scaler = from_state(self.scaler, section("scaler", state))
         # The kernels check no index, so these checks stand between a wrong file and a crash.
-        pairs = zip((*stored, *scaler), (*self.network, *self.scaler), strict=True)
+        pairs = list(zip((*stored, *scaler), (*self.network, *self.scaler), strict=True))
         if (
-            any(given.shape != expected.shape for given, expected in pairs)
+            any(given.shape != own.shape for given, own in pairs)
             or (stored.layer_of != self.network.layer_of).any()
             or not 0 <= stored.classes[0] <= len(schema.classes)
         ):
             raise ValueError("they were made for other features, classes or options")
-        self.network, self.scaler = stored, scaler
+        for given, own in pairs:
+            own[...] = given
 
     def internals(self, schema: Schema) -> Internals:
         options, net = self.options, self.network

@@ -1,11 +1,11 @@
-"""What each departure from the paper is worth, on its own data and on two longer streams."""
+"""What each departure from the paper is worth, on its own data and on longer streams."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from latelearn.experiments.papers.aux_net import trials
 from latelearn.experiments.papers.aux_net.trials import Outcome, Trial
-from latelearn.experiments.papers.experiment import Cell, Experiment, Findings, Table
+from latelearn.experiments.papers.experiment import Cell, Experiment, Findings, Spread, Table
 from latelearn_producers.settings import Scenario
 
 _STREAMS = {
@@ -13,6 +13,7 @@ _STREAMS = {
     "Electricity": Trial("electricity", base=4, scenario=Scenario(delay="50")),
     "magic04": Trial("magic04", scenario=Scenario(availability=0.75, shuffle=True)),
 }
+_WORN = Trial("electricity", base=4, worn=True)
 _UNDONE: dict[str, tuple[str, float]] = {
     "raw inputs": ("scale_inputs", False),
     "constant step": ("least_step", 1.0),
@@ -32,22 +33,30 @@ _VARIANTS = {
 def _conclude(results: Mapping[tuple[str, str], Sequence[Outcome]]) -> Findings:
     rows: list[list[Cell]] = []
     for variant in _VARIANTS:
-        longest = results[variant, "Electricity"]
+        longest = results[variant, "worn"]
         rows.append(
             [
                 variant,
                 *(trials.accuracy(results[variant, stream]) for stream in _STREAMS),
+                Spread.of(outcome.recent_accuracy for outcome in longest),
                 fmean(outcome.firing for outcome in longest),
                 trials.size(longest)[-1],
             ]
         )
     table = Table(
         "Aux-Net's accuracy with each departure from the paper undone",
-        {"variant": "", **dict.fromkeys(_STREAMS, ".2f"), "firing %": ".0f", "seconds": ".2f"},
+        {
+            "variant": "",
+            **dict.fromkeys([*_STREAMS, "new task"], ".1f"),
+            "firing %": ".0f",
+            "seconds": ".1f",
+        },
         rows,
         "Italy: 12 base features, p = 0.7. Electricity: 4 base features, delay 50. magic04: "
-        "shuffled, no base features, p = 0.75. The last two columns are Electricity's: the share "
-        "of the chain's units that fire on its last row, and the time.",
+        "shuffled, no base features, p = 0.75. New task: Electricity twice, then "
+        f"{trials.NEW_TASK_ROWS:,} rows labelled by the exclusive or of two signs, scored on the "
+        "last 1000. The last two columns are that run's: the share of the chain's units that fire "
+        "on its last row, and its time.",
     )
     return Findings([table])
 
@@ -55,6 +64,6 @@ def _conclude(results: Mapping[tuple[str, str], Sequence[Outcome]]) -> Findings:
 _TRIALS = {
     (variant, stream): trial._replace(rule=rule)
     for variant, rule in _VARIANTS.items()
-    for stream, trial in _STREAMS.items()
+    for stream, trial in (_STREAMS | {"worn": _WORN}).items()
 }
 EXPERIMENT = Experiment("aux-net-departures", trials.plan(_TRIALS), _conclude)

@@ -23,6 +23,7 @@ from latelearn_producers.source import Source, numbered
 
 TRACE_EVERY = 10  # rows
 SIZE_COLUMNS = {"units": "d", "parameters": ",d", "seconds": ".2f"}
+NEW_TASK_ROWS = 20_000
 _MNIST_SIDE = 28
 
 
@@ -33,12 +34,14 @@ class Trial(NamedTuple):
     scenario: Scenario = Scenario()
     width: int | None = None  # how many of the leading features the model is shown
     side: int | None = None  # of MNIST's fives and sixes, in pixels
+    worn: bool = False  # play the data twice, and then a new task
     rule: tuple[tuple[str, float], ...] = ()  # changes to the model's `Rule`
     traced: bool = False
 
 
 class Outcome(NamedTuple):
     accuracy: float  # per cent
+    recent_accuracy: float  # over the last 1000 labels
     loss: float  # the paper's: the α-weighted sum of the classifiers' cross-entropies
     hidden_units: int
     parameters: int
@@ -72,6 +75,8 @@ def run_trial(trial: Trial, seed: int, data_dir: Path | None) -> Outcome:
     _load_kernels()
     matrix, labels = _data(trial.data, trial.side, data_dir)
     matrix = matrix[:, : trial.width]
+    if trial.worn:
+        matrix, labels = worn(matrix, labels, seed)
     source = Source.from_matrix(numbered(matrix.shape[1]), matrix, labels)
     spec = ModelSpec(name=trial.model, seed=seed, base_features=source.names[: trial.base])
     scenes = list(play(source, trial.scenario, seed=seed, base_features=spec.base_features))
@@ -79,6 +84,7 @@ def run_trial(trial: Trial, seed: int, data_dir: Path | None) -> Outcome:
     result = evaluate(scenes, learner)
     return Outcome(
         accuracy=100 * (result.scores.accuracy or 0),
+        recent_accuracy=100 * (result.report.recent.accuracy or 0),
         loss=float(model.network.loss[0]) / result.report.labels,
         hidden_units=result.report.internals.hidden_units,
         parameters=result.report.internals.parameters,
@@ -126,6 +132,14 @@ def _data(name: str, side: int | None, data_dir: Path | None) -> tuple[F64, list
     ]
     images, labels = Source(source.names, blocks.__iter__).to_matrix()
     return shrunk(images, side), labels
+
+
+def worn(matrix: F64, labels: list[Label | None], seed: int) -> tuple[F64, list[Label | None]]:
+    """The data twice, then noise of its scale, labelled by whether two features agree in sign."""
+    noise = np.random.default_rng(seed).normal(size=(NEW_TASK_ROWS, matrix.shape[1]))
+    new_rows = matrix.mean(axis=0) + noise * matrix.std(axis=0)
+    new_labels = (noise[:, 1] * noise[:, -2] > 0).astype(int).tolist()
+    return np.concatenate((matrix, matrix, new_rows)), labels * 2 + new_labels
 
 
 def shrunk(images: F64, side: int) -> F64:

@@ -1,0 +1,1 @@
+"""Private: a model inside the caller's own process, behind `latelearn.classifiers`."""
