@@ -56,14 +56,15 @@ def vote(
                 score[c] += curves[slot, c, _HEIGHT] - gap * gap * (tightness + np.float32(0.5))
     highest = -np.inf
     for c in range(classes):
-        score[c] += (1 - present) * bayes.classes[c, _LOG_ROWS]
+        score[c] -= present * bayes.classes[c, _LOG_ROWS]
         highest = max(highest, score[c])
-    plain = tempered = 0.0  # the second voice takes the cube root, as features repeat each other
+    plain = tempered = 0.0  # features repeat each other, so the second voice takes a cube root
     for c in range(classes):
-        root = math.exp(np.float32(max(score[c] - highest, -20.0) / 3))
-        votes[c, _FIRST], votes[c, _FIRST + 1] = root * root * root, root
+        root = math.exp(np.float32(max(score[c] - highest, -45.0) / 3))
+        prior = bayes.classes[c, _ROWS]
+        votes[c, _FIRST], votes[c, _FIRST + 1] = prior * root * root * root, prior * root
         plain += votes[c, _FIRST]
-        tempered += root
+        tempered += votes[c, _FIRST + 1]
     for c in range(classes):
         votes[c, _FIRST] /= plain
         votes[c, _FIRST + 1] /= tempered

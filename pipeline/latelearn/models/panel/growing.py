@@ -1,6 +1,6 @@
 """Grows one decision tree from the latest rows of the memory.
 
-A node tries sixteen thresholds at once on each of a few columns, then sixteen more around the
+A node tries sixteen thresholds at once on each of half the columns, then sixteen more around the
 best. Its rows stay sorted by class, so that a count needs no histogram.
 """
 
@@ -149,7 +149,9 @@ def _best_split(
     """The column, the threshold, and the summed purity of the two sides."""
     used, rows, values = memory.totals[USED], stop - first, memory.values
     best_column, best, cut, low, high = 0, -1.0, 0.0, 0.0, 0.0
-    for tried in range(min(used, max(4, (used + 1) // 2))):
+    for tried in range(used):
+        if tried >= max(4, (used + 1) // 2) and best > 0:  # half, or more if those were constant
+            break
         pick = tried + _below(used - tried, seed, place, 2 * tried)
         column = bench.columns[pick]
         bench.columns[pick], bench.columns[tried] = bench.columns[tried], column
