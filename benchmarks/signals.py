@@ -29,6 +29,7 @@ from latelearn_producers.settings import Reading, Scenario
 from latelearn_producers.source import Source, numbered
 
 STREAMS = ("electricity", "noaa", "sea", "hyperplane", "magic04")
+_MORE_STREAMS = ("2cht", "mg_2c_2d", "a8a")  # two that drift slowly, and one of 123 flags
 _ROWS = 100_000  # of a stream, at most
 _BEFORE, _AFTER = 6000, 2000  # rows around a change
 _HEAD_START = 2000  # labels without delay, or recent accuracy would be that of a blank model
@@ -212,7 +213,7 @@ def main(data_dir: Path | None) -> None:
     _estimates(streams)
     _input_changes(streams)
     _error_changes(streams)
-    _alarm_counts(streams)
+    _alarm_counts(streams | {name: _load(name, data_dir) for name in _MORE_STREAMS})
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ groups:
           description: >-
             The model has changed, but was last saved over 10 minutes ago. A crash now would lose
             nothing while the input is still in Kafka, but all that work would be done again. Read
-            the worker's log, check the checkpoint interval that it was given, and check that the
+            the worker's log, check its --checkpoint-interval, and check that the
             checkpoints topic and the broker's transaction log have their replicas in sync.
 
       - alert: LatelearnDeadLetters
@@ -101,7 +101,9 @@ groups:
         expr: |
           max by (stream, model, partition) (latelearn_checkpoint_fallbacks_total)
           > (
-              min by (stream, model, partition) (latelearn_checkpoint_fallbacks_total offset 1h)
+              max by (stream, model, partition) (
+                max_over_time(latelearn_checkpoint_fallbacks_total[6h] offset 1h)
+              )
               or 0 * max by (stream, model, partition) (latelearn_checkpoint_fallbacks_total)
             )
         labels:

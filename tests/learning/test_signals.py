@@ -140,6 +140,12 @@ def test_awkward_but_steady_features_are_never_named(rng):
     assert moved(report) == {}
 
 
+def test_none_of_many_rare_flags_is_named(rng):
+    flags = rng.random((20_000, 200)) < np.geomspace(1e-4, 0.05, 200)
+    features = Features.from_matrix([str(i) for i in range(200)], flags.astype(float))
+    assert Bench().feed(features).input_alarms == 0
+
+
 @pytest.mark.parametrize("at", [*range(0, 2400, 150), 5000])
 def test_one_wild_value_is_no_move_and_hides_no_later_one(rng, at):
     a = rng.normal(size=ROWS)

@@ -22,13 +22,14 @@ def line_chart(
     width: int,
     height: int,
 ) -> Text:
-    """Each curve is its values, NaN where it has none, and a style. Later ones are drawn on top."""
+    """Each curve is its values, NaN where it has none, and a style. A cell takes its last style."""
     width = max(1, width - _MARGIN)
     cells, styles = np.zeros((height, width), np.uint8), np.full((height, width), "", object)
     across = np.interp(x, x_range, (0, 2 * width - 1))
     for y, style in curves:
         drawn = _dots(across, np.interp(y, y_range, (4 * height - 1, 0)), width, height)
-        cells[drawn > 0], styles[drawn > 0] = drawn[drawn > 0], style
+        cells |= drawn
+        styles[drawn > 0] = style
     ticks = {0: tick(y_range[1]), height - 1: tick(y_range[0])}
     if height >= 5 and height % 2:
         ticks[height // 2] = tick(sum(y_range) / 2)

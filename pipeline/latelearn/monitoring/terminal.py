@@ -90,8 +90,8 @@ class LiveView:
         )
         units = Text(f"━ hidden units {latest.hidden_units:,}", _UNITS)
         scores, sizes = self._charts(latest, width - 4, 11 if options.size.height >= 24 else 5)
-        body = Group(progress, "", legend, scores, units, sizes)
-        yield Panel(body, title=Text(self._title, "bold"), width=width, border_style="dim")
+        body = Group(progress, "", legend, scores, "", units, sizes)
+        yield Panel(body, title=Text(self._title, "bold not dim"), width=width, border_style="dim")
 
     def _charts(self, latest: _Reading, width: int, height: int) -> tuple[Text, Text]:
         rows, accuracy, recent, no_change, units, _ = np.array([*self._history, latest], float).T

@@ -143,11 +143,16 @@ def _plot_values(charts: F64, sums: F64, earlier: int) -> None:
     count = sums[_COUNT]
     offset = sums[_SUM] / count
     deviation = math.sqrt(max(0.0, sums[_SQUARES] / count - offset * offset))
-    error = deviation / math.sqrt(count)
+    mean = sums[_ORIGIN] + offset
+    # What rounding leaves of a block of zeros must not become the level that later ones move from.
+    mean *= abs(mean) > 1e-12 * abs(offset)
+    deviation *= deviation > 1e-6 * abs(offset)
+    spread = min(sums[_ABSOLUTE] / count, deviation)  # the first is about a mean that lags
+    error = max(deviation, charts[_DEVIATION, _USUAL]) / math.sqrt(count)
     rounding = 1e-12 * abs(charts[_MEAN, _USUAL])
     trifling = _TRIFLING_DEVIATIONS * charts[_DEVIATION, _USUAL] + rounding
-    _plot(charts[_MEAN], sums[_ORIGIN] + offset, trifling, error, earlier)
-    _plot(charts[_SPREAD], sums[_ABSOLUTE] / count, trifling, error, earlier)
+    _plot(charts[_MEAN], mean, trifling, error, earlier)
+    _plot(charts[_SPREAD], spread, trifling, error, earlier)
     _plot(charts[_DEVIATION], deviation, trifling, error, earlier)
     sums[_COUNT] = sums[_SUM] = sums[_ABSOLUTE] = sums[_SQUARES] = 0.0
     if earlier >= 2:  # only then is the usual mean a median of three, and safe to subtract
