@@ -23,12 +23,12 @@ def kernel(function: _F) -> _F:
 
 
 def inner(function: _F) -> _F:
-    """Compile a function that only kernels call. It gets no Python wrapper, which is slow to build."""
+    """Compile a function that only kernels call. A Python wrapper would be slow to build."""
     bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(_F, numba.njit(fastmath=_FAST, **bare, **_OPTIONS)(function))
 
 
 def inlined(function: _F) -> _F:
-    """Like `inner`, for a few lines in a hot loop, where passing a tuple would cost more than they do."""
+    """Like `inner`, for lines in a hot loop that cost less than passing a tuple would."""
     bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(_F, numba.njit(forceinline=True, fastmath=_FAST, **bare, **_OPTIONS)(function))

@@ -38,7 +38,7 @@ class Steps(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Sparse rows. Row r holds entries `start[r]` to `start[r + 1]`, in the order of their names."""
+    """Sparse rows. Row r holds entries `start[r]` to `start[r + 1]`, in order of their names."""
 
     start: I64
     slot: I32  # no slot occurs twice in a row

@@ -20,7 +20,7 @@ AVERAGE_EVERY = 8
 HIDDEN_STEP = 0.02  # over the usual length of the inputs, so one step size serves any width
 OUTPUT_STEP = 0.02
 BIAS_STEP = 0.01
-GAIN_STEP = 0.01
+GAIN_STEP = 0.003
 LEAST_REACH = 0.25  # times S, added to A: the gradient has no bound where all hyperplanes meet
 _NEGLIGIBLE = -30.0  # a smaller logit would lead to denormals
 

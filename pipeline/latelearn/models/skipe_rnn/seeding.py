@@ -15,6 +15,7 @@ from latelearn.models.skipe_rnn.mapping import MEMORY
 
 SEED_ROWS = 320
 ROWS_PER_PROTOTYPE = 2
+LEAST_DEVIATION = 0.2
 ROUNDS = 5  # of k-means with the labels, and again without
 SLACK = 0.05  # error that a set may have beyond the network's
 DOUBT = 2  # mistakes counted against each set, which matter when there are few rows
@@ -33,6 +34,8 @@ def start_tracker(learnt: at.Learnt) -> None:
     latest = (counts[at.LABELS] - 1 - np.arange(min(counts[at.UNSPENT], SEED_ROWS))) % MEMORY
     rows = learnt.memory.sketch[:lanes, latest].T.astype(np.float64)
     labels = learnt.memory.label[latest]
+    deviation = _deviation_within_classes(rows, labels)
+    rows /= deviation
     baseline = min(1 - np.bincount(labels).max() / len(labels), np.mean(labels[1:] != labels[:-1]))
     allowed = min(means[at.NETWORK_ERROR] + SLACK, baseline / 2 - DOUBT / len(rows))
     for array in state:
@@ -55,6 +58,15 @@ def start_tracker(learnt: at.Learnt) -> None:
         scaler, shrink = learnt.scaler, math.sqrt(LANES / max(width, LANES))
         state.origin[:width] = np.where(scaler.is_category, 0, scaler.mean)[:width]
         state.scale[:width] = np.where(scaler.is_category, 1, scaler.scale)[:width] * shrink
+        state.scale[:width] /= deviation[np.arange(width) % LANES]
+
+
+def _deviation_within_classes(rows: F64, labels: I32) -> F64:
+    """By lane. In these units clusters are round, and a lane that parts the classes counts most."""
+    members = labels[:, None] == np.unique(labels)
+    centres = members.T @ rows / members.sum(axis=0)[:, None]
+    deviation: F64 = (rows - members @ centres).std(axis=0).clip(LEAST_DEVIATION)
+    return deviation
 
 
 def _fit(rows: F64, labels: I32, per_class: int) -> tuple[F64, I32]:
@@ -70,12 +82,10 @@ def _k_means(rows: F64, places: F64, barrier: Array | float) -> F64:
     for _ in range(ROUNDS):
         members = np.eye(len(places))[(_distances(rows, places) + barrier).argmin(axis=1)]
         sizes = members.sum(axis=0)[:, None]
-        sums = np.einsum("rp,rl->pl", members, rows)
-        places = np.where(sizes > 0, sums / np.maximum(sizes, 1), places)
+        places = np.where(sizes > 0, members.T @ rows / np.maximum(sizes, 1), places)
     return places
 
 
 def _distances(rows: F64, places: F64) -> F64:
-    gaps = rows[:, None] - places
-    squares: F64 = np.einsum("rpl,rpl->rp", gaps, gaps)
+    squares: F64 = (rows**2).sum(axis=1)[:, None] - 2 * rows @ places.T + (places**2).sum(axis=1)
     return squares

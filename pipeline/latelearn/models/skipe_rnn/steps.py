@@ -19,10 +19,12 @@ from latelearn.models.skipe_rnn.state import Learnt
 
 RATE = 0.005  # at which the means fade
 HASTE, HASTE_UPDATES = 8.0, 200.0  # the first steps are this much longer, for about this long
-HORIZON_PER_LAG, LONGEST_HORIZON = 4.0, 500.0  # of the average, in updates
+HORIZON_PER_LAG, LONGEST_HORIZON = 8.0, 500.0  # of the average, in updates
 LENT_PACE = 0.5  # of a step on a lent label
+PROOF = 0.75  # lent labels are trusted while they make under this share of the network's mistakes
 PATIENCE = 20  # rows without a label before the tracker starts
 LEAST_LABELS = 20  # new labels that it needs to start from
+FORFEIT = 200  # labels that it may not use, after it has lost to the network
 MOST_CREDIT = 10.0  # in labels
 TOLL, PROMPT_ROWS = 0.01, 200  # a label that comes within so many rows costs the tracker credit
 
@@ -156,9 +158,11 @@ def _observe(learnt: Learnt, settings: Settings, table: Table, row: int, work: S
 def _label_to_learn(learnt: Learnt, settings: Settings, memo: F32) -> int:
     """The lent label if the network should learn from it, or else −1."""
     means, silence = learnt.means, learnt.counts[at.SILENCE]
-    proven = means[at.LENT_ERROR] < means[at.NETWORK_ERROR] and silence <= MEMORY
-    trusted = settings.always_lend or proven or memo[at.MODE_THEN] == at.LEADING
-    return int(memo[at.LENT]) - 1 if trusted else -1
+    if memo[at.MODE_THEN] == at.LEADING:  # while labels come, the network is the tracker's rival
+        trusted = silence > MEMORY
+    else:
+        trusted = silence <= MEMORY and means[at.LENT_ERROR] < PROOF * means[at.NETWORK_ERROR]
+    return int(memo[at.LENT]) - 1 if trusted or settings.always_lend else -1
 
 
 @inlined
@@ -179,6 +183,8 @@ def _take_label(learnt: Learnt, settings: Settings, memo: F32, label: int, work:
         means[at.CREDIT] = min(MOST_CREDIT, means[at.CREDIT] + lead - TOLL * is_prompt)
         if means[at.CREDIT] < 0:
             counts[at.MODE] = at.IDLE
+            if lead < 0:
+                counts[at.UNSPENT] = -FORFEIT
     if not memo[at.GUESS]:
         return
     age = (counts[at.UPDATES] - int(memo[at.UPDATES_THEN])) & at.CLOCK

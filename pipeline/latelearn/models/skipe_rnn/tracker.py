@@ -1,6 +1,6 @@
 """The label memory while labels are away: prototypes of each class that move with the rows.
 
-No one number of prototypes suits every stream, so three sets run side by side. They keep the
+No one number of prototypes suits every stream, so four sets run side by side. They keep the
 scaling that held when they were fitted: a scaler that went on adapting would bend their space.
 """
 
@@ -14,14 +14,19 @@ from latelearn.models.compiled import inlined, inner, kernel
 from latelearn.models.scaling import CLIP
 from latelearn.models.skipe_rnn.inputs import LANES
 
-SETS, FINE = 3, 2
+SETS, FINE = 4, 3
 ROOM = 64  # prototypes in a set
 # By set:
-SIZES = (1, 2, 12)  # prototypes a class
-OWN_STEPS = (0.005, 0.02, 0.1)  # of the nearest prototype
-SHARED_STEPS = (0.02, 0.01, 0.0)  # of all together, which keeps overlapping classes apart
-COSTS = (0.0, 0.02, 0.2)  # in log-likelihood
-MOVED = (0.75, 0.55, 0.4)  # the rows have moved once the error is this share of the first places'
+SIZES = (1, 1, 2, 12)  # prototypes a class
+OWN_STEPS = (0.005, 0.04, 0.02, 0.1)  # of the nearest prototype
+SHARED_STEPS = (0.02, 0.01, 0.01, 0.0)  # of all together, which keeps overlapping classes apart
+COSTS = (0.0, 0.04, 0.02, 0.2)  # in log-likelihood
+MOVED = (
+    0.75,
+    0.7,
+    0.55,
+    0.4,
+)  # the rows have moved once the error is this share of the first places'
 # The fine set alone:
 NEIGHBOUR_STEP = 0.01
 STRAY_RATE, STRAY = 0.05, 0.8  # how often its neighbour is of another class, before it joins that

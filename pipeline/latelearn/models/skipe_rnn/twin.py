@@ -102,8 +102,12 @@ class SkipERNNTwin(at.StoredSkipERNN):
 
     def _trusts_lent_label(self, memo: F32) -> bool:
         counts, means = self._learnt.counts, self._learnt.means
-        proven = means[at.LENT_ERROR] < means[at.NETWORK_ERROR] and counts[at.SILENCE] <= MEMORY
-        return bool(self._settings.always_lend or proven or memo[at.MODE_THEN] == at.LEADING)
+        if self._settings.always_lend:
+            return True
+        if memo[at.MODE_THEN] == at.LEADING:
+            return bool(counts[at.SILENCE] > MEMORY)
+        proven = means[at.LENT_ERROR] < rules.PROOF * means[at.NETWORK_ERROR]
+        return bool(proven and counts[at.SILENCE] <= MEMORY)
 
     # The feature learning unit
 
@@ -165,8 +169,9 @@ class SkipERNNTwin(at.StoredSkipERNN):
         memo[at.LATEST] = learnt.memory.label[(counts[at.LABELS] - 1) % MEMORY] + 1
         memo[at.RECENCY] = 1 / (1 + counts[at.SILENCE])
         if self._settings.trends:
-            level, spread = learnt.trend
-            memo[:TRENDS] = ((sketch[:TRENDS] - level) / spread).clip(-CLIP, CLIP)
+            level, spread, extent = learnt.trend
+            gate = (inputs.OPENING * (1 - spread / extent)).clip(0, 1)
+            memo[:TRENDS] = gate * ((sketch[:TRENDS] - level) / spread).clip(-CLIP, CLIP)
         memo[at.LENT] = self._lend(sketch) + 1 if self._settings.mapping else 0
         copy = AVERAGE if self._horizon > network.AVERAGE_EVERY else LIVE
         weights = [torch.from_numpy(array) for array in self._weights(copy, TRENDS + len(x))]
@@ -179,12 +184,13 @@ class SkipERNNTwin(at.StoredSkipERNN):
         return logits.softmax(dim=0).numpy()
 
     def _observe(self, sketch: F32, memo: F32, point: tracker.Point) -> None:
-        counts, (level, spread) = self._learnt.counts, self._learnt.trend
+        counts, (level, spread, extent) = self._learnt.counts, self._learnt.trend
         if memo[at.ROWS_THEN] != counts[at.ROWS] & at.CLOCK:  # predicted ahead of its turn
             memo[:TRENDS] = memo[at.LATEST] = 0
         change = sketch[:TRENDS] - level
         level += inputs.TREND_RATE * change
-        spread[:] = (spread + inputs.SPREAD_RATE * (abs(change) - spread)).clip(inputs.LEAST_SPREAD)
+        for mean, distance in (spread, change), (extent, sketch[:TRENDS]):
+            mean[:] = (mean + inputs.SPREAD_RATE * (abs(distance) - mean)).clip(inputs.LEAST_SPREAD)
         if self._settings.mapping:
             rebuilt, leaves = self._rebuild(sketch)
             loss = (rebuilt - torch.from_numpy(sketch[: self._lanes])).square().sum() / 2
@@ -210,6 +216,8 @@ class SkipERNNTwin(at.StoredSkipERNN):
             means[at.CREDIT] = min(rules.MOST_CREDIT, means[at.CREDIT] + lead - toll)
             if means[at.CREDIT] < 0:
                 counts[at.MODE] = at.IDLE
+                if lead < 0:
+                    counts[at.UNSPENT] = -rules.FORFEIT
         if memo[at.GUESS]:
             means[at.LAG] += rules.RATE * (age - means[at.LAG])
         if memo[at.LENT]:
