@@ -41,7 +41,7 @@ def run(learner, scene, batch=None, chunk=None):
 
 
 def messy_stream(size=600, seed=0):
-    """Learnable rows with gaps, text, booleans, a late feature, a vanishing one and a late class."""
+    """Learnable rows with gaps, text, booleans, features that come and go, and a late class."""
     rng = np.random.default_rng(seed)
     rows, labels = [], []
     for i in range(size):

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -39,7 +41,7 @@ def test_restoring_at_any_moment_goes_on_as_an_unbroken_run(seed, ids, most):
     unbroken, broken, log = Driver(choices=choices), Driver(choices=choices), []
     apply(unbroken.learner, events)
     cuts = [0, *sorted(rng.integers(len(events), size=40)), len(events)]
-    for start, stop in zip(cuts, cuts[1:], strict=False):
+    for start, stop in itertools.pairwise(cuts):
         apply(broken.learner, events[start:stop])
         broken.checkpoint(part_bytes=5000)
         if rng.random() < 0.3:
@@ -140,13 +142,13 @@ def test_stored_settings_win_over_defaults(choices):
 
 
 def test_flags_for_another_model_are_refused_with_a_way_on():
-    with pytest.raises(SettingsError, match="--model is 'odl', but was 'panel'. Leave them out"):
+    with pytest.raises(SettingsError, match=r"--model is 'odl', but was 'panel'. Leave them out"):
         Driver(with_generations(1, choices=STORED), Choices(spec={"name": "odl"}))
 
 
 def test_other_limits_need_change_settings():
     checkpoints, other = with_generations(1, choices=STORED), Choices(limits={"max_age": 9.0})
-    with pytest.raises(SettingsError, match="--max-age is 9.0, but was 5.0.*--change-settings"):
+    with pytest.raises(SettingsError, match=r"--max-age is 9.0, but was 5.0.*--change-settings"):
         Driver(checkpoints, other)
     driver = Driver(checkpoints, other, Operation(change_settings=True))
     assert driver.learner.join.limits.max_age == 9

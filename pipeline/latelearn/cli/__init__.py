@@ -43,7 +43,9 @@ app.command(_models)
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that clean-up runs
+    # So that clean-up runs. A script's background job starts with SIGINT ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         app()
     except (LatelearnError, OSError) as error:

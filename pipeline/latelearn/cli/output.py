@@ -10,7 +10,11 @@ if TYPE_CHECKING:
     from latelearn.learning.report import Report
     from latelearn.learning.scores import Summary
 
-_LIBRARIES = ("aiokafka", "asyncio", "faust", "librdkafka", "mode")
+# Faust logs under the module of a subclass.
+_LIBRARIES = (
+    *("aiokafka", "asyncio", "faust", "librdkafka", "mode"),
+    "latelearn.streaming.faust_internals",
+)
 
 
 def printable(text: str) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, pairwise
 from typing import Self
 
 import numpy as np
@@ -93,10 +93,7 @@ class Features:
         for i in np.flatnonzero(is_category[self.column]).tolist():
             values[i] = categories[self.column[i]]
         start = self.start.tolist()
-        return [
-            dict(zip(names[a:b], values[a:b], strict=True))
-            for a, b in zip(start, start[1:], strict=False)
-        ]
+        return [dict(zip(names[a:b], values[a:b], strict=True)) for a, b in pairwise(start)]
 
     def keep(self, entries: Bools) -> Self:
         """The same rows, with only the chosen entries."""
@@ -119,7 +116,7 @@ class Features:
 
 
 def gather(start: I64, rows: I64) -> tuple[I64, I64]:
-    """For some rows of a sparse table: where each starts once they are packed, and their entries."""
+    """For some rows of a sparse table: where each starts once packed, and their entries."""
     lengths = start[rows + 1] - start[rows]
     packed = np.concatenate(([0], np.cumsum(lengths)))
     return packed, np.repeat(start[rows] - packed[:-1], lengths) + np.arange(packed[-1])
