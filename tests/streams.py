@@ -58,6 +58,15 @@ def messy_stream(size=600, seed=0):
     return rows, labels
 
 
+def marching_classes(size=9000):
+    """Two clusters side by side, which move until each has passed through the other's start."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=size)
+    matrix = rng.normal(size=(size, 2))
+    matrix[:, 0] += 5 * labels + np.arange(size) / 400
+    return matrix, labels
+
+
 def assert_same_state(first, second):
     assert first.keys() == second.keys()
     for name in first:

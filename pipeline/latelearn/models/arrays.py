@@ -56,6 +56,10 @@ def to_state(arrays: Any) -> State:
     return state
 
 
+def shapes(arrays: Any) -> Any:
+    return [shapes(part) for part in arrays] if isinstance(arrays, tuple) else arrays.shape
+
+
 def from_state(like: _Tuple, state: Mapping[str, Array]) -> _Tuple:
     """The inverse of `to_state`. `like` gives the fields, their types and their ranks."""
     parts: list[Any] = []

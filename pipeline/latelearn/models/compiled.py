@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -15,6 +16,10 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # allocate. NaN and infinity keep their meaning, but sums may be reordered so that they vectorise.
 _OPTIONS = {"_nrt": False, "nogil": True, "error_model": "numpy"}
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
+
+
+# numba compiles a callee once for each constant and width that it is given. This makes them one.
+whole = cast(Callable[[Any], int], np.int64)
 
 
 def kernel(function: _F) -> _F:

@@ -13,7 +13,7 @@ from latelearn.models.arrays import F32, F64, I32
 from latelearn.models.aux_net.network import VALUE, Network, lanes
 from latelearn.models.aux_net.options import NEGLIGIBLE, Rule, step_size
 from latelearn.models.aux_net.vectors import adam, add, dot
-from latelearn.models.compiled import inlined, inner, kernel
+from latelearn.models.compiled import inlined, inner, kernel, whole
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.lanes import WIDTH, if_less, load, maximum, store, zeros
 from latelearn.models.scaling import Scaler, observe, scaled
@@ -214,7 +214,7 @@ def run_steps(
     net: Network, scaler: Scaler, rule: Rule, work: Scratch, steps: Steps, table: Table
 ) -> None:
     for step in range(len(steps.kind)):
-        kind, row, label = steps.kind[step], steps.row[step], np.int64(steps.label[step])
+        kind, row, label = steps.kind[step], steps.row[step], whole(steps.label[step])
         if kind & LEARN:
             net.classes[0] = max(net.classes[0], label + 1)
         if kind & (PREDICT | LEARN) and net.classes[0]:

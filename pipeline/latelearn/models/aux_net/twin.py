@@ -93,8 +93,8 @@ class AuxNetTwin(HedgedNetwork):
         middle, chain = self.rule.middle, self.rule.chain
         gamma = alpha[chain:] / (alpha[middle] + alpha[chain:].sum())  # Eq. 3
         sums = weights.biases.index_add(0, row.fed, row.values[:, None] * weights.inputs)
-        chain_sums, auxiliary_sums = sums.split([chain, len(gamma)])
-        chain_links, auxiliary_links = weights.links.split([chain, len(gamma)])
+        chain_sums, auxiliary_sums = sums[:chain], sums[chain:]
+        chain_links, auxiliary_links = weights.links[:chain], weights.links[chain:]
         auxiliary = auxiliary_sums.relu()
         joining = (gamma[:, None] * auxiliary).flatten() @ auxiliary_links.flatten(0, 1)
 

@@ -1,12 +1,10 @@
 """The panel as a model: who sits on it, and the upkeep of their state."""
 
-from typing import Any
-
 import msgspec
 import numpy as np
 
 from latelearn.errors import SettingsError
-from latelearn.models.arrays import F32, State, from_state, prefixed, section, to_state
+from latelearn.models.arrays import F32, State, from_state, prefixed, section, shapes, to_state
 from latelearn.models.contract import Internals, Member, Model, Schema, Steps, Table
 from latelearn.models.lanes import WIDTH
 from latelearn.models.panel import votes
@@ -89,7 +87,7 @@ class Panel(Model):
         self._make_room(schema)
         self._learnt = from_state(new := self._learnt, state)
         self._make_room(schema)
-        if _shapes(self._learnt) != _shapes(new):
+        if shapes(self._learnt) != shapes(new):
             raise ValueError("an array has the wrong shape")
         for name, guest in self._guests.items():
             guest.restore(section(name, state), schema)
@@ -164,10 +162,6 @@ class Panel(Model):
             table.memo[steps.row, part] = memo[steps.row]
             first = part.stop
         return probabilities
-
-
-def _shapes(arrays: Any) -> Any:
-    return [_shapes(part) for part in arrays] if isinstance(arrays, tuple) else arrays.shape
 
 
 def _checked(members: tuple[str, ...] | str) -> set[str]:

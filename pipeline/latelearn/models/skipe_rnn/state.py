@@ -4,7 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, F64, I64, State, capacity, enlarged, from_state, to_state
+from latelearn.models.arrays import (
+    F32,
+    F64,
+    I64,
+    State,
+    capacity,
+    enlarged,
+    from_state,
+    shapes,
+    to_state,
+)
 from latelearn.models.contract import Internals, Model, Schema
 from latelearn.models.scaling import Scaler, fitted, new_scaler
 from latelearn.models.skipe_rnn import inputs, mapping, network, structure, tracker
@@ -98,8 +108,18 @@ class StoredSkipERNN(Model):
         return to_state(learnt._replace(weights=weights, memory=memory))
 
     def restore(self, state: State, schema: Schema) -> None:
-        self._learnt = from_state(self._learnt, state)
         self._make_room(schema)
+        self._learnt, self._room = from_state(new := self._learnt, state), (-1, -1)
+        self._make_room(schema)
+        counts = self._learnt.counts
+        # The kernels check no index, so these checks stand between a wrong file and a crash.
+        if (
+            shapes(self._learnt) != shapes(new)
+            or not 0 <= counts[WIDTH] <= len(schema.columns)
+            or not 0 <= counts[CLASSES] <= len(schema.classes)
+            or not 0 <= self._learnt.structure.counts[UNITS] <= MAX_UNITS
+        ):
+            raise ValueError("they were made for other features or classes")
 
     def internals(self, schema: Schema) -> Internals:
         counts, changes = self._learnt.counts.tolist(), self._learnt.structure.counts.tolist()

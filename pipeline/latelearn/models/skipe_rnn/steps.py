@@ -7,7 +7,7 @@ import numpy as np
 
 from latelearn.models import scaling
 from latelearn.models.arrays import F32, I64
-from latelearn.models.compiled import inlined, kernel
+from latelearn.models.compiled import inlined, kernel, whole
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.skipe_rnn import inputs, mapping, network, structure, tracker
 from latelearn.models.skipe_rnn import state as at
@@ -199,7 +199,7 @@ def _take_label(learnt: Learnt, settings: Settings, memo: F32, label: int, work:
     then = network.snapshot_near(counts[at.UPDATES], age)
     if settings.penalty and not lent_right and then != LIVE:
         share = network.OUTPUT_STEP * settings.penalty
-        network.blend(learnt.weights, np.int64(LIVE), then, share, _shape(learnt))  # eq. 5
+        network.blend(learnt.weights, whole(LIVE), then, share, _shape(learnt))  # eq. 5
 
 
 @inlined
@@ -244,10 +244,10 @@ def _train(
 
 @inlined
 def _keep_copies(learnt: Learnt, settings: Settings, shape: Shape) -> None:
-    updates, live = learnt.counts[at.UPDATES], np.int64(LIVE)
+    updates, live = learnt.counts[at.UPDATES], whole(LIVE)
     if updates % network.AVERAGE_EVERY == 0:
         share = network.AVERAGE_EVERY / max(_horizon(learnt, settings), network.AVERAGE_EVERY)
-        network.blend(learnt.weights, np.int64(AVERAGE), live, share, shape)
+        network.blend(learnt.weights, whole(AVERAGE), live, share, shape)
     if updates % network.SNAPSHOT_EVERY == 0:
         copy = network.FIRST_SNAPSHOT + updates // network.SNAPSHOT_EVERY % network.SNAPSHOTS
         network.blend(learnt.weights, copy, live, 1.0, shape)
