@@ -98,7 +98,13 @@ def transactional_sender(cluster: Cluster, name: str) -> Sender:
 
 
 def read_archive(
-    archive: Archive, connection: Connection, admin: AdminClient, topics: Topics, place: int
+    archive: Archive,
+    connection: Connection,
+    admin: AdminClient,
+    topics: Topics,
+    place: int,
+    *,
+    may_be_stale: bool = False,
 ) -> Archive:
     """Fill `archive` from partition `place` of the checkpoints topic."""
     topic = topics.checkpoints
@@ -111,10 +117,14 @@ def read_archive(
         consumer.assign([TopicPartition(topic, place, first)])
         # Someone's open transaction may hold the readable end below `end` until it times out.
         deadline = time.monotonic() + _TRANSACTION_SECONDS + REQUEST_SECONDS
+        is_held_back = False
         while time.monotonic() < deadline:
-            if (message := consumer.poll(0.5)) is None:
+            if (message := consumer.poll(1.0)) is None:
+                if is_held_back and may_be_stale:
+                    return archive
                 continue
-            if (error := message.error()) is None:
+            is_held_back = (error := message.error()) is not None
+            if error is None:
                 archive.add(message.key(), message.value())
                 deadline = max(deadline, time.monotonic() + REQUEST_SECONDS)
             elif error.code() != KafkaError._PARTITION_EOF:
@@ -132,7 +142,8 @@ def latest_checkpoint(connection: Connection, topics: Topics, partition: int) ->
     with sorting_failures():
         if count := partition_counts(admin).get(topics.checkpoints):
             archive = Archive(partition, with_changes=False)
-            loaded = read_archive(archive, connection, admin, topics, partition % count).load()
+            read_archive(archive, connection, admin, topics, partition % count, may_be_stale=True)
+            loaded = archive.load()
     if loaded is None:
         raise StateError(f"{topics.checkpoints} has no checkpoint of partition {partition}")
     if loaded.damage:
