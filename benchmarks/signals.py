@@ -4,7 +4,6 @@ A shuffled stream has no drift, so any alarm on it is false, and a change made a
 the only one there is to find.
 """
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import mean, median
@@ -214,7 +213,3 @@ def main(data_dir: Path | None) -> None:
     _input_changes(streams)
     _error_changes(streams)
     _alarm_counts(streams | {name: _load(name, data_dir) for name in _MORE_STREAMS})
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else None)

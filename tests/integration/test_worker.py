@@ -18,7 +18,7 @@ from tests.integration.harness import (
     read_json,
     write,
 )
-from tests.streams import assert_same_state
+from tests.streams import assert_same_state, marching_classes
 
 LEARNT, PREDICTED = "latelearn_labels_total", "latelearn_predictions_total"
 
@@ -217,3 +217,46 @@ def test_a_worker_takes_flat_records_labels_the_expired_and_warns_of_strays(brok
         worker.wait_for_total(LEARNT, 15)
         worker.stop()
     assert read_json(broker, topics.predictions)[-1]["prediction"] is False
+
+
+def test_a_live_worker_follows_drift_while_labels_are_away_and_takes_them_up_again(
+    broker, topics, start
+):
+    matrix, truths = marching_classes()
+    truths[6000:] = 1 - truths[6000:]
+
+    def send(topic, numbers, content):
+        write(broker, topic, [(str(i), {"time": i} | content(i)) for i in numbers])
+
+    with start("--max-idle", 1) as worker:
+        worker.wait_until_ready()
+        for rows, has_labels in (range(200), 1), (range(200, 6000), 0), (range(6000, 9000), 1):
+            send(topics.labels, rows if has_labels else (), lambda i: {"label": int(truths[i])})
+            send(topics.features, rows, lambda i: {"features": dict(enumerate(matrix[i]))})
+            worker.wait_for_total(PREDICTED, rows.stop)
+        worker.stop()
+    right = truths == [answer["prediction"] for answer in read_json(broker, topics.predictions)]
+    assert right[5000:6000].mean() > 0.97
+    assert right[8000:].mean() > 0.95
+
+
+@pytest.mark.parametrize("factory", [("network",), ("logistic", "--allow-pickle")], ids=str)
+def test_a_users_own_model_survives_a_restart_with_the_predictions_of_evaluate(
+    broker, topics, tmp_path, run, start, factory
+):
+    rows = [{"x": i * 37 % 11, "y": i % 7, "label": i * 37 % 11 > 4} for i in range(200)]
+    (data := tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    flags = "--model", f"tests.models.own_factories:{factory[0]}", *factory[1:]
+    run("evaluate", data, *flags, "--predictions", tmp_path / "predictions")
+    ensure_topics(broker, topics)
+    for part in range(100), range(100, 200):
+        write(broker, topics.labels, [(str(i), rows[i] | {"time": i}) for i in part])
+        features = {i: {"x": rows[i]["x"], "y": rows[i]["y"]} for i in part}
+        write(
+            broker, topics.features, [(str(i), {"features": features[i], "time": i}) for i in part]
+        )
+        with start(*flags) as worker:
+            worker.wait_for_total(LEARNT, part.stop)
+            worker.stop()
+    published = [message.value() for message in read(broker, topics.predictions)]
+    assert published == (tmp_path / "predictions").read_bytes().splitlines()

@@ -47,7 +47,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        app()
+        app(sys.argv[1:])
     except (LatelearnError, OSError) as error:
         sys.exit(f"latelearn: {printable(str(error))}")
     except KeyboardInterrupt:

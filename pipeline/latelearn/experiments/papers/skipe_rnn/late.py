@@ -119,7 +119,7 @@ def p_value(ours: F64, theirs: F64) -> float:
 
 
 def _jobs(setup: Setup) -> dict[Any, list[Job]]:
-    jobs = {}
+    jobs: dict[Any, list[Job]] = {}
     for data in PUBLISHED:
         jobs |= {(data, delay): jobs_of(Trial(data, delay, CHUNK), setup) for delay in DELAYS}
         jobs[data, _RNN] = [Job(run_tanh_rnn, (data, seed, setup.data_dir)) for seed in setup.seeds]

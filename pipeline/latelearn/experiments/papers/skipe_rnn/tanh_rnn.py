@@ -1,5 +1,6 @@
 """Table 2's baseline: a layer of tanh units, trained by truncated backpropagation through time."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ def new_weights(features: int, units: int, classes: int, seed: int) -> Weights:
     random = np.random.default_rng(seed)
 
     def layer(inputs: int, outputs: int) -> F32:
-        return (random.uniform(-1, 1, (inputs, outputs)) / np.sqrt(inputs)).astype(np.float32)
+        return (random.uniform(-1, 1, (inputs, outputs)) / math.sqrt(inputs)).astype(np.float32)
 
     bias, output_bias = np.zeros(units, np.float32), np.zeros(classes, np.float32)
     return Weights(

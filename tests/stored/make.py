@@ -1,0 +1,60 @@
+"""`python -m tests.stored.make` stores what this format version writes, for later ones to open.
+
+Run it once, when a new version is made. It never replaces the files of a version that has some.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+from zipfile import ZIP_LZMA, ZipFile
+
+from latelearn import load
+from latelearn.storage.choices import Choices
+from latelearn.storage.container import FORMAT_VERSION
+from latelearn.storage.model_file import save_model
+from tests.streaming.driver import Driver, label, row
+from tests.streams import messy_stream
+
+SMALL = {"units": 6, "base_layers": 1, "end_layers": 2}
+SPECS = {
+    "skipe-rnn": {},
+    "aux-net": {"base_features": ("a",), "options": SMALL},
+    "odl": {"options": SMALL},
+    "panel": {"balanced": True},
+}
+STORED, MORE, DELAY = 300, 30, 20
+
+
+def records():
+    rows, labels = messy_stream(STORED + MORE)
+    return (
+        [row(str(i), i, **features) for i, features in enumerate(rows)],
+        [label(str(i), i + DELAY, value) for i, value in enumerate(labels)],
+    )
+
+
+def make(name, archive):
+    driver, (rows, labels) = Driver(choices=Choices(spec={"name": name} | SPECS[name])), records()
+    for first, last in (0, 200), (200, STORED):
+        driver.poll(rows[first:last], labels[max(0, first - DELAY) : last - DELAY - 1])
+        driver.checkpoint()
+    for key, value in driver.checkpoints.items():
+        archive.writestr(f"checkpoint/{key.decode()}", value)
+    with tempfile.TemporaryDirectory() as folder:
+        save_model(driver.learner.predictor, path := Path(folder, "model"))
+        archive.write(path, "model")
+        from_file = [load(path).predict_proba_one(each["features"]) for each in rows[STORED:]]
+    more = {"rows": rows[STORED:], "labels": labels[STORED - DELAY - 1 : STORED]}
+    expected = {"from_file": from_file, "from_checkpoint": driver.poll(**more)}
+    report = driver.learner.report()
+    expected["counts"] = {n: getattr(report, n) for n in ("rows", "labels", "rows_waiting")}
+    expected["accuracy"] = report.overall.accuracy
+    archive.writestr("expected.json", json.dumps(more | {"expected": expected}))
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name(f"format-{FORMAT_VERSION}")
+    folder.mkdir()
+    for name in SPECS:
+        with ZipFile(folder / f"{name}.zip", "w", ZIP_LZMA) as archive:
+            make(name, archive)

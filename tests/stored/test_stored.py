@@ -1,0 +1,44 @@
+"""What any release stored must open, whole, and go on as it would have. Never remake the files."""
+
+import json
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+
+from latelearn import load
+from latelearn.storage.container import FORMAT_VERSION
+from tests.streaming.driver import Driver
+
+HERE = Path(__file__).parent
+FILES = sorted(HERE.glob("format-*/*.zip"))
+
+
+@pytest.fixture(params=FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def stored(request):
+    with ZipFile(request.param) as archive:
+        yield archive, json.loads(archive.read("expected.json"))
+
+
+def test_every_format_version_has_files():
+    versions = {f"format-{number + 1}" for number in range(FORMAT_VERSION)}
+    assert {path.parent.name for path in FILES} == versions
+
+
+def test_a_model_file_answers_as_it_did(stored, tmp_path):
+    archive, then = stored
+    model = load(archive.extract("model", tmp_path))
+    for row, expected in zip(then["rows"], then["expected"]["from_file"], strict=True):
+        assert model.predict_proba_one(row["features"]) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_checkpoint_goes_on_as_it_did_and_its_waiting_rows_meet_their_labels(stored):
+    archive, then = stored
+    names = [name for name in archive.namelist() if name.startswith("checkpoint/")]
+    driver = Driver({name.partition("/")[2].encode(): archive.read(name) for name in names})
+    answers, expected = driver.poll(then["rows"], then["labels"]), then["expected"]
+    for answer, old in zip(answers, expected["from_checkpoint"], strict=True):
+        assert answer["probabilities"] == pytest.approx(old["probabilities"], abs=2e-3)
+    report = driver.learner.report()
+    assert {name: getattr(report, name) for name in expected["counts"]} == expected["counts"]
+    assert (report.overall.accuracy, report.labels_waiting) == (expected["accuracy"], 0)
