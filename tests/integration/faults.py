@@ -14,7 +14,6 @@ from tests.integration.harness import WorkerProcess, read, write
 from tests.streams import assert_same_state
 
 PARTITIONS = 2
-QUICK = ("--checkpoint-interval", 0.2, "--session-timeout", 3)
 LEARNT = "latelearn_labels_total"
 
 
@@ -41,8 +40,9 @@ class LoadedStream:
             source, stream=own, features_topic=source.features, labels_topic=source.labels
         )
 
-    def worker(self, topics, *flags):
-        return WorkerProcess(self.connection, topics, self.folder, *QUICK, *flags)
+    def worker(self, topics, *flags, session=3):
+        quick = ("--checkpoint-interval", 0.2, "--session-timeout", session)
+        return WorkerProcess(self.connection, topics, self.folder, *quick, *flags)
 
     def saved_labels(self, topics):
         def of(partition):

@@ -46,10 +46,10 @@ def hold_until_joined(first, second):
 
 
 def test_a_second_worker_joins_and_leaves(stream):
-    topics, flags = stream.new_run(), ("--exactly-once", "--session-timeout", 10)
-    with stream.worker(topics, *flags) as first:
+    topics = stream.new_run()
+    with stream.worker(topics, "--exactly-once", session=10) as first:
         first.wait_for_total(LEARNT, 1)
-        with stream.worker(topics, *flags) as second:
+        with stream.worker(topics, "--exactly-once", session=10) as second:
             hold_until_joined(first, second)
             second.wait_for_total(LEARNT, second.total(LEARNT) + 1)
             wait_for(lambda: len(first.partitions()) == 1, "the moved partition's series to go")

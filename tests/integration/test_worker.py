@@ -8,7 +8,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from latelearn.cluster.clients import client_config, connect
-from latelearn.cluster.topics import ensure_topics
+from latelearn.cluster.topics import ensure_topics, offset_range
 from latelearn.storage.model_file import read_model
 from tests.integration.harness import (
     WorkerProcess,
@@ -260,3 +260,9 @@ def test_a_users_own_model_survives_a_restart_with_the_predictions_of_evaluate(
             worker.stop()
     published = [message.value() for message in read(broker, topics.predictions)]
     assert published == (tmp_path / "predictions").read_bytes().splitlines()
+
+
+def test_a_new_topics_offsets_can_be_asked_before_it_has_its_leaders(broker, topics):
+    admin = connect(broker)
+    ensure_topics(broker, topics, 16)
+    assert {offset_range(admin, topics.checkpoints, n) for n in range(15, -1, -1)} == {(0, 0)}

@@ -15,6 +15,12 @@ _KAFKA_MESSAGE_BYTES = 1 << 20  # a broker's default limit
 _WIDE = {"max.message.bytes": str(MAX_MESSAGE_BYTES)}
 # The newest segment is never compacted, so its size bounds what a restore reads in vain.
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)}
+# For a moment after a topic is made, and while its leader changes.
+_LEADERLESS = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+}
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,17 @@ def partition_counts(admin: AdminClient) -> dict[str, int]:
 
 def offset_range(admin: AdminClient, topic: str, partition: int) -> tuple[int, int]:
     """The first offset that the partition still has, and the one after its last."""
-    place = TopicPartition(topic, partition)
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while True:
+        try:
+            return _ask_offsets(admin, TopicPartition(topic, partition))
+        except KafkaException as error:
+            if error.args[0].code() not in _LEADERLESS or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
+def _ask_offsets(admin: AdminClient, place: TopicPartition) -> tuple[int, int]:
     asked = [
         admin.list_offsets(
             {place: spec},
