@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,7 +16,9 @@ from latelearn.cluster.clients import REQUEST_SECONDS, Sender, connect, describe
 from latelearn.cluster.settings import Connection, Topics
 from latelearn.cluster.topics import ensure_topics, offset_range
 from latelearn.errors import BrokerError, DataError
+from latelearn.events.objects import objects_of
 from latelearn.learning.batches import Scene
+from latelearn.learning.features import Features
 from latelearn.models.spec import Label
 from latelearn_producers.play import DatedScene
 from latelearn_producers.timetable import Departures, Timetable
@@ -41,7 +43,7 @@ class Sent:
 
 class _Row(msgspec.Struct, gc=False):
     id: str
-    features: dict[str, float | str]
+    features: Any
     time: float
 
 
@@ -136,7 +138,7 @@ def _slices(
 def _encoded(scene: Scene, departures: Departures) -> tuple[_Records, _Records]:
     rows, labels, times = scene.rows, scene.labels, departures.times
     row_times, label_times = times[~departures.is_label], times[departures.is_label]
-    row_records = map(_Row, rows.ids, rows.features.to_dicts(), row_times.tolist())
+    row_records = map(_Row, rows.ids, _objects(rows.features), row_times.tolist())
     label_records = map(
         _Label, labels.ids, labels.values, label_times.tolist(), labels.scored.tolist()
     )
@@ -145,6 +147,16 @@ def _encoded(scene: Scene, departures: Departures) -> tuple[_Records, _Records]:
         _Records(rows.ids, list(map(encode, row_records))),
         _Records(labels.ids, list(map(encode, label_records))),
     )
+
+
+def _objects(features: Features) -> list[Any]:
+    columns = features.columns
+    if len(features.value) < len(features) * len(columns) or any(
+        c.category is not None for c in columns
+    ):
+        return features.to_dicts()
+    matrix = features.value.reshape(len(features), len(columns))
+    return objects_of(tuple(column.name for column in columns), matrix)
 
 
 def _between(records: _Records, first: int, stop: int) -> _Records:

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latelearn.events import MAX_RECORD_BYTES, Decoder
+from latelearn.events.decoder import Decoder
+from latelearn.events.records import MAX_RECORD_BYTES
 from latelearn.record_shape import RecordShape
 from tests.streaming.driver import NOW, Driver, label, record, row
 
@@ -127,3 +128,50 @@ def test_predictions_are_null_at_first_then_keep_the_type_of_the_label(recorder)
         {"id": "b", "prediction": False, "probabilities": {"false": 1}, "model": "skipe-rnn"},
         {"id": "c", "prediction": 7, "probabilities": {"false": 0, "7": 1}, "model": "skipe-rnn"},
     ]
+
+
+names = st.sampled_from(["x", "y", "é", "", 'a"b'])
+usual = st.fixed_dictionaries(
+    {
+        "features": st.dictionaries(names, st.floats(-9, 9) | st.booleans() | st.none()),
+        "label": st.integers(0, 2) | st.booleans() | st.just("up"),
+    },
+    optional={"id": st.just("a"), "time": st.floats(0, NOW), "score": st.booleans()},
+)
+unusual = st.sampled_from([v for bad in BAD_ROWS.values() for v in bad] + [row(1, 0, x="1.5")])
+keys = st.sampled_from([b"k"] * 9 + [None, b"", b"\xff", b"k" * 300, b"k" * 2000])
+
+
+@given(st.lists(st.lists(st.tuples(usual | usual | unusual, keys), min_size=1, max_size=3)))
+def test_a_batch_read_at_once_is_the_batch_read_record_by_record(batches):
+    fast, general = Decoder(RecordShape()), Decoder(RecordShape())
+    fast.rows([record({"id": "a", "features": {"x": 1, "y": 2, "é": 3, "": 4}})])
+    for batch in batches:
+        records = [record(*pair) for pair in batch]
+        for read, one_by_one, content, field in (
+            (fast.rows, general.row_events, lambda rows: rows.features.to_dicts(), "features"),
+            (fast.labels, general.label_events, lambda labels: labels.values, "label"),
+        ):
+            found, (events, kept, _) = read(records), one_by_one(records)
+            assert found.records == kept
+            assert found.batch.ids == [event.id for event in events]
+            assert found.batch.times.tolist() == [event.time for event in events]
+            expected = [getattr(event, field) for event in events]
+            if field == "features":
+                expected = [{k: v for k, v in row.items() if v is not None} for row in expected]
+            assert content(found.batch) == expected
+
+
+def test_numeric_rows_take_the_fast_path_once_their_names_are_known(monkeypatch):
+    decoder = Decoder(RecordShape())
+    decoder.rows([record(row("a", 0, x=1)), record(row("b", 0, y=1))])
+    monkeypatch.delattr(Decoder, "_events")
+    records = [record(row("c", 0, y=True, x=0.1)), record({"features": {"x": None}}, b"d")]
+    assert decoder.rows(records).batch.features.to_dicts() == [{"x": 0.1, "y": 1}, {}]
+    assert decoder.labels([record(label("c", 0, 0))]).batch.values == [0]
+
+
+@pytest.mark.parametrize("odd", ['"', "\\", "\n", "", "é", "field1"])
+def test_any_text_can_be_a_class(recorder, odd):
+    answers = Driver().poll([row("a", 1), row("b", 3)], [label("a", 2, odd)])
+    assert (answers[1]["prediction"], answers[1]["probabilities"]) == (odd, {odd: 1})

@@ -16,7 +16,8 @@ USED = {
     driver.AIOKafkaConsumerThread: "_create_worker_consumer _ensure_consumer _assignor call_thread",
     AIOKafkaConsumer: "_fetcher _coordinator _subscription",
     fetcher.Fetcher: "_get_actions_per_node _records _fetch_max_wait_ms",
-    fetcher.PartitionRecords: "_consumer_record",
+    fetcher.PartitionRecords: "_consumer_record next_fetch_offset",
+    fetcher.FetchResult: "getall check_assignment _topic_partition _partition_records _update_position",
     group_coordinator.GroupCoordinator: "request_rejoin",
     subscription_state.Assignment: "state_value active",
     subscription_state.TopicPartitionState: "has_valid_position position paused lso timestamp",
@@ -31,3 +32,7 @@ def test_the_private_names_that_we_use_are_still_there(owner):
         n for n in USED[owner].split() if not hasattr(owner, n) and f"self.{n}" not in source
     ]
     assert not missing
+
+
+def test_the_fetcher_makes_its_batches_by_the_name_that_we_replace():
+    assert "MemoryRecords(" in inspect.getsource(fetcher.Fetcher)

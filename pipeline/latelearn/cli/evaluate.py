@@ -45,7 +45,7 @@ def evaluate(
         Print the result as one JSON object.
     """
     from latelearn.cli.playing import Playing
-    from latelearn.events import encode_predictions
+    from latelearn.events.predictions import encode_predictions
     from latelearn.experiments import evaluate as offline
     from latelearn.learning.batches import Predictions
     from latelearn.learning.warm_up import warm_up
@@ -71,7 +71,7 @@ def evaluate(
 
         def on_predictions(batch: Predictions) -> None:
             if file:
-                file.write(encode_predictions(batch, spec.name))
+                file.write(b"\n".join([*encode_predictions(batch, spec.name), b""]))
             if status:
                 status.update(f"Learning: {learner.scores.rows:,} rows")
 

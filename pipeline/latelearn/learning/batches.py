@@ -75,8 +75,8 @@ class Predictions:
     best: I32  # the class predicted, or -1 while none is known
 
     def labels(self) -> list[Label | None]:
-        choices = [*self.classes, None]
-        return [choices[best] for best in self.best.tolist()]
+        choices = np.array([*self.classes, None], object)
+        return list(choices[self.best].tolist())
 
 
 @dataclass(frozen=True, slots=True)

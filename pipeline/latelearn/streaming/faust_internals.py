@@ -6,25 +6,76 @@ the last one, and reads where the worker's `Request` says, whatever the group ha
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from operator import attrgetter
+from typing import Any, Self
 
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.consumer import fetcher as aiokafka_fetcher
+from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
 from aiokafka.errors import CommitFailedError, ConsumerStoppedError, KafkaError
+from aiokafka.record.memory_records import MemoryRecords
 from faust.app import base
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
+from latelearn.events.records import Record
 from latelearn.streaming.inbox import Fetched
 from latelearn.streaming.worker import Place, Poll, Request
 
-_MOST_RECORDS = 16_384  # in one poll
+_MOST_RECORDS = 8192  # of one topic's partition in one poll, give or take a batch
 # A fetch that leaves a partition out holds up that partition's next one, so it must be short.
 _FULL_FETCH_WAIT_MS, _PARTIAL_FETCH_WAIT_MS = 500, 5
 _NOWHERE = TopicPartition("", 0)  # `getmany` of no partition would mean all of them
+
+
+class _Batch:
+    """A producer's batch, posing as its own one record so that aiokafka loops only over batches.
+
+    aiokafka still checks it, and drops it if its transaction was aborted.
+    """
+
+    def __init__(self, batch: Any) -> None:
+        self._batch = batch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
+
+    def __iter__(self) -> Iterator[Self]:
+        self.records = list(self._batch)
+        if self.records:
+            self.offset = self.records[-1].offset
+            yield self
+
+
+class _Batches:
+    def __init__(self, data: bytes) -> None:
+        self._batches = MemoryRecords(data)
+        self.has_next, self.size_in_bytes = self._batches.has_next, self._batches.size_in_bytes
+
+    def next_batch(self) -> Any:
+        batch = self._batches.next_batch()
+        return batch if batch.is_control_batch else _Batch(batch)
+
+
+def _get_all(result: Any, _: object = None) -> list[Record]:
+    """In place of `FetchResult.getall`."""
+    records: list[Record] = []
+    if not (result.check_assignment(result._topic_partition) and result.has_more()):
+        return records
+    first = result._partition_records.next_fetch_offset
+    for batch in result._partition_records:
+        records += batch.records
+        if len(records) >= _MOST_RECORDS:
+            break
+    result._update_position()
+    if len(records) < _MOST_RECORDS:
+        result._partition_records = None
+    del records[: bisect_left(records, first, key=attrgetter("offset"))]  # a seek within a batch
+    return records
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
@@ -40,13 +91,13 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            max_poll_records=_MOST_RECORDS,
         )
 
     async def on_start(self) -> None:
         await super().on_start()
-        # The decoder's own record has all that we read, and copying it is half of aiokafka's work.
-        PartitionRecords._consumer_record = staticmethod(lambda _, record: record)
+        aiokafka_fetcher.MemoryRecords = _Batches
+        PartitionRecords._consumer_record = staticmethod(lambda _, batch: batch)
+        FetchResult.getall = _get_all
         consumer = self._ensure_consumer()
         fetcher, plan = consumer._fetcher, consumer._fetcher._get_actions_per_node
 

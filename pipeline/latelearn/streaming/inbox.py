@@ -13,7 +13,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from latelearn.events import Decoded, Decoder, Record, Rejected
+from latelearn.events.decoder import Decoder
+from latelearn.events.records import Decoded, Record, Rejected, size_of
 from latelearn.learning.batches import NO_LABELS, NO_ROWS, Labels, Rows
 from latelearn.learning.merge import merge
 from latelearn.models.arrays import Bools
@@ -75,7 +76,7 @@ class Side(Generic[_Batch]):
             self.records += records
             self._rejected += rejected
             self.arrived_at = now
-            size = sum([len(record.value or b"") for record in fetched.records])
+            size = size_of(fetched.records)
             self._loads.append((self.position, size))
 
     def take(self, count: int) -> Decoded[_Batch]:

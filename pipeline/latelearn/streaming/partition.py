@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from latelearn.errors import RecordError
-from latelearn.events import Decoder, Record, Rejected, encode_predictions
+from latelearn.events.decoder import Decoder
+from latelearn.events.predictions import encode_predictions
+from latelearn.events.records import Record, Rejected
 from latelearn.learning.learner import Learner
 from latelearn.record_shape import RecordShape
 from latelearn.storage.checkpoint import Header, Journal, Snapshot
@@ -56,7 +58,7 @@ class Partition:
             self.learning_seconds += time.perf_counter() - began
             if rows.records:
                 model = self.learner.predictor.model.spec.name
-                predictions = encode_predictions(applied.predictions, model).splitlines()
+                predictions = encode_predictions(applied.predictions, model)
             for i in applied.refused.tolist():
                 why = f"there are {self.learner.join.limits.max_classes} classes already"
                 labels.rejected.append(

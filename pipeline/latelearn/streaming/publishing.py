@@ -1,9 +1,11 @@
 """Writes predictions and dead letters."""
 
+from operator import attrgetter
+
 from latelearn.cluster.clients import Headers, Sender
 from latelearn.cluster.settings import Topics
 from latelearn.cluster.topics import Layout
-from latelearn.events import MAX_KEY_BYTES, Rejected
+from latelearn.events.records import MAX_KEY_BYTES, Rejected
 from latelearn.streaming.partition import Output
 
 _HEADROOM = 8 << 10  # for a record's key, headers and framing
@@ -12,7 +14,7 @@ _HEADROOM = 8 << 10  # for a record's key, headers and framing
 def publish(sender: Sender, output: Output, partition: int, topics: Topics, layout: Layout) -> None:
     if output.rows:
         is_paired = layout.partitions[topics.predictions] == layout.partitions[topics.features]
-        keys = [record.key for record in output.rows]
+        keys = list(map(attrgetter("key"), output.rows))
         sender.send(topics.predictions, keys, output.predictions, partition if is_paired else -1)
     for source, rejected in output.dead_letters:
         send_dead_letter(sender, rejected, source, partition, topics, layout)

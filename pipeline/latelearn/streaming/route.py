@@ -15,7 +15,8 @@ from latelearn.cluster.clients import REQUEST_SECONDS, connect, consumer_config,
 from latelearn.cluster.settings import Connection, Topics
 from latelearn.cluster.topics import ensure_topics, offset_range, partition_counts
 from latelearn.errors import BrokerError, RecordError, SettingsError
-from latelearn.events import MAX_RECORD_BYTES, Decoder, LabelEvent, Record, Rejected, RowEvent
+from latelearn.events.decoder import Decoder
+from latelearn.events.records import MAX_RECORD_BYTES, LabelEvent, Record, Rejected, RowEvent
 from latelearn.record_shape import RecordShape
 from latelearn.streaming.checkpoint_topic import Cluster, retrying, transactional_sender
 from latelearn.streaming.publishing import largest_value, send_dead_letter

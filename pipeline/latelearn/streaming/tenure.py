@@ -4,11 +4,13 @@ import logging
 import time
 from concurrent.futures import Executor, Future
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
 from latelearn.cluster.clients import Sender
 from latelearn.cluster.topics import offset_range
+from latelearn.events.records import size_of
 from latelearn.learning.report import Report
 from latelearn.learning.warm_up import warm_up
 from latelearn.monitoring.metrics import Metrics
@@ -90,7 +92,7 @@ class Tenure:
             records = [*output.rows, *(rejected.record for _, rejected in output.dead_letters)]
             self._held.append(output)
             self._held_records += len(records)
-            self._held_bytes += sum([len(record.value or b"") for record in records])
+            self._held_bytes += size_of(records)
         else:
             publish(sender, output, self.number, self._cluster.topics, self._cluster.layout)
             self._note_latency(output)
@@ -135,7 +137,7 @@ class Tenure:
 
     def _note_latency(self, output: Output) -> None:
         if output.rows:
-            stamps = np.array([record.timestamp or 0 for record in output.rows], np.float64)
+            stamps = np.fromiter(filter(None, map(attrgetter("timestamp"), output.rows)), np.int64)
             waited = np.maximum(0, time.time() - stamps[stamps > 0] / 1000)
             self._metrics.observe_latency(self.number, waited)
 

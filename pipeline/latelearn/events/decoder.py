@@ -1,87 +1,45 @@
-"""The records on the wire: rows and labels in, predictions and dead letters out."""
+"""Records into rows and labels, and a verdict on each one that is neither."""
 
 import json
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from latelearn.errors import RecordError
-from latelearn.learning.batches import Labels, Predictions, Rows
-from latelearn.learning.classes import label_text
+from latelearn.events.records import (
+    LARGEST_INTEGER,
+    MAX_KEY_BYTES,
+    MAX_RECORD_BYTES,
+    MAX_SECONDS_AHEAD,
+    Decoded,
+    LabelEvent,
+    Record,
+    Rejected,
+    RowEvent,
+)
+from latelearn.events.uniform import UniformRows, uniform_labels
+from latelearn.learning.batches import Labels, Rows
 from latelearn.learning.features import Features
 from latelearn.learning.flatten import flatten
-from latelearn.learning.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_NAME_LENGTH
-from latelearn.models.spec import Label
+from latelearn.learning.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
 from latelearn.record_shape import RecordShape
 
-MAX_RECORD_BYTES = 512 << 10
-MAX_KEY_BYTES = 1 << 10
-MAX_SECONDS_AHEAD = 3600.0  # of the record's timestamp
+_EXAMPLES = 8  # rows from which the next batch's names are guessed
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_LARGEST_INTEGER = 2**63 - 1
-
-_Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
-_Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
-_Text = Annotated[str, msgspec.Meta(max_length=MAX_LABEL_LENGTH)]
-_Integer = Annotated[int, msgspec.Meta(ge=-_LARGEST_INTEGER, le=_LARGEST_INTEGER)]
-
-
-class Record(Protocol):
-    @property
-    def offset(self) -> int: ...
-    @property
-    def timestamp(self) -> int | None: ...  # milliseconds
-    @property
-    def key(self) -> bytes | None: ...
-    @property
-    def value(self) -> bytes | None: ...
-
-
-class RowEvent(msgspec.Struct, gc=False, kw_only=True):
-    id: _Id | None = None
-    features: dict[_Name, float | bool | str | None]
-    time: float | None = None
-
-
-class LabelEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
-    id: _Id | None = None
-    label: _Text | _Integer | bool
-    time: float | None = None
-    score: bool = True
-
-
-class _PredictionEvent(msgspec.Struct, gc=False):
-    id: str
-    prediction: Label | None
-    probabilities: dict[str, float]
-    model: str
-
-
-class Rejected(NamedTuple):
-    record: Record
-    error: RecordError
-
-
 _Event = TypeVar("_Event", RowEvent, LabelEvent)
-_Batch = TypeVar("_Batch")
-
-
-class Decoded(NamedTuple, Generic[_Batch]):
-    batch: _Batch
-    records: list[Record]  # those of the batch
-    rejected: list[Rejected]
 
 
 class Decoder:
-    """Records in our own shape take a typed fast path. The general path alone gives verdicts."""
+    """Records in our own shape take typed fast paths. The general path alone gives verdicts."""
 
     def __init__(self, shape: RecordShape) -> None:
         self._shape = shape
         self._is_ours = shape == RecordShape()
+        self._uniform = UniformRows()
         self._label_id = shape.label_id_field or shape.id_field
         self._label_time = shape.label_time_field or shape.time_field
         # A flat record's id, time and label are not features: the last would give the answer away.
@@ -91,11 +49,17 @@ class Decoder:
         self._ignore.update(shape.ignore_field)
 
     def rows(self, records: Sequence[Record]) -> Decoded[Rows]:
+        if self._is_ours and (rows := self._uniform.read(records)):
+            return Decoded(rows, list(records), [])
         events, kept, rejected = self.row_events(records)
+        if self._is_ours and events:
+            self._uniform.expect([event.features for event in events[-_EXAMPLES:]])
         features = Features.from_dicts([event.features for event in events])
         return Decoded(Rows(*_ids_and_times(events), features), kept, rejected)
 
     def labels(self, records: Sequence[Record]) -> Decoded[Labels]:
+        if self._is_ours and (labels := uniform_labels(records)):
+            return Decoded(labels, list(records), [])
         events, kept, rejected = self.label_events(records)
         scored = np.array([event.score for event in events], np.bool_)
         labels = Labels(*_ids_and_times(events), [event.label for event in events], scored)
@@ -227,7 +191,7 @@ def _at(record: Any, path: str) -> Any:
 
 
 def _is_huge(number: int) -> bool:
-    return abs(number) > _LARGEST_INTEGER
+    return abs(number) > LARGEST_INTEGER
 
 
 def _id(record: dict[str, Any], path: str) -> str | None:
@@ -256,16 +220,3 @@ def _checked_id(id_: str) -> str:
 
 def _ids_and_times(events: Sequence[Any]) -> tuple[list[str], Any]:
     return [event.id for event in events], np.array([event.time for event in events], np.float64)
-
-
-def encode_predictions(predictions: Predictions, model: str) -> bytes:
-    """One record a line. JSON holds no bare line break, so they can be split again."""
-    texts = [label_text(label) for label in predictions.classes]
-    # Seven digits are all that float32 holds; more would only lengthen the record.
-    rows = predictions.probabilities.astype(np.float64).round(7).tolist()
-    for i in np.flatnonzero(predictions.known < len(texts)).tolist():
-        del rows[i][predictions.known[i] :]
-    by_class = map(dict, map(zip, [texts] * len(rows), rows))
-    models = [model] * len(rows)
-    events = map(_PredictionEvent, predictions.ids, predictions.labels(), by_class, models)
-    return _ENCODER.encode_lines(events)

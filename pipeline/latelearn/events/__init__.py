@@ -1,0 +1,1 @@
+"""The records on the wire: rows and labels in, predictions out."""
