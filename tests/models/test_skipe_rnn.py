@@ -5,6 +5,7 @@ from latelearn.errors import SettingsError, StateError
 from latelearn.learning.features import Features
 from latelearn.learning.predictor import Predictor
 from latelearn.models.skipe_rnn import network, state
+from latelearn.models.skipe_rnn.seeding import start_tracker
 from tests.streams import learner_of, marching_classes, messy_stream, run, scene_of
 
 
@@ -90,6 +91,21 @@ def test_labels_that_return_overrule_what_was_tracked_without_them():
     assert right[4000:5000].mean() > 0.97
     assert right[5000:6000].mean() < 0.03  # nothing in the rows could tell it
     assert right[7500:].mean() > 0.95
+
+
+def test_labels_in_bursts_seldom_start_the_tracker_but_a_stop_after_them_does(monkeypatch):
+    tries = []
+
+    def start(learnt):
+        tries.append(learnt.counts[state.ROWS])
+        start_tracker(learnt)
+
+    monkeypatch.setattr("latelearn.models.skipe_rnn.model.start_tracker", start)
+    matrix = np.random.default_rng(0).normal(size=(9000, 8))
+    scene = scene_of(numbers(matrix), (matrix.sum(axis=1) > 1.5)[:7000].tolist())
+    scene.labels.times[:] = scene.labels.times // 50 * 50 + 49
+    run(learner_of(), scene)
+    assert tries == [70, 8000]
 
 
 def test_classes_that_are_no_clusters_are_left_to_the_network_when_labels_stop():

@@ -7,12 +7,13 @@ the last one, and reads where the worker's `Request` says, whatever the group ha
 
 import asyncio
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import suppress
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import faust
+import uvloop
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.consumer import fetcher as aiokafka_fetcher
 from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
@@ -30,6 +31,7 @@ _MOST_RECORDS = 8192  # of one topic's partition in one poll, give or take a bat
 # A fetch that leaves a partition out holds up that partition's next one, so it must be short.
 _FULL_FETCH_WAIT_MS, _PARTIAL_FETCH_WAIT_MS = 500, 5
 _NOWHERE = TopicPartition("", 0)  # `getmany` of no partition would mean all of them
+_T = TypeVar("_T")
 
 
 class _Batch:
@@ -83,6 +85,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         self._assignor = self.app.assignor  # it keeps a partition of both topics together
+        self._may_fetch = True
         self._commits: set[asyncio.Task[None]] = set()
         return AIOKafkaConsumer(
             **self.app.consumer_settings,
@@ -106,9 +109,14 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             fetcher._fetch_max_wait_ms = (
                 _PARTIAL_FETCH_WAIT_MS if is_partial else _FULL_FETCH_WAIT_MS
             )
-            return plan(assignment)
+            fetches, *rest = plan(assignment)
+            return fetches if self._may_fetch else [], *rest
 
         fetcher._get_actions_per_node = plan_with_wait
+
+    def run(self, work: Coroutine[Any, Any, _T]) -> asyncio.Future[_T]:
+        """In this thread. Faust's own way spends half a dozen tasks on a call."""
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
 
     async def poll(self, request: Request) -> Poll:
         consumer = self._ensure_consumer()
@@ -120,10 +128,15 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             task.add_done_callback(self._commits.discard)
         assignment, wanted = self._assignment(), self._aim(request)
         timeout_ms = int(request.timeout * 1000)
+        if not self._may_fetch:
+            self._may_fetch = True
+            consumer._fetcher._notify(consumer._fetcher._wait_consume_future)
         records = await consumer.getmany(*wanted or [_NOWHERE], timeout_ms=timeout_ms)
         if assignment is not self._assignment() or assignment is None or not assignment.active:
             return {}
         states = {place: assignment.state_value(place) for place in wanted}
+        # Fetching ahead helps a backlog. Live, the answer would go stale while the agent works.
+        self._may_fetch = any(state.position < (state.lso or 0) for state in states.values())
         return {
             place: Fetched(
                 request.positions[place],
@@ -168,22 +181,31 @@ class _Consumer(driver.Consumer):
     _thread: _ConsumerThread
 
     def _new_consumer_thread(self) -> _ConsumerThread:
-        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+        own = uvloop.new_event_loop()
+        return _ConsumerThread(self, loop=self.loop, thread_loop=own, beacon=self.beacon)
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         return {}
+
+    async def _drain_messages(self, fetcher: Any) -> None:
+        """Faust's loop, without the tasks that it spends on offsets and on a queue that is full."""
+        with suppress(ConsumerStoppedError):
+            while not (self.should_stop or fetcher.should_stop):
+                async for _, message in self.getmany(timeout=1.0):
+                    await self.callback(message)
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's watch for stalls goes by acknowledgements, which we do not use."""
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         app = self.app
-        with suppress(TimeoutError):  # a rebalance may drop an event, which is then fetched again
-            async with asyncio.timeout(timeout):
-                await app.is_idle.wait()
+        if not app.is_idle.is_set():
+            with suppress(TimeoutError):  # a rebalance may drop an event, to be fetched again
+                async with asyncio.timeout(timeout):
+                    await app.is_idle.wait()
         app.is_idle.clear()
         try:
-            poll = await self._thread.call_thread(self._thread.poll, app.make_request())
+            poll = await self._thread.run(self._thread.poll(app.make_request()))
         except ConsumerStoppedError:
             raise
         except Exception as error:
@@ -242,7 +264,7 @@ class BatchApp(faust.App):
 
     async def commit_offsets(self, offsets: Mapping[Place, int]) -> None:
         thread = self.consumer._thread  # type: ignore[attr-defined]
-        await thread.call_thread(thread.commit_quietly, offsets)
+        await thread.run(thread.commit_quietly(offsets))
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)

@@ -46,7 +46,8 @@ class Worker:
         )
         self._metrics = metrics
         config = producer_config(cluster.connection) | cluster.layout.batch_config
-        self._sender = Sender(config | {"message.timeout.ms": 0})  # outlast any outage
+        # Predictions come in batches already, and must outlast any outage.
+        self._sender = Sender(config | {"linger.ms": 1, "message.timeout.ms": 0})
         self._restorers = ThreadPoolExecutor(8, "restore")
         self._writers = ThreadPoolExecutor(4, "checkpoint")
         self._opening: dict[int, Future[Tenure]] = {}

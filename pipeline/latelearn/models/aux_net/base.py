@@ -1,7 +1,7 @@
 """What both backends share: the state, its growth, and the view inside."""
 
 from latelearn.models import scaling
-from latelearn.models.arrays import State, from_state, prefixed, section, to_state
+from latelearn.models.arrays import Array, State, from_state, prefixed, section, to_state
 from latelearn.models.aux_net import network
 from latelearn.models.aux_net.options import Options, rule_of
 from latelearn.models.contract import Internals, Model, Schema
@@ -29,7 +29,10 @@ class HedgedNetwork(Model):
         stored = from_state(self.network, state)
         scaler = from_state(self.scaler, section("scaler", state))
         # The kernels check no index, so these checks stand between a wrong file and a crash.
-        pairs = list(zip((*stored, *scaler), (*self.network, *self.scaler), strict=True))
+        pairs: list[tuple[Array, Array]] = [
+            *zip(stored, self.network, strict=True),
+            *zip(scaler, self.scaler, strict=True),
+        ]
         if (
             any(given.shape != own.shape for given, own in pairs)
             or (stored.layer_of != self.network.layer_of).any()

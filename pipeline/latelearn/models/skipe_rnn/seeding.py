@@ -20,7 +20,7 @@ ROUNDS = 5  # of k-means with the labels, and again without
 SLACK = 0.05  # error that a set may have beyond the network's
 DOUBT = 2  # mistakes counted against each set, which matter when there are few rows
 FIRST_CREDIT = 3.0
-REST = 1000  # rows
+REST = 30_000  # rows: labels that come in bursts leave a short silence after each
 
 
 def start_tracker(learnt: at.Learnt) -> None:

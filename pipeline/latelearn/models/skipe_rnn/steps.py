@@ -23,6 +23,7 @@ HORIZON_PER_LAG, LONGEST_HORIZON = 8.0, 500.0  # of the average, in updates
 LENT_PACE = 0.5  # of a step on a lent label
 PROOF = 0.75  # lent labels are trusted while they make under this share of the network's mistakes
 PATIENCE = 20  # rows without a label before the tracker starts
+LONG_SILENCE = 1000  # rows without a label before it starts, however lately it has tried
 LEAST_LABELS = 20  # new labels that it needs to start from
 FORFEIT = 200  # labels that it may not use, after it has lost to the network
 MOST_CREDIT = 10.0  # in labels
@@ -67,7 +68,8 @@ def take_steps(
 
 def wants_tracker(counts: I64, settings: Settings) -> bool:
     stopped = counts[at.SILENCE] >= PATIENCE and counts[at.UNSPENT] >= LEAST_LABELS
-    free = counts[at.MODE] == at.IDLE and counts[at.ROWS] >= counts[at.NEXT_TRY]
+    rested = counts[at.ROWS] >= counts[at.NEXT_TRY] or counts[at.SILENCE] == LONG_SILENCE
+    free = counts[at.MODE] == at.IDLE and rested
     return bool(stopped and free and settings.mapping and settings.tracking)
 
 
