@@ -1,7 +1,9 @@
 """What both backends share: the state, its growth, and the view inside."""
 
+from typing import Any
+
 from latelearn.models import scaling
-from latelearn.models.arrays import Array, State, from_state, prefixed, section, to_state
+from latelearn.models.arrays import State, from_state, prefixed, section, to_state
 from latelearn.models.aux_net import network
 from latelearn.models.aux_net.options import Options, rule_of
 from latelearn.models.contract import Internals, Model, Schema
@@ -29,9 +31,8 @@ class HedgedNetwork(Model):
         stored = from_state(self.network, state)
         scaler = from_state(self.scaler, section("scaler", state))
         # The kernels check no index, so these checks stand between a wrong file and a crash.
-        pairs: list[tuple[Array, Array]] = [
-            *zip(stored, self.network, strict=True),
-            *zip(scaler, self.scaler, strict=True),
+        pairs: list[tuple[Any, Any]] = [
+            *zip((*stored, *scaler), (*self.network, *self.scaler), strict=True)
         ]
         if (
             any(given.shape != own.shape for given, own in pairs)
