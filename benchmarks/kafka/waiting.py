@@ -31,7 +31,7 @@ def main(data_dir: Path | None) -> None:
             for rows in (ROWS, 10 * ROWS)
         }
         print_table(
-            "Peak MB over a backlog, where the smaller labels always run ahead",
+            "Peak MB over a backlog",
             ["", *MODELS],
             (
                 [title, *(_peak(stage, name, inputs, rows) for name in MODELS)]

@@ -13,13 +13,14 @@ from latelearn.learning.ledger import (
     link_all,
     new_ledger,
 )
-from latelearn.models.arrays import F64, I32, I64, State, enlarged
+from latelearn.models.arrays import F64, I32, I64, Array, State, enlarged
 from latelearn.models.compiled import kernel
 from latelearn.models.contract import Table
 
 Changes = dict[int, State]  # by generation
 
 _SAVED_FIELDS = ("key", "time", "serial", "note")
+_PIECE = 8192  # entries
 
 
 class Store:
@@ -33,10 +34,12 @@ class Store:
     def reserve(self, entries: int) -> None:
         """Make room for more entries. Entries may move."""
         if self.ledger.marks[SIZE] + entries > len(self.ledger.alive):
-            self._note_struck()
-            self._pack(np.flatnonzero(self.ledger.alive[: self.ledger.marks[SIZE]]))
+            if has_gaps := len(self) < self.ledger.marks[SIZE]:
+                self._note_struck()
+                self._pack(np.flatnonzero(self.ledger.alive[: self.ledger.marks[SIZE]]))
             self._enlarge(_with_slack(len(self) + entries))
-            self._relink()
+            if has_gaps or self._cells() != len(self.ledger.lookup):
+                self._relink()
 
     def homes(self) -> I64:
         """For each live entry, the generation that holds it."""
@@ -81,8 +84,7 @@ class Store:
 
     def _pack(self, live: I64) -> None:
         for name in ENTRY_FIELDS:
-            array = getattr(self.ledger, name)
-            array[: len(live)] = array[live]
+            _move_to_front(getattr(self.ledger, name), live)
         self.ledger.marks[[HEAD, SIZE]] = 0, len(live)
 
     def _enlarge(self, entries: int) -> None:
@@ -90,9 +92,11 @@ class Store:
             bigger = enlarged(getattr(self.ledger, name), entries)
             self.ledger = self.ledger._replace(**{name: bigger})
 
+    def _cells(self) -> int:
+        return 1 << (len(self.ledger.alive) * 3 // 2).bit_length()
+
     def _relink(self) -> None:
-        cells = 1 << (len(self.ledger.alive) * 3 // 2).bit_length()
-        self.ledger = self.ledger._replace(lookup=np.full(cells, -1, np.int32))
+        self.ledger = self.ledger._replace(lookup=np.full(self._cells(), -1, np.int32))
         link_all(self.ledger)
 
     def _export(self, entries: I64) -> State:
@@ -149,8 +153,8 @@ class RowStore(Store):
         packed = np.concatenate(([0], np.cumsum(lengths)))
         _copy_rows(slot, value, start[live], slot, value, packed, lengths)
         start[: len(packed)] = packed
-        memo[: len(live)] = memo[live]
-        probabilities[: len(live)] = probabilities[live]
+        _move_to_front(memo, live)
+        _move_to_front(probabilities, live)
 
     def _enlarge(self, entries: int) -> None:
         super()._enlarge(entries)
@@ -189,6 +193,13 @@ class RowStore(Store):
         table.probabilities[places, :classes] = change["probabilities"][chosen]
         source = (change["slot"], change["value"], (np.cumsum(lengths) - lengths)[chosen])
         _copy_rows(*source, table.slot, table.value, table.start[places], lengths[chosen])
+
+
+def _move_to_front(array: Array, live: I64) -> None:
+    """A piece at a time, so that no second copy of the whole is needed."""
+    for first in range(0, len(live), _PIECE):
+        piece = live[first : first + _PIECE]
+        array[first : first + len(piece)] = array.take(piece, axis=0)
 
 
 def _with_slack(needed: int) -> int:

@@ -25,6 +25,7 @@ from latelearn.streaming.settings import Operation
 _log = logging.getLogger(__name__)
 _MOST_HELD = 100_000  # records that wait for a checkpoint, under --exactly-once
 _MOST_HELD_BYTES = 32 << 20
+_MOST_UNSAVED = 20_000  # more waiting rows; writing copies them several times, and holds rows up
 _LABELS_TO_JUDGE = 50
 _SECONDS_BETWEEN_WARNINGS = 600
 
@@ -62,6 +63,7 @@ class Tenure:
         self._saved_bytes = loaded.stored_bytes if loaded else 0
         self._writing: Future[int] | None = None
         self._snapshot_at = time.time()
+        self._waiting_then = len(start.learner.join.waiting)
         self._held: list[Output] = []
         self._in_transaction: list[Output] = []
         self._held_records = self._held_bytes = 0
@@ -101,7 +103,8 @@ class Tenure:
         if self._holds_too_much:
             return True
         has_waited = now - self._snapshot_at >= self._operation.checkpoint_seconds
-        return has_waited and self._writing is None and self.is_changed
+        has_grown = len(self.partition.learner.join.waiting) - self._waiting_then > _MOST_UNSAVED
+        return (has_waited or has_grown) and self._writing is None and self.is_changed
 
     def start_checkpoint(self, executor: Executor) -> None:
         """What was published outside the transaction must have been delivered by now."""
@@ -109,6 +112,7 @@ class Tenure:
         self._snapshot_at, self._must_save = time.time(), False
         snapshot = self.partition.snapshot(self._snapshot_at)
         self._snapshot_offsets = snapshot.header.offsets
+        self._waiting_then = len(self.partition.learner.join.waiting)
         self._in_transaction, self._held = self._held, []
         self._held_records = self._held_bytes = 0
         self._writing = executor.submit(self._writer.write, snapshot, self._in_transaction)
