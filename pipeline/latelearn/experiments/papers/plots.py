@@ -21,6 +21,7 @@ def draw(charts: Sequence[Chart], path: Path) -> None:
         axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
         axes.set_title(chart.title, fontsize="medium")
         axes.spines[["top", "right"]].set_visible(False)
+        axes.locator_params(axis="x", nbins=6)
         axes.grid(alpha=0.25)
         if len(chart.curves) > 1:
             axes.legend(fontsize="small", frameon=False)
