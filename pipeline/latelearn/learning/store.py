@@ -13,7 +13,8 @@ from latelearn.learning.ledger import (
     link_all,
     new_ledger,
 )
-from latelearn.models.arrays import F64, I32, I64, Array, State, enlarged
+from latelearn.learning.pages import lengthened
+from latelearn.models.arrays import F64, I32, I64, Array, Bools, State, enlarged
 from latelearn.models.compiled import kernel
 from latelearn.models.contract import Table
 
@@ -41,10 +42,11 @@ class Store:
             if has_gaps or self._cells() != len(self.ledger.lookup):
                 self._relink()
 
-    def homes(self) -> I64:
-        """For each live entry, the generation that holds it."""
-        size = self.ledger.marks[SIZE]
-        return self.ledger.home[:size][self.ledger.alive[:size]]
+    def count_by_home(self, oldest: int, generations: int) -> I64:
+        """Live entries that no generation from `oldest` on holds, then those that each does."""
+        counts, size = np.zeros(generations + 1, np.int64), self.ledger.marks[SIZE]
+        _count_homes(self.ledger.home[:size], self.ledger.alive[:size], oldest, counts)
+        return counts
 
     def save_changes(self, generation: int, oldest_kept: int) -> State:
         """What has gone since the last call, and the entries that no kept generation holds."""
@@ -89,8 +91,8 @@ class Store:
 
     def _enlarge(self, entries: int) -> None:
         for name in ENTRY_FIELDS:
-            bigger = enlarged(getattr(self.ledger, name), entries)
-            self.ledger = self.ledger._replace(**{name: bigger})
+            longer = lengthened(getattr(self.ledger, name), entries)
+            self.ledger = self.ledger._replace(**{name: longer})
 
     def _cells(self) -> int:
         return 1 << (len(self.ledger.alive) * 3 // 2).bit_length()
@@ -158,13 +160,14 @@ class RowStore(Store):
 
     def _enlarge(self, entries: int) -> None:
         super()._enlarge(entries)
-        self.table = self.table._replace(start=enlarged(self.table.start, entries + 1))
-        self.table = self.table._replace(memo=enlarged(self.table.memo, entries))
-        self.table = self.table._replace(probabilities=enlarged(self.table.probabilities, entries))
+        self.table = self.table._replace(start=lengthened(self.table.start, entries + 1))
+        self.table = self.table._replace(memo=lengthened(self.table.memo, entries))
+        longer = lengthened(self.table.probabilities, entries)
+        self.table = self.table._replace(probabilities=longer)
 
     def _enlarge_values(self, values: int) -> None:
-        self.table = self.table._replace(slot=enlarged(self.table.slot, values))
-        self.table = self.table._replace(value=enlarged(self.table.value, values))
+        self.table = self.table._replace(slot=lengthened(self.table.slot, values))
+        self.table = self.table._replace(value=lengthened(self.table.value, values))
 
     def _export(self, entries: I64) -> State:
         table = self.table
@@ -205,6 +208,13 @@ def _move_to_front(array: Array, live: I64) -> None:
 def _with_slack(needed: int) -> int:
     """The slack pays for packing: each entry is moved a bounded number of times on average."""
     return needed + needed // 3 + 1024
+
+
+@kernel
+def _count_homes(home: I64, alive: Bools, oldest: int, counts: I64) -> None:
+    for entry in range(len(home)):
+        if alive[entry]:
+            counts[max(0, home[entry] - oldest + 1)] += 1
 
 
 @kernel

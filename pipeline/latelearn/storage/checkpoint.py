@@ -65,8 +65,8 @@ class Journal:
         alive, or when there is too much waste, and then the new change takes over its survivors.
         Only change makes waste, so over time the cost follows what changes and not what waits.
         """
-        homes = [np.maximum(s.homes() - (self.oldest - 1), 0) for s in join.stores.values()]
-        new, *alive = np.bincount(np.concatenate(homes), minlength=len(self.sizes) + 1).tolist()
+        counts = [s.count_by_home(self.oldest, len(self.sizes)) for s in join.stores.values()]
+        new, *alive = np.sum(counts, axis=0).tolist()
         waste, live = sum(self.sizes.values()) - sum(alive), sum(alive)
         budget = 2 * new + 10 * _EMPTY_SIZE
         for survivors in alive:
