@@ -19,13 +19,12 @@ from benchmarks import river_script
 from benchmarks.model_peers import FOREST, LOGISTIC
 from benchmarks.model_streams import Stream, from_benchmark
 from benchmarks.ratios import print_table, ratios, spread
+from latelearn.core.features import Column, Features
 from latelearn.experiments.evaluate import evaluate
-from latelearn.learning.features import Features
-from latelearn.learning.learner import Learner
-from latelearn.learning.limits import Limits
-from latelearn.learning.predictor import Predictor
-from latelearn.models.contract import Column
+from latelearn.join.limits import Limits
+from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
+from latelearn.predictor import Predictor
 from latelearn_producers.play import play
 from latelearn_producers.settings import Scenario
 from latelearn_producers.source import Block, Source

@@ -13,15 +13,15 @@ import numpy as np
 from river import drift
 
 from benchmarks.ratios import print_table
+from latelearn.core.arrays import F64, I64, Bools
+from latelearn.core.batches import Predictions
 from latelearn.experiments.evaluate import evaluate
-from latelearn.learning.batches import Predictions
-from latelearn.learning.learner import Learner
-from latelearn.learning.limits import Limits
-from latelearn.learning.predictor import Predictor
-from latelearn.learning.report import Report
-from latelearn.learning.scores import RECENT
-from latelearn.models.arrays import F64, I64, Bools
+from latelearn.join.limits import Limits
+from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
+from latelearn.predictor import Predictor
+from latelearn.report import Report
+from latelearn.scoring.scores import RECENT
 from latelearn_producers.data import open_data
 from latelearn_producers.play import play
 from latelearn_producers.settings import Reading, Scenario

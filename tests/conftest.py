@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from latelearn.cluster.settings import Connection, Topics
-from latelearn.local.broker import LocalKafka
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
+from latelearn.local_broker.broker import LocalKafka
 
 settings.register_profile(
     "seeded",
@@ -71,8 +72,8 @@ def topics():
 @pytest.fixture(scope="module")
 def recorder():
     """Within the module, every model is a `Recorder`."""
-    from tests.learning.recorder import Recorder
+    from tests.recorder import Recorder
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("latelearn.learning.predictor.build", Recorder)
+        patch.setattr("latelearn.predictor.build", Recorder)
         yield

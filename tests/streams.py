@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from latelearn.core.batches import Labels, Rows, Scene
+from latelearn.core.features import Features
 from latelearn.experiments.evaluate import evaluate
-from latelearn.learning.batches import Labels, Rows, Scene
-from latelearn.learning.features import Features
-from latelearn.learning.learner import Learner
-from latelearn.learning.limits import Limits
-from latelearn.learning.predictor import Predictor
+from latelearn.join.limits import Limits
+from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
+from latelearn.predictor import Predictor
 
 
 def scene_of(rows, labels, delay=0):

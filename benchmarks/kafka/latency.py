@@ -15,9 +15,10 @@ from benchmarks.kafka import throughput
 from benchmarks.kafka.stage import FLOOR, MODELS, Stage, new_stage
 from benchmarks.model_streams import from_benchmark
 from benchmarks.ratios import print_table, spread
-from latelearn.cluster.clients import Sender, client_config, producer_config
-from latelearn.cluster.settings import Topics
-from latelearn.models.arrays import F64
+from latelearn.core.arrays import F64
+from latelearn.kafka.clients import Sender, producer_config
+from latelearn.kafka.login import client_config
+from latelearn.kafka.stream import Topics
 
 ROUNDS = 3
 SECONDS, WARM_SECONDS, IDLE_SECONDS = 10, 2, 20

@@ -15,10 +15,11 @@ from pathlib import Path
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from latelearn.cluster.clients import connect
-from latelearn.cluster.settings import Connection, Topics
-from latelearn.cluster.topics import ensure_topics, offset_range
-from latelearn.local.broker import LocalKafka, free_port
+from latelearn.kafka.clients import connect
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import ensure_topics, offset_range
+from latelearn.local_broker.broker import LocalKafka, free_port
 
 FLOOR, FAUST, QUIX = "the floor", "Faust and River", "Quix Streams and River"
 MODELS = ("skipe-rnn", "panel")

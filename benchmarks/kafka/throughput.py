@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.kafka.stage import FAUST, FLOOR, MODELS, QUIX, Stage, new_stage
 from benchmarks.ratios import print_table, ratios, spread
-from latelearn.cluster.settings import Topics
+from latelearn.kafka.stream import Topics
 
 ROWS = 1_000_000
 DELAY = 500

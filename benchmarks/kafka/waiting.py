@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.kafka.stage import MODELS, Contender, Stage, new_stage
 from benchmarks.kafka.throughput import ROWS, load
 from benchmarks.ratios import print_table
-from latelearn.cluster.settings import Topics
+from latelearn.kafka.stream import Topics
 
 FEW = 1000
 

@@ -5,10 +5,10 @@ What this module exports is the public Python interface. Everything else is priv
 
 from typing import TYPE_CHECKING
 
-from latelearn.errors import LatelearnError
+from latelearn.core.errors import LatelearnError
 
 if TYPE_CHECKING:
-    from latelearn.classifiers import ODL, AuxNet, Panel, SkipERNN, load
+    from latelearn.api.classifiers import ODL, AuxNet, Panel, SkipERNN, load
 
 __all__ = ["ODL", "AuxNet", "LatelearnError", "Panel", "SkipERNN", "load"]
 
@@ -17,7 +17,7 @@ def __getattr__(name: str) -> object:
     """The classifiers import numba, which the command line's help should not wait for."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from latelearn import classifiers
+    from latelearn.api import classifiers
 
     return getattr(classifiers, name)
 

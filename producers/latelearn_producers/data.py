@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from latelearn.errors import DataError, SettingsError
-from latelearn_producers.benchmarks.catalogue import BENCHMARKS
-from latelearn_producers.benchmarks.library import open_benchmark
+from latelearn.core.errors import DataError, SettingsError
 from latelearn_producers.chance import Purpose, generator
+from latelearn_producers.datasets.catalogue import BENCHMARKS
+from latelearn_producers.datasets.library import open_benchmark
 from latelearn_producers.files.formats import open_file
 from latelearn_producers.files.roles import named_roles
 from latelearn_producers.generators import GENERATORS

@@ -12,14 +12,15 @@ import msgspec
 import numpy as np
 from confluent_kafka import KafkaException
 
-from latelearn.cluster.clients import REQUEST_SECONDS, Sender, connect, describe, producer_config
-from latelearn.cluster.settings import Connection, Topics
-from latelearn.cluster.topics import ensure_topics, offset_range
-from latelearn.errors import BrokerError, DataError
-from latelearn.events.objects import objects_of
-from latelearn.learning.batches import Scene
-from latelearn.learning.features import Features
-from latelearn.models.spec import Label
+from latelearn.core.batches import Scene
+from latelearn.core.errors import BrokerError, DataError
+from latelearn.core.features import Features
+from latelearn.core.labels import Label
+from latelearn.kafka.clients import REQUEST_SECONDS, Sender, connect, describe, producer_config
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import ensure_topics, offset_range
+from latelearn.records.objects import objects_of
 from latelearn_producers.play import DatedScene
 from latelearn_producers.timetable import Departures, Timetable
 

@@ -8,10 +8,10 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from latelearn.errors import DataError
-from latelearn.learning.features import Features
-from latelearn.models.arrays import F64, I64, Array
-from latelearn.models.spec import Label
+from latelearn.core.arrays import F64, I64, Array
+from latelearn.core.errors import DataError
+from latelearn.core.features import Features
+from latelearn.core.labels import Label
 
 _BLOCK_ROWS = 8192
 _BLOCK_VALUES = 500_000

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.learning.batches import Scene
-from latelearn.models.arrays import F64, Bools
+from latelearn.core.arrays import F64, Bools
+from latelearn.core.batches import Scene
 from latelearn_producers.clock import BEFORE_ALL, TICKS_PER_SECOND, spaced, to_ticks
 
 

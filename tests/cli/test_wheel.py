@@ -21,7 +21,7 @@ def test_the_wheel_holds_all_the_source_and_runs_outside_the_checkout(tmp_path):
         if path.is_file() and "__pycache__" not in path.parts
     }
     script = (
-        "import json, latelearn.local.jars as jars, latelearn_producers.data as data\n"
+        "import json, latelearn.local_broker.jars as jars, latelearn_producers.data as data\n"
         "print(json.dumps([jars.__file__, data.__file__, data.open_data('synthetic-sea').size]))"
     )
     settings = os.environ | {"PYTHONPATH": str(site)}

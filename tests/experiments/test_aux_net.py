@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from latelearn.cli.reproduce import reproduce
-from latelearn.errors import LatelearnError, SettingsError
+from latelearn.core.errors import LatelearnError, SettingsError
 from latelearn.experiments.papers import aux_net, runner
 from latelearn.experiments.papers.aux_net import italy, trials
 from latelearn.experiments.papers.experiment import Setup

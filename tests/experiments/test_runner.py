@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from latelearn.errors import LatelearnError, SettingsError
+from latelearn.core.errors import LatelearnError, SettingsError
 from latelearn.experiments.papers import runner
 from latelearn.experiments.papers.experiment import (
     Chart,

@@ -3,9 +3,9 @@
 import uuid
 from dataclasses import replace
 
-from latelearn.cluster.settings import Topics
-from latelearn.errors import StateError
-from latelearn.streaming.checkpoint_topic import latest_checkpoint
+from latelearn.core.errors import StateError
+from latelearn.kafka.checkpoint_topic import latest_checkpoint
+from latelearn.kafka.stream import Topics
 from latelearn_producers.data import open_data
 from latelearn_producers.play import play
 from latelearn_producers.replay import replay

@@ -13,9 +13,10 @@ from contextlib import closing
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
-from latelearn.cluster.clients import client_config, connect, consumer_config
-from latelearn.cluster.topics import offset_range, partition_counts
-from latelearn.local.broker import free_port
+from latelearn.kafka.clients import connect, consumer_config
+from latelearn.kafka.login import client_config
+from latelearn.kafka.topics import offset_range, partition_counts
+from latelearn.local_broker.broker import free_port
 
 PATIENCE = 240  # seconds; the first worker may have to compile
 COMMAND = [sys.executable, "-m", "latelearn"]

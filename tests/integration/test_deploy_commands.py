@@ -5,7 +5,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-from latelearn.cluster.settings import Topics
+from latelearn.kafka.stream import Topics
 from tests.deploy.tools import read_yaml
 from tests.integration.harness import Process, WorkerProcess, environment, latelearn
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from latelearn.cluster.settings import Connection
-from latelearn.local.broker import LocalKafka, free_port
+from latelearn.kafka.connection import Connection
+from latelearn.local_broker.broker import LocalKafka, free_port
 from tests.integration.faults import LEARNT, LoadedStream
 from tests.integration.harness import WorkerProcess, latelearn
 

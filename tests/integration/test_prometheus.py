@@ -14,8 +14,8 @@ import pytest
 import yaml
 
 from grafana.dashboard import PATH
-from latelearn.cluster.settings import Topics
-from latelearn.local.broker import free_port
+from latelearn.kafka.stream import Topics
+from latelearn.local_broker.broker import free_port
 from tests.deploy.tools import DEPLOY, tool
 from tests.integration.harness import WorkerProcess, latelearn, wait_for, write
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pytest
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
-from latelearn.cluster.clients import client_config
-from latelearn.errors import BrokerError, DataError
+from latelearn.core.errors import BrokerError, DataError
+from latelearn.kafka.login import client_config
 from latelearn_producers.data import open_data
 from latelearn_producers.play import play
 from latelearn_producers.replay import Sent, replay

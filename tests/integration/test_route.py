@@ -2,8 +2,8 @@ import json
 
 from confluent_kafka.admin import NewTopic
 
-from latelearn.cluster.clients import connect
-from latelearn.cluster.topics import ensure_topics
+from latelearn.kafka.clients import connect
+from latelearn.kafka.topics import ensure_topics
 from tests.integration.harness import Process, latelearn, read, read_json, write
 
 

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from latelearn.cluster.settings import Connection
-from latelearn.local.broker import free_port
+from latelearn.kafka.connection import Connection
+from latelearn.local_broker.broker import free_port
 from tests.integration.harness import Process, WorkerProcess, json_of, latelearn
 
 PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"

@@ -7,9 +7,10 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from latelearn.cluster.clients import client_config, connect
-from latelearn.cluster.topics import ensure_topics, offset_range
-from latelearn.storage.model_file import read_model
+from latelearn.kafka.clients import connect
+from latelearn.kafka.login import client_config
+from latelearn.kafka.topics import ensure_topics, offset_range
+from latelearn.state.model_file import read_model
 from tests.integration.harness import (
     WorkerProcess,
     json_of,

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from latelearn.learning.predictor import Predictor
 from latelearn.models.contract import PREDICT, Steps
 from latelearn.models.registry import MODELS
+from latelearn.predictor import Predictor
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 
 SPECS = {

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from latelearn.errors import DataError, LatelearnError, SettingsError, StateError
-from latelearn.learning.learner import Learner
-from latelearn.learning.limits import Limits
-from latelearn.learning.predictor import Predictor
+from latelearn.core.errors import DataError, LatelearnError, SettingsError, StateError
+from latelearn.join.limits import Limits
+from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
+from latelearn.predictor import Predictor
 from tests.models import test_every_model as promises
 from tests.streams import learner_of, messy_stream, run, scene_of
 

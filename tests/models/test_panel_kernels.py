@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from latelearn.models import lanes
+from latelearn.core import lanes
 from latelearn.models.panel import votes
 from tests.streams import learner_of, run, scene_of
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from latelearn.errors import SettingsError, StateError
-from latelearn.learning.features import Features
-from latelearn.learning.predictor import Predictor
+from latelearn.core.errors import SettingsError, StateError
+from latelearn.core.features import Features
 from latelearn.models.skipe_rnn import network, state
 from latelearn.models.skipe_rnn.seeding import start_tracker
+from latelearn.predictor import Predictor
 from tests.streams import learner_of, marching_classes, messy_stream, run, scene_of
 
 

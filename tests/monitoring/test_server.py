@@ -4,7 +4,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from latelearn.errors import SettingsError
+from latelearn.core.errors import SettingsError
 from latelearn.monitoring.metrics import Metrics
 from latelearn.monitoring.server import serve
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from latelearn.errors import SettingsError
+from latelearn.core.errors import SettingsError
 from latelearn.experiments.evaluate import Point
 from latelearn.experiments.plot import plot_trace
-from latelearn.learning.scores import Summary
 from latelearn.monitoring.chart import line_chart
 from latelearn.monitoring.terminal import MAX_POINTS, LiveView
+from latelearn.scoring.scores import Summary
 
 
 def shown(updates, title="demo", total=1000, **settings):

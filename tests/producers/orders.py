@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latelearn.learning.merge import merge
+from latelearn.join.merge import merge
 
 
 def order_of(rows, labels):

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from latelearn.errors import DataError, SettingsError
-from latelearn_producers.benchmarks import convert, library, upstream
-from latelearn_producers.benchmarks.catalogue import BENCHMARKS, Benchmark
-from latelearn_producers.benchmarks.upstream import Upstream
+from latelearn.core.errors import DataError, SettingsError
 from latelearn_producers.data import open_data, resolve_base_features
+from latelearn_producers.datasets import convert, library, upstream
+from latelearn_producers.datasets.catalogue import BENCHMARKS, Benchmark
+from latelearn_producers.datasets.upstream import Upstream
 from latelearn_producers.settings import Reading
 
 PUBLISHED = b"0.5,2,1\n1.5,3,2\n"

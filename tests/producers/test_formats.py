@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from latelearn.errors import DataError, SettingsError
+from latelearn.core.errors import DataError, SettingsError
 from latelearn_producers.data import open_data
 
 

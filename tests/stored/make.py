@@ -9,10 +9,10 @@ from pathlib import Path
 from zipfile import ZIP_LZMA, ZipFile
 
 from latelearn import load
-from latelearn.storage.choices import Choices
-from latelearn.storage.container import FORMAT_VERSION
-from latelearn.storage.model_file import save_model
-from tests.streaming.driver import Driver, label, row
+from latelearn.state.choices import Choices
+from latelearn.state.container import FORMAT_VERSION
+from latelearn.state.model_file import save_model
+from tests.kafka.driver import Driver, label, row
 from tests.streams import messy_stream
 
 SMALL = {"units": 6, "base_layers": 1, "end_layers": 2}

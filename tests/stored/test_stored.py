@@ -7,8 +7,8 @@ from zipfile import ZipFile
 import pytest
 
 from latelearn import load
-from latelearn.storage.container import FORMAT_VERSION
-from tests.streaming.driver import Driver
+from latelearn.state.container import FORMAT_VERSION
+from tests.kafka.driver import Driver
 
 HERE = Path(__file__).parent
 FILES = sorted(HERE.glob("format-*/*.zip"))

@@ -8,7 +8,7 @@ from cyclopts import App, Parameter, config
 
 from latelearn.cli import broker, demo, evaluate, model, replay, reproduce, route, worker
 from latelearn.cli.output import printable
-from latelearn.errors import LatelearnError
+from latelearn.core.errors import LatelearnError
 
 
 def _shown(default: object) -> str | None:

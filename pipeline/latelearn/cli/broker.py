@@ -15,7 +15,7 @@ def broker(*, port: int = 9092, dir: Path | None = None) -> None:
     dir
         The folder for its data. By default a temporary one, which is deleted at the end.
     """
-    from latelearn.local.broker import LocalKafka
+    from latelearn.local_broker.broker import LocalKafka
 
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         folder = dir or Path(stack.enter_context(TemporaryDirectory(prefix="latelearn-")))

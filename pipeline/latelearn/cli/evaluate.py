@@ -6,7 +6,7 @@ from pathlib import Path
 
 from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, print_result, start_logging
-from latelearn.errors import SettingsError
+from latelearn.core.errors import SettingsError
 from latelearn_producers.settings import Reading, Scenario
 
 _PLOT_POINTS, _ROWS_A_POINT = 200, 250
@@ -45,11 +45,11 @@ def evaluate(
         Print the result as one JSON object.
     """
     from latelearn.cli.playing import Playing
-    from latelearn.events.predictions import encode_predictions
+    from latelearn.core.batches import Predictions
     from latelearn.experiments import evaluate as offline
-    from latelearn.learning.batches import Predictions
-    from latelearn.learning.warm_up import warm_up
-    from latelearn.storage.model_file import save_model
+    from latelearn.records.predictions import encode_predictions
+    from latelearn.state.model_file import save_model
+    from latelearn.warm_up import warm_up
 
     start_logging()
     announce_compiling()

@@ -8,10 +8,11 @@ import msgspec
 
 from latelearn.cli import flags
 from latelearn.cli.output import print_fields, print_json, printable, start_logging
-from latelearn.cluster.settings import Connection, Topics
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
 
 if TYPE_CHECKING:
-    from latelearn.learning.predictor import PredictorHeader
+    from latelearn.predictor import PredictorHeader
 
 _MOST_SHOWN = 20  # features or classes; --json lists them all
 
@@ -36,9 +37,9 @@ def inspect(
     json
         Print everything as one JSON object.
     """
-    from latelearn.learning.predictor import Predictor
-    from latelearn.storage.model_file import read_model
-    from latelearn.streaming.checkpoint_topic import latest_checkpoint
+    from latelearn.kafka.checkpoint_topic import latest_checkpoint
+    from latelearn.predictor import Predictor
+    from latelearn.state.model_file import read_model
 
     start_logging()
     if file:
@@ -86,9 +87,9 @@ def export(
     partition
         Whose checkpoint to read.
     """
-    from latelearn.models.arrays import section
-    from latelearn.storage.model_file import write_model
-    from latelearn.streaming.checkpoint_topic import latest_checkpoint
+    from latelearn.core.arrays import section
+    from latelearn.kafka.checkpoint_topic import latest_checkpoint
+    from latelearn.state.model_file import write_model
 
     start_logging()
     loaded = latest_checkpoint(connection, topics, partition)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 if TYPE_CHECKING:
-    from latelearn.learning.report import Report
-    from latelearn.learning.scores import Summary
+    from latelearn.report import Report
+    from latelearn.scoring.scores import Summary
 
 # Faust logs under the module of a subclass.
 _LIBRARIES = (
     *("aiokafka", "asyncio", "faust", "librdkafka", "mode"),
-    "latelearn.streaming.faust_internals",
+    "latelearn.kafka.faust_internals",
 )
 
 

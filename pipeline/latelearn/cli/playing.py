@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from latelearn.cli.flags import Seeding, split
-from latelearn.errors import DataError
-from latelearn.learning.batches import Scene
+from latelearn.core.batches import Scene
+from latelearn.core.errors import DataError
 from latelearn_producers.data import open_data, resolve_base_features
 from latelearn_producers.play import expected_rows, play
 from latelearn_producers.settings import Reading, Scenario

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from latelearn.cli import flags
 from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import print_json, start_logging
-from latelearn.cluster.settings import Connection, Topics
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
 from latelearn_producers.settings import Reading, Scenario
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from latelearn.errors import LatelearnError, SettingsError
+from latelearn.core.errors import LatelearnError, SettingsError
 
 
 def reproduce(

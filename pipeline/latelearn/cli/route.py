@@ -3,8 +3,9 @@
 from latelearn.cli import flags
 from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import start_logging
-from latelearn.cluster.settings import Connection, Topics
-from latelearn.record_shape import RecordShape
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
+from latelearn.records.shape import RecordShape
 
 
 def route(
@@ -30,7 +31,7 @@ def route(
         How many partitions, and so models, the stream gets if it does not exist yet.
     """
     stop = stop_on_signal()
-    from latelearn.streaming import route as router
+    from latelearn.kafka import route as router
 
     start_logging(is_service=True)
     inputs, fields = (from_features, from_labels), RecordShape(**shape.given())

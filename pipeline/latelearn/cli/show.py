@@ -13,20 +13,22 @@ import msgspec
 from confluent_kafka import Consumer, TopicPartition
 from rich.console import Console
 
-from latelearn.cluster.clients import consumer_config
-from latelearn.cluster.settings import Connection, Topics
+from latelearn.core.batches import Scene
+from latelearn.core.labels import Label
 from latelearn.experiments.withheld import WithheldScores
-from latelearn.learning.batches import Scene
-from latelearn.learning.report import Report
-from latelearn.learning.scores import Summary
-from latelearn.learning.warm_up import warm_up
-from latelearn.local.broker import LocalKafka
-from latelearn.models.spec import Label, ModelSpec
+from latelearn.kafka.app import run_worker
+from latelearn.kafka.clients import consumer_config
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.operation import Operation
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.worker import Worker
+from latelearn.local_broker.broker import LocalKafka
+from latelearn.models.spec import ModelSpec
 from latelearn.monitoring.terminal import LiveView
-from latelearn.storage.choices import Choices
-from latelearn.streaming.app import run_worker
-from latelearn.streaming.settings import Operation
-from latelearn.streaming.worker import Worker
+from latelearn.report import Report
+from latelearn.scoring.scores import Summary
+from latelearn.state.choices import Choices
+from latelearn.warm_up import warm_up
 from latelearn_producers.replay import Sent, replay
 
 # Rows wait for labels that the replay has sent but the worker has not seen, as in `evaluate`.
@@ -76,12 +78,12 @@ class Show:
         return self._outcome
 
     def _watch(self, worker: Worker) -> bool:
-        if 0 not in worker.tenures:
+        if 0 not in worker.tasks:
             return False
         if self._sending is None:
             self._sending = self._pool.submit(self._replay)
         sent = self._sending.result() if self._sending.done() else None
-        partition = worker.tenures[0].partition
+        partition = worker.tasks[0].partition
         report, unseen = partition.learner.report(), self._score_withheld()
         scores = unseen if unseen.scored else report.overall
         self._outcome = Outcome(scores, report, partition.learning_seconds)

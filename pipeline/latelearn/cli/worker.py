@@ -4,9 +4,10 @@ from contextlib import suppress
 
 from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, start_logging
-from latelearn.cluster.settings import Connection, Topics
-from latelearn.errors import SettingsError
-from latelearn.streaming.settings import Operation
+from latelearn.core.errors import SettingsError
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.operation import Operation
+from latelearn.kafka.stream import Topics
 
 
 def worker(
@@ -32,7 +33,7 @@ def worker(
     if len(base_features) == 1 and base_features[0].isdecimal():
         raise SettingsError("a stream has no columns to count: give --base-features their names")
     with suppress(KeyboardInterrupt):  # before the worker handles signals, there is nothing to save
-        from latelearn.streaming.app import run_worker
+        from latelearn.kafka.app import run_worker
 
         announce_compiling()
         choices = flags.choices_of(model, seeding.seed, base_features, waiting, shape)

@@ -7,13 +7,13 @@ from itertools import chain
 
 import numpy as np
 
-from latelearn.errors import DataError, SettingsError
+from latelearn.core.batches import Labels, Predictions, Rows, Scene
+from latelearn.core.errors import DataError, SettingsError
 from latelearn.experiments.withheld import WithheldScores
-from latelearn.learning.batches import Labels, Predictions, Rows, Scene
-from latelearn.learning.learner import Learner
-from latelearn.learning.merge import merge
-from latelearn.learning.report import Report
-from latelearn.learning.scores import Summary
+from latelearn.join.merge import merge
+from latelearn.learner import Learner
+from latelearn.report import Report
+from latelearn.scoring.scores import Summary
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from latelearn.errors import SettingsError
+from latelearn.core.arrays import F64
+from latelearn.core.errors import SettingsError
 from latelearn.experiments.evaluate import Point
-from latelearn.models.arrays import F64
 
 _STRETCHES = 50  # the recent accuracy is over about one of this many equal parts of the run
 _LEAST_RECENT = 100  # labels

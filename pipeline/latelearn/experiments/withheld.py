@@ -6,9 +6,8 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from latelearn.learning.classes import label_text
-from latelearn.learning.scores import Summary, summarise
-from latelearn.models.spec import Label
+from latelearn.core.labels import Label, label_text
+from latelearn.scoring.scores import Summary, summarise
 
 
 class WithheldScores:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from latelearn.models.arrays import F32, I64, State, enlarged, prefixed, section
-from latelearn.models.compiled import kernel
+from latelearn.core.arrays import F32, I64, State, enlarged, prefixed, section
+from latelearn.core.compiled import kernel
 from latelearn.models.contract import LEARN, PREDICT, Internals, Model, Schema, Steps, Table
 
 

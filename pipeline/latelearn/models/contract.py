@@ -14,9 +14,11 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from latelearn.errors import SettingsError
-from latelearn.models.arrays import F32, F64, I32, I64, U8, Bools, State
-from latelearn.models.spec import Label, ModelSpec
+from latelearn.core.arrays import F32, F64, I32, I64, U8, Bools, State
+from latelearn.core.errors import SettingsError
+from latelearn.core.features import Column
+from latelearn.core.labels import Label
+from latelearn.models.spec import ModelSpec
 
 # Write the row's probabilities, over the classes learnt so far. Nothing else may change but the
 # row's memo. Slots that have never been observed count as absent.
@@ -45,13 +47,6 @@ class Table(NamedTuple):
     value: F64  # finite, within ±1e100; 1 for a category
     memo: F32  # [row, Model.memo_width]: 0 until PREDICT or OBSERVE write it, for LEARN
     probabilities: F32  # [row, at least the schema's classes]: starts at 0, written by PREDICT
-
-
-class Column(NamedTuple):
-    """A numeric feature, or one category of a text feature."""
-
-    name: str
-    category: str | None = None
 
 
 @dataclass

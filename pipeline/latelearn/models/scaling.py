@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F64, Bools, capacity, enlarged
-from latelearn.models.compiled import inlined
+from latelearn.core.arrays import F64, Bools, capacity, enlarged
+from latelearn.core.compiled import inlined
 from latelearn.models.contract import Schema
 
 CLIP = 5.0

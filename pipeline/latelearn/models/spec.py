@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 import msgspec
 
-Label = str | int | bool
 Backend = Literal["numba", "torch"]
 
 

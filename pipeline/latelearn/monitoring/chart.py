@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from rich.text import Text
 
-from latelearn.models.arrays import F64, U8
+from latelearn.core.arrays import F64, U8
 
 _BLANK = 0x2800
 _BITS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]], np.uint8)  # by the dot's row and column

@@ -10,7 +10,7 @@ from typing import Any
 
 from prometheus_client import MetricsHandler
 
-from latelearn.errors import SettingsError
+from latelearn.core.errors import SettingsError
 from latelearn.monitoring.metrics import Metrics
 
 Probe = Callable[[], bool]

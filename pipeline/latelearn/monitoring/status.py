@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from latelearn.learning.report import Report
+from latelearn.report import Report
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

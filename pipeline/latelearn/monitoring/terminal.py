@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from latelearn.models.arrays import F64
+from latelearn.core.arrays import F64
 from latelearn.monitoring.chart import line_chart
 
 MAX_POINTS = 512  # of the curves; every other one goes when there are more

@@ -11,7 +11,7 @@ from typing import Any
 import arff
 import numpy as np
 
-from latelearn.errors import DataError
+from latelearn.core.errors import DataError
 from latelearn_producers.files.assembler import Assembler, table_of
 from latelearn_producers.files.file import File, Lines
 from latelearn_producers.files.roles import Roles, assign_roles

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from latelearn.learning.features import Features
-from latelearn.models.arrays import F64, I32
-from latelearn.models.contract import Column
-from latelearn.models.spec import Label
+from latelearn.core.arrays import F64, I32
+from latelearn.core.features import Column, Features
+from latelearn.core.labels import Label
 from latelearn_producers.files import values
-from latelearn_producers.files.doubts import Doubts
 from latelearn_producers.files.file import File, shown
+from latelearn_producers.files.warnings import ValueWarnings
 from latelearn_producers.source import Block, Matrix
 
 _Out = TypeVar("_Out")
@@ -35,7 +34,7 @@ class Assembler:
     """For one pass over a file. With `from_text`, labels are text that may spell a number."""
 
     def __init__(self, file: File, *, from_text: bool, decimal: str | None = "point") -> None:
-        self.doubts = Doubts(file)
+        self.warnings = ValueWarnings(file)
         self._file = file
         self._from_text = from_text
         self._decimal = decimal
@@ -48,14 +47,14 @@ class Assembler:
             with suppress(ValueError):
                 numbers = np.array(cells, np.float64)
                 if not np.isnan(numbers).all():
-                    self.doubts.note_numbers(name)
+                    self.warnings.note_numbers(name)
                 return numbers
         meaning = self._meanings(partial(values.cell_in, decimal=self._decimal), cells, lines)
         if any(isinstance(value, float) and value == value for value in meaning.values()):
-            self.doubts.note_numbers(name)
+            self.warnings.note_numbers(name)
         line_of = dict(zip(reversed(cells), reversed(lines), strict=True))
         texts = ((text, line_of[cell]) for cell, text in meaning.items() if isinstance(text, str))
-        self.doubts.note_texts(name, texts)
+        self.warnings.note_texts(name, texts)
         return _coded(cells, meaning)
 
     def categories(self, cells: Sequence[str | None]) -> F64 | Mixed:
@@ -89,7 +88,7 @@ class Assembler:
         if texts := [label for label in dict.fromkeys(labels) if isinstance(label, str)]:
             line_of = dict(zip(reversed(labels), reversed(lines), strict=True))
             for text in texts:
-                self.doubts.check_spelling("label", text, line_of[text])
+                self.warnings.check_spelling("label", text, line_of[text])
                 if (number := values.number_in(text)) is not None and not number.is_integer():
                     message = f"the label {shown(text)} is read as a class: check --label"
                     self._file.warn("fraction", message, line_of[text])

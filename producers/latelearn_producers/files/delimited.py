@@ -9,7 +9,7 @@ from itertools import chain, groupby, islice
 
 import numpy as np
 
-from latelearn.models.arrays import Array
+from latelearn.core.arrays import Array
 from latelearn_producers.files.assembler import Assembler, table_of
 from latelearn_producers.files.file import File, Lines, shown
 from latelearn_producers.files.layout import SPACES, Layout, find_layout, split
@@ -60,7 +60,7 @@ class _Reader:
         if self._without_numbers.any():
             for place in np.flatnonzero(self._without_numbers & ~np.isnan(matrix).all(axis=0)):
                 self._without_numbers[place] = False
-                self._assembler.doubts.note_numbers(self._names[place])
+                self._assembler.warnings.note_numbers(self._names[place])
         lines = range(first, first + len(chunk))
         return self._assembler.block(Matrix(self._names, matrix), special, lines)
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self, TextIO
 
-from latelearn.errors import DataError, SettingsError
+from latelearn.core.errors import DataError, SettingsError
 
 MAX_LINE_LENGTH = 16_000_000  # characters
 CHUNK_LENGTH = 250_000  # characters that are read at once

@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from latelearn.errors import RecordError, SettingsError
-from latelearn.learning.features import Features
-from latelearn.learning.flatten import flatten
-from latelearn.learning.limits import MAX_DEPTH
+from latelearn.core.errors import RecordError, SettingsError
+from latelearn.core.features import Features
+from latelearn.records.flatten import flatten
+from latelearn.records.limits import MAX_DEPTH
 from latelearn_producers.files.assembler import Assembler
-from latelearn_producers.files.doubts import Doubts
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File, shown
 from latelearn_producers.files.roles import check_times, find, named_roles
+from latelearn_producers.files.warnings import ValueWarnings
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source
 
@@ -100,7 +100,7 @@ def _blocks(file: File, shape: _Shape) -> Iterator[Block]:
         }
         rows = [_features(file, line, record, shape) for line, record in records.items()]
         features = Features.from_dicts(rows)
-        _note(assembler.doubts, features, list(records))
+        _note(assembler.warnings, features, list(records))
         yield assembler.block(features, special, list(records))
 
 
@@ -114,8 +114,8 @@ def _features(file: File, line: int, record: _Record, shape: _Shape) -> Mapping[
         raise file.error(f"{error} (--ignore leaves a field out)", line) from error
 
 
-def _note(doubts: Doubts, features: Features, lines: list[int]) -> None:
-    """Shows `doubts` the features that have text."""
+def _note(warnings: ValueWarnings, features: Features, lines: list[int]) -> None:
+    """Shows `warnings` the features that have text."""
     if not (texts := {column.name for column in features.columns if column.category is not None}):
         return
     has_text = np.array([column.name in texts for column in features.columns])
@@ -125,9 +125,9 @@ def _note(doubts: Doubts, features: Features, lines: list[int]) -> None:
     for row, place in sorted(zip(first_row.tolist(), present.tolist(), strict=True)):
         name, category = features.columns[place]
         if category is None:
-            doubts.note_numbers(name)
+            warnings.note_numbers(name)
         else:
-            doubts.note_texts(name, [(category, lines[row])])
+            warnings.note_texts(name, [(category, lines[row])])
 
 
 def _pop(record: Any, path: str) -> Any:

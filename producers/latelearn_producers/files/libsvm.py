@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.errors import SettingsError
-from latelearn.learning.features import Features
-from latelearn.models.arrays import F64, I64
-from latelearn.models.contract import Column
+from latelearn.core.arrays import F64, I64
+from latelearn.core.errors import SettingsError
+from latelearn.core.features import Column, Features
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File, shown
 from latelearn_producers.files.roles import find, named_roles

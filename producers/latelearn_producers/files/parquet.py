@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from latelearn.models.arrays import F64
+from latelearn.core.arrays import F64
 from latelearn_producers.files.assembler import Assembler, Mixed, table_of
 from latelearn_producers.files.file import File, shown
 from latelearn_producers.files.roles import Roles, assign_roles
@@ -78,7 +78,7 @@ def _feature(assembler: Assembler, name: str, column: Any, rows: Sequence[int]) 
         return numbers
     texts = column.cast(pa.large_string()).to_pylist()
     row_of = dict(zip(reversed(texts), reversed(rows), strict=True))
-    assembler.doubts.note_texts(name, ((t, row_of[t]) for t in dict.fromkeys(texts) if t))
+    assembler.warnings.note_texts(name, ((t, row_of[t]) for t in dict.fromkeys(texts) if t))
     return assembler.categories(texts)
 
 

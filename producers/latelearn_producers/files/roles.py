@@ -5,8 +5,8 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from latelearn.errors import SettingsError
-from latelearn.learning.limits import MAX_NAME_LENGTH
+from latelearn.core.errors import SettingsError
+from latelearn.records.limits import MAX_NAME_LENGTH
 from latelearn_producers.files.file import File, shown
 from latelearn_producers.files.values import tidy
 from latelearn_producers.settings import Reading

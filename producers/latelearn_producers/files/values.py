@@ -6,8 +6,8 @@ import unicodedata
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-from latelearn.learning.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
-from latelearn.models.spec import Label
+from latelearn.core.labels import Label
+from latelearn.records.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
 from latelearn_producers.clock import LATEST
 from latelearn_producers.files.file import shown
 

@@ -17,7 +17,7 @@ import rich.box
 import rich.table
 from rich.text import Text
 
-from latelearn.errors import LatelearnError, SettingsError
+from latelearn.core.errors import LatelearnError, SettingsError
 from latelearn.experiments.papers.experiment import (
     Cell,
     Experiment,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from latelearn.core.arrays import State, from_state, prefixed, section, to_state
 from latelearn.models import scaling
-from latelearn.models.arrays import State, from_state, prefixed, section, to_state
 from latelearn.models.aux_net import network
 from latelearn.models.aux_net.options import Options, rule_of
 from latelearn.models.contract import Internals, Model, Schema

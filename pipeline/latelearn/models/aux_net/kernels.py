@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, F64, I32
+from latelearn.core.arrays import F32, F64, I32
+from latelearn.core.compiled import inlined, inner, kernel, whole
+from latelearn.core.lanes import WIDTH, if_less, load, maximum, store, zeros
 from latelearn.models.aux_net.network import VALUE, Network, lanes
 from latelearn.models.aux_net.options import NEGLIGIBLE, Rule, step_size
 from latelearn.models.aux_net.vectors import adam, add, dot
-from latelearn.models.compiled import inlined, inner, kernel, whole
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
-from latelearn.models.lanes import WIDTH, if_less, load, maximum, store, zeros
 from latelearn.models.scaling import Scaler, observe, scaled
 
 _LOWEST_LOGIT = np.float32(-20)  # below the highest, so that no gradient is a denormal

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, F64, I32, I64, capacity, enlarged
+from latelearn.core.arrays import F32, F64, I32, I64, capacity, enlarged
+from latelearn.core.lanes import WIDTH
+from latelearn.core.lanes import enlarged as aligned
 from latelearn.models.aux_net.options import Options
-from latelearn.models.lanes import WIDTH
-from latelearn.models.lanes import enlarged as aligned
 
 # A trained vector lies beside Adam's moments of it: [3, lanes].
 VALUE, MEAN, SQUARE = range(3)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from latelearn.core.arrays import F32
 from latelearn.models import scaling
-from latelearn.models.arrays import F32
 from latelearn.models.aux_net.base import HedgedChain, HedgedNetwork
 from latelearn.models.aux_net.network import MEAN, SQUARE, VALUE
 from latelearn.models.aux_net.options import (

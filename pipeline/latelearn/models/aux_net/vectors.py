@@ -1,10 +1,10 @@
 """The three operations on a layer's lanes in which Aux-Net spends its time."""
 
-from latelearn.models.arrays import F32
+from latelearn.core.arrays import F32
+from latelearn.core.compiled import inlined
+from latelearn.core.lanes import WIDTH, load, sqrt, store, total
 from latelearn.models.aux_net.network import MEAN, SQUARE, VALUE
 from latelearn.models.aux_net.options import EPSILON, FIRST_DECAY, SECOND_DECAY
-from latelearn.models.compiled import inlined
-from latelearn.models.lanes import WIDTH, load, sqrt, store, total
 
 # Added to every gradient. It is too small to matter, but the moments of an idle weight settle on
 # it and its square, where they would otherwise decay into denormals, which are slow.

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from latelearn.errors import SettingsError
+from latelearn.core.errors import SettingsError
 from latelearn.models.contract import Model
-from latelearn.models.own.blame import blamed_on
 from latelearn.models.own.river_model import RiverModel
+from latelearn.models.own.user_errors import raised_in
 from latelearn.models.spec import ModelSpec
 
 _CONVENTION = (
@@ -27,7 +27,7 @@ def build_own(spec: ModelSpec, *, allow_pickle: bool) -> Model:
     if "seed" in inspect.signature(factory).parameters:
         keywords.setdefault("seed", spec.seed)
     if _accepts(factory, **keywords):
-        with blamed_on(spec.name):
+        with raised_in(spec.name):
             made = factory(**keywords)
         if hasattr(made, "learn_one") and hasattr(made, "predict_proba_one"):
             return RiverModel(spec, made, allow_pickle=allow_pickle)

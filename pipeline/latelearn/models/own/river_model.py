@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from latelearn.errors import DataError, StateError
-from latelearn.models.arrays import State
+from latelearn.core.arrays import State
+from latelearn.core.errors import DataError, StateError
+from latelearn.core.labels import Label
 from latelearn.models.contract import LEARN, PREDICT, Internals, Model, Schema, Steps, Table
-from latelearn.models.own.blame import blamed_on
-from latelearn.models.spec import Label, ModelSpec
+from latelearn.models.own.user_errors import raised_in
+from latelearn.models.spec import ModelSpec
 
 
 class RiverModel(Model):
@@ -26,7 +27,7 @@ class RiverModel(Model):
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         targets = self._targets(schema.classes)
-        with blamed_on(self.spec.name):
+        with raised_in(self.spec.name):
             for kind, row, label in zip(*(part.tolist() for part in steps), strict=True):
                 if kind & LEARN:
                     self._classes = max(self._classes, label + 1)

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latelearn.errors import LatelearnError, SettingsError
+from latelearn.core.arrays import F32, State, from_state, prefixed, section, to_state
+from latelearn.core.compiled import kernel
+from latelearn.core.errors import LatelearnError, SettingsError
 from latelearn.models import scaling
-from latelearn.models.arrays import F32, State, from_state, prefixed, section, to_state
-from latelearn.models.compiled import kernel
 from latelearn.models.contract import (
     LEARN,
     OBSERVE,
@@ -28,7 +28,7 @@ from latelearn.models.contract import (
     Steps,
     Table,
 )
-from latelearn.models.own.blame import blamed_on
+from latelearn.models.own.user_errors import raised_in
 from latelearn.models.scaling import Scaler, observe, scaled
 from latelearn.models.spec import ModelSpec
 
@@ -55,7 +55,7 @@ class TorchModel(Model):
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._scaler = scaling.fitted(self._scaler, schema)
-        with blamed_on(self.spec.name), torch.random.fork_rng(devices=[]):
+        with raised_in(self.spec.name), torch.random.fork_rng(devices=[]):
             for kind, row, label in zip(*(part.tolist() for part in steps), strict=True):
                 if kind & PREDICT and self._updates:
                     with torch.no_grad():
@@ -139,7 +139,7 @@ class TorchModel(Model):
         features, classes, self._updates = state["counts"].tolist()
         if self._updates:
             stored = {name: torch.tensor(array) for name, array in section("torch", state).items()}
-            with blamed_on(self.spec.name), torch.random.fork_rng(devices=[]):
+            with raised_in(self.spec.name), torch.random.fork_rng(devices=[]):
                 self._rebuild(features, classes, stored)
             built = self._tensors()
             if {n: t.shape for n, t in built.items()} != {n: t.shape for n, t in stored.items()}:

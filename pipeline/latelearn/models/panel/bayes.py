@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, F64, capacity, enlarged
-from latelearn.models.compiled import inlined, inner
+from latelearn.core.arrays import F32, F64, capacity, enlarged
+from latelearn.core.compiled import inlined, inner
 from latelearn.models.contract import Table
 from latelearn.models.panel.votes import BAYES
 from latelearn.models.scaling import Scaler, scaled

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F64, I64
-from latelearn.models.compiled import inlined
+from latelearn.core.arrays import F64, I64
+from latelearn.core.compiled import inlined
 
 _USUAL, _EXCESS = range(2)
 _LABELS, _CALM, _CHANGE = range(3)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, I64, enlarged
-from latelearn.models.compiled import inlined
+from latelearn.core.arrays import F32, I64, enlarged
+from latelearn.core.compiled import inlined
 from latelearn.models.panel.growing import NODES, U16, Bench, Trees, grow
 from latelearn.models.panel.memory import LEARNT, ROWS, Memory
 from latelearn.models.panel.votes import FOREST, HEEDED

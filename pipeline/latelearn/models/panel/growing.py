@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from latelearn.models import lanes
-from latelearn.models.arrays import F32, I32, U8
-from latelearn.models.compiled import inlined, inner
-from latelearn.models.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
+from latelearn.core import lanes
+from latelearn.core.arrays import F32, I32, U8
+from latelearn.core.compiled import inlined, inner
+from latelearn.core.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
+from latelearn.core.randomness import uniform
 from latelearn.models.panel.memory import ABSENT, COLUMNS, LEARNT, ROWS, USED, Memory
-from latelearn.models.randomness import uniform
 
 U16 = NDArray[np.uint16]
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, F64, I32, I64, capacity, enlarged
-from latelearn.models.compiled import inlined
+from latelearn.core.arrays import F32, F64, I32, I64, capacity, enlarged
+from latelearn.core.compiled import inlined
 from latelearn.models.contract import Schema, Table
 from latelearn.models.scaling import CLIP, Scaler, fitted, new_scaler, observe, scaled
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models import lanes
-from latelearn.models.arrays import F32
-from latelearn.models.compiled import inlined, inner
-from latelearn.models.lanes import WIDTH, enlarged, load, spread, store
+from latelearn.core import lanes
+from latelearn.core.arrays import F32
+from latelearn.core.compiled import inlined, inner
+from latelearn.core.lanes import WIDTH, enlarged, load, spread, store
 from latelearn.models.panel.inputs import Row
 from latelearn.models.panel.votes import softmax
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models import lanes
-from latelearn.models.arrays import F32, F64, I32, I64, capacity, enlarged
-from latelearn.models.compiled import inlined, inner
+from latelearn.core import lanes
+from latelearn.core.arrays import F32, F64, I32, I64, capacity, enlarged
+from latelearn.core.compiled import inlined, inner
+from latelearn.core.lanes import WIDTH
 from latelearn.models.contract import Table
-from latelearn.models.lanes import WIDTH
 from latelearn.models.panel.bayes import Bayes, merit
 
 ROWS = 4096

@@ -3,10 +3,10 @@
 import msgspec
 import numpy as np
 
-from latelearn.errors import SettingsError
-from latelearn.models.arrays import F32, State, from_state, prefixed, section, shapes, to_state
+from latelearn.core.arrays import F32, State, from_state, prefixed, section, shapes, to_state
+from latelearn.core.errors import SettingsError
+from latelearn.core.lanes import WIDTH
 from latelearn.models.contract import Internals, Member, Model, Schema, Steps, Table
-from latelearn.models.lanes import WIDTH
 from latelearn.models.panel import votes
 from latelearn.models.panel.bayes import fitted_bayes, new_bayes
 from latelearn.models.panel.change import new_watch

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models import lanes
-from latelearn.models.arrays import F32, F64, I32
-from latelearn.models.compiled import inlined
-from latelearn.models.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
+from latelearn.core import lanes
+from latelearn.core.arrays import F32, F64, I32
+from latelearn.core.compiled import inlined
+from latelearn.core.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
 from latelearn.models.panel.memory import ABSENT, COLUMNS, LEARNT, ROWS, USED, Memory
 from latelearn.models.panel.votes import HEEDED, NEIGHBOURS
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, I64
-from latelearn.models.compiled import kernel
+from latelearn.core.arrays import F32, I64
+from latelearn.core.compiled import kernel
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.panel import bayes, forest, linear, memory, neighbours, network
 from latelearn.models.panel.bayes import Bayes

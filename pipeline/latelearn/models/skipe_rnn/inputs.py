@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32
-from latelearn.models.compiled import inlined
+from latelearn.core.arrays import F32
+from latelearn.core.compiled import inlined
 from latelearn.models.contract import Table
 from latelearn.models.scaling import CLIP, Scaler, scaled
 

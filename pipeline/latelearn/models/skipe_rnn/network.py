@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32
-from latelearn.models.compiled import inlined, inner
+from latelearn.core.arrays import F32
+from latelearn.core.compiled import inlined, inner
 from latelearn.models.skipe_rnn.inputs import input_count
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 

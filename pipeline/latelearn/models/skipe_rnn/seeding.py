@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from latelearn.models.arrays import F64, I32, Array
+from latelearn.core.arrays import F64, I32, Array
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn import tracker
 from latelearn.models.skipe_rnn.inputs import LANES

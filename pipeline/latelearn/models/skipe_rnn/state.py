@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import (
+from latelearn.core.arrays import (
     F32,
     F64,
     I64,

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latelearn.core.arrays import F32, I64
+from latelearn.core.compiled import inlined, kernel, whole
 from latelearn.models import scaling
-from latelearn.models.arrays import F32, I64
-from latelearn.models.compiled import inlined, kernel, whole
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.skipe_rnn import inputs, mapping, network, structure, tracker
 from latelearn.models.skipe_rnn import state as at

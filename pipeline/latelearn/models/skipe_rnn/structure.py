@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, F64, I64
-from latelearn.models.compiled import inlined, inner, kernel
-from latelearn.models.randomness import uniform
+from latelearn.core.arrays import F32, F64, I64
+from latelearn.core.compiled import inlined, inner, kernel
+from latelearn.core.randomness import uniform
 from latelearn.models.skipe_rnn.network import COPIES, Shape, Weights
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 

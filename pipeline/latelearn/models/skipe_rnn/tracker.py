@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, F64, I32, I64
-from latelearn.models.compiled import inlined, inner, kernel
+from latelearn.core.arrays import F32, F64, I32, I64
+from latelearn.core.compiled import inlined, inner, kernel
 from latelearn.models.scaling import CLIP
 from latelearn.models.skipe_rnn.inputs import LANES
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latelearn.models.arrays import F32, Array
+from latelearn.core.arrays import F32, Array
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Schema, Steps, Table
 from latelearn.models.scaling import CLIP
 from latelearn.models.skipe_rnn import inputs, mapping, network, tracker

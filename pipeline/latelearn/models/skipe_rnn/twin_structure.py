@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from latelearn.models.arrays import F32, F64
+from latelearn.core.arrays import F32, F64
 from latelearn.models.skipe_rnn import structure as rules
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.state import CLASSES, Learnt

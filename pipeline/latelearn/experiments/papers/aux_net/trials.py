@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latelearn.core.arrays import F64
+from latelearn.core.batches import Scene
+from latelearn.core.labels import Label
 from latelearn.experiments.evaluate import evaluate
 from latelearn.experiments.papers.experiment import Cell, Job, Setup, Spread
-from latelearn.learning.batches import Scene
-from latelearn.learning.learner import Learner
-from latelearn.learning.limits import Limits
-from latelearn.learning.predictor import Predictor
-from latelearn.models.arrays import F64
+from latelearn.join.limits import Limits
+from latelearn.learner import Learner
 from latelearn.models.aux_net.model import AuxNet
-from latelearn.models.spec import Label, ModelSpec
+from latelearn.models.spec import ModelSpec
+from latelearn.predictor import Predictor
 from latelearn_producers.data import open_data
 from latelearn_producers.play import play
 from latelearn_producers.settings import Reading, Scenario

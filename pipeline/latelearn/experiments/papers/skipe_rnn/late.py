@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import wilcoxon
 
+from latelearn.core.arrays import F64
 from latelearn.experiments.papers.experiment import (
     Cell,
     Chart,
@@ -33,7 +34,6 @@ from latelearn.experiments.papers.skipe_rnn.trials import (
     mean_steps,
     size,
 )
-from latelearn.models.arrays import F64
 
 DELAYS = ("0", "50", "500")
 RIVALS = ("PNN", "DEN", "HAT", "OMC-Boosting", "Learn++.NSE")

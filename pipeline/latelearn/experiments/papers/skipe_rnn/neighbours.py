@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.cluster.vq import vq
 
-from latelearn.models.arrays import F64, I64
+from latelearn.core.arrays import F64, I64
 
 POOL = 300  # rows that SCARGC clusters at a time
 _ROUNDS = 20  # of k-means

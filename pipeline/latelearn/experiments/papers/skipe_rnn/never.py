@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelearn.errors import DataError
+from latelearn.core.arrays import I64
+from latelearn.core.errors import DataError
 from latelearn.experiments.papers.experiment import (
     Cell,
     Chart,
@@ -32,7 +33,6 @@ from latelearn.experiments.papers.skipe_rnn.trials import (
     size,
     step_length,
 )
-from latelearn.models.arrays import I64
 
 BASELINES = ("Static", "Sliding", "SCARGC")
 OPTIONAL = "ug-2c-5d"

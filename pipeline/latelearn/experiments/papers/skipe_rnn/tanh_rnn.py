@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.models.arrays import F32, I64, Array, Bools
+from latelearn.core.arrays import F32, I64, Array, Bools
 from latelearn.models.scaling import CLIP
 
 TRUNCATION = 10  # rows to an update

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.errors import DataError
+from latelearn.core.arrays import F64, I64, Array
+from latelearn.core.errors import DataError
 from latelearn.experiments.evaluate import Point, evaluate
 from latelearn.experiments.papers.experiment import Job, Setup, Spread
-from latelearn.learning.learner import Learner
-from latelearn.learning.limits import Limits
-from latelearn.learning.predictor import Predictor
-from latelearn.models.arrays import F64, I64, Array
+from latelearn.join.limits import Limits
+from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
+from latelearn.predictor import Predictor
 from latelearn_producers.data import open_data, permuted
 from latelearn_producers.play import play
 from latelearn_producers.settings import Reading, Scenario

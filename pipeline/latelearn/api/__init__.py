@@ -1,0 +1,1 @@
+"""Private: the engine behind the Python classes that `latelearn` exports."""

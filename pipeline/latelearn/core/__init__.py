@@ -1,0 +1,1 @@
+"""Private: what every layer shares: arrays, compiling, batches and errors."""

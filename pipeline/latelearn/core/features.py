@@ -1,0 +1,160 @@
+"""The features of a batch of rows, held by column so that no later step loops in Python."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, count, pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from latelearn.core.arrays import F64, I32, I64, Array, Bools
+from latelearn.core.compiled import kernel
+
+Value = float | int | bool | str | None
+
+
+class Column(NamedTuple):
+    """A numeric feature, or one category of a text feature."""
+
+    name: str
+    category: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    """Sparse rows. Row r holds entries `start[r]` to `start[r + 1]`; absent features have none.
+
+    `columns` is sorted, and so are the entries of a row, which makes key order irrelevant.
+    A column need not occur in any row.
+    """
+
+    columns: Sequence[Column]
+    start: I64
+    column: I32
+    value: F64  # never NaN; 1 for a category
+
+    def __len__(self) -> int:
+        return len(self.start) - 1
+
+    @classmethod
+    def from_matrix(cls, names: Sequence[str], matrix: Array) -> Self:
+        """From numbers by [row, name], where NaN is absent."""
+        rows, width = matrix.shape
+        order = sorted(range(width), key=names.__getitem__)
+        whole = cls(
+            [Column(names[i]) for i in order],
+            np.arange(rows + 1, dtype=np.int64) * width,
+            np.tile(np.arange(width, dtype=np.int32), rows),
+            matrix.take(order, axis=1).astype(np.float64, copy=False).ravel(),
+        )
+        return whole.keep(~np.isnan(whole.value))
+
+    @classmethod
+    def from_entries(cls, columns: Sequence[Column], start: I64, column: I32, value: F64) -> Self:
+        """From sparse rows with distinct columns in any order, where NaN is absent."""
+        order = sorted(range(len(columns)), key=lambda i: _sort_key(columns[i]))
+        rank = np.empty(len(order), np.int32)
+        rank[order] = np.arange(len(order), dtype=np.int32)
+        result = cls([columns[i] for i in order], start, rank[column], np.empty(len(value)))
+        scratch = np.empty((2, len(value)), np.int64)
+        ends = np.zeros(len(order) + 1, np.int64)
+        _sort_rows(start, result.column, value, result.value, ends, scratch, start.copy())
+        return result.keep(~np.isnan(result.value))
+
+    @classmethod
+    def from_dicts(cls, rows: Sequence[Mapping[str, Value]]) -> Self:
+        """From flat dicts, where None and NaN are absent."""
+        start = np.zeros(len(rows) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)), out=start[1:])
+        keys: list[str | Column] = list(chain.from_iterable(rows))
+        values = list(chain.from_iterable([row.values() for row in rows]))
+        if any(issubclass(kind, str) for kind in set(map(type, values))):
+            for i, value in enumerate(values):
+                if isinstance(value, str):
+                    keys[i], values[i] = Column(str(keys[i]), value), 1.0
+        elif rows and keys == (names := list(rows[0])) * len(rows) and _is_regular(start):
+            return cls.from_matrix(names, np.array(values, np.float64).reshape(len(rows), -1))
+        index: defaultdict[str | Column, int] = defaultdict(count().__next__)
+        column = np.fromiter(map(index.__getitem__, keys), np.int32, len(keys))
+        columns = [Column(key) if isinstance(key, str) else key for key in index]
+        return cls.from_entries(columns, start, column, np.array(values, np.float64))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        columns, column = parts[0].columns, [part.column for part in parts]
+        if any(part.columns != columns for part in parts):
+            columns = sorted({c for part in parts for c in part.columns}, key=_sort_key)
+            rank = {c: i for i, c in enumerate(columns)}
+            column = [np.array([rank[c] for c in p.columns], np.int32)[p.column] for p in parts]
+        lengths = np.concatenate([[0], *(np.diff(part.start) for part in parts)])
+        value = np.concatenate([part.value for part in parts])
+        return cls(columns, np.cumsum(lengths), np.concatenate(column), value)
+
+    def to_dicts(self) -> list[dict[str, float | str]]:
+        names = np.array([c.name for c in self.columns], object)[self.column].tolist()
+        values = self.value.tolist()
+        categories = [c.category for c in self.columns]
+        is_category = np.array([c is not None for c in categories], np.bool_)
+        for i in np.flatnonzero(is_category[self.column]).tolist():
+            values[i] = categories[self.column[i]]
+        start = self.start.tolist()
+        return [dict(zip(names[a:b], values[a:b], strict=True)) for a, b in pairwise(start)]
+
+    def keep(self, entries: Bools) -> Self:
+        """The same rows, with only the chosen entries."""
+        if entries.all():
+            return self
+        kept_before = np.concatenate(([0], np.cumsum(entries)))
+        return type(self)(
+            self.columns, kept_before[self.start], self.column[entries], self.value[entries]
+        )
+
+    def between(self, first: int, stop: int) -> Self:
+        """Rows `first` up to `stop`."""
+        start = self.start[first : stop + 1]
+        entries = slice(start[0], start[-1])
+        return type(self)(self.columns, start - start[0], self.column[entries], self.value[entries])
+
+    def take(self, rows: I64) -> Self:
+        start, entries = gather(self.start, rows)
+        return type(self)(self.columns, start, self.column[entries], self.value[entries])
+
+
+def gather(start: I64, rows: I64) -> tuple[I64, I64]:
+    """For some rows of a sparse table: where each starts once packed, and their entries."""
+    lengths = start[rows + 1] - start[rows]
+    packed = np.concatenate(([0], np.cumsum(lengths)))
+    return packed, np.repeat(start[rows] - packed[:-1], lengths) + np.arange(packed[-1])
+
+
+def _sort_key(column: Column) -> tuple[str, bool, str]:
+    return column.name, column.category is not None, column.category or ""
+
+
+def _is_regular(start: I64) -> bool:
+    return bool((np.diff(start) == start[1]).all())
+
+
+@kernel
+def _sort_rows(
+    start: I64, column: I32, value: F64, sorted_value: F64, ends: I64, scratch: I64, cursor: I64
+) -> None:
+    """Sort each row by column in linear time: bucket all entries by column, then deal them back."""
+    entry_of, row_of = scratch[0], scratch[1]
+    for entry in range(len(column)):
+        ends[column[entry] + 1] += 1
+    for c in range(1, len(ends)):
+        ends[c] += ends[c - 1]
+    for row in range(len(start) - 1):
+        for entry in range(start[row], start[row + 1]):
+            place = ends[column[entry]]
+            ends[column[entry]] += 1
+            entry_of[place], row_of[place] = entry, row
+    c = 0
+    for place in range(len(column)):
+        while place >= ends[c]:
+            c += 1
+        target = cursor[row_of[place]]
+        cursor[row_of[place]] += 1
+        column[target], sorted_value[target] = c, value[entry_of[place]]

@@ -1,1 +1,0 @@
-"""Private: a model inside the caller's own process, behind `latelearn.classifiers`."""

@@ -1,1 +1,0 @@
-"""The records on the wire: rows and labels in, predictions out."""

@@ -1,0 +1,1 @@
+"""Private: from a row's named values to a model's inputs."""

@@ -1,0 +1,1 @@
+"""Private: Kafka's clients and topics, the worker and the router."""

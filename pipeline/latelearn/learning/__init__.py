@@ -1,1 +1,0 @@
-"""Private: merge, join, test-then-train and scores. Batches in, batches out, no I/O."""

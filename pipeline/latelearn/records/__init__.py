@@ -1,0 +1,1 @@
+"""Private: the value rules, and the records on the wire."""

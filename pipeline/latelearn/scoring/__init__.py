@@ -1,0 +1,1 @@
+"""Private: what a label means, the scores of predictions, and signs of drift."""

@@ -1,1 +1,0 @@
-"""Private: the Faust worker and its checkpoints."""

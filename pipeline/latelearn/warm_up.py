@@ -1,0 +1,24 @@
+"""Loads or compiles the kernels before real rows wait on them."""
+
+import numpy as np
+
+from latelearn.core.batches import Labels, Rows
+from latelearn.core.features import Features
+from latelearn.join.limits import Limits
+from latelearn.join.merge import merge
+from latelearn.learner import Learner
+from latelearn.models.spec import ModelSpec
+from latelearn.predictor import Predictor
+
+
+def warm_up(spec: ModelSpec) -> None:
+    """Run a throw-away model on a few rows. A user's own model is not fed made-up rows."""
+    if ":" in spec.name:
+        return
+    learner, ids, times = Learner(Predictor(spec), Limits()), list("abcd"), np.arange(4.0)
+    rows = Rows(ids, times, Features.from_dicts([{"x": 0, "y": "z"}, {"x": 1}] * 2))
+    labels = Labels(ids, times, [0, 1, 0, 1], np.ones(4, np.bool_))
+    learner.apply(rows, labels, merge(times, times))
+    learner.report()
+    learner.join.waiting.count_by_home(1, 0)
+    learner.join.save_changes(1, 1)

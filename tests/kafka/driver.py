@@ -1,0 +1,77 @@
+"""A partition on raw bytes, with no broker and a clock that is moved by hand."""
+
+import json
+from typing import NamedTuple
+
+from latelearn.kafka.inbox import Fetched
+from latelearn.kafka.opening import begin
+from latelearn.kafka.operation import Operation
+from latelearn.kafka.partition import Partition
+from latelearn.kafka.stream import Topics
+from latelearn.state.checkpoint import Archive
+from latelearn.state.choices import Choices
+
+TOPICS = Topics(stream="s")
+NOW = 1_700_000_000.0
+
+
+class Record(NamedTuple):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+
+
+def record(value, key=None, offset=0):
+    data = value if isinstance(value, bytes | None) else json.dumps(value).encode()
+    return Record(offset, int(NOW * 1000), key, data)
+
+
+def row(id_, time, **features):
+    return {"id": id_, "features": features or {"n": time}, "time": time}
+
+
+def label(id_, time, value="up"):
+    return {"id": id_, "label": value, "time": time}
+
+
+class Driver:
+    """`checkpoints` is the compacted topic, as a dict. It can be handed to the next driver."""
+
+    def __init__(
+        self, checkpoints=None, choices=None, operation=None, kept=(0, 10**9), topics=TOPICS
+    ):
+        self.checkpoints = {} if checkpoints is None else checkpoints
+        self.archive, operation = Archive(0), operation or Operation()
+        for key, value in self.checkpoints.items():
+            self.archive.add(key, value)
+        start, _ = begin(
+            "it", self.archive, lambda _: kept, topics, choices or Choices(), operation
+        )
+        self.partition = Partition(start, operation.max_idle)
+        self.learner, self.now, self.dead_letters = self.partition.learner, NOW, []
+
+    def poll(self, rows=(), labels=(), *, after=0.0, rows_behind=0, labels_behind=0, is_heard=True):
+        """Returns the predictions. `…_behind` is how many more records the broker has."""
+        self.now += after
+        inbox = self.partition.inbox
+        for side, values, behind in (
+            (inbox.rows, rows, rows_behind),
+            (inbox.labels, labels, labels_behind),
+        ):
+            records = [record(v, offset=side.position + i) for i, v in enumerate(values)]
+            position, told_at = side.position + len(records), self.now if is_heard else side.told_at
+            side.add(
+                Fetched(side.position, records, position, position + behind, told_at), self.now
+            )
+        output = self.partition.advance(self.now)
+        self.dead_letters += output.dead_letters
+        return [json.loads(prediction) for prediction in output.predictions]
+
+    def checkpoint(self, part_bytes=1 << 19):
+        """Returns the records that were written."""
+        records = dict(self.archive.records(self.partition.snapshot(self.now), part_bytes))
+        self.checkpoints |= records
+        for key in [key for key, value in records.items() if value is None]:
+            del self.checkpoints[key]
+        return records

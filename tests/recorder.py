@@ -1,0 +1,66 @@
+"""A model that only writes down its steps, to test what surrounds a model."""
+
+import numpy as np
+
+from latelearn import predictor
+from latelearn.core.batches import Labels, Rows
+from latelearn.core.features import Features
+from latelearn.join.limits import Limits
+from latelearn.join.merge import merge
+from latelearn.learner import Learner
+from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Internals, Model
+from latelearn.models.spec import ModelSpec
+
+
+class Recorder(Model):
+    """Predicts the class that it learnt last. A row is known by its first value."""
+
+    max_slots, memo_width = 200, 1
+
+    def __init__(self, spec, allow_pickle=False):
+        super().__init__(spec)
+        self.log, self.latest = [], -1
+
+    def run(self, steps, table, schema):
+        for kind, row, label in zip(*steps, strict=True):
+            first = table.value[table.start[row]] if table.start[row + 1] > table.start[row] else 0
+            if kind & PREDICT:
+                table.memo[row] = first
+                table.probabilities[row, self.latest] = self.latest >= 0
+                self.log.append(("predict", first))
+            elif kind == OBSERVE:
+                self.log.append(("observe", first))
+            elif kind == LEARN:
+                assert table.memo[row, 0] == np.float32(first)
+                self.latest = int(label)
+                self.log.append(("learn", first, schema.classes[label]))
+
+    def state(self):
+        return {"latest": np.array([self.latest])}
+
+    def restore(self, state, schema):
+        self.latest = int(state["latest"][0])
+
+    def internals(self, schema):
+        return Internals(hidden_units=0, parameters=0)
+
+
+def recording_learner(**limits):
+    """Needs the `recorder` fixture."""
+    assert predictor.build is Recorder
+    return Learner(predictor.Predictor(ModelSpec(name="test:recorder")), Limits(**limits))
+
+
+def apply(learner, events):
+    """Events are (id, time, number) for a row, and (id, time, text) for a label, in time order."""
+    rows = [event for event in events if not isinstance(event[2], str)]
+    labels = [event for event in events if isinstance(event[2], str)]
+    row_times, label_times = (np.array([e[1] for e in side], float) for side in (rows, labels))
+    features = Features.from_dicts([{"n": e[2]} | ({"odd": 1} if e[2] % 2 else {}) for e in rows])
+    return learner.apply(
+        Rows([e[0] for e in rows], row_times, features),
+        Labels(
+            [e[0] for e in labels], label_times, [e[2] for e in labels], np.ones(len(labels), bool)
+        ),
+        merge(row_times, label_times),
+    )
