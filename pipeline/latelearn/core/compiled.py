@@ -1,14 +1,12 @@
-"""How kernels are compiled.
-
-numba's disk cache notices an edit to a kernel's own file, but not to a file whose kernels it
-calls. After such an edit, delete the `__pycache__` folders of the callers.
-"""
+"""How kernels, the hot loops that numba compiles, are declared."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from latelearn.core.kernel_cache import KernelCache
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -24,7 +22,9 @@ whole = cast(Callable[[Any], int], np.int64)
 
 def kernel(function: _F) -> _F:
     """Compile a function that Python calls, and cache it on disk."""
-    return cast(_F, numba.njit(cache=True, fastmath=_FAST, **_OPTIONS)(function))
+    compiled = numba.njit(fastmath=_FAST, **_OPTIONS)(function)
+    compiled._cache = KernelCache(function)
+    return cast(_F, compiled)
 
 
 def inner(function: _F) -> _F:
