@@ -45,11 +45,13 @@ def _docker_answers():
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    """A `Connection` to a real Kafka. LATELEARN_TEST_BROKER=container or local forces the kind."""
+    """A `Connection` to a real Kafka. LATELEARN_TEST_BROKER is container, local or host:port."""
     kind = os.environ.get("LATELEARN_TEST_BROKER") or (
         "container" if _docker_answers() else "local"
     )
-    if kind == "container":
+    if ":" in kind:
+        yield Connection(bootstrap_servers=kind)
+    elif kind == "container":
         from testcontainers.kafka import KafkaContainer
 
         container = KafkaContainer(KAFKA_IMAGE).with_kraft()
