@@ -5,12 +5,12 @@ import pytest
 
 from latelearn.core.errors import SettingsError, StateError
 from latelearn.core.features import Features
-from latelearn.models.panel.memory import COLUMNS, ROWS
+from latelearn.models.panel.window import COLUMNS, ROWS
 from latelearn.predictor import Predictor
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 
 OWN = ["linear", "network", "bayes", "neighbours", "forest"]
-WITH_GUESTS = ["linear", "skipe-rnn", "aux-net"]
+WITH_MODELS = ["linear", "skipe-rnn", "aux-net"]
 
 
 def panel_of(members=OWN, **spec):
@@ -121,7 +121,7 @@ def test_sparse_rows_among_40_000_names_are_learnt_with_no_name_ignored():
     assert result.report.recent.accuracy > 0.95
 
 
-def test_state_is_the_same_however_batches_are_cut_once_the_memory_wraps_and_columns_change():
+def test_state_is_the_same_however_batches_are_cut_once_the_window_wraps_and_columns_change():
     x = normal(ROWS + 300, COLUMNS + 6)
     stream = scene(x, boxes(x[:, ::-1]) ^ (np.arange(len(x)) > 2000), delay=9)
     whole, cut = panel_of(), panel_of()
@@ -138,17 +138,17 @@ def test_state_does_not_grow_with_the_run():
     assert size(20_000) <= size(2000) < 300_000
 
 
-@pytest.mark.parametrize("guest", ["skipe-rnn", "aux-net"])
-def test_a_guest_alone_predicts_as_it_does_outside_the_panel(guest):
+@pytest.mark.parametrize("model", ["skipe-rnn", "aux-net"])
+def test_a_whole_model_alone_predicts_as_it_does_outside_the_panel(model):
     stream, spec = scene_of(*messy_stream(400), delay=7), {"seed": 3, "base_features": ("a",)}
-    _, inside = run(panel_of([guest], **spec), stream, batch=37)
-    np.testing.assert_array_equal(inside, run(learner_of(guest, **spec), stream)[1])
+    _, inside = run(panel_of([model], **spec), stream, batch=37)
+    np.testing.assert_array_equal(inside, run(learner_of(model, **spec), stream)[1])
 
 
-def test_a_panel_with_guests_reports_each_and_is_restored_exactly():
-    original = panel_of(WITH_GUESTS)
+def test_a_panel_with_whole_models_reports_each_and_is_restored_exactly():
+    original = panel_of(WITH_MODELS)
     members = run(original, scene_of(*messy_stream(600), delay=3))[0].report.internals.members
-    assert list(members) == WITH_GUESTS
+    assert list(members) == WITH_MODELS
     assert all(0.6 < member.accuracy < 1 for member in members.values())
     stored = original.predictor
     restored = Predictor.restored(stored.header(), stored.model.state())
@@ -182,6 +182,6 @@ def test_a_stored_array_of_the_wrong_shape_is_refused():
     learner = panel_of()
     run(learner, scene_of(*messy_stream(50)))
     state = learner.predictor.model.state()
-    state["memory.label"] = state["memory.label"][:10]
+    state["window.label"] = state["window.label"][:10]
     with pytest.raises(StateError, match="wrong shape"):
         Predictor.restored(learner.predictor.header(), state)

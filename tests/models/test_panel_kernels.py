@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from latelearn.core import lanes
-from latelearn.models.panel import votes
+from latelearn.models.panel import mixture
 from tests.streams import learner_of, run, scene_of
 
 
@@ -40,28 +40,28 @@ def test_an_enlarged_array_keeps_its_numbers_and_begins_on_a_cache_line():
 
 
 @numba.njit
-def _vote_then_reweigh(weighing, ballot, out, memo, label):
-    classes = len(ballot.votes)
-    votes.combine(weighing.weight, ballot.votes, classes, out, memo, 0)
-    return votes.reweigh(weighing, ballot, classes, memo, 0, label)
+def _vote_then_reweigh(state, votes, out, memo, label):
+    classes = len(votes.votes)
+    mixture.combine(state.weight, votes.votes, classes, out, memo, 0)
+    return mixture.reweigh(state, votes, classes, memo, 0, label)
 
 
 @pytest.mark.parametrize("classes", [2, 7])
 def test_weights_follow_the_brier_loss_of_the_votes_in_the_memo(classes):
     random, label = np.random.default_rng(0), 1
-    seated = np.ones(votes.VOICES, np.float32)
-    weighing, ballot = votes.new_weighing(seated), votes.new_ballot(seated, classes)
+    in_use = np.ones(mixture.EXPERTS, np.float32)
+    state, votes = mixture.new_mixture(in_use), mixture.new_votes(in_use, classes)
     # A favourite, and the rest spread evenly: what the memo can hold exactly.
-    lead = random.random(votes.VOICES)
-    cast = np.eye(classes)[random.integers(classes, size=votes.VOICES)].T * lead
-    ballot.votes[:] = cast = cast + (1 - lead) / classes
-    out, memo = lanes.zeros(1, classes), lanes.zeros(1, votes.VOICES)
-    missed = _vote_then_reweigh(weighing, ballot, out, memo, label)
+    lead = random.random(mixture.EXPERTS)
+    cast = np.eye(classes)[random.integers(classes, size=mixture.EXPERTS)].T * lead
+    votes.votes[:] = cast = cast + (1 - lead) / classes
+    out, memo = lanes.zeros(1, classes), lanes.zeros(1, mixture.EXPERTS)
+    missed = _vote_then_reweigh(state, votes, out, memo, label)
     errors = cast - np.eye(classes)[:, [label]]
     loss = 0.4 * (errors**2).sum(axis=0) + 0.6 * 2 * errors.mean(axis=1) @ errors
     weights = np.exp(-0.25 * loss)
     np.testing.assert_allclose(out[0], cast.mean(axis=1), rtol=1e-5)
-    np.testing.assert_allclose(weighing.weight, weights / weights.sum(), rtol=1e-4)
+    np.testing.assert_allclose(state.weight, weights / weights.sum(), rtol=1e-4)
     assert missed == (cast.mean(axis=1).argmax() != label)
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from latelearn.core.arrays import F32, F64, capacity, enlarged
 from latelearn.core.compiled import inlined, inner
 from latelearn.models.contract import Table
-from latelearn.models.panel.votes import BAYES
+from latelearn.models.panel.mixture import BAYES
 from latelearn.models.scaling import Scaler, scaled
 
 _FIRST = BAYES.start
-_COUNT, _MEAN, _TIGHTNESS, _HEIGHT = range(4)
+_COUNT, _MEAN, _PRECISION, _LOG_PEAK = range(4)
 _ROWS, _LOG_ROWS = range(2)
 _PRIOR = 4.0  # rows' worth of belief that a class is like the whole: mean 0, variance 1
 _UNSEEN = 0.5  # the count that a feature starts with in each class
@@ -20,7 +20,7 @@ _LONGEST = 10_000.0  # rows of a class, after which the older fade
 
 
 class Bayes(NamedTuple):
-    # _TIGHTNESS is half the precision less a half, and _HEIGHT the log of the count over the
+    # _PRECISION is half the precision less a half, and _LOG_PEAK the log of the count over the
     # deviation. Both are relative to a feature that has not been seen, so that one is all zeros.
     curves: F32  # [slot, class, field]
     classes: F64  # [class, field]
@@ -52,13 +52,13 @@ def vote(
             present += 1
             value = _standard(scaler, slot, table.value[entry])
             for c in range(classes):
-                gap, tightness = value - curves[slot, c, _MEAN], curves[slot, c, _TIGHTNESS]
-                score[c] += curves[slot, c, _HEIGHT] - gap * gap * (tightness + np.float32(0.5))
+                gap, precision = value - curves[slot, c, _MEAN], curves[slot, c, _PRECISION]
+                score[c] += curves[slot, c, _LOG_PEAK] - gap * gap * (precision + np.float32(0.5))
     highest = -np.inf
     for c in range(classes):
         score[c] -= present * bayes.classes[c, _LOG_ROWS]
         highest = max(highest, score[c])
-    plain = tempered = 0.0  # features repeat each other, so the second voice takes a cube root
+    plain = tempered = 0.0  # features repeat each other, so the second expert takes a cube root
     for c in range(classes):
         root = math.exp(np.float32(max(score[c] - highest, -45.0) / 3))
         prior = bayes.classes[c, _ROWS]
@@ -81,18 +81,18 @@ def learn(bayes: Bayes, scaler: Scaler, table: Table, row: int, label: int) -> N
         count = curves[slot, label, _COUNT] + 1.0
         share = 1.0 / (min(count, _LONGEST) + _PRIOR)
         gap = value - curves[slot, label, _MEAN]
-        variance = 0.5 / (curves[slot, label, _TIGHTNESS] + 0.5)
+        variance = 0.5 / (curves[slot, label, _PRECISION] + 0.5)
         if scaler.scale[slot] > 0:
             variance = max(0.01, (1 - share) * (variance + share * gap * gap))
             curves[slot, label, _MEAN] += share * gap
         curves[slot, label, _COUNT] = count
-        curves[slot, label, _TIGHTNESS] = 0.5 / variance - 0.5
-        height = (count / _UNSEEN + 1.0) / math.sqrt(variance)
-        curves[slot, label, _HEIGHT] = math.log(np.float32(height))
+        curves[slot, label, _PRECISION] = 0.5 / variance - 0.5
+        peak = (count / _UNSEEN + 1.0) / math.sqrt(variance)
+        curves[slot, label, _LOG_PEAK] = math.log(np.float32(peak))
 
 
 @inner
-def merit(bayes: Bayes, slot: int, classes: int) -> float:
+def chi_squared(bayes: Bayes, slot: int, classes: int) -> float:
     """How far the classes differ in a feature's mean and presence: a chi-squared statistic."""
     rows = present = summed = 0.0
     for c in range(classes):

@@ -8,39 +8,39 @@ from latelearn.core.arrays import F64, I64
 from latelearn.core.compiled import inlined
 
 _USUAL, _EXCESS = range(2)
-_LABELS, _CALM, _CHANGE = range(3)
+_LABELS, _LAST_ZERO, _CHANGE = range(3)
 _USUAL_OVER = 1000  # labels
 _SLACK = 0.2  # a smaller rise in the rate of misses is left to the learners
 
 
-class Watch(NamedTuple):
+class Cusum(NamedTuple):
     """Page's cumulative sum."""
 
     sums: F64
-    marks: I64  # counts of labels: now, when the sum last stood at 0, and at the latest change
+    positions: I64  # counts of labels: now, when the sum last stood at 0, and at the latest change
 
 
-def new_watch() -> Watch:
-    return Watch(np.zeros(2), np.zeros(3, np.int64))
+def new_cusum() -> Cusum:
+    return Cusum(np.zeros(2), np.zeros(3, np.int64))
 
 
 @inlined
-def has_changed(watch: Watch, missed: bool) -> bool:
+def has_changed(cusum: Cusum, missed: bool) -> bool:
     """Take one label. True once for each change, however long late labels keep telling of it."""
-    sums, marks = watch.sums, watch.marks
-    marks[_LABELS] += 1
-    usual = sums[_USUAL] + (missed - sums[_USUAL]) / min(marks[_LABELS], _USUAL_OVER)
+    sums, positions = cusum.sums, cusum.positions
+    positions[_LABELS] += 1
+    usual = sums[_USUAL] + (missed - sums[_USUAL]) / min(positions[_LABELS], _USUAL_OVER)
     sums[_USUAL] = max(usual, 1e-9)
     alarm = 4 + 16 * usual * (1 - usual)  # higher where chance alone gives longer runs
     sums[_EXCESS] = min(alarm, max(0.0, sums[_EXCESS] + missed - usual - _SLACK))
     if sums[_EXCESS] == 0:
-        marks[_CALM] = marks[_LABELS]
-    if sums[_EXCESS] < alarm or marks[_CHANGE] == marks[_CALM]:
+        positions[_LAST_ZERO] = positions[_LABELS]
+    if sums[_EXCESS] < alarm or positions[_CHANGE] == positions[_LAST_ZERO]:
         return False
-    marks[_CHANGE] = marks[_CALM]
+    positions[_CHANGE] = positions[_LAST_ZERO]
     return True
 
 
 @inlined
-def labels_since_change(watch: Watch) -> int:
-    return int(watch.marks[_LABELS] - watch.marks[_CHANGE])
+def labels_since_change(cusum: Cusum) -> int:
+    return int(cusum.positions[_LABELS] - cusum.positions[_CHANGE])

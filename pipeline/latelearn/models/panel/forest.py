@@ -1,6 +1,6 @@
-"""Three groves of decision trees, over a short, a middling and a long stretch of the memory.
+"""Three groups of decision trees, over a short, a middling and a long stretch of the window.
 
-A grove regrows its oldest tree now and then from the rows remembered, which needs far fewer labels
+A group regrows its oldest tree now and then from the rows remembered, which needs far fewer labels
 than growing a tree as they pass. The first two forget what came before a sudden change. The last
 does not, in case the alarm was false.
 """
@@ -11,21 +11,21 @@ import numpy as np
 
 from latelearn.core.arrays import F32, I64, enlarged
 from latelearn.core.compiled import inlined
-from latelearn.models.panel.growing import NODES, U16, Bench, Trees, grow
-from latelearn.models.panel.memory import LEARNT, ROWS, Memory
-from latelearn.models.panel.votes import FOREST, HEEDED
+from latelearn.models.panel.growing import NODES, U16, Trees, TreeScratch, grow
+from latelearn.models.panel.mixture import ACTIVE_WEIGHT, FOREST
+from latelearn.models.panel.window import LEARNT, ROWS, Window
 
 _FIRST = FOREST.start
 _WINDOWS = (256, 1024, ROWS)
-_GROVES = len(FOREST)
-_PER_GROVE = 4
-TREES = _GROVES * _PER_GROVE
-_AT_REST = 4  # times as long between trees, while the forest is not heeded
+_GROUPS = len(FOREST)
+_PER_GROUP = 4
+TREES = _GROUPS * _PER_GROUP
+_IDLE_FACTOR = 4  # times as long between trees, while the forest has little weight
 
 
 class Forest(NamedTuple):
     trees: Trees
-    grown: I64  # by grove, as is the next
+    grown: I64  # by group, as is the next
     latest: I64  # the count of labels when it last grew a tree
 
 
@@ -37,7 +37,7 @@ def new_forest() -> Forest:
         np.zeros(TREES, np.int32),
         np.zeros((TREES, NODES, 0), np.float32),
     )
-    return Forest(trees, np.zeros(_GROVES, np.int64), np.zeros(_GROVES, np.int64))
+    return Forest(trees, np.zeros(_GROUPS, np.int64), np.zeros(_GROUPS, np.int64))
 
 
 def fitted_forest(forest: Forest, classes: int) -> Forest:
@@ -62,38 +62,40 @@ def _descend(trees: Trees, point: F32, leaf: U16) -> None:
 @inlined
 def vote(trees: Trees, point: F32, classes: int, leaf: U16, votes: F32) -> None:
     _descend(trees, point, leaf)
-    for grove in range(_GROVES):
+    for group in range(_GROUPS):
         for c in range(classes):
             share = np.float32(0.0)
-            for tree in range(grove * _PER_GROVE, (grove + 1) * _PER_GROVE):
+            for tree in range(group * _PER_GROUP, (group + 1) * _PER_GROUP):
                 share += trees.shares[tree, leaf[tree], c]
-            votes[c, _FIRST + grove] = share / _PER_GROVE
+            votes[c, _FIRST + group] = share / _PER_GROUP
 
 
 @inlined
 def renew(
     forest: Forest,
-    memory: Memory,
+    window: Window,
     since: int,
     changed: bool,
     weight: F32,
     classes: int,
-    bench: Bench,
+    work: TreeScratch,
     seed: int,
 ) -> None:
     """Regrow the trees that are due. `since` counts the labels after the latest change."""
-    learnt, heeded = memory.totals[LEARNT], 0.0
-    for grove in range(_GROVES):
-        heeded += weight[_FIRST + grove]
-    for grove in range(_GROVES):
-        forgets = grove < _GROVES - 1
-        window = min(since if forgets else learnt, _WINDOWS[grove])
-        # A grove turns over once a window, and twice as fast while the window is filling.
-        wait = window / _PER_GROVE / (1 if window == _WINDOWS[grove] else 2)
+    learnt, total = window.totals[LEARNT], 0.0
+    for group in range(_GROUPS):
+        total += weight[_FIRST + group]
+    for group in range(_GROUPS):
+        forgets = group < _GROUPS - 1
+        rows = min(since if forgets else learnt, _WINDOWS[group])
+        # A group turns over once a window, and twice as fast while the window is filling.
+        wait = rows / _PER_GROUP / (1 if rows == _WINDOWS[group] else 2)
         afresh = learnt == 1 or (changed and forgets)
-        if afresh or learnt - forest.latest[grove] >= wait * (1 if heeded > HEEDED else _AT_REST):
-            for _ in range(_PER_GROVE if afresh else 1):
-                tree = grove * _PER_GROVE + forest.grown[grove] % _PER_GROVE
-                grow(forest.trees, tree, memory, window, classes, bench, seed ^ learnt)
-                forest.grown[grove] += 1
-            forest.latest[grove] = learnt
+        if afresh or learnt - forest.latest[group] >= wait * (
+            1 if total > ACTIVE_WEIGHT else _IDLE_FACTOR
+        ):
+            for _ in range(_PER_GROUP if afresh else 1):
+                tree = group * _PER_GROUP + forest.grown[group] % _PER_GROUP
+                grow(forest.trees, tree, window, rows, classes, work, seed ^ learnt)
+                forest.grown[group] += 1
+            forest.latest[group] = learnt

@@ -1,4 +1,4 @@
-"""Grows one decision tree from the latest rows of the memory.
+"""Grows one decision tree from the latest rows of the window.
 
 A node tries sixteen thresholds at once on each of half the columns, then sixteen more around the
 best. Its rows stay sorted by class, so that a count needs no histogram.
@@ -14,7 +14,7 @@ from latelearn.core.arrays import F32, I32, U8
 from latelearn.core.compiled import inlined, inner
 from latelearn.core.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
 from latelearn.core.randomness import uniform
-from latelearn.models.panel.memory import ABSENT, COLUMNS, LEARNT, ROWS, USED, Memory
+from latelearn.models.panel.window import ABSENT, COLUMNS, LEARNT, ROWS, USED, Window
 
 U16 = NDArray[np.uint16]
 
@@ -35,11 +35,11 @@ class Trees(NamedTuple):
     shares: F32  # [tree, node, class]
 
 
-class Bench(NamedTuple):
+class TreeScratch(NamedTuple):
     """Scratch."""
 
     leaf: U16  # by tree
-    order: U16  # rows of the memory, by node and then by class
+    order: U16  # rows of the window, by node and then by class
     aside: U16
     span: I32  # [node, (_FIRST, _STOP, _DEPTH)]: its part of `order`
     ends: I32  # by class: where its rows end, within the node in hand
@@ -47,8 +47,8 @@ class Bench(NamedTuple):
     thresholds: F32
 
 
-def new_bench(trees: int, classes: int) -> Bench:
-    return Bench(
+def new_tree_scratch(trees: int, classes: int) -> TreeScratch:
+    return TreeScratch(
         leaf=np.zeros(trees, np.uint16),
         order=np.zeros(ROWS, np.uint16),
         aside=np.zeros(ROWS, np.uint16),
@@ -61,15 +61,15 @@ def new_bench(trees: int, classes: int) -> Bench:
 
 @inner
 def grow(
-    trees: Trees, tree: int, memory: Memory, window: int, classes: int, bench: Bench, seed: int
+    trees: Trees, tree: int, window: Window, rows: int, classes: int, work: TreeScratch, seed: int
 ) -> None:
     """Level by level, so that a tree that runs out of nodes is still even."""
-    _sort_by_class(memory, window, classes, bench)
-    for column in range(memory.totals[USED]):
-        bench.columns[column] = column
-        memory.importance[column] = max(memory.importance[column] * 0.97, 1e-9)
-    span = bench.span
-    span[0, _FIRST], span[0, _STOP], span[0, _DEPTH] = 0, window, 0
+    _sort_by_class(window, rows, classes, work)
+    for column in range(window.totals[USED]):
+        work.columns[column] = column
+        window.importance[column] = max(window.importance[column] * 0.97, 1e-9)
+    span = work.span
+    span[0, _FIRST], span[0, _STOP], span[0, _DEPTH] = 0, rows, 0
     for c in range(classes):
         trees.shares[tree, 0, c] = 1 / classes
     nodes = 1
@@ -79,17 +79,17 @@ def grow(
         first, stop, depth = span[node, _FIRST], span[node, _STOP], span[node, _DEPTH]
         trees.left[tree, node], trees.threshold[tree, node] = node, np.nan
         trees.column[tree, node], trees.depth[tree] = 0, depth
-        purity = _count(trees.shares, tree, node, memory.label, classes, bench)
+        purity = _count(trees.shares, tree, node, window.label, classes, work)
         impurity = 1 - purity / (stop - first)
         if impurity < 1e-5 or depth == _DEEPEST or nodes == NODES or stop - first < _FEWEST:
             continue
         place = tree * NODES + node
-        column, threshold, split = _best_split(memory, first, stop, classes, bench, seed, place)
+        column, threshold, split = _best_split(window, first, stop, classes, work, seed, place)
         gain = split - purity - _BY_CHANCE * impurity
         if gain <= 0:
             continue
-        memory.importance[column] += gain
-        middle, threshold = _part(memory.values, column, threshold, first, stop, bench)
+        window.importance[column] += gain
+        middle, threshold = _part(window.values, column, threshold, first, stop, work)
         trees.column[tree, node], trees.threshold[tree, node] = column, threshold
         trees.left[tree, node] = nodes
         span[nodes, _FIRST], span[nodes, _STOP] = first, middle
@@ -102,35 +102,35 @@ def grow(
 
 
 @inlined
-def _sort_by_class(memory: Memory, window: int, classes: int, bench: Bench) -> None:
-    learnt, ends = memory.totals[LEARNT], bench.ends
+def _sort_by_class(window: Window, rows: int, classes: int, work: TreeScratch) -> None:
+    learnt, ends = window.totals[LEARNT], work.ends
     for c in range(classes):
         ends[c] = 0
-    for row in range(learnt - window, learnt):
-        ends[int(memory.label[row % ROWS])] += 1
+    for row in range(learnt - rows, learnt):
+        ends[int(window.label[row % ROWS])] += 1
     before = 0
     for c in range(classes):
         ends[c], before = before, before + ends[c]
-    for row in range(learnt - window, learnt):
-        c = int(memory.label[row % ROWS])
-        bench.order[ends[c]] = row % ROWS
+    for row in range(learnt - rows, learnt):
+        c = int(window.label[row % ROWS])
+        work.order[ends[c]] = row % ROWS
         ends[c] += 1
 
 
 @inlined
-def _count(shares: F32, tree: int, node: int, label: F32, classes: int, bench: Bench) -> float:
+def _count(shares: F32, tree: int, node: int, label: F32, classes: int, work: TreeScratch) -> float:
     """Find where each class ends, and blend the node's shares into its parent's.
 
     Returns its purity: the sum of the squared counts over the rows, which Gini's rule maximises.
     """
-    at, stop = bench.span[node, _FIRST], bench.span[node, _STOP]
+    at, stop = work.span[node, _FIRST], work.span[node, _STOP]
     rows, squares = stop - at, 0
     for c in range(classes):
         begin, beyond = at, stop
         while at < beyond:
             middle = (at + beyond) // 2
-            at, beyond = (middle + 1, beyond) if label[bench.order[middle]] <= c else (at, middle)
-        bench.ends[c] = at
+            at, beyond = (middle + 1, beyond) if label[work.order[middle]] <= c else (at, middle)
+        work.ends[c] = at
         squares += (at - begin) ** 2
         share = (at - begin + _INHERITED * shares[tree, node, c]) / (rows + _INHERITED)
         shares[tree, node, c] = max(share, 1e-9)
@@ -144,23 +144,23 @@ def _below(limit: int, seed: int, place: int, draw: int) -> int:
 
 @inner
 def _best_split(
-    memory: Memory, first: int, stop: int, classes: int, bench: Bench, seed: int, place: int
+    window: Window, first: int, stop: int, classes: int, work: TreeScratch, seed: int, place: int
 ) -> tuple[int, float, float]:
     """The column, the threshold, and the summed purity of the two sides."""
-    used, rows, values = memory.totals[USED], stop - first, memory.values
+    used, rows, values = window.totals[USED], stop - first, window.values
     best_column, best, cut, low, high = 0, -1.0, 0.0, 0.0, 0.0
     for tried in range(used):
         if tried >= max(4, (used + 1) // 2) and best > 0:  # half, or more if those were constant
             break
         pick = tried + _below(used - tried, seed, place, 2 * tried)
-        column = bench.columns[pick]
-        bench.columns[pick], bench.columns[tried] = bench.columns[tried], column
+        column = work.columns[pick]
+        work.columns[pick], work.columns[tried] = work.columns[tried], column
         offset = _below(rows, seed, place, 2 * tried + 1)
         for lane in range(WIDTH):
-            row = bench.order[np.uint32(first + (lane * rows + offset) // WIDTH)]
-            bench.thresholds[lane] = values[np.uint32(column), row]
-        thresholds = load(bench.thresholds, 0)
-        purity = _purities(values, column, thresholds, first, classes, bench)
+            row = work.order[np.uint32(first + (lane * rows + offset) // WIDTH)]
+            work.thresholds[lane] = values[np.uint32(column), row]
+        thresholds = load(work.thresholds, 0)
+        purity = _purities(values, column, thresholds, first, classes, work)
         if lanes.most(purity) > best:
             best_column, best = column, lanes.most(purity)
             cut = lanes.most(if_equal(purity, best, thresholds, ABSENT))
@@ -169,7 +169,7 @@ def _best_split(
     if rows > WIDTH and best > 0 and cut != ABSENT:
         low, high = cut if low == ABSENT else low, cut if high == np.inf else high
         thresholds = load(_STEPS, 0) * (high - low) + low
-        purity = _purities(values, best_column, thresholds, first, classes, bench)
+        purity = _purities(values, best_column, thresholds, first, classes, work)
         if lanes.most(purity) > best:
             best = lanes.most(purity)
             cut = lanes.most(if_equal(purity, best, thresholds, ABSENT))
@@ -178,15 +178,15 @@ def _best_split(
 
 @inlined
 def _purities(
-    values: F32, column: int, thresholds: Lanes, first: int, classes: int, bench: Bench
+    values: F32, column: int, thresholds: Lanes, first: int, classes: int, work: TreeScratch
 ) -> Lanes:
     """For each threshold, or -1 where it would leave one side empty."""
     left_rows = right_rows = left_squares = right_squares = spread(0.0)
     for c in range(classes):
-        stop, right = bench.ends[c], spread(0.0)
+        stop, right = work.ends[c], spread(0.0)
         for at in range(np.uint32(first), np.uint32(stop)):
             right = if_less(
-                thresholds, values[np.uint32(column), bench.order[at]], right + 1.0, right
+                thresholds, values[np.uint32(column), work.order[at]], right + 1.0, right
             )
         left = spread(stop - first) - right
         left_rows += left
@@ -200,7 +200,7 @@ def _purities(
 
 @inlined
 def _part(
-    values: F32, column: int, threshold: float, first: int, stop: int, bench: Bench
+    values: F32, column: int, threshold: float, first: int, stop: int, work: TreeScratch
 ) -> tuple[int, float]:
     """Move the rows at or below a threshold to the front, keeping their order.
 
@@ -209,17 +209,17 @@ def _part(
     left, right, cut = np.uint32(first), np.uint32(0), np.float32(threshold)
     below, above = np.float32(ABSENT), np.float32(np.inf)
     for at in range(np.uint32(first), np.uint32(stop)):
-        row = bench.order[at]
+        row = work.order[at]
         value = values[np.uint32(column), row]
-        bench.order[left] = bench.aside[right] = row
+        work.order[left] = work.aside[right] = row
         left += np.uint32(value <= cut)
         right += np.uint32(value > cut)
     for at in range(right):
-        bench.order[left + at] = bench.aside[at]
+        work.order[left + at] = work.aside[at]
     if stop - first <= 4 * WIDTH:  # with more rows, the gap is too narrow to matter
         for at in range(np.uint32(first), left):
-            below = max(below, values[np.uint32(column), bench.order[at]])
+            below = max(below, values[np.uint32(column), work.order[at]])
         for at in range(right):
-            above = min(above, values[np.uint32(column), bench.aside[at]])
+            above = min(above, values[np.uint32(column), work.aside[at]])
         cut = (below + above) / np.float32(2)
     return int(left), float(cut)

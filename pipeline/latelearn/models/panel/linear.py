@@ -9,14 +9,14 @@ from latelearn.core.arrays import F32
 from latelearn.core.compiled import inlined, inner
 from latelearn.core.lanes import WIDTH, enlarged, load, spread, store
 from latelearn.models.panel.inputs import Row
-from latelearn.models.panel.votes import softmax
+from latelearn.models.panel.mixture import softmax
 
 # rate: the step is this over the root of an input's summed squared gradients (AdaGrad).
 # fade: of that sum. Below 1 the step stops shrinking, so the learner follows drift.
-# doubt: how far it disregards a label that it finds unlikely, as noise.
+# noise: how far it disregards a label that it finds unlikely, as noise.
 # The last three say how much it sees of each kind of input.
-_RATE, _FADE, _DOUBT, _SEES = range(4)
-_RECIPES = np.array(
+_RATE, _FADE, _NOISE, _SEES = range(4)
+_SETTINGS = np.array(
     [
         (0.1, 1.0, 0.0, 1, 0.3, 0),
         (0.3, 1.0, 0.0, 1, 1, 0),
@@ -66,18 +66,18 @@ def vote(linear: Linear, row: Row, size: int, classes: int, votes: F32) -> None:
 def learn(linear: Linear, row: Row, size: int, classes: int, label: int, votes: F32) -> None:
     vote(linear, row, size, classes, votes)
     likelihood = load(votes, label)
-    belief = likelihood / (likelihood + load(_RECIPES, _DOUBT))
+    trust = likelihood / (likelihood + load(_SETTINGS, _NOISE))
     store(votes, label, likelihood - 1.0)
     error = spread(1e-9)
     for c in range(classes):
-        gradient = load(votes, c) * belief
+        gradient = load(votes, c) * trust
         store(votes, c, gradient)
         error += gradient * gradient
     for i in range(size):
         place, value = row.place[i], row.value[i]
-        squares = load(linear.squares, place) * load(_RECIPES, _FADE) + error * (value * value)
+        squares = load(linear.squares, place) * load(_SETTINGS, _FADE) + error * (value * value)
         store(linear.squares, place, squares)
-        rate = load(_RECIPES, _RATE) * load(_RECIPES, _SEES + row.kind[i])
+        rate = load(_SETTINGS, _RATE) * load(_SETTINGS, _SEES + row.kind[i])
         step = rate * value / lanes.sqrt(squares + 1.0)
         for c in range(classes):
             weights = load(linear.weights, (place, c))

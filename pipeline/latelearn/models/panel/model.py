@@ -1,4 +1,4 @@
-"""The panel as a model: who sits on it, and the upkeep of their state."""
+"""The panel as a model: which members it has, and the upkeep of their state."""
 
 import msgspec
 import numpy as np
@@ -7,11 +7,12 @@ from latelearn.core.arrays import F32, State, from_state, prefixed, section, sha
 from latelearn.core.errors import SettingsError
 from latelearn.core.lanes import WIDTH
 from latelearn.models.contract import Internals, Member, Model, Schema, Steps, Table
-from latelearn.models.panel import votes
+from latelearn.models.panel import mixture
 from latelearn.models.panel.bayes import fitted_bayes, new_bayes
-from latelearn.models.panel.change import new_watch
+from latelearn.models.panel.change import new_cusum
 from latelearn.models.panel.forest import TREES, fitted_forest, new_forest
-from latelearn.models.panel.growing import new_bench
+from latelearn.models.panel.format_1 import from_format_1
+from latelearn.models.panel.growing import new_tree_scratch
 from latelearn.models.panel.inputs import (
     fitted_inputs,
     most_places,
@@ -20,22 +21,27 @@ from latelearn.models.panel.inputs import (
     places_used,
 )
 from latelearn.models.panel.linear import Linear, fitted_linear, new_linear
-from latelearn.models.panel.memory import COLUMNS, fitted_memory, new_memory
 from latelearn.models.panel.neighbours import new_query
-from latelearn.models.panel.network import HIDDEN_UNITS, fitted_networks, new_networks, new_pass
-from latelearn.models.panel.steps import Learnt, Scratch, Seats, take_steps
+from latelearn.models.panel.network import (
+    HIDDEN_UNITS,
+    fitted_networks,
+    new_network_scratch,
+    new_networks,
+)
+from latelearn.models.panel.online import Enabled, Online, Scratch, take_steps
+from latelearn.models.panel.window import COLUMNS, fitted_window, new_window
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
 
 _OWN = {
-    "linear": votes.LINEAR,
-    "network": votes.NETWORK,
-    "bayes": votes.BAYES,
-    "neighbours": votes.NEIGHBOURS,
-    "forest": votes.FOREST,
+    "linear": mixture.LINEAR,
+    "network": mixture.NETWORK,
+    "bayes": mixture.BAYES,
+    "neighbours": mixture.NEIGHBOURS,
+    "forest": mixture.FOREST,
 }
-_GUESTS = ("skipe-rnn", "aux-net", "odl")  # models in their own right
-_NO_GUESTS = np.zeros((0, 0, 0), np.float32)
+_WRAPPED = ("skipe-rnn", "aux-net", "odl")  # models in their own right
+_NONE_WRAPPED = np.zeros((0, 0, 0), np.float32)
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -50,23 +56,25 @@ class Panel(Model):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         members = _checked(self._read_options(Options).members)
-        self._seats = Seats(*(name in members for name in Seats._fields))
-        self._guests = {
+        self._enabled = Enabled(*(name in members for name in Enabled._fields))
+        self._wrapped = {
             name: build(ModelSpec(name=name, seed=spec.seed, base_features=spec.base_features))
-            for name in _GUESTS
+            for name in _WRAPPED
             if name in members
         }
-        self._voices = {name: list(own) for name, own in _OWN.items() if name in members}
-        self._voices |= {name: [v] for name, v in zip(self._guests, votes.GUESTS, strict=False)}
-        self._seated = np.zeros(votes.VOICES, np.float32)
-        self._seated[np.concatenate(list(self._voices.values()))] = 1
-        self.max_slots = min([self.max_slots, *(g.max_slots for g in self._guests.values())])
-        self.memo_width = votes.VOICES + sum(g.memo_width for g in self._guests.values())
-        self._learnt = Learnt(
+        self._experts = {name: list(own) for name, own in _OWN.items() if name in members}
+        self._experts |= {
+            name: [v] for name, v in zip(self._wrapped, mixture.WRAPPED, strict=False)
+        }
+        self._in_use = np.zeros(mixture.EXPERTS, np.float32)
+        self._in_use[np.concatenate(list(self._experts.values()))] = 1
+        self.max_slots = min([self.max_slots, *(g.max_slots for g in self._wrapped.values())])
+        self.memo_width = mixture.EXPERTS + sum(g.memo_width for g in self._wrapped.values())
+        self._learnt = Online(
             np.zeros(1, np.int64),
-            *(new_inputs(), new_linear(), new_networks(), new_bayes(), new_memory(), new_forest()),
-            votes.new_weighing(self._seated),
-            new_watch(),
+            *(new_inputs(), new_linear(), new_networks(), new_bayes(), new_window(), new_forest()),
+            mixture.new_mixture(self._in_use),
+            new_cusum(),
         )
         self._work = self._new_scratch(0, 0)
         self._make_room(Schema())
@@ -74,46 +82,50 @@ class Panel(Model):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         if self._room != (len(schema.columns), len(schema.classes)):
             self._make_room(schema)
-        guests = self._run_guests(steps, table, schema) if self._guests else _NO_GUESTS
-        take_steps(self._learnt, self._work, self._seats, self.spec.seed, steps, table, guests)
+        wrapped = self._run_wrapped(steps, table, schema) if self._wrapped else _NONE_WRAPPED
+        take_steps(self._learnt, self._work, self._enabled, self.spec.seed, steps, table, wrapped)
 
     def state(self) -> State:
         state = to_state(self._trimmed())
-        for name, guest in self._guests.items():
-            state |= prefixed(name, guest.state())
+        for name, model in self._wrapped.items():
+            state |= prefixed(name, model.state())
         return state
 
     def restore(self, state: State, schema: Schema) -> None:
         self._make_room(schema)
-        self._learnt = from_state(new := self._learnt, state)
+        self._learnt = from_state(new := self._learnt, from_format_1(state))
         self._make_room(schema)
         if shapes(self._learnt) != shapes(new):
             raise ValueError("an array has the wrong shape")
-        for name, guest in self._guests.items():
-            guest.restore(section(name, state), schema)
+        for name, model in self._wrapped.items():
+            model.restore(section(name, state), schema)
 
     def internals(self, schema: Schema) -> Internals:
-        guests = [guest.internals(schema) for guest in self._guests.values()]
-        seats, places, classes = self._seats, places_used(self._learnt.inputs), len(schema.classes)
+        wrapped = [model.internals(schema) for model in self._wrapped.values()]
+        enabled, places, classes = (
+            self._enabled,
+            places_used(self._learnt.inputs),
+            len(schema.classes),
+        )
         parameters = (
-            seats.linear * WIDTH * places * classes
-            + seats.network * HIDDEN_UNITS * (places + classes)
-            + seats.bayes * 3 * len(schema.columns) * classes
+            enabled.linear * WIDTH * places * classes
+            + enabled.network * HIDDEN_UNITS * (places + classes)
+            + enabled.bayes * 3 * len(schema.columns) * classes
         )
         return Internals(
-            hidden_units=seats.network * HIDDEN_UNITS + sum(g.hidden_units for g in guests),
-            parameters=parameters + sum(guest.parameters for guest in guests),
-            members={name: self._standing(voices) for name, voices in self._voices.items()},
+            hidden_units=enabled.network * HIDDEN_UNITS + sum(g.hidden_units for g in wrapped),
+            parameters=parameters + sum(model.parameters for model in wrapped),
+            members={name: self._member(experts) for name, experts in self._experts.items()},
         )
 
-    def _standing(self, voices: list[int]) -> Member:
-        """A member's accuracy is that of its weightiest voice."""
-        weighing = self._learnt.weighing
-        leader = voices[weighing.regret[voices].argmin()]
-        accuracy = weighing.right[leader] / max(weighing.judged[0], 1)
-        return Member(min(1.0, float(accuracy)), float(weighing.weight[voices].sum()))
+    def _member(self, experts: list[int]) -> Member:
+        """A member's accuracy is that of its weightiest expert."""
+        state = self._learnt.mixture
+        leader = experts[state.regret[experts].argmin()]
+        accuracy = state.right[leader] / max(state.scored[0], 1)
+        return Member(min(1.0, float(accuracy)), float(state.weight[experts].sum()))
 
-    def _trimmed(self) -> Learnt:
+    def _trimmed(self) -> Online:
         """Without the room that is kept for inputs yet to come."""
         learnt, used = self._learnt, slice(places_used(self._learnt.inputs))
         networks = learnt.networks
@@ -126,16 +138,16 @@ class Panel(Model):
 
     def _make_room(self, schema: Schema) -> None:
         slots, classes = self._room = len(schema.columns), len(schema.classes)
-        seats, places = self._seats, most_places(slots)
+        enabled, places = self._enabled, most_places(slots)
         # Spare room takes no memory until it is written, so it is not copied.
-        grows = places > len(self._work.row.place) or classes > len(self._work.ballot.votes)
+        grows = places > len(self._work.row.place) or classes > len(self._work.cast.votes)
         learnt = self._trimmed() if grows else self._learnt
         self._learnt = learnt._replace(
             inputs=fitted_inputs(learnt.inputs, schema),
-            linear=fitted_linear(learnt.linear, seats.linear * places, classes),
-            networks=fitted_networks(learnt.networks, seats.network * places, classes),
+            linear=fitted_linear(learnt.linear, enabled.linear * places, classes),
+            networks=fitted_networks(learnt.networks, enabled.network * places, classes),
             bayes=fitted_bayes(learnt.bayes, slots, classes),
-            memory=fitted_memory(learnt.memory, slots),
+            window=fitted_window(learnt.window, slots),
             forest=fitted_forest(learnt.forest, classes),
         )
         self._work = self._new_scratch(slots, classes)
@@ -144,21 +156,21 @@ class Panel(Model):
         return Scratch(
             new_row(slots),
             np.zeros(COLUMNS, np.float32),
-            new_pass(classes),
+            new_network_scratch(classes),
             new_query(),
-            new_bench(TREES, classes),
-            votes.new_ballot(self._seated, classes),
+            new_tree_scratch(TREES, classes),
+            mixture.new_votes(self._in_use, classes),
         )
 
-    def _run_guests(self, steps: Steps, table: Table, schema: Schema) -> F32:
-        """Each guest sees a table of its own, of which only the steps' rows are ever touched."""
-        probabilities = np.zeros((len(self._guests), *table.probabilities.shape), np.float32)
-        first = votes.VOICES
-        for guest, own in zip(self._guests.values(), probabilities, strict=True):
-            part = slice(first, first + guest.memo_width)
-            memo = np.zeros((len(table.memo), guest.memo_width), np.float32)
+    def _run_wrapped(self, steps: Steps, table: Table, schema: Schema) -> F32:
+        """Each model sees a table of its own, of which only the steps' rows are ever touched."""
+        probabilities = np.zeros((len(self._wrapped), *table.probabilities.shape), np.float32)
+        first = mixture.EXPERTS
+        for model, own in zip(self._wrapped.values(), probabilities, strict=True):
+            part = slice(first, first + model.memo_width)
+            memo = np.zeros((len(table.memo), model.memo_width), np.float32)
             memo[steps.row] = table.memo[steps.row, part]
-            guest.run(steps, table._replace(memo=memo, probabilities=own), schema)
+            model.run(steps, table._replace(memo=memo, probabilities=own), schema)
             table.memo[steps.row, part] = memo[steps.row]
             first = part.stop
         return probabilities
@@ -167,8 +179,8 @@ class Panel(Model):
 def _checked(members: tuple[str, ...] | str) -> set[str]:
     names = members.split(",") if isinstance(members, str) else members
     chosen = {name.strip().lower() for name in names} - {""}
-    choices = ", ".join([*_OWN, *_GUESTS])
-    if unknown := sorted(chosen - {*_OWN, *_GUESTS}):
+    choices = ", ".join([*_OWN, *_WRAPPED])
+    if unknown := sorted(chosen - {*_OWN, *_WRAPPED}):
         raise SettingsError(f"the panel has no member {unknown[0]!r}; choose from {choices}")
     if not chosen:
         raise SettingsError(f"the panel needs at least one member; choose from {choices}")

@@ -1,8 +1,8 @@
 """Nearest neighbours among the latest labelled rows.
 
 The rows are dealt into sixteen lanes, and the nearest of each lane votes. That finds the very
-nearest and most of the next few, with no sorting. A long and a short window each give two voices:
-one that heeds the nearest rows most, and one that heeds all sixteen more evenly.
+nearest and most of the next few, with no sorting. A long and a short reach each give two experts:
+one that weighs the nearest rows most, and one that weighs all sixteen more evenly.
 """
 
 from typing import NamedTuple
@@ -13,11 +13,11 @@ from latelearn.core import lanes
 from latelearn.core.arrays import F32, F64, I32
 from latelearn.core.compiled import inlined
 from latelearn.core.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
-from latelearn.models.panel.memory import ABSENT, COLUMNS, LEARNT, ROWS, USED, Memory
-from latelearn.models.panel.votes import HEEDED, NEIGHBOURS
+from latelearn.models.panel.mixture import ACTIVE_WEIGHT, NEIGHBOURS
+from latelearn.models.panel.window import ABSENT, COLUMNS, LEARNT, ROWS, USED, Window
 
 _FIRST = NEIGHBOURS.start
-_SHORT, _LONG, _LONG_AT_REST = 96, 2048, 320  # rows
+_SHORT, _LONG, _LONG_WHEN_IDLE = 96, 2048, 320  # rows
 _BLOCK = 4 * WIDTH
 _LANE = np.arange(WIDTH, dtype=np.float32)
 _FARTHEST = 9.0  # in variances: the most that a column adds, and what it adds to a row without it
@@ -40,28 +40,28 @@ def new_query() -> Query:
 
 @inlined
 def vote(
-    memory: Memory, query: Query, size: int, since: int, weight: F32, classes: int, votes: F32
+    window: Window, query: Query, size: int, since: int, weight: F32, classes: int, votes: F32
 ) -> None:
     """`size` is from `prepare`. Only the latest `since` rows may vote."""
-    learnt = memory.totals[LEARNT]
-    long = _LONG if weight[_FIRST + 2] + weight[_FIRST + 3] > HEEDED else _LONG_AT_REST
+    learnt = window.totals[LEARNT]
+    long = _LONG if weight[_FIRST + 2] + weight[_FIRST + 3] > ACTIVE_WEIGHT else _LONG_WHEN_IDLE
     nearest, label = spread(_NOWHERE), spread(-1.0)
     first, oldest = (learnt - 1) // _BLOCK * _BLOCK, learnt - since
-    for window in range(2):  # each is rounded out to whole blocks
-        while first + _BLOCK > max(oldest, learnt - (long if window else _SHORT)):
-            distances = _distances(memory.values, first % ROWS, query, size)
+    for reach in range(2):  # each is rounded out to whole blocks
+        while first + _BLOCK > max(oldest, learnt - (long if reach else _SHORT)):
+            distances = _distances(window.values, first % ROWS, query, size)
             for part in range(3, -1, -1):  # the newer of two equals wins
                 at = first + part * WIDTH
                 distance = if_less(load(_LANE, 0), learnt - at, distances[part], _NOWHERE)
                 distance = if_less(load(_LANE, 0), oldest - at, _NOWHERE, distance)
-                label = if_less(distance, nearest, load(memory.label, at % ROWS), label)
+                label = if_less(distance, nearest, load(window.label, at % ROWS), label)
                 nearest = lanes.minimum(distance, nearest)
             first -= _BLOCK
         closeness = spread(lanes.least(nearest) + 1e-4) / (nearest + 1e-4)
         closeness = if_less(closeness, 1e-4, 0.0, closeness)
-        _poll(closeness, label, classes, votes, _FIRST + 2 * window)
+        _weighted_vote(closeness, label, classes, votes, _FIRST + 2 * reach)
         closeness *= closeness
-        _poll(closeness * closeness, label, classes, votes, _FIRST + 2 * window + 1)
+        _weighted_vote(closeness * closeness, label, classes, votes, _FIRST + 2 * reach + 1)
 
 
 @inlined
@@ -88,15 +88,15 @@ def _capped_square(gap: Lanes, limit: float) -> Lanes:
 
 
 @inlined
-def prepare(memory: Memory, scales: F64, point: F32, query: Query) -> int:
+def prepare(window: Window, scales: F64, point: F32, query: Query) -> int:
     """A column counts for more if the forest finds it useful. Returns how many the row has."""
-    used, size, gained = memory.totals[USED], 0, 1e-9
+    used, size, gained = window.totals[USED], 0, 1e-9
     for column in range(used):
-        gained += memory.importance[column]
+        gained += window.importance[column]
     for column in range(used):
         if point[column] != ABSENT:
-            weight = memory.importance[column] * used / gained + _LEAST_WEIGHT
-            scale = scales[memory.slot[column]]
+            weight = window.importance[column] * used / gained + _LEAST_WEIGHT
+            scale = scales[window.slot[column]]
             query.column[size], query.value[size] = column, point[column]
             query.scale[size] = min(scale, 1e30) * np.sqrt(weight) if scale > 0 else 1.0
             query.limit[size] = _FARTHEST * weight
@@ -105,8 +105,8 @@ def prepare(memory: Memory, scales: F64, point: F32, query: Query) -> int:
 
 
 @inlined
-def _poll(say: Lanes, label: Lanes, classes: int, votes: F32, voice: int) -> None:
-    say = if_less(label, 0.0, 0.0, say)
-    scale = 1.0 / lanes.total(say)
+def _weighted_vote(weight: Lanes, label: Lanes, classes: int, votes: F32, expert: int) -> None:
+    weight = if_less(label, 0.0, 0.0, weight)
+    scale = 1.0 / lanes.total(weight)
     for c in range(classes):
-        votes[c, voice] = lanes.total(if_equal(label, c, say, 0.0)) * scale
+        votes[c, expert] = lanes.total(if_equal(label, c, weight, 0.0)) * scale

@@ -14,7 +14,7 @@ from latelearn.core.compiled import inlined, inner
 from latelearn.core.lanes import WIDTH, enlarged, load, spread, store
 from latelearn.core.randomness import uniform
 from latelearn.models.panel.inputs import Row
-from latelearn.models.panel.votes import NETWORK, softmax
+from latelearn.models.panel.mixture import NETWORK, softmax
 
 _FIRST = NETWORK.start
 _NETWORKS = len(NETWORK)
@@ -24,8 +24,8 @@ _REACH = 3.0  # of a first weight, times the root of the number of inputs
 
 # As for the linear learners, with a rate for each layer.
 _RATE, _OUTPUT_RATE, _FADE, _SEES = range(4)
-_RECIPES = np.zeros((6, WIDTH), np.float32)
-_RECIPES[:, :_NETWORKS] = np.transpose(
+_SETTINGS = np.zeros((6, WIDTH), np.float32)
+_SETTINGS[:, :_NETWORKS] = np.transpose(
     [
         (0.3, 0.3, 1.0, 1, 1, 0),
         (0.7, 2.0, 1.0, 1, 1, 0),
@@ -42,7 +42,7 @@ class Networks(NamedTuple):
     output_squares: F32  # [lane]
 
 
-class Pass(NamedTuple):
+class NetworkScratch(NamedTuple):
     """Scratch."""
 
     activation: F32  # by unit, as is the next
@@ -64,13 +64,13 @@ def fitted_networks(networks: Networks, places: int, classes: int) -> Networks:
     )
 
 
-def new_pass(classes: int) -> Pass:
+def new_network_scratch(classes: int) -> NetworkScratch:
     activation, gradient, step = map(lanes.zeros, (HIDDEN_UNITS, HIDDEN_UNITS, WIDTH))
-    return Pass(activation, gradient, step, lanes.zeros(classes, WIDTH))
+    return NetworkScratch(activation, gradient, step, lanes.zeros(classes, WIDTH))
 
 
 @inner
-def _forward(networks: Networks, row: Row, size: int, classes: int, work: Pass) -> None:
+def _forward(networks: Networks, row: Row, size: int, classes: int, work: NetworkScratch) -> None:
     """Leaves the probabilities in `work.error`."""
     for c in range(classes):
         store(work.error, c, 0.0)
@@ -92,7 +92,9 @@ def _forward(networks: Networks, row: Row, size: int, classes: int, work: Pass) 
 
 
 @inlined
-def vote(networks: Networks, row: Row, size: int, classes: int, work: Pass, votes: F32) -> None:
+def vote(
+    networks: Networks, row: Row, size: int, classes: int, work: NetworkScratch, votes: F32
+) -> None:
     _forward(networks, row, size, classes, work)
     for c in range(classes):
         for network in range(_NETWORKS):
@@ -105,13 +107,19 @@ def _draw_new_weights(networks: Networks, row: Row, size: int, seed: int) -> Non
         place = row.place[i]
         if networks.squares[place, 0] == 0:
             for unit in range(HIDDEN_UNITS):
-                reach = _REACH * _RECIPES[_SEES + row.kind[i], unit // _UNITS] / np.sqrt(size)
+                reach = _REACH * _SETTINGS[_SEES + row.kind[i], unit // _UNITS] / np.sqrt(size)
                 networks.hidden[place, unit] = reach * uniform(seed, place, unit, 0)
 
 
 @inlined
 def learn(
-    networks: Networks, row: Row, size: int, classes: int, label: int, work: Pass, seed: int
+    networks: Networks,
+    row: Row,
+    size: int,
+    classes: int,
+    label: int,
+    work: NetworkScratch,
+    seed: int,
 ) -> None:
     _draw_new_weights(networks, row, size, seed)
     _forward(networks, row, size, classes, work)
@@ -122,10 +130,10 @@ def learn(
     hidden_error = _learn_output(networks, classes, work, error)
     for i in range(size):
         place, value = row.place[i], row.value[i]
-        squares = load(networks.squares, place) * load(_RECIPES, _FADE)
+        squares = load(networks.squares, place) * load(_SETTINGS, _FADE)
         squares += hidden_error * (value * value)
         store(networks.squares, place, squares)
-        rate = load(_RECIPES, _RATE) * load(_RECIPES, _SEES + row.kind[i])
+        rate = load(_SETTINGS, _RATE) * load(_SETTINGS, _SEES + row.kind[i])
         store(work.step, 0, rate * value / lanes.sqrt(squares + 0.3))
         for unit in range(0, HIDDEN_UNITS, WIDTH):
             change = load(work.gradient, unit) * work.step[unit // _UNITS]
@@ -133,12 +141,14 @@ def learn(
 
 
 @inlined
-def _learn_output(networks: Networks, classes: int, work: Pass, error: lanes.Lanes) -> lanes.Lanes:
+def _learn_output(
+    networks: Networks, classes: int, work: NetworkScratch, error: lanes.Lanes
+) -> lanes.Lanes:
     """Step the output layer. Leaves the hidden layer's gradient, and returns its squared length."""
-    squares = load(networks.output_squares, 0) * load(_RECIPES, _FADE)
+    squares = load(networks.output_squares, 0) * load(_SETTINGS, _FADE)
     squares += error * _squared_lengths(work.activation, work.step)
     store(networks.output_squares, 0, squares)
-    store(work.step, 0, load(_RECIPES, _OUTPUT_RATE) / lanes.sqrt(squares + 1.0))
+    store(work.step, 0, load(_SETTINGS, _OUTPUT_RATE) / lanes.sqrt(squares + 1.0))
     for unit in range(0, HIDDEN_UNITS, WIDTH):
         network, activation = unit // _UNITS, load(work.activation, unit)
         gradient, step = spread(0.0), activation * work.step[network]

@@ -1,6 +1,6 @@
 """Weighs the learners by the predictions that they made when the features arrived.
 
-Each learner is a voice. Until the label comes, a row's memo holds one number for each: the class
+Each learner is an expert. Until the label comes, a row's memo holds one number for each: the class
 that it favoured, plus the probability that it gave it. The rest counts as evenly spread, which is
 exact for two classes, and keeps the memo's size independent of their number.
 """
@@ -14,16 +14,16 @@ from latelearn.core.arrays import F32
 from latelearn.core.compiled import inlined
 from latelearn.core.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, store
 
-VOICES = 2 * WIDTH
-# Where each member's voices are.
+EXPERTS = 2 * WIDTH
+# Where each member's experts are.
 LINEAR = range(16)
 NETWORK = range(16, 20)
 BAYES = range(20, 22)
 NEIGHBOURS = range(22, 26)
 FOREST = range(26, 29)
-GUESTS = range(29, 32)
+WRAPPED = range(29, 32)
 
-HEEDED = 0.05  # the neighbours and the forest work less hard while their weight is below this
+ACTIVE_WEIGHT = 0.05  # the neighbours and the forest work less while their weight is below this
 
 _FADE = 0.999  # a label
 _SHARPNESS = 0.25  # a weight falls by e for each 1 / this of regret
@@ -31,36 +31,36 @@ _OWN_PART = 0.4
 _FRACTION = 0.998  # keeps a probability of 1 clear of the next class's number
 
 
-class Weighing(NamedTuple):
-    weight: F32  # by voice, as are the next two
-    regret: F32  # fading loss, less that of the best voice
+class Mixture(NamedTuple):
+    weight: F32  # by expert, as are the next two
+    regret: F32  # fading loss, less that of the best expert
     right: F32  # fading count
-    judged: F32  # [1]: fading count of labels
+    scored: F32  # [1]: fading count of labels
 
 
-class Ballot(NamedTuple):
+class Votes(NamedTuple):
     """Scratch."""
 
-    votes: F32  # [class, voice]
-    seated: F32  # by voice: 1 if its member is on the panel, else 0
-    favourite: F32  # by voice, as is the next
-    backing: F32
+    votes: F32  # [class, expert]
+    in_use: F32  # by expert: 1 if its member is on the panel, else 0
+    favourite: F32  # by expert, as is the next
+    weighted_lead: F32
     by_class: F32
 
 
-def new_weighing(seated: F32) -> Weighing:
-    zeros = (np.zeros(size, np.float32) for size in (VOICES, VOICES, 1))
-    return Weighing(seated / seated.sum(), *zeros)
+def new_mixture(in_use: F32) -> Mixture:
+    zeros = (np.zeros(size, np.float32) for size in (EXPERTS, EXPERTS, 1))
+    return Mixture(in_use / in_use.sum(), *zeros)
 
 
-def new_ballot(seated: F32, classes: int) -> Ballot:
-    votes = lanes.zeros(classes, VOICES)
-    return Ballot(votes, seated, *map(lanes.zeros, (VOICES, VOICES, classes)))
+def new_votes(in_use: F32, classes: int) -> Votes:
+    votes = lanes.zeros(classes, EXPERTS)
+    return Votes(votes, in_use, *map(lanes.zeros, (EXPERTS, EXPERTS, classes)))
 
 
 @inlined
 def softmax(votes: F32, classes: int) -> None:
-    """In place, for the first sixteen voices."""
+    """In place, for the first sixteen experts."""
     highest = load(votes, 0)
     for c in range(1, classes):
         highest = lanes.maximum(load(votes, c), highest)
@@ -76,11 +76,11 @@ def softmax(votes: F32, classes: int) -> None:
 
 @inlined
 def combine(weight: F32, votes: F32, classes: int, out: F32, memo: F32, row: int) -> None:
-    """Write the weighted mean of the votes, and note each voice's favourite."""
+    """Write the weighted mean of the votes, and note each expert's favourite."""
     for c in range(classes):
         low, high = load(votes, (c, 0)), load(votes, (c, WIDTH))
         out[row, c] = lanes.total(low * load(weight, 0) + high * load(weight, WIDTH))
-    for first in range(0, VOICES, WIDTH):
+    for first in range(0, EXPERTS, WIDTH):
         favourite, highest = spread(0.0), load(votes, (0, first))
         for c in range(1, classes):
             vote = load(votes, (c, first))
@@ -100,31 +100,29 @@ def _recalled(memo: F32, row: int, first: int, classes: int) -> tuple[Lanes, Lan
 
 
 @inlined
-def reweigh(
-    weighing: Weighing, ballot: Ballot, classes: int, memo: F32, row: int, label: int
-) -> bool:
+def reweigh(mixture: Mixture, cast: Votes, classes: int, memo: F32, row: int, label: int) -> bool:
     """Exponential weights on a fading Brier loss. Returns whether the panel missed.
 
-    Part of a voice's loss is its own. The other part is what it adds to the loss of the panel's
-    mean, which keeps a weaker voice in play if it errs on other rows than the best.
+    Part of an expert's loss is its own. The other part is what it adds to the loss of the panel's
+    mean, which keeps a weaker expert in play if it errs on other rows than the best.
     """
     if classes < 2 or memo[row, 0] == 0:
         return False
-    mean = ballot.by_class
-    _recall_mean(weighing.weight, ballot, classes, memo, row)
-    for first in range(0, VOICES, WIDTH):
+    mean = cast.by_class
+    _recall_mean(mixture.weight, cast, classes, memo, row)
+    for first in range(0, EXPERTS, WIDTH):
         favourite, lead, other = _recalled(memo, row, first, classes)
-        with_mean = other  # inner products of the voice's probabilities
+        with_mean = other  # inner products of the expert's probabilities
         for c in range(classes):
             with_mean += if_equal(favourite, c, lead * mean[c], 0.0)
         with_itself = lead * (lead + other * 2.0) + other * other * classes
         hit = if_equal(favourite, label, 1.0, 0.0)
         with_truth = hit * lead + other
         loss = with_itself * _OWN_PART + with_mean * (2 - 2 * _OWN_PART) - with_truth * 2.0
-        store(weighing.regret, first, load(weighing.regret, first) * _FADE + loss)
-        store(weighing.right, first, lanes.maximum(load(weighing.right, first) * _FADE + hit, 1e-9))
-    weighing.judged[0] = weighing.judged[0] * _FADE + 1.0
-    _set_weights(weighing, ballot.seated)
+        store(mixture.regret, first, load(mixture.regret, first) * _FADE + loss)
+        store(mixture.right, first, lanes.maximum(load(mixture.right, first) * _FADE + hit, 1e-9))
+    mixture.scored[0] = mixture.scored[0] * _FADE + 1.0
+    _set_weights(mixture, cast.in_use)
     missed = False
     for c in range(classes):
         missed |= mean[c] > mean[label]
@@ -132,32 +130,32 @@ def reweigh(
 
 
 @inlined
-def _recall_mean(weight: F32, ballot: Ballot, classes: int, memo: F32, row: int) -> None:
+def _recall_mean(weight: F32, cast: Votes, classes: int, memo: F32, row: int) -> None:
     """The votes of then under the weights of now, so that a long delay cannot make them swing."""
     evenly = 0.0
-    for first in range(0, VOICES, WIDTH):
+    for first in range(0, EXPERTS, WIDTH):
         favourite, lead, other = _recalled(memo, row, first, classes)
-        store(ballot.favourite, first, favourite)
-        store(ballot.backing, first, lead * load(weight, first))
+        store(cast.favourite, first, favourite)
+        store(cast.weighted_lead, first, lead * load(weight, first))
         evenly += lanes.total(other * load(weight, first))
     for c in range(classes):
-        low = if_equal(load(ballot.favourite, 0), c, load(ballot.backing, 0), 0.0)
-        high = if_equal(load(ballot.favourite, WIDTH), c, load(ballot.backing, WIDTH), 0.0)
-        ballot.by_class[c] = lanes.total(low + high) + evenly
+        low = if_equal(load(cast.favourite, 0), c, load(cast.weighted_lead, 0), 0.0)
+        high = if_equal(load(cast.favourite, WIDTH), c, load(cast.weighted_lead, WIDTH), 0.0)
+        cast.by_class[c] = lanes.total(low + high) + evenly
 
 
 @inlined
-def _set_weights(weighing: Weighing, seated: F32) -> None:
+def _set_weights(mixture: Mixture, in_use: F32) -> None:
     best, mass = spread(np.inf), spread(0.0)
-    for first in range(0, VOICES, WIDTH):
-        regret = if_equal(load(seated, first), 0.0, np.inf, load(weighing.regret, first))
+    for first in range(0, EXPERTS, WIDTH):
+        regret = if_equal(load(in_use, first), 0.0, np.inf, load(mixture.regret, first))
         best = lanes.minimum(regret, best)
-    for first in range(0, VOICES, WIDTH):
-        regret = (load(weighing.regret, first) - lanes.least(best)) * load(seated, first)
-        weight = lanes.exp(regret * -_SHARPNESS) * load(seated, first)
-        store(weighing.regret, first, regret)
-        store(weighing.weight, first, weight)
+    for first in range(0, EXPERTS, WIDTH):
+        regret = (load(mixture.regret, first) - lanes.least(best)) * load(in_use, first)
+        weight = lanes.exp(regret * -_SHARPNESS) * load(in_use, first)
+        store(mixture.regret, first, regret)
+        store(mixture.weight, first, weight)
         mass += weight
     scale = 1.0 / lanes.total(mass)
-    for first in range(0, VOICES, WIDTH):
-        store(weighing.weight, first, load(weighing.weight, first) * scale)
+    for first in range(0, EXPERTS, WIDTH):
+        store(mixture.weight, first, load(mixture.weight, first) * scale)
