@@ -1,0 +1,103 @@
+"""The Java client's settings, under librdkafka's names. Providers often hand out only those."""
+
+import re
+
+from latelearn.core.errors import SettingsError
+
+_RENAMED = {
+    "max.request.size": "message.max.bytes",
+    "fetch.max.wait.ms": "fetch.wait.max.ms",
+    "ssl.truststore.certificates": "ssl.ca.pem",
+    "ssl.keystore.certificate.chain": "ssl.certificate.pem",
+    "ssl.keystore.key": "ssl.key.pem",
+}
+_NO_COUNTERPART = re.compile(
+    r"(key|value)\.(de)?serializer|ssl\.(enabled\.protocols|protocol)|max\.poll\.records"
+    r"|max\.block\.ms|buffer\.memory|default\.api\.timeout\.ms"
+    r"|auto\.register\.schemas|use\.latest\.version|specific\.avro\.reader"
+)
+_LOGIN = re.compile(r"[\w.]*?(\w+)LoginModule\s+\w+(.*);", re.S)
+_OPTION = re.compile(r"""\s+([\w.]+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\s"';]+))""")
+_OPTIONS = {
+    "username": "sasl.username",
+    "password": "sasl.password",
+    "clientId": "sasl.oauthbearer.client.id",
+    "clientSecret": "sasl.oauthbearer.client.secret",
+    "scope": "sasl.oauthbearer.scope",
+    # Strimzi's
+    "oauth.client.id": "sasl.oauthbearer.client.id",
+    "oauth.client.secret": "sasl.oauthbearer.client.secret",
+    "oauth.scope": "sasl.oauthbearer.scope",
+    "oauth.token.endpoint.uri": "sasl.oauthbearer.token.endpoint.url",
+}
+_OIDC_HANDLERS = ("OAuthBearerLoginCallbackHandler", "JaasClientOauthLoginCallbackHandler")
+
+
+def has_no_counterpart(name: str) -> bool:
+    """Whether the setting is of no consequence to a client that is not Java's."""
+    return bool(_NO_COUNTERPART.fullmatch(name))
+
+
+def translated(properties: dict[str, str]) -> dict[str, str]:
+    """librdkafka's own settings pass unchanged."""
+    result = {_RENAMED.get(name, name): value for name, value in properties.items()}
+    if result.get("ssl.endpoint.identification.algorithm") == "":
+        result["ssl.endpoint.identification.algorithm"] = "none"
+    if jaas := result.pop("sasl.jaas.config", None):
+        result |= _login(jaas)
+    for name in ("sasl.client.callback.handler.class", "sasl.login.callback.handler.class"):
+        handler = result.pop(name, "").rpartition(".")[2]
+        if handler.startswith("IAM"):
+            result["sasl.mechanism"] = "AWS_MSK_IAM"
+        elif handler and handler not in _OIDC_HANDLERS:
+            raise SettingsError(f"{name} is Java code, which cannot run here")
+    _translate_stores(result)
+    return result
+
+
+def _login(jaas: str) -> dict[str, str]:
+    login = _LOGIN.fullmatch(jaas)
+    if not login or _OPTION.sub("", login[2]).strip():
+        raise SettingsError(
+            'sasl.jaas.config is not like ...LoginModule required username="u" password="p"; '
+            "(each of its lines but the last must end in a backslash)"
+        )
+    if login[1] not in ("Plain", "Scram", "OAuthBearer", "IAM"):
+        raise SettingsError(f"sasl.jaas.config asks for {login[1]}LoginModule, which is Java's own")
+    settings, extensions = {}, []
+    for name, escaped, quoted, bare in _OPTION.findall(login[2]):
+        value = re.sub(r"\\(.)", r"\1", escaped) or quoted or bare
+        if name in _OPTIONS:
+            settings[_OPTIONS[name]] = value
+        elif name.startswith("extension_"):
+            extensions.append(f"{name.removeprefix('extension_')}={value}")
+        else:
+            advice = ": choose the profile or role with AWS_PROFILE" if login[1] == "IAM" else ""
+            raise SettingsError(f"{name} in sasl.jaas.config is for Java alone{advice}")
+    return (
+        settings | {"sasl.oauthbearer.extensions": ",".join(extensions)} if extensions else settings
+    )
+
+
+def _translate_stores(settings: dict[str, str]) -> None:
+    """librdkafka reads PEM, and a key in PKCS #12, but not Java's own kind of store."""
+    settings.pop("ssl.truststore.password", None)
+    kind = settings.pop("ssl.truststore.type", "")
+    if trusted := settings.pop("ssl.truststore.location", None):
+        if kind.upper() != "PEM" and not trusted.endswith((".pem", ".crt")):
+            raise SettingsError(
+                "ssl.truststore.location is a store that only Java reads: write its certificates "
+                "to a file with `keytool -list -rfc -keystore STORE`, and name that as "
+                "ssl.ca.location in its place"
+            )
+        settings["ssl.ca.location"] = trusted
+    kind = settings.pop("ssl.keystore.type", "").upper()
+    own = settings.get("ssl.keystore.location", "")
+    if own and kind == "PEM":
+        settings["ssl.certificate.location"] = settings["ssl.key.location"] = own
+        del settings["ssl.keystore.location"]
+    elif own and (kind == "JKS" or (not kind and own.endswith(".jks"))):
+        raise SettingsError(
+            "ssl.keystore.location is a JKS store, which only Java reads: convert it with "
+            "`keytool -importkeystore -deststoretype PKCS12`, and set ssl.keystore.type=PKCS12"
+        )
