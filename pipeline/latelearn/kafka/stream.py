@@ -24,6 +24,8 @@ class Topics:
     """In place of STREAM.dead-letters."""
     checkpoints_topic: str | None = None
     """In place of STREAM.checkpoints."""
+    replication_factor: int | None = None
+    """Copies of each topic that is created. By default 3, or fewer on a smaller cluster."""
 
     def __post_init__(self) -> None:
         names = [self.features, self.labels, self.predictions, self.dead_letters, self.checkpoints]
@@ -32,6 +34,8 @@ class Topics:
                 raise SettingsError(f"{name!r} must be 1 to 249 letters, digits, '.', '_' or '-'")
         if len(set(names)) < len(names):
             raise SettingsError("the five topics of a stream must differ")
+        if self.replication_factor is not None and self.replication_factor < 1:
+            raise SettingsError("--replication-factor must be at least 1")
 
     @property
     def features(self) -> str:

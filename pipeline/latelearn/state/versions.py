@@ -1,0 +1,57 @@
+"""The list of a partition's kept models, which is stored in its checkpoint.
+
+A version is the model as it stood at one moment. Predictions name the latest version, from which
+the running model has gone on learning. The first is number 1. Later numbers are Unix seconds, so
+that one number means one moment in every partition, although they never talk to each other.
+"""
+
+from typing import Literal, Self
+
+import msgspec
+
+from latelearn.models.spec import ModelSpec
+
+FIRST = 1
+Change = Literal["rollback", "replace"]
+Cause = Literal["start", "interval", "before rollback", "before replace"] | Change
+
+
+class Version(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    time: float
+    cause: Cause
+    source: str | None = None  # the version or file that a change took the model from
+    model: str
+    rows: int
+    labels: int
+    scores: dict[str, float | None]  # the recent ones, when it was kept
+    parts: int  # how many records hold it
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """What became of a request to change the model."""
+
+    request: str
+    refusal: str | None = None
+
+
+class History(msgspec.Struct, frozen=True, kw_only=True):
+    versions: tuple[Version, ...] = ()
+    changes: dict[str, int] = {}  # how many of each kind there have been
+    outcomes: tuple[Outcome, ...] = ()  # of the latest few requests
+    # Workers are restarted with the flags that they had, which may name one of these.
+    former_specs: tuple[ModelSpec, ...] = ()
+
+    @property
+    def current(self) -> int:
+        return self.versions[-1].number if self.versions else FIRST
+
+    def updated(self, **fields: object) -> Self:
+        return msgspec.structs.replace(self, **fields)
+
+    def at_number(self, number: int) -> Version | None:
+        """A partition that learnt nothing in an interval kept no version: its last one holds."""
+        return next((v for v in reversed(self.versions) if v.number <= number), None)
+
+    def at_time(self, time: float) -> Version | None:
+        return next((v for v in reversed(self.versions) if v.time <= time), None)
