@@ -3,8 +3,9 @@ import pytest
 
 from latelearn.core.errors import SettingsError, StateError
 from latelearn.core.features import Features
-from latelearn.models.skipe_rnn import network, state
-from latelearn.models.skipe_rnn.seeding import start_tracker
+from latelearn.models.skipe_rnn import state
+from latelearn.models.skipe_rnn.paper import network
+from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
 from latelearn.predictor import Predictor
 from tests.streams import learner_of, marching_classes, messy_stream, run, scene_of
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from latelearn.models.contract import Schema, Steps, Table
-from latelearn.models.skipe_rnn.inputs import LANES
-from latelearn.models.skipe_rnn.mapping import new_coding
-from latelearn.models.skipe_rnn.network import Pass
-from latelearn.models.skipe_rnn.seeding import start_tracker
+from latelearn.models.skipe_rnn.additions.inputs import LANES
+from latelearn.models.skipe_rnn.paper.mapping import new_coding
+from latelearn.models.skipe_rnn.paper.network import Pass
 from latelearn.models.skipe_rnn.state import StoredSkipERNN
 from latelearn.models.skipe_rnn.steps import Scratch, take_steps, wants_tracker
-from latelearn.models.skipe_rnn.tracker import new_point
+from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
+from latelearn.models.skipe_rnn.tracking.tracker import new_point
 
 
 class SkipERNN(StoredSkipERNN):

@@ -17,11 +17,13 @@ from latelearn.core.arrays import (
 )
 from latelearn.models.contract import Internals, Model, Schema
 from latelearn.models.scaling import Scaler, fitted, new_scaler
-from latelearn.models.skipe_rnn import inputs, mapping, network, structure, tracker
-from latelearn.models.skipe_rnn.inputs import LANES, TRENDS, input_count
-from latelearn.models.skipe_rnn.network import COPIES
+from latelearn.models.skipe_rnn.additions import inputs
+from latelearn.models.skipe_rnn.additions.inputs import LANES, TRENDS, input_count
 from latelearn.models.skipe_rnn.options import MAX_UNITS, Options, settings_of
-from latelearn.models.skipe_rnn.structure import GROWN, PRUNED, UNITS
+from latelearn.models.skipe_rnn.paper import mapping, network, structure
+from latelearn.models.skipe_rnn.paper.network import COPIES
+from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
+from latelearn.models.skipe_rnn.tracking import tracker
 from latelearn.models.spec import ModelSpec
 
 # Learnt.counts

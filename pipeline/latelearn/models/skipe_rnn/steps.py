@@ -9,13 +9,15 @@ from latelearn.core.arrays import F32, I64
 from latelearn.core.compiled import inlined, kernel, whole
 from latelearn.models import scaling
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
-from latelearn.models.skipe_rnn import inputs, mapping, network, structure, tracker
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.inputs import LANES, TRENDS
-from latelearn.models.skipe_rnn.mapping import MEMORY
-from latelearn.models.skipe_rnn.network import AVERAGE, LIVE, Shape
+from latelearn.models.skipe_rnn.additions import inputs
+from latelearn.models.skipe_rnn.additions.inputs import LANES, TRENDS
 from latelearn.models.skipe_rnn.options import Settings
+from latelearn.models.skipe_rnn.paper import mapping, network, structure
+from latelearn.models.skipe_rnn.paper.mapping import MEMORY
+from latelearn.models.skipe_rnn.paper.network import AVERAGE, LIVE, Shape
 from latelearn.models.skipe_rnn.state import Learnt
+from latelearn.models.skipe_rnn.tracking import tracker
 
 RATE = 0.005  # at which the means fade
 HASTE, HASTE_UPDATES = 8.0, 200.0  # the first steps are this much longer, for about this long

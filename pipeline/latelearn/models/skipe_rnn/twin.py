@@ -13,14 +13,16 @@ from torch import Tensor
 from latelearn.core.arrays import F32, Array
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Schema, Steps, Table
 from latelearn.models.scaling import CLIP
-from latelearn.models.skipe_rnn import inputs, mapping, network, tracker
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn import steps as rules
-from latelearn.models.skipe_rnn.inputs import LANES, TRENDS
-from latelearn.models.skipe_rnn.mapping import MEMORY
-from latelearn.models.skipe_rnn.network import AVERAGE, FIRST_SNAPSHOT, LIVE, SNAPSHOTS
-from latelearn.models.skipe_rnn.seeding import start_tracker
-from latelearn.models.skipe_rnn.structure import UNITS
+from latelearn.models.skipe_rnn.additions import inputs
+from latelearn.models.skipe_rnn.additions.inputs import LANES, TRENDS
+from latelearn.models.skipe_rnn.paper import mapping, network
+from latelearn.models.skipe_rnn.paper.mapping import MEMORY
+from latelearn.models.skipe_rnn.paper.network import AVERAGE, FIRST_SNAPSHOT, LIVE, SNAPSHOTS
+from latelearn.models.skipe_rnn.paper.structure import UNITS
+from latelearn.models.skipe_rnn.tracking import tracker
+from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
 from latelearn.models.skipe_rnn.twin_structure import adapt, grow
 
 

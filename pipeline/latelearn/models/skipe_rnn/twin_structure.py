@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from latelearn.core.arrays import F32, F64
-from latelearn.models.skipe_rnn import structure as rules
 from latelearn.models.skipe_rnn.options import MAX_UNITS
+from latelearn.models.skipe_rnn.paper import structure as rules
+from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, RATE, RENT, SETTLED, UNITS
 from latelearn.models.skipe_rnn.state import CLASSES, Learnt
-from latelearn.models.skipe_rnn.structure import GROWN, PRUNED, RATE, RENT, SETTLED, UNITS
 
 
 def adapt(learnt: Learnt, seed: int, hidden: F32, label: int, probability: float) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from latelearn.core.arrays import F32, F64, I32, I64
 from latelearn.core.compiled import inlined, inner, kernel
 from latelearn.models.scaling import CLIP
-from latelearn.models.skipe_rnn.inputs import LANES
+from latelearn.models.skipe_rnn.additions.inputs import LANES
 
 SETS, FINE = 4, 3
 ROOM = 64  # prototypes in a set

@@ -8,8 +8,8 @@ import numpy as np
 from latelearn.core.arrays import F32, F64, I64
 from latelearn.core.compiled import inlined, inner, kernel
 from latelearn.core.randomness import uniform
-from latelearn.models.skipe_rnn.network import COPIES, Shape, Weights
 from latelearn.models.skipe_rnn.options import MAX_UNITS
+from latelearn.models.skipe_rnn.paper.network import COPIES, Shape, Weights
 
 UNITS, GROWN, PRUNED = range(3)
 SETTLED = 3  # labels since the last change

@@ -9,9 +9,9 @@ import numpy as np
 
 from latelearn.core.arrays import F64, I32, Array
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn import tracker
-from latelearn.models.skipe_rnn.inputs import LANES
-from latelearn.models.skipe_rnn.mapping import MEMORY
+from latelearn.models.skipe_rnn.additions.inputs import LANES
+from latelearn.models.skipe_rnn.paper.mapping import MEMORY
+from latelearn.models.skipe_rnn.tracking import tracker
 
 SEED_ROWS = 320
 ROWS_PER_PROTOTYPE = 2

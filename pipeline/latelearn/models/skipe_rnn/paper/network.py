@@ -7,7 +7,7 @@ import numpy as np
 
 from latelearn.core.arrays import F32
 from latelearn.core.compiled import inlined, inner
-from latelearn.models.skipe_rnn.inputs import input_count
+from latelearn.models.skipe_rnn.additions.inputs import input_count
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 
 # The copies of the weights: those that learn, their fading average, and a ring of snapshots.

@@ -7,7 +7,7 @@ import numpy as np
 
 from latelearn.core.arrays import F32, I32
 from latelearn.core.compiled import inlined, inner
-from latelearn.models.skipe_rnn.inputs import LANES
+from latelearn.models.skipe_rnn.additions.inputs import LANES
 
 MEMORY = 512  # a power of two, so that a place fits in the low bits of a distance
 CODE = 16

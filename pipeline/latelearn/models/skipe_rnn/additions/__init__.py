@@ -1,0 +1,1 @@
+"""What this project adds to the published algorithm, one addition to a module."""

@@ -1,0 +1,1 @@
+"""The published algorithm. A line that departs from the paper says so."""

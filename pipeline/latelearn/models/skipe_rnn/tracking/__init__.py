@@ -1,0 +1,1 @@
+"""The largest addition: following the classes while no labels come."""
