@@ -3,8 +3,8 @@ import pytest
 
 from latelearn.core.errors import SettingsError, StateError
 from latelearn.core.features import Features
-from latelearn.models.skipe_rnn import state
-from latelearn.models.skipe_rnn.paper import network
+from latelearn.models.skipe_rnn import state, weights
+from latelearn.models.skipe_rnn.paper import penalty
 from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
 from latelearn.predictor import Predictor
 from tests.streams import learner_of, marching_classes, messy_stream, run, scene_of
@@ -72,7 +72,7 @@ def test_the_backends_take_the_same_step_through_growth_and_pruning():
 def test_the_backends_take_the_same_step_when_labels_stop():
     matrix, labels = marching_classes(1300)
     learner = in_lockstep(scene_of(numbers(matrix), labels[:200].tolist()))
-    assert learner.predictor.model.state()["counts"][state.MODE] == state.LEADING
+    assert learner.predictor.model.state()["tracking.mode"] == state.ANSWERING
 
 
 @pytest.mark.parametrize(("tracking", "least", "most"), [(True, 0.97, 1), (False, 0, 0.6)])
@@ -134,10 +134,10 @@ def test_the_penalty_acts_on_contradicted_labels_alone():
     apart, noise = labels[:, None] + rng.normal(0, 0.01, (900, 2)), rng.normal(size=(900, 2))
 
     def change(matrix):
-        learners = [learner_of(options={"penalty": penalty}) for penalty in (0, 1)]
+        learners = [learner_of(options={"penalty": size}) for size in (0, 1)]
         for learner in learners:
             run(learner, scene_of(numbers(matrix), labels.tolist(), delay=100))
-        first, second = (each.predictor.model.state()["weights.output_bias"] for each in learners)
+        first, second = (each.predictor.model.state()["network.output_bias"] for each in learners)
         return np.abs(first - second).max()
 
     assert change(apart) == 0
@@ -158,8 +158,8 @@ def test_the_skip_connection_carries_the_latest_label():
     [(100, 90, None), (300, 5, None), (300, 160, 1), (2000, 1900, 12)],
 )
 def test_the_penalty_pulls_towards_the_nearest_snapshot_that_is_kept(updates, age, taken_at):
-    copy = network.FIRST_SNAPSHOT + taken_at % network.SNAPSHOTS if taken_at else network.LIVE
-    assert network.snapshot_near.py_func(updates, age) == copy
+    copy = weights.FIRST_SNAPSHOT + taken_at % weights.SNAPSHOTS if taken_at else weights.LIVE
+    assert penalty.snapshot_near.py_func(updates, age) == copy
 
 
 @pytest.mark.parametrize("options", [{"units": 129}, {"eta": 0}, {"lent_labels": "never"}])
@@ -170,7 +170,11 @@ def test_a_wrong_option_is_refused_by_name(options):
 
 @pytest.mark.parametrize(
     ("name", "spoil"),
-    [("means", lambda a: a[:-1]), ("counts", lambda a: a + 9), ("structure.counts", lambda a: -a)],
+    [
+        ("trends.level", lambda a: a[:-1]),
+        ("slots", lambda a: a + 9),
+        ("network.units", lambda a: -a),
+    ],
 )
 def test_stored_arrays_that_do_not_fit_are_refused(name, spoil):
     learner = learner_of()

@@ -4,15 +4,16 @@ import numpy as np
 
 from latelearn.models.contract import Schema, Steps, Table
 from latelearn.models.skipe_rnn.additions.inputs import LANES
+from latelearn.models.skipe_rnn.base import SkipERNNBase
 from latelearn.models.skipe_rnn.paper.mapping import new_coding
 from latelearn.models.skipe_rnn.paper.network import Pass
-from latelearn.models.skipe_rnn.state import StoredSkipERNN
-from latelearn.models.skipe_rnn.steps import Scratch, take_steps, wants_tracker
+from latelearn.models.skipe_rnn.steps import Scratch, take_steps
+from latelearn.models.skipe_rnn.tracking.control import wants_tracker
 from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
 from latelearn.models.skipe_rnn.tracking.tracker import new_point
 
 
-class SkipERNN(StoredSkipERNN):
+class SkipERNN(SkipERNNBase):
     _work: Scratch | None = None
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:

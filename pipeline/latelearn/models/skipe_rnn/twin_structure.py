@@ -5,9 +5,17 @@ import math
 import numpy as np
 
 from latelearn.core.arrays import F32, F64
+from latelearn.models.skipe_rnn.additions import sizing
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.paper import structure as rules
-from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, RATE, RENT, SETTLED, UNITS
+from latelearn.models.skipe_rnn.paper.structure import (
+    GROWN,
+    PRUNED,
+    RATE,
+    SINCE_CHANGE,
+    SPARE_UNIT_LABELS,
+    UNITS,
+)
 from latelearn.models.skipe_rnn.state import CLASSES, Learnt
 
 
@@ -17,19 +25,21 @@ def adapt(learnt: Learnt, seed: int, hidden: F32, label: int, probability: float
     units, classes = counts[UNITS], learnt.counts[CLASSES]
     activity[:units] += RATE * (abs(hidden) - activity[:units])
     expected[label] += RATE * (probability - expected[label])
-    counts[SETTLED] += 1
-    settled = counts[SETTLED] >= rules.PATIENCE
+    counts[SINCE_CHANGE] += 1
+    settled = counts[SINCE_CHANGE] >= rules.PATIENCE
     underfits = _is_high(errors[rules.BIAS], (1 - probability) ** 2, 1, settled)
     overfits = _is_high(errors[rules.VARIANCE], (probability - expected[label]) ** 2, 2, settled)
-    spare = units - min(MAX_UNITS, rules.UNITS_PER_CLASS * classes)
-    counts[RENT] += max(0, spare)
+    spare = units - min(MAX_UNITS, sizing.UNITS_PER_CLASS * classes)
+    counts[SPARE_UNIT_LABELS] += max(0, spare)
     if spare < 0:
-        if probability < rules.GOOD_ANSWER:
+        if probability < sizing.GOOD_ANSWER:
             grow(learnt, seed)
     elif underfits:
         if units < MAX_UNITS:
             grow(learnt, seed)
-    elif spare and (overfits or (settled and counts[RENT] > rules.LEASE * classes)):
+    elif spare and (
+        overfits or (settled and counts[SPARE_UNIT_LABELS] > sizing.SPARE_UNIT_LIMIT * classes)
+    ):
         _prune(learnt, int(activity[:units].argmin()))
 
 
@@ -52,13 +62,13 @@ def grow(learnt: Learnt, seed: int) -> None:
     for label in range(classes):
         weights.output[:, unit, label] = rules.first_weight(seed, counts[GROWN], label)
     counts[[UNITS, GROWN]] += 1
-    counts[SETTLED] = 0
+    counts[SINCE_CHANGE] = 0
 
 
 def _prune(learnt: Learnt, unit: int) -> None:
     counts, activity = learnt.structure.counts, learnt.structure.activity
     counts[[UNITS, PRUNED]] += -1, 1
-    counts[[SETTLED, RENT]] = 0
+    counts[[SINCE_CHANGE, SPARE_UNIT_LABELS]] = 0
     activity[unit] = activity[counts[UNITS]]
     for by_unit in learnt.weights[:4]:
         by_unit[:, unit] = by_unit[:, counts[UNITS]]

@@ -1,4 +1,7 @@
-"""The label mapping unit: an autoencoder, and a memory of the latest labelled rows."""
+"""The label mapping unit (eq. 1): the labelled row nearest to a row's reconstruction lends a label.
+
+The paper searches all labelled rows. This keeps the latest, so that memory and time are bounded.
+"""
 
 import math
 from typing import NamedTuple

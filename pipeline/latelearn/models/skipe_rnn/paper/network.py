@@ -1,44 +1,28 @@
-"""The feature learning unit: hyperplane units under a softmax, with hand-derived gradients."""
+"""The feature learning unit: hyperplane units under a softmax (eq. 2 to 4, 6 and 7).
+
+It departs from the paper in three ways. A is the greatest absolute distance plus a constant, the
+output layer is fed h − 1, and the gradient keeps the factor S / √(1 + ‖U‖²) that eq. 7 drops.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32
-from latelearn.core.compiled import inlined, inner
-from latelearn.models.skipe_rnn.additions.inputs import input_count
-from latelearn.models.skipe_rnn.options import MAX_UNITS
+from latelearn.core.arrays import (
+    F32,
+)
+from latelearn.core.compiled import inlined
+from latelearn.models.skipe_rnn.weights import LIVE, Sizes, Weights
 
-# The copies of the weights: those that learn, their fading average, and a ring of snapshots.
-LIVE, AVERAGE, FIRST_SNAPSHOT = 0, 1, 2
-SNAPSHOTS = 4
-COPIES = FIRST_SNAPSHOT + SNAPSHOTS
-SNAPSHOT_EVERY = 128  # updates
-AVERAGE_EVERY = 8
-
-HIDDEN_STEP = 0.02  # over the usual length of the inputs, so one step size serves any width
-OUTPUT_STEP = 0.02
-BIAS_STEP = 0.01
-GAIN_STEP = 0.003
-LEAST_REACH = 0.25  # times S, added to A: the gradient has no bound where all hyperplanes meet
+LEAST_A = 0.25  # times S, added to A: the gradient has no bound where all hyperplanes meet
 _NEGLIGIBLE = -30.0  # a smaller logit would lead to denormals
 
 
-class Weights(NamedTuple):
-    """Each is indexed by copy first."""
-
-    hidden: F32  # U: [copy, unit, input]
-    hidden_bias: F32  # b
-    norm: F32  # √(1 + ‖U_i‖²), kept up to date with U
-    output: F32  # Vᵀ: [copy, unit, class]
-    output_bias: F32  # c
-
-
-class Shape(NamedTuple):
-    units: int
-    inputs: int
-    classes: int
+class StepSizes(NamedTuple):
+    hidden: float  # for U and b
+    output: float  # for V
+    bias: float  # for c
 
 
 class Pass(NamedTuple):
@@ -49,30 +33,25 @@ class Pass(NamedTuple):
     output: F32  # logits, then probabilities, then the loss's gradient
 
 
-def new_weights() -> Weights:
-    tails = (MAX_UNITS, input_count(0)), (MAX_UNITS,), (MAX_UNITS,), (MAX_UNITS, 8), (8,)
-    return Weights(*(np.zeros((COPIES, *tail), np.float32) for tail in tails))
-
-
 @inlined
-def forward(weights: Weights, copy: int, shape: Shape, eta: float, work: Pass) -> np.float32:
+def forward(weights: Weights, copy: int, sizes: Sizes, eta: float, work: Pass) -> np.float32:
     """Write the hidden layer and the logits, and return η / A."""
     x, hidden, logits = work
-    classes, reach = np.float32(shape.classes), np.float32(0)
-    for unit in range(shape.units):
+    classes, farthest = np.float32(sizes.classes), np.float32(0)
+    for unit in range(sizes.units):
         total = weights.hidden_bias[copy, unit]
-        for i in range(shape.inputs):
+        for i in range(sizes.inputs):
             total += weights.hidden[copy, unit, i] * x[i]
         hidden[unit] = (np.float32(1) - classes * total) / weights.norm[copy, unit]  # eq. 3
-        reach = max(reach, abs(hidden[unit]))
-    sharpness = np.float32(eta) / (reach + np.float32(LEAST_REACH) * classes)
-    for unit in range(shape.units):
-        hidden[unit] = math.exp(-sharpness * hidden[unit]) - np.float32(1)  # eq. 2
-    for label in range(shape.classes):
+        farthest = max(farthest, abs(hidden[unit]))
+    sharpness = np.float32(eta) / (farthest + np.float32(LEAST_A) * classes)
+    for unit in range(sizes.units):
+        hidden[unit] = math.exp(-sharpness * hidden[unit]) - np.float32(1)  # eq. 2, less 1
+    for label in range(sizes.classes):
         total = weights.output_bias[copy, label]
-        for unit in range(shape.units):
+        for unit in range(sizes.units):
             total += weights.output[copy, unit, label] * hidden[unit]
-        logits[label] = total
+        logits[label] = total  # o = c + Vh
     return sharpness
 
 
@@ -97,60 +76,24 @@ def softmax(values: F32, count: int) -> None:
 
 @inlined
 def backward(
-    weights: Weights, shape: Shape, sharpness: np.float32, pace: float, length: float, work: Pass
+    weights: Weights, sizes: Sizes, sharpness: np.float32, step: StepSizes, work: Pass
 ) -> None:
-    """Eq. 6 and 7 without the penalty. `work.output` holds ŷ − y."""
+    """A step down the first term of eq. 4. `work.output` holds ŷ − y."""
     x, hidden, error = work
-    output_step = np.float32(OUTPUT_STEP * pace)
-    hidden_step = np.float32(HIDDEN_STEP * pace * shape.classes / length) * sharpness
-    for unit in range(shape.units):
+    output_step = np.float32(step.output)
+    hidden_step = np.float32(step.hidden * sizes.classes) * sharpness
+    for unit in range(sizes.units):
         back = np.float32(0)
-        for label in range(shape.classes):
+        for label in range(sizes.classes):
             back += weights.output[LIVE, unit, label] * error[label]
-            weights.output[LIVE, unit, label] -= output_step * hidden[unit] * error[label]
+            weights.output[LIVE, unit, label] -= output_step * hidden[unit] * error[label]  # eq. 6
         move = hidden_step * (hidden[unit] + np.float32(1)) * back / weights.norm[LIVE, unit]
         weights.hidden_bias[LIVE, unit] -= move
         squares = np.float32(1)
-        for i in range(shape.inputs):
-            weight = weights.hidden[LIVE, unit, i] - move * x[i]
+        for i in range(sizes.inputs):
+            weight = weights.hidden[LIVE, unit, i] - move * x[i]  # eq. 7
             weights.hidden[LIVE, unit, i] = weight
             squares += weight * weight
         weights.norm[LIVE, unit] = math.sqrt(squares)
-    for label in range(shape.classes):
-        weights.output_bias[LIVE, label] -= np.float32(BIAS_STEP * pace) * error[label]
-
-
-@inner
-def blend(weights: Weights, into: int, source: int, share: float, shape: Shape) -> None:
-    """Move one copy of the weights a share of the way to another."""
-    rate = np.float32(share)
-    for unit in range(shape.units):
-        squares = _towards(
-            weights.hidden[into, unit], weights.hidden[source, unit], rate, shape.inputs
-        )
-        weights.norm[into, unit] = math.sqrt(np.float32(1) + squares)
-        _towards(weights.output[into, unit], weights.output[source, unit], rate, shape.classes)
-    _towards(weights.hidden_bias[into], weights.hidden_bias[source], rate, shape.units)
-    _towards(weights.output_bias[into], weights.output_bias[source], rate, shape.classes)
-
-
-@inlined
-def _towards(values: F32, goal: F32, rate: np.float32, count: int) -> np.float32:
-    """Returns the new values' sum of squares."""
-    squares = np.float32(0)
-    for i in range(count):
-        value = values[i] + rate * (goal[i] - values[i])
-        values[i] = value
-        squares += value * value
-    return squares
-
-
-@inlined
-def snapshot_near(updates: int, age: int) -> int:
-    """The copy nearest to the weights of `age` updates ago, which may be the live one."""
-    newest = updates // SNAPSHOT_EVERY
-    wanted = (updates - age + SNAPSHOT_EVERY // 2) // SNAPSHOT_EVERY
-    number = max(min(wanted, newest), newest - SNAPSHOTS + 1, 1)
-    if number > newest or abs(number * SNAPSHOT_EVERY - (updates - age)) >= age:
-        return LIVE
-    return FIRST_SNAPSHOT + number % SNAPSHOTS
+    for label in range(sizes.classes):
+        weights.output_bias[LIVE, label] -= np.float32(step.bias) * error[label]

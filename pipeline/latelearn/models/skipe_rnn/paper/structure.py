@@ -1,26 +1,30 @@
-"""Growing and pruning hidden units, by the bias and the variance of the network's output."""
+"""Hidden layer adaptation: grow a unit on high bias, and prune one on high variance.
+
+The paper's statistics are over all time. These fade, or growth would stall on a long stream.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64
+from latelearn.core.arrays import (
+    F32,
+    F64,
+    I64,
+)
 from latelearn.core.compiled import inlined, inner, kernel
 from latelearn.core.randomness import uniform
 from latelearn.models.skipe_rnn.options import MAX_UNITS
-from latelearn.models.skipe_rnn.paper.network import COPIES, Shape, Weights
+from latelearn.models.skipe_rnn.weights import COPIES, Weights
 
 UNITS, GROWN, PRUNED = range(3)
-SETTLED = 3  # labels since the last change
-RENT = 4  # units beyond the usual number, summed over the labels since the last pruning
+SINCE_CHANGE = 3  # labels
+SPARE_UNIT_LABELS = 4  # units beyond the least number, summed over the labels since a pruning
 BIAS, VARIANCE = range(2)
 MEAN, SQUARE, LEAST_MEAN, LEAST_DEVIATION = range(4)
 RATE = 0.005  # at which the statistics fade
-PATIENCE = 100  # labels between changes by the sigma rules
-UNITS_PER_CLASS = 2  # up to here, any poor answer grows a unit
-GOOD_ANSWER = 0.9  # the probability of the true label
-LEASE = 4000  # the rent for each class at which a unit is pruned, whatever the variance
+PATIENCE = 100  # labels between changes
 
 
 class Structure(NamedTuple):
@@ -33,7 +37,7 @@ class Structure(NamedTuple):
 def new_structure() -> Structure:
     errors = np.array([[0, 0, 1, 1]] * 2, np.float64)
     return Structure(
-        np.zeros(RENT + 1, np.int64),
+        np.zeros(SPARE_UNIT_LABELS + 1, np.int64),
         errors,
         np.zeros(8, np.float32),
         np.zeros(MAX_UNITS, np.float32),
@@ -41,27 +45,20 @@ def new_structure() -> Structure:
 
 
 @inlined
-def wanted_change(
-    structure: Structure, shape: Shape, hidden: F32, label: int, probability: float
-) -> int:
-    """Take in what the network gave a true label. Returns 1 to grow, −1 to prune, or else 0."""
-    for unit in range(shape.units):
+def sigma_rules(
+    structure: Structure, units: int, hidden: F32, label: int, probability: float
+) -> tuple[bool, bool]:
+    """Take in what the network gave a true label. Returns whether bias and variance are high."""
+    for unit in range(units):
         change = abs(hidden[unit]) - structure.activity[unit]
         structure.activity[unit] += np.float32(RATE) * change
     expected = structure.expected[label] + RATE * (probability - structure.expected[label])
     structure.expected[label] = expected
-    structure.counts[SETTLED] += 1
-    settled = structure.counts[SETTLED] >= PATIENCE
+    structure.counts[SINCE_CHANGE] += 1
+    settled = structure.counts[SINCE_CHANGE] >= PATIENCE
     underfits = _is_high(structure.errors[BIAS], (1 - probability) ** 2, 1.0, settled)
     overfits = _is_high(structure.errors[VARIANCE], (probability - expected) ** 2, 2.0, settled)
-    enough = min(MAX_UNITS, UNITS_PER_CLASS * shape.classes)
-    if shape.units < enough:
-        return int(probability < GOOD_ANSWER)
-    structure.counts[RENT] += shape.units - enough
-    if underfits:
-        return int(shape.units < MAX_UNITS)
-    overdue = settled and structure.counts[RENT] > LEASE * shape.classes
-    return -int((overfits or overdue) and shape.units > enough)
+    return underfits, overfits
 
 
 @inlined
@@ -100,7 +97,7 @@ def grow(structure: Structure, weights: Weights, classes: int, seed: int) -> Non
     structure.activity[unit] = 0
     structure.counts[UNITS] += 1
     structure.counts[GROWN] += 1
-    structure.counts[SETTLED] = 0
+    structure.counts[SINCE_CHANGE] = 0
 
 
 @inner
@@ -120,5 +117,5 @@ def prune(structure: Structure, weights: Weights) -> None:
     structure.activity[unit] = structure.activity[last]
     structure.counts[UNITS] -= 1
     structure.counts[PRUNED] += 1
-    structure.counts[RENT] = 0
-    structure.counts[SETTLED] = 0
+    structure.counts[SPARE_UNIT_LABELS] = 0
+    structure.counts[SINCE_CHANGE] = 0

@@ -12,15 +12,15 @@ from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.tracking import tracker
+from latelearn.models.skipe_rnn.tracking.control import FIRST_LEAD
 
 SEED_ROWS = 320
 ROWS_PER_PROTOTYPE = 2
 LEAST_DEVIATION = 0.2
 ROUNDS = 5  # of k-means with the labels, and again without
 SLACK = 0.05  # error that a set may have beyond the network's
-DOUBT = 2  # mistakes counted against each set, which matter when there are few rows
-FIRST_CREDIT = 3.0
-REST = 30_000  # rows: labels that come in bursts leave a short silence after each
+ADDED_MISTAKES = 2  # mistakes counted against each set, which matter when there are few rows
+RETRY_ROWS = 30_000  # rows: labels that come in bursts leave a short silence after each
 
 
 def start_tracker(learnt: at.Learnt) -> None:
@@ -31,13 +31,13 @@ def start_tracker(learnt: at.Learnt) -> None:
     """
     counts, means, state = learnt.counts, learnt.means, learnt.tracker
     width, lanes = counts[at.WIDTH], max(1, min(counts[at.WIDTH], LANES))
-    latest = (counts[at.LABELS] - 1 - np.arange(min(counts[at.UNSPENT], SEED_ROWS))) % MEMORY
+    latest = (counts[at.LABELS] - 1 - np.arange(min(counts[at.NEW_LABELS], SEED_ROWS))) % MEMORY
     rows = learnt.memory.sketch[:lanes, latest].T.astype(np.float64)
     labels = learnt.memory.label[latest]
     deviation = _deviation_within_classes(rows, labels)
     rows /= deviation
     baseline = min(1 - np.bincount(labels).max() / len(labels), np.mean(labels[1:] != labels[:-1]))
-    allowed = min(means[at.NETWORK_ERROR] + SLACK, baseline / 2 - DOUBT / len(rows))
+    allowed = min(means[at.NETWORK_ERROR] + SLACK, baseline / 2 - ADDED_MISTAKES / len(rows))
     for array in state:
         array.fill(0)
     for which in range(tracker.SETS):
@@ -52,9 +52,9 @@ def start_tracker(learnt: at.Learnt) -> None:
             state.place[which, :size, :lanes] = state.first_place[which, :size, :lanes] = places
             spread = _distances(rows, places).min(axis=1).mean() + 1e-6
             state.fit[which, [tracker.ERROR, tracker.FIRST_ERROR]] = spread
-    counts[at.UNSPENT], counts[at.NEXT_TRY] = 0, counts[at.ROWS] + REST
+    counts[at.NEW_LABELS], counts[at.NEXT_TRY] = 0, counts[at.ROWS] + RETRY_ROWS
     if state.size.any():
-        counts[at.MODE], means[at.CREDIT] = at.WATCHING, FIRST_CREDIT
+        counts[at.MODE], means[at.TRACKER_LEAD] = at.FOLLOWING, FIRST_LEAD
         scaler, shrink = learnt.scaler, math.sqrt(LANES / max(width, LANES))
         state.origin[:width] = np.where(scaler.is_category, 0, scaler.mean)[:width]
         state.scale[:width] = np.where(scaler.is_category, 1, scaler.scale)[:width] * shrink

@@ -1,0 +1,34 @@
+"""Predicting with averaged weights: the later labels are, the less the latest few should count."""
+
+from latelearn.core.compiled import inlined, whole
+from latelearn.models.skipe_rnn import state as at
+from latelearn.models.skipe_rnn.options import Settings
+from latelearn.models.skipe_rnn.state import Learnt
+from latelearn.models.skipe_rnn.weights import AVERAGE, LIVE, Sizes, blend
+
+EVERY = 8  # updates
+HORIZON_PER_LAG = 8.0
+LONGEST_HORIZON = 500.0  # updates
+
+
+@inlined
+def copy_that_predicts(learnt: Learnt, settings: Settings) -> int:
+    return AVERAGE if _horizon(learnt, settings) > EVERY else LIVE
+
+
+@inlined
+def note_lag(learnt: Learnt, updates: int) -> None:
+    learnt.means[at.LAG] += at.RATE * (updates + 1e-12 - learnt.means[at.LAG])
+
+
+@inlined
+def keep_average(learnt: Learnt, settings: Settings, sizes: Sizes) -> None:
+    if learnt.counts[at.UPDATES] % EVERY == 0:
+        share = EVERY / max(_horizon(learnt, settings), EVERY)
+        blend(learnt.weights, whole(AVERAGE), whole(LIVE), share, sizes)
+
+
+@inlined
+def _horizon(learnt: Learnt, settings: Settings) -> float:
+    lag: float = learnt.means[at.LAG] * settings.averaging
+    return min(HORIZON_PER_LAG * lag, LONGEST_HORIZON, learnt.counts[at.UPDATES] / 8)

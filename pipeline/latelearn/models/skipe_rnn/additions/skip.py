@@ -1,0 +1,42 @@
+"""A skip connection that carries something: two labels are added to the logits, with learnt gains.
+
+They are the lent label and the latest true one. In the paper a label enters eq. 3 as ‖y‖₁, which
+is 1 whatever the label.
+"""
+
+from latelearn.core.arrays import F32
+from latelearn.core.compiled import inlined
+from latelearn.models.skipe_rnn import state as at
+from latelearn.models.skipe_rnn.memo import (
+    LATEST,
+    LENT,
+    MODE_THEN,
+    RECENCY,
+)
+from latelearn.models.skipe_rnn.paper.mapping import MEMORY
+from latelearn.models.skipe_rnn.state import Learnt
+
+GAIN_STEP = 0.003
+
+
+@inlined
+def note_latest_label(learnt: Learnt, memo: F32) -> None:
+    memo[LATEST] = learnt.memory.label[(learnt.counts[at.LABELS] - 1) & (MEMORY - 1)] + 1
+    memo[RECENCY] = 1 / (1 + learnt.counts[at.SILENCE])
+
+
+@inlined
+def add_labels(gains: F32, memo: F32, logits: F32) -> None:
+    if memo[LENT] and memo[MODE_THEN] != at.ANSWERING:
+        logits[int(memo[LENT]) - 1] += gains[0]
+    if memo[LATEST]:
+        logits[int(memo[LATEST]) - 1] += gains[1] * memo[RECENCY]
+
+
+@inlined
+def train_gains(gains: F32, memo: F32, error: F32) -> None:
+    """`error` is ŷ − y."""
+    if memo[LENT] and memo[MODE_THEN] != at.ANSWERING:
+        gains[0] -= GAIN_STEP * error[int(memo[LENT]) - 1]
+    if memo[LATEST]:
+        gains[1] -= GAIN_STEP * memo[RECENCY] * error[int(memo[LATEST]) - 1]

@@ -1,0 +1,102 @@
+"""The names that SkipE-RNN's arrays are stored under. They are part of the file format."""
+
+from latelearn.core.arrays import State, from_state, prefixed, section, shapes, to_state
+from latelearn.models import scaling
+from latelearn.models.contract import Schema
+from latelearn.models.skipe_rnn import state as at
+from latelearn.models.skipe_rnn.additions.trends import TRENDS
+from latelearn.models.skipe_rnn.options import MAX_UNITS
+from latelearn.models.skipe_rnn.paper import structure
+from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
+from latelearn.models.skipe_rnn.state import Learnt, new_learnt, with_room
+
+
+def stored(learnt: Learnt) -> State:
+    parts = {name: part.copy() for name, part in (_totals(learnt) | _arrays(learnt)).items()}
+    return parts | prefixed("scaler", to_state(learnt.scaler))
+
+
+def restored(state: State, schema: Schema) -> Learnt:
+    """The kernels check no index, so the checks here stand between a wrong file and a crash."""
+    learnt = with_room(new_learnt(0), schema)
+    _fill(_totals(learnt), state)
+    scaler = scaling.fitted(from_state(learnt.scaler, section("scaler", state)), schema)
+    if (
+        shapes(scaler) != shapes(learnt.scaler)
+        or not 0 <= learnt.counts[at.WIDTH] <= len(schema.columns)
+        or not 0 <= learnt.counts[at.CLASSES] <= len(schema.classes)
+        or not 0 <= learnt.structure.counts[UNITS] <= MAX_UNITS
+    ):
+        raise ValueError("they were made for other features or classes")
+    _fill(_arrays(learnt), state)
+    return learnt._replace(scaler=scaler)
+
+
+def _fill(views: State, state: State) -> None:
+    for name, view in views.items():
+        if (state[name].dtype, state[name].shape) != (view.dtype, view.shape):
+            raise ValueError(f"the array {name!r} has the wrong type or shape")
+        view[...] = state[name]
+
+
+def _totals(learnt: Learnt) -> State:
+    """Views of the single numbers, some of which give the arrays' sizes."""
+    counts, means, changes = learnt.counts, learnt.means, learnt.structure.counts
+    places = {
+        "slots": (counts, at.WIDTH),
+        "classes": (counts, at.CLASSES),
+        "rows": (counts, at.ROWS),
+        "labels": (counts, at.LABELS),
+        "rows_since_label": (counts, at.SILENCE),
+        "network.updates": (counts, at.UPDATES),
+        "network.units": (changes, UNITS),
+        "network.error": (means, at.NETWORK_ERROR),
+        "network.squared_length": (means, at.SQUARED_LENGTH),
+        "network.label_lag": (means, at.LAG),
+        "structure.grown": (changes, GROWN),
+        "structure.pruned": (changes, PRUNED),
+        "structure.labels_since_change": (changes, structure.SINCE_CHANGE),
+        "structure.spare_unit_labels": (changes, structure.SPARE_UNIT_LABELS),
+        "mapping.checked": (counts, at.LENT_CHECKED),
+        "mapping.right": (counts, at.LENT_RIGHT),
+        "mapping.error": (means, at.LENT_ERROR),
+        "tracking.mode": (counts, at.MODE),
+        "tracking.new_labels": (counts, at.NEW_LABELS),
+        "tracking.next_try": (counts, at.NEXT_TRY),
+        "tracking.lead": (means, at.TRACKER_LEAD),
+    }
+    return {name: array[place : place + 1] for name, (array, place) in places.items()}
+
+
+def _arrays(learnt: Learnt) -> State:
+    """Views of the parts of the arrays that are in use."""
+    units, (width, classes) = learnt.structure.counts[UNITS], learnt.counts[[at.WIDTH, at.CLASSES]]
+    weights, coder, tracked = learnt.weights, learnt.autoencoder, learnt.tracker
+    return {
+        "network.hidden_weights": weights.hidden[:, :units, : TRENDS + width],
+        "network.hidden_bias": weights.hidden_bias[:, :units],
+        "network.hidden_norm": weights.norm[:, :units],
+        "network.output_weights": weights.output[:, :units, :classes],
+        "network.output_bias": weights.output_bias[:, :classes],
+        "network.skip_gains": learnt.gains,
+        "structure.bias_and_variance": learnt.structure.errors,
+        "structure.expected": learnt.structure.expected[:classes],
+        "structure.activity": learnt.structure.activity[:units],
+        "mapping.encoder": coder.encoder,
+        "mapping.code_bias": coder.code_bias,
+        "mapping.decoder": coder.decoder,
+        "mapping.output_bias": coder.output_bias,
+        "mapping.rows": learnt.memory.sketch[:width],
+        "mapping.labels": learnt.memory.label,
+        "trends.level": learnt.trend.level,
+        "trends.spread": learnt.trend.spread,
+        "trends.extent": learnt.trend.extent,
+        "tracking.origin": tracked.origin[:width],
+        "tracking.scale": tracked.scale[:width],
+        "tracking.means": tracked.place,
+        "tracking.first_means": tracked.first_place,
+        "tracking.labels": tracked.label,
+        "tracking.disagreement": tracked.stray,
+        "tracking.sizes": tracked.size,
+        "tracking.fit": tracked.fit,
+    }
