@@ -52,7 +52,7 @@ def broker(tmp_path_factory):
     if ":" in kind:
         yield Connection(bootstrap_servers=kind)
     elif kind == "container":
-        from testcontainers.kafka import KafkaContainer
+        from testcontainers.community.kafka import KafkaContainer
 
         container = KafkaContainer(KAFKA_IMAGE).with_kraft()
         container.with_env("KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS", "1000")

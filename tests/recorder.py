@@ -22,7 +22,7 @@ class Recorder(Model):
         self.log, self.latest = [], -1
 
     def run(self, steps, table, schema):
-        for kind, row, label in zip(*steps, strict=True):
+        for kind, row, label in zip(*steps[:3], strict=True):
             first = table.value[table.start[row]] if table.start[row + 1] > table.start[row] else 0
             if kind & PREDICT:
                 table.memo[row] = first

@@ -1,22 +1,33 @@
-"""Test-then-train for one partition. `evaluate` and the worker both run this."""
+"""Join, predictor and scores together: test-then-train for one partition, with no I/O.
 
+`evaluate`, the worker and the Python classes all run this.
+"""
+
+import math
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from latelearn.core.arrays import I64, Bools, State, prefixed, section
-from latelearn.core.batches import Labels, Predictions, Rows
-from latelearn.core.labels import Label
-from latelearn.join.join import Join
-from latelearn.join.kernel import Plan
+from latelearn import waiting_rows
+from latelearn.advice import Advice
+from latelearn.core.arrays import I32, I64, U8, State, prefixed, section
+from latelearn.core.batches import Answer, Labels, Predictions, Rows
+from latelearn.core.errors import SettingsError
+from latelearn.core.labels import Label, label_text
+from latelearn.core.steps import ARRIVE, LEARN, OBSERVE, PREDICT, RESCORE, Steps, Table
+from latelearn.join.join import Batch, Join
 from latelearn.join.limits import Limits
+from latelearn.join.merge import LABEL, labels_in
+from latelearn.join.state import Plan
 from latelearn.join.store import Changes
-from latelearn.models.contract import OBSERVE, PREDICT, Steps
 from latelearn.predictor import Predictor, PredictorHeader
 from latelearn.report import Report
+from latelearn.scoring.delays import Delays
 from latelearn.scoring.scores import Scores
 from latelearn.scoring.signals.signals import Signals
+from latelearn.scoring.targets import Classes, Numbers, code_of, targets_of
 
 
 class Applied(NamedTuple):
@@ -29,98 +40,230 @@ class LearnerHeader(msgspec.Struct, frozen=True):
 
     predictor: PredictorHeader
     limits: Limits
-    labels: list[Label]
+    labels: list[Label]  # that the join's values may stand for
     features_ignored: int
+    labels_unusable: int = 0
 
 
 class Learner:
-    def __init__(self, predictor: Predictor, limits: Limits) -> None:
-        self.predictor = predictor
-        self.join = Join(limits, predictor.schema.classes, predictor.model.memo_width)
-        self.scores = Scores(len(predictor.schema.classes))
-        self._signals = Signals()
-        self._features_ignored = 0
+    def __init__(self, predictor: Predictor, limits: Limits, labels: list[Label] | None = None):
+        self.predictor, expiry = predictor, limits.label_on_expiry
+        if expiry is not None and not predictor.has_classes:
+            raise SettingsError("--label-on-expiry is for classification")
+        self._targets = _targets_of(predictor, limits, labels or [])
+        expiry_value = math.nan if expiry is None else self._targets.values([expiry])[0]
+        self.join = Join(limits, waiting_rows.new_payload(predictor), expiry_value)
+        self.scores = Scores(predictor.model.spec)
+        self._signals, self._delays, self._advice = Signals(), Delays(), Advice(limits)
+        self._labels_unusable = 0
+        codes = list(map(code_of, predictor.schema.classes))
+        if expiry is not None and expiry_value in codes:
+            share = predictor.late_positives.share_outside(codes.index(expiry_value))
+            self.join.expect_positives(share)
 
     def apply(
-        self, rows: Rows, labels: Labels, is_label: Bools, *, as_chunk: bool = False
+        self,
+        rows: Rows,
+        labels: Labels,
+        order: U8,
+        *,
+        served: Mapping[int, Answer] | None = None,
+        now: float = math.inf,
+        is_idle: bool = False,
+        as_chunk: bool = False,
     ) -> Applied:
         """Take all these rows and labels, in the order that `merge` gave.
 
+        `served` has, by a row's place in the batch, the answer that it has had already, which is
+        then the one to be scored. `now` is the wall clock. `is_idle` says that no row is coming.
         `as_chunk` follows SkipE-RNN's paper: every row is predicted before any is trained on.
         """
-        model, schema = self.predictor.model, self.predictor.schema
-        features = self.predictor.vocabulary.encode(rows.features)
-        self._features_ignored += len(rows.features.value) - len(features.value)
-        plan, place, refused = self.join.apply(
-            Rows(rows.ids, rows.times, features), labels, is_label
-        )
-        if as_chunk:
-            plan = _predictions_first(plan)
-        table, notes = self.join.waiting.table, self.join.waiting.ledger.note
-        model.run(plan.steps, table, schema)
-        classes = len(schema.classes)
-        known, best = self.scores.run(plan, table.probabilities, notes, classes, len(rows))
-        self._signals.run(plan, table, schema, self.join.waiting.ledger.serial)
-        probabilities = table.probabilities[place, :classes].copy()
-        return Applied(
-            Predictions(rows.ids, schema.classes[:], probabilities, known, best), refused
-        )
+        order, values = order.view(np.uint8), self._targets.values(labels.values)
+        parts, row, label = list[Predictions](), 0, 0
+        while not parts or row + label < len(order):
+            rest, before_review = order[row + label :], self.predictor.features.rows_before_review()
+            piece = _first_events(rest, before_review, self._targets.admit(values[label:]))
+            label_stop = label + labels_in(piece)
+            row_stop = row + len(piece) - (label_stop - label)
+            own = rows if row_stop - row == len(rows) else rows.between(row, row_stop)
+            encoded = self.predictor.features.encode(own.features, own.times)
+            told, told_values = labels.between(label, label_stop), values[label:label_stop]
+            batch = Batch(own, waiting_rows.groups_of(encoded), told, told_values, piece)
+            answers = {i - row: a for i, a in (served or {}).items() if row <= i < row_stop}
+            parts.append(
+                self._run(batch, answers, now, is_idle and len(piece) == len(rest), as_chunk)
+            )
+            self.review_if_due()
+            row, label = row_stop, label_stop
+        self._advice.consider(self.join, self._delays, self.scores.rows)
+        return Applied(Predictions.concat(parts), np.flatnonzero(np.isnan(values)))
+
+    def review_if_due(self) -> None:
+        """Let unused slots go, from the predictor and from the rows that wait."""
+        if self.predictor.features.rows_before_review() == 0 and len(
+            gone := self.predictor.review()
+        ):
+            join = self.join
+            join.note_rewritten(waiting_rows.drop_slots(join.payload, join.rows.size, gone))
+
+    def finish(self) -> None:
+        """At the end of a file, score the labels that have come but not settled. Call it last."""
+        if self.join.limits.label_on_expiry is None:  # else those are the positives alone
+            steps = self._steps(self.join.plan_scoring_of_held())
+            self._score(steps, self._table(slice(0, 0)))
+        self._advice.consider(self.join, self._delays, None)
+
+    def replace(self, predictor: Predictor) -> None:
+        """Go on with another model, of any kind. The waiting rows and the scores are kept."""
+        old, join = self.predictor, self.join
+        if predictor.has_classes != old.has_classes:
+            tasks = predictor.model.spec.task, old.model.spec.task
+            raise SettingsError("the model is for {}, and the stream for {}".format(*tasks))
+        classes, texts = predictor.schema.classes, list(map(label_text, predictor.schema.classes))
+        classes += [label for label in old.schema.classes if label_text(label) not in texts]
+        numbers = {label_text(label): number for number, label in enumerate(classes)}
+        renumbered = np.array([numbers[label_text(c)] for c in old.schema.classes], np.int64)
+        waiting_rows.hand_over(join.payload, join.rows.size, old, predictor, renumbered)
+        join.note_rewritten(join.rows.live())
+        predictor.features.ignored = old.features.ignored
+        self.scores.switch(predictor.model.spec, renumbered, len(classes))
+        self._signals.switch()
+        self._delays.forget_outcomes()
+        self.predictor = predictor
+        self._targets = _targets_of(predictor, join.limits, self._targets.seen())
 
     def report(self) -> Report:
         model, schema = self.predictor.model, self.predictor.schema
-        delays, delay_sum = self.scores.delays()
+        delays, delay_sum = self._delays.histogram()
         return Report(
             model=model.spec.name,
             rows=self.scores.rows,
-            labels=self.scores.learnt,
             classes=len(schema.classes),
+            similar_classes=self._targets.similar_classes,
             features=len(schema.columns),
-            features_ignored=self._features_ignored,
+            features_ignored=self.predictor.features.ignored,
             overall=self.scores.overall(),
             recent=self.scores.recent(),
-            rows_waiting=len(self.join.waiting),
-            labels_waiting=len(self.join.early),
+            labels_unusable=self._labels_unusable,
             label_delays=delays,
             label_delay_sum=delay_sum,
+            label_delay_ratio=self._delays.ratio(),
             internals=model.internals(schema),
             signals=self._signals.report(schema),
             **self.join.counters(),
         )
 
     def header(self) -> LearnerHeader:
-        labels = self.join.codes.labels[:]
         return LearnerHeader(
-            self.predictor.header(), self.join.limits, labels, self._features_ignored
+            *(self.predictor.header(), self.join.limits, self._targets.seen()),
+            *(self.predictor.features.ignored, self._labels_unusable),
         )
 
     def state(self) -> State:
         """All but what waits, which `join.save_changes` gives."""
         return (
-            prefixed("model", self.predictor.model.state())
+            prefixed("predictor", self.predictor.state())
             | prefixed("join", self.join.state())
             | prefixed("scores", self.scores.state())
             | prefixed("signals", self._signals.state())
+            | prefixed("delays", self._delays.state())
         )
 
     @classmethod
     def restored(
         cls, header: LearnerHeader, state: State, changes: Changes, *, allow_pickle: bool = False
     ) -> Self:
-        model = section("model", state)
-        predictor = Predictor.restored(header.predictor, model, allow_pickle=allow_pickle)
-        learner = cls(predictor, header.limits)
-        learner.join.restore(section("join", state), header.labels, changes)
+        arrays = section("predictor", state)
+        predictor = Predictor.restored(header.predictor, arrays, allow_pickle=allow_pickle)
+        learner = cls(predictor, header.limits, header.labels)
+        learner.join.restore(section("join", state), changes)
         learner.scores.restore(section("scores", state))
         learner._signals.restore(section("signals", state))
-        learner._features_ignored = header.features_ignored
+        learner._delays.restore(section("delays", state))
+        predictor.features.ignored = header.features_ignored
+        learner._labels_unusable = header.labels_unusable
         return learner
+
+    def _run(
+        self, batch: Batch, served: Mapping[int, Answer], now: float, is_idle: bool, as_chunk: bool
+    ) -> Predictions:
+        predictor, known_before = self.predictor, len(self.predictor.schema.classes)
+        plan, place = self.join.apply(batch, known_before, now=now, is_idle=is_idle)
+        if as_chunk:
+            plan = _predictions_first(plan)
+        steps = self._steps(plan)
+        table = self._table(place)
+        predictor.run(steps, table)
+        known = _classes_known(steps, known_before, len(predictor.schema.classes), len(batch.rows))
+        for i, answer in served.items():
+            _impose(answer, table, place.start + i, predictor.schema.classes[: known[i]])
+        self._score(steps, table)
+        self._delays.run(steps, plan.delay, table.answer, len(predictor.schema.classes))
+        return predictor.predictions(table, place, batch.rows.ids, known)
+
+    def _steps(self, plan: Plan) -> Steps:
+        """The plan in the model's terms. Classes that it teaches for the first time are made."""
+        is_taught = plan.kind & LEARN > 0
+        target = self._targets.targets(plan.value, is_taught)
+        replaces = plan.former
+        if not np.isnan(replaces).all():
+            replaces = self._targets.targets(replaces, np.zeros_like(is_taught))
+            plan.kind[np.isnan(replaces)] &= ~np.uint8(RESCORE)
+        # A label that had waited, and finds no room among the classes.
+        has_none = np.isnan(target)
+        self._labels_unusable += int(np.count_nonzero(has_none & is_taught))
+        kind = np.where(has_none, plan.kind & ARRIVE, plan.kind)
+        label = np.fmax(target, -1) if self.predictor.has_classes else np.full(len(kind), -1)
+        return Steps(kind, plan.row, label.astype(np.int32), target, replaces)
+
+    def _table(self, new_rows: slice) -> Table:
+        classes = len(self.predictor.schema.classes)
+        return waiting_rows.table_in(self.join.payload, new_rows, classes)
+
+    def _score(self, steps: Steps, table: Table) -> None:
+        schema, serials = self.predictor.schema, self.join.rows.queue.serial
+        self.scores.run(steps, table, self.join.payload.columns["baselines"], schema)
+        self._signals.run(steps, table, schema, serials)
+
+
+def _targets_of(predictor: Predictor, limits: Limits, seen: list[Label]) -> Classes | Numbers:
+    return targets_of(predictor.model.spec.task, predictor.schema.classes, limits.max_classes, seen)
+
+
+def _first_events(order: U8, rows: int | None, labels: int) -> U8:
+    """Up to and with the row of that number, and with no more than that many labels."""
+    count = labels_in(order)
+    stop = len(order) if labels >= count else np.flatnonzero(order & LABEL)[labels]
+    if rows is not None and rows <= len(order) - count:
+        stop = min(stop, np.flatnonzero(order & LABEL == 0)[rows - 1] + 1)
+    return order[:stop]
+
+
+def _classes_known(steps: Steps, before: int, after: int, rows: int) -> I32:
+    """For each prediction, how many classes had been taught by then."""
+    if before == after:
+        return np.full(rows, before, np.int32)
+    taught = np.maximum.accumulate(np.where(steps.kind & LEARN, steps.label + 1, 0))
+    known: I32 = taught[steps.kind & PREDICT > 0].clip(before).astype(np.int32)
+    return known
+
+
+def _impose(answer: Answer, table: Table, row: int, classes: list[Label]) -> None:
+    if table.answer.shape[1] > 1:
+        is_number = isinstance(answer.prediction, int | float)
+        table.answer[row, 0] = answer.prediction if is_number else math.nan
+        table.answer[row, 1:] = answer.interval or math.nan
+        return
+    texts = list(map(label_text, classes))
+    table.probabilities[row, : len(texts)] = [answer.probabilities.get(t, 0) for t in texts]
+    text = None if answer.prediction is None else label_text(answer.prediction)
+    table.answer[row] = texts.index(text) if text in texts else math.nan
 
 
 def _predictions_first(plan: Plan) -> Plan:
-    arrivals = np.flatnonzero(plan.steps.kind & PREDICT)
-    order = np.concatenate((arrivals, np.arange(len(plan.scored))))
-    kind = plan.steps.kind[order]
-    kind[: len(arrivals)] = PREDICT
-    kind[len(arrivals) + arrivals] = OBSERVE
-    steps = Steps(kind, plan.steps.row[order], plan.steps.label[order])
-    return Plan(steps, plan.scored[order], plan.delay[order])
+    arrivals = np.flatnonzero(plan.kind & PREDICT)
+    order = np.concatenate((arrivals, np.arange(len(plan.kind))))
+    plan = plan.take(order)
+    plan.kind[: len(arrivals)] = PREDICT
+    plan.kind[len(arrivals) + arrivals] = OBSERVE
+    return plan

@@ -1,18 +1,25 @@
-"""A model with the names of its features and classes: what a model file holds."""
+"""Features, model and decision together: all that it takes to answer a row, with no join.
+
+It is what a model file and a version hold, and what `serve` and the Python classes run.
+"""
 
 from typing import Self
 
 import msgspec
 import numpy as np
 
-from latelearn.core.arrays import State
+from latelearn.core.arrays import F64, I32, State, prefixed, section
+from latelearn.core.batches import Predictions
 from latelearn.core.errors import StateError
-from latelearn.core.features import Column
+from latelearn.core.features import Column, Features
 from latelearn.core.labels import Label
-from latelearn.features.vocabulary import Vocabulary
+from latelearn.core.steps import MODEL_BITS, PREDICT, Encoded, Steps, Table, steps_of
+from latelearn.features.stage import FeatureStage
 from latelearn.models.contract import Schema
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
+from latelearn.scoring.decisions import Decisions
+from latelearn.scoring.late_positives import LatePositives
 
 
 class PredictorHeader(msgspec.Struct, frozen=True):
@@ -21,6 +28,9 @@ class PredictorHeader(msgspec.Struct, frozen=True):
     spec: ModelSpec
     columns: list[Column]
     classes: list[Label]
+    # Of the model's own arrays. Only a built model can migrate them, and building may run a
+    # user's code, which copying a model from a checkpoint to a file must not.
+    model_format: int = 2
 
 
 class Predictor:
@@ -29,18 +39,82 @@ class Predictor:
     ) -> None:
         self.model = build(spec, allow_pickle=allow_pickle)
         self.schema = schema or Schema()
-        self.vocabulary = Vocabulary(self.schema, self.model.max_slots)
+        self.features = FeatureStage(self.schema, self.model.max_slots)
+        self.late_positives, self.decisions = LatePositives(), Decisions(self.model.spec)
+        self.has_classes = spec.task == "classification"
+
+    def run(self, steps: Steps, table: Table) -> None:
+        """Take the steps in order. Each stage sees those that concern it."""
+        self.features.run(steps, table, self.schema)
+        own = steps._replace(kind=steps.kind & np.uint8(MODEL_BITS))
+        self.model.run(own if own.kind.all() else own.take(own.kind > 0), table, self.schema)
+        if self.has_classes:  # a balanced model's odds are free of the classes' shares already
+            classes, adjust = len(self.schema.classes), not self.model.spec.balanced
+            self.late_positives.run(steps, table.probabilities, classes, adjust=adjust)
+        self.decisions.run(steps, table, self.schema)
+
+    def predict(
+        self, features: Features, times: F64 | None = None, ids: list[str] | None = None
+    ) -> Predictions:
+        """Answer some rows, and change nothing."""
+        table, size = (
+            self.table_of(self.features.encode(features, times, grow=False)),
+            len(features),
+        )
+        self.run(steps_of(np.full(size, PREDICT), np.arange(size), np.full(size, -1)), table)
+        known = np.full(size, len(self.schema.classes), np.int32)
+        return self.predictions(table, slice(0, size), ids or [""] * size, known)
+
+    def table_of(self, rows: Encoded) -> Table:
+        size, classes = len(rows.start) - 1, len(self.schema.classes)
+        return Table(
+            **rows._asdict(),
+            memo=np.zeros((size, self.model.memo_width), np.float32),
+            probabilities=np.zeros((size, max(2, classes) * self.has_classes), np.float32),
+            answer=np.full((size, 1 if self.has_classes else 3), np.nan),
+        )
+
+    def predictions(self, table: Table, rows: slice, ids: list[str], known: I32) -> Predictions:
+        """A copy of some rows' answers."""
+        classes, answers = self.schema.classes[:], table.answer[rows]
+        probabilities = table.probabilities[rows, : len(classes)].copy()
+        if self.has_classes:
+            best = np.fmax(answers[:, 0], -1).astype(np.int32)
+            return Predictions(ids, classes, probabilities, known, best)
+        return Predictions(
+            ids, classes, probabilities, known, np.full_like(known, -1), answers.copy()
+        )
+
+    def review(self) -> I32:
+        """Let unused slots go, and return them."""
+        if len(released := self.features.review()):
+            self.model.forget(released)
+        return released
 
     def header(self) -> PredictorHeader:
         return PredictorHeader(self.model.spec, self.schema.columns[:], self.schema.classes[:])
+
+    def state(self) -> State:
+        return (
+            prefixed("features", self.features.state())
+            | prefixed("model", self.model.state())
+            | prefixed("late_positives", self.late_positives.state())
+            | prefixed("decisions", self.decisions.state())
+        )
 
     @classmethod
     def restored(cls, header: PredictorHeader, state: State, *, allow_pickle: bool = False) -> Self:
         is_category = np.array([c.category is not None for c in header.columns], np.bool_)
         schema = Schema(header.columns[:], is_category, header.classes[:])
-        predictor = cls(header.spec, allow_pickle=allow_pickle, schema=schema)
+        self = cls(header.spec, allow_pickle=allow_pickle, schema=schema)
         try:
-            predictor.model.restore(state, schema)
+            model = section("model", state)
+            if header.model_format == 1:
+                model = self.model.from_format_1(model, schema)
+            self.features.restore(section("features", state))
+            self.model.restore(model, schema)
+            self.late_positives.restore(section("late_positives", state), len(schema.classes))
+            self.decisions.restore(section("decisions", state), schema)
         except (KeyError, ValueError) as error:
             raise StateError(f"the stored arrays do not fit {header.spec.name}: {error}") from error
-        return predictor
+        return self

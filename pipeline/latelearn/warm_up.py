@@ -20,5 +20,5 @@ def warm_up(spec: ModelSpec) -> None:
     labels = Labels(ids, times, [0, 1, 0, 1], np.ones(4, np.bool_))
     learner.apply(rows, labels, merge(times, times))
     learner.report()
-    learner.join.waiting.count_by_home(1, 0)
-    learner.join.save_changes(1, 1)
+    learner.join.rows.count_by_generation(1, 0)
+    learner.join.restore(learner.join.state(), {1: learner.join.save_changes(1, 1)})

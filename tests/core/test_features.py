@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from latelearn.join.classes import LabelCodes
 
 from latelearn.core.errors import RecordError
 from latelearn.core.features import Column, Features
 from latelearn.features.vocabulary import BUCKETS, MAX_CATEGORIES, Vocabulary
-from latelearn.join.classes import LabelCodes
 from latelearn.models.contract import Schema
 from latelearn.records.flatten import flatten
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latelearn.join.merge import merge
+from latelearn.join.merge import merge_fetched
 from latelearn.join.queue import keys_of
 from tests.recorder import apply, recording_learner
 
@@ -20,8 +20,8 @@ def outcome(events, **limits):
 
 def test_rows_go_first_on_a_tie_and_the_rest_waits_unless_flushed():
     rows, labels = np.array([1.0, 2.0, 3.0]), np.array([2.0, 3.0, 4.0])
-    assert merge(rows, labels).tolist() == [False, False, True, False, True, True]
-    assert merge(rows, labels, flush=False).tolist() == [False, False, True, False]
+    order, certain = merge_fetched(rows, labels)
+    assert (order.tolist(), certain) == ([0, 0, 1, 0, 1, 1], 4)
 
 
 def test_a_label_before_its_row_applies_just_after_the_prediction():

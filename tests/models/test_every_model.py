@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from latelearn.models.contract import PREDICT, Steps
+from latelearn.core.features import Features
 from latelearn.models.registry import MODELS
 from latelearn.predictor import Predictor
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
@@ -94,7 +94,7 @@ def test_a_restored_model_goes_on_exactly_as_the_original(spec, size):
     run(original, first)
     predictors = [
         original.predictor,
-        Predictor.restored(original.predictor.header(), original.predictor.model.state()),
+        Predictor.restored(original.predictor.header(), original.predictor.state()),
     ]
     learners = [type(original)(predictor, original.join.limits) for predictor in predictors]
     np.testing.assert_array_equal(*(run(learner, second)[1] for learner in learners))
@@ -106,7 +106,5 @@ def test_predicting_changes_nothing(spec, size):
     learner = learner_of(**spec)
     run(learner, scene_of(rows, [*labels[:-1], None]))
     model, before = learner.predictor.model, learner.predictor.model.state()
-    row = np.flatnonzero(learner.join.waiting.ledger.alive)[-1:]
-    steps = Steps(np.array([PREDICT], np.uint8), row, np.array([-1], np.int32))
-    model.run(steps, learner.join.waiting.table, learner.predictor.schema)
+    learner.predictor.predict(Features.from_dicts(rows[-5:]))
     assert_same_state(model.state(), before)

@@ -75,7 +75,7 @@ def test_a_changed_factory_does_not_take_the_stored_weights():
     header = learner.predictor.header()
     header.spec.options["width"] = 17
     with pytest.raises(StateError, match="different module"):
-        Predictor.restored(header, learner.predictor.model.state())
+        Predictor.restored(header, learner.predictor.state())
 
 
 def test_river_gets_the_original_names_text_and_labels_and_the_seed():
@@ -110,7 +110,7 @@ def test_a_river_model_is_neither_stored_nor_read_without_consent():
         learner_of(f"{OWN}bayes").state()
     predictor = pickling(f"{OWN}bayes").predictor
     with pytest.raises(StateError, match="--allow-pickle"):
-        Predictor.restored(predictor.header(), predictor.model.state())
+        Predictor.restored(predictor.header(), predictor.state())
 
 
 def test_what_cannot_be_pickled_says_so():

@@ -151,7 +151,7 @@ def test_a_panel_with_whole_models_reports_each_and_is_restored_exactly():
     assert list(members) == WITH_MODELS
     assert all(0.6 < member.accuracy < 1 for member in members.values())
     stored = original.predictor
-    restored = Predictor.restored(stored.header(), stored.model.state())
+    restored = Predictor.restored(stored.header(), stored.state())
     learners = [type(original)(p, original.join.limits) for p in (stored, restored)]
     later = scene_of(*messy_stream(200, seed=1), delay=3)
     np.testing.assert_array_equal(*(run(learner, later)[1] for learner in learners))

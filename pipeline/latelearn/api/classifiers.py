@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -14,9 +15,10 @@ from latelearn.api.inputs import label_of, labels_of, row_of, rows_of
 from latelearn.api.session import Session
 from latelearn.core.errors import DataError, SettingsError
 from latelearn.core.labels import Label
+from latelearn.join.limits import Limits
 from latelearn.models.spec import Backend, ModelSpec
 from latelearn.predictor import Predictor
-from latelearn.state.model_file import load_model, save_model
+from latelearn.state.model_file import check_trusted, read_model
 
 # River's metrics and pipelines test for its own base class, which also brings `clone` and `|`.
 if not TYPE_CHECKING and find_spec("river"):
@@ -70,11 +72,11 @@ class Classifier(_Base):
         self._adopt(spec, Predictor(spec))
         self.learn_during_predict = learn_during_predict
 
-    def _adopt(self, spec: ModelSpec, predictor: Predictor) -> None:
+    def _adopt(self, spec: ModelSpec, predictor: Predictor, limits: Limits | None = None) -> None:
         self.seed, self.balanced, self.backend = spec.seed, spec.balanced, spec.backend
         self.base_features = list(spec.base_features)  # River's `clone` fails on an empty tuple
         self.options = dict(spec.options)
-        self._session = Session(predictor)
+        self._session = Session(predictor, limits)
 
     @property
     def classes(self) -> list[Label]:
@@ -90,7 +92,8 @@ class Classifier(_Base):
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
         """A probability for each class, and so an empty dict before the first label."""
-        probabilities = self._session.predict_one(row_of(x), observe=self.learn_during_predict)
+        answer = self._session.predict_one(row_of(x), observe=self.learn_during_predict)
+        probabilities = answer.probabilities[0].tolist()
         total = sum(probabilities)  # float32 leaves it a little off 1
         return {label: p / total for label, p in zip(self.classes, probabilities, strict=True)}
 
@@ -110,7 +113,7 @@ class Classifier(_Base):
 
     def predict_proba_many(self, X: Any, *, names: _Names = None) -> NDArray[np.float32]:  # noqa: N803
         """Probabilities by [row, class]."""
-        return self._session.predict(rows_of(X, names))
+        return self._session.predict(rows_of(X, names)).probabilities
 
     def predict_many(self, X: Any, *, names: _Names = None) -> NDArray[Any]:  # noqa: N803
         """The likeliest class of each row."""
@@ -140,11 +143,11 @@ class Classifier(_Base):
             raise SettingsError("delay must be a number of rows, 0 or more")
         rows = rows_of(X, names)
         labels = labels_of(y, len(rows))
-        return self._likeliest(self._session.predict_then_learn(rows, labels, delay))
+        return self._likeliest(self._session.predict_then_learn(rows, labels, delay).probabilities)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file that `load` and the command line's `--load` read."""
-        save_model(self._session.predictor, path)
+        self._session.save(path)
 
     def _likeliest(self, probabilities: NDArray[np.float32]) -> NDArray[Any]:
         """An array of the labels' own type if they have one and every row has an answer."""
@@ -218,12 +221,14 @@ def load(
     A file cannot make this run code unless you say so. For a model of your own, `own_model` must
     repeat its `package.module:factory`, and a River model needs `allow_pickle` as well.
     """
-    predictor = load_model(path, allow_pickle=allow_pickle, own_model=own_model)
+    file = read_model(Path(path))
+    check_trusted(file.header.predictor.spec, own_model)
+    predictor = file.predictor(allow_pickle=allow_pickle)
     spec = predictor.model.spec
     kinds = {kind._name: kind for kind in (SkipERNN, AuxNet, ODL, Panel)}
     classifier = object.__new__(kinds.get(spec.name, _Own))
     classifier._name = spec.name
-    classifier._adopt(spec, predictor)
+    classifier._adopt(spec, predictor, file.header.limits)
     return classifier
 
 

@@ -1,126 +1,143 @@
-"""Runs a model on rows that are handed over directly, with no ids and so no join."""
+"""Runs a model on rows that are handed over directly, with no ids and no times.
 
-from collections import OrderedDict
-from collections.abc import Sequence
+A row whose label comes with it needs no join. One that is predicted first goes through the
+worker's own learner, under an id that is made from its features.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from latelearn.core.arrays import F32, I32
+from latelearn.core.arrays import F64, U8, section
+from latelearn.core.batches import NO_LABELS, NO_ROWS, Labels, Predictions, Rows
 from latelearn.core.errors import DataError
 from latelearn.core.features import Features
 from latelearn.core.labels import Label
-from latelearn.join.classes import LabelCodes
+from latelearn.core.steps import ARRIVE, FINAL, LEARN, SCORE, steps_of
 from latelearn.join.limits import Limits
-from latelearn.models.contract import ARRIVE, LEARN, PREDICT, Steps, Table
+from latelearn.join.merge import merge
+from latelearn.learner import Learner
 from latelearn.predictor import Predictor
+from latelearn.scoring.targets import targets_of
+from latelearn.state.model_file import model_of, write_model
 
 MAX_WAITING = 100_000  # rows that were observed as they were predicted, and have no label yet
-_MAX_CLASSES = Limits().max_classes
-_ORDINARY = 1e30  # values up to this size need no clipping
-_Memos = OrderedDict[bytes, list[bytes]]
+_SECONDS_A_ROW = 1e-6  # as for a file without times
+# Nothing can correct a label here, so no finished row is kept.
+_LIMITS = Limits(max_waiting=MAX_WAITING, remembered_ids=0, correction_window=0)
+Row = Mapping[str, Any]
 
 
 class Session:
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor = predictor
-        self._codes = LabelCodes(predictor.schema.classes, _MAX_CLASSES)
-        self._slots: dict[tuple[str, str | None], int] = {}
-        # For rows that were observed as they were predicted: what the model noted, by their hash.
-        self._memos: _Memos = OrderedDict()
-        self._waiting = 0
+    def __init__(self, predictor: Predictor, limits: Limits | None = None) -> None:
+        """`limits` are those of the file that it came from, and only go back into the next."""
+        self._learner, self._limits = Learner(predictor, _LIMITS), limits
+        task, classes = predictor.model.spec.task, predictor.schema.classes
+        self._targets = targets_of(task, classes, _LIMITS.max_classes)
+        self._time = 0.0
+        # Equal rows are numbered in turn: how many have been predicted, and how many learnt.
+        self._predicted, self._learnt = Counter[str](), Counter[str]()
+
+    @property
+    def predictor(self) -> Predictor:
+        return self._learner.predictor
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies go through the stored state, which every model promises to restore exactly."""
-        return _revived, (self.predictor.header(), self.predictor.model.state(), self._memos)
+        learner = self._learner
+        stored = learner.header(), learner.state(), learner.join.export_waiting()
+        return _revived, (*stored, self._limits, self._time, self._predicted, self._learnt)
 
-    def predict_one(self, row: dict[str, float | str], *, observe: bool) -> list[float]:
-        entries = sorted(row.items())
-        table = self._table_of_one(entries, grow=observe)
-        self._run([ARRIVE if observe else PREDICT], [0], [-1], table)
-        if observe:
-            self._remember(_key(entries), table.memo.tobytes())
-        probabilities: list[float] = table.probabilities[0, : len(self._codes.labels)].tolist()
-        return probabilities
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_model(model_of(self.predictor, self._limits), Path(path))
 
-    def learn_one(self, row: dict[str, float | str], label: Label) -> None:
-        entries, code = sorted(row.items()), self._encode([label])[0]
-        table = self._table_of_one(entries, grow=True)
-        if self._waiting and (key := _key(entries)) in self._memos:
-            table.memo[0] = np.frombuffer(self._recall(key), np.float32)
-            self._run([LEARN], [0], [code], table)
-        else:
-            self._run([ARRIVE, LEARN], [0, 0], [-1, code], table)
+    def predict_one(self, row: Row, *, observe: bool) -> Predictions:
+        features = Features.from_dicts([row])
+        if not observe:
+            return self.predictor.predict(features)
+        self._predicted[key := _key(row)] += 1
+        if len(self._predicted) > 2 * MAX_WAITING:
+            self._forget(next(iter(self._predicted)))
+        rows = Rows([f"{key}{self._predicted[key]}"], self._times(1), features)
+        return self._apply(rows, NO_LABELS, np.zeros(1, np.uint8))
 
-    def predict(self, rows: Features) -> F32:
-        table, size = self._table(self.predictor.vocabulary.encode(rows, grow=False)), len(rows)
-        self._run(np.full(size, PREDICT), np.arange(size), np.full(size, -1), table)
-        return table.probabilities[:, : len(self._codes.labels)]
+    def learn_one(self, row: Row, label: Label) -> None:
+        """Of equal rows that were predicted, the label goes to the one that has waited longest."""
+        value = self._values([label])
+        if self._predicted and (key := _key(row)) in self._predicted:
+            self._learnt[key] += 1
+            id_ = f"{key}{self._learnt[key]}"
+            if self._learnt[key] == self._predicted[key]:
+                self._forget(key)
+            if self._learner.join.has_row(id_):
+                self._apply(NO_ROWS, _labels([id_], [label]), np.ones(1, np.uint8))
+                return
+        predictor, target = self.predictor, self._targets.targets(value, np.ones(1, np.bool_))[0]
+        encoded = predictor.features.encode(Features.from_dicts([row]), self._times(1))
+        kinds = [ARRIVE, LEARN | FINAL | SCORE]
+        steps = steps_of(kinds, [0, 0], [-1, target], has_classes=predictor.has_classes)
+        predictor.run(steps, predictor.table_of(encoded))
+        self._learner.review_if_due()
 
-    def predict_then_learn(self, rows: Features, labels: Sequence[Label | None], delay: int) -> F32:
+    def predict(self, rows: Features) -> Predictions:
+        return self.predictor.predict(rows)
+
+    def predict_then_learn(
+        self, rows: Features, labels: Sequence[Label | None], delay: int
+    ) -> Predictions:
         """The label of row t is learnt after the prediction for row t + delay, or at the end."""
-        size = len(rows)
+        size, values = len(rows), [label for label in labels if label is not None]
+        self._values(values)
         labelled = np.flatnonzero([label is not None for label in labels])
-        codes = self._encode([label for label in labels if label is not None])
-        table = self._table(self.predictor.vocabulary.encode(rows))
-        due = np.concatenate((np.arange(size), labelled + min(delay, size)))
-        order = np.argsort(due, kind="stable")
-        row = np.concatenate((np.arange(size), labelled))[order]
-        label = np.concatenate((np.full(size, -1), codes))[order]
-        self._run(np.where(order < size, ARRIVE, LEARN), row, label, table)
-        return table.probabilities[:, : len(self._codes.labels)]
+        order = merge(
+            np.arange(size, dtype=np.float64), labelled.astype(np.float64) + min(delay, size)
+        )
+        # A learner of its own, which has room for them all and leaves none of them waiting.
+        roomy = {"max_waiting": size + 1, "max_waiting_values": 2**62}
+        learner = Learner(self.predictor, msgspec.structs.replace(_LIMITS, **roomy))
+        ids = list(map(str, range(size)))
+        due = _labels([ids[i] for i in labelled.tolist()], values)
+        return learner.apply(Rows(ids, self._times(size), rows), due, order).predictions
 
-    def _remember(self, key: bytes, memo: bytes) -> None:
-        self._memos.setdefault(key, []).append(memo)
-        self._waiting += 1
-        if self._waiting > MAX_WAITING:
-            self._recall(next(iter(self._memos)))
+    def _apply(self, rows: Rows, labels: Labels, order: U8) -> Predictions:
+        return self._learner.apply(rows, labels, order).predictions
 
-    def _recall(self, key: bytes) -> bytes:
-        """Of equal rows, the one that has waited longest."""
-        self._waiting -= 1
-        memos = self._memos[key] if len(self._memos[key]) > 1 else self._memos.pop(key)
-        return memos.pop(0)
+    def _times(self, rows: int) -> F64:
+        first, self._time = self._time, self._time + rows
+        return np.arange(first, self._time) * _SECONDS_A_ROW
 
-    def _encode(self, labels: Sequence[Label]) -> I32:
-        """Class numbers. Past the limit it refuses, and keeps none of the new classes."""
-        classes = self.predictor.schema.classes
-        codes = self._codes.encode(labels)
-        if len(codes) and codes.min() < 0:
-            self._codes = LabelCodes(classes, _MAX_CLASSES)
-            raise DataError(f"a model takes at most {_MAX_CLASSES} classes")
-        classes += self._codes.labels[len(classes) :]
-        return codes
+    def _values(self, labels: Sequence[Label]) -> F64:
+        """Refuses them all if any would be a class too many."""
+        values = self._targets.values(labels)
+        if self._targets.admit(values) < len(values) or np.isnan(values).any():
+            raise DataError(f"a model takes at most {_LIMITS.max_classes} classes")
+        return values
 
-    def _table_of_one(self, entries: list[tuple[str, float | str]], *, grow: bool) -> Table:
-        """A short cut for the usual row, all of whose features have slots."""
-        columns, known = self.predictor.schema.columns, self._slots
-        known.update((columns[slot], slot) for slot in range(len(known), len(columns)))
-        slots = [known.get((name, v if isinstance(v, str) else None)) for name, v in entries]
-        values = [1.0 if isinstance(value, str) else value for _, value in entries]
-        if None in slots or max(map(abs, values), default=0) > _ORDINARY:
-            features = Features.from_dicts([dict(entries)])
-            return self._table(self.predictor.vocabulary.encode(features, grow=grow))
-        start = np.array([0, len(slots)], np.int64)
-        return self._table(Features(columns, start, np.array(slots, np.int32), np.array(values)))
-
-    def _table(self, rows: Features) -> Table:
-        memo = np.zeros((len(rows), self.predictor.model.memo_width), np.float32)
-        probabilities = np.zeros((len(rows), max(2, len(self._codes.labels))), np.float32)
-        return Table(rows.start, rows.column, rows.value, memo, probabilities)
-
-    def _run(self, kind: Any, row: Any, label: Any, table: Table) -> None:
-        steps = Steps(np.array(kind, np.uint8), np.array(row, np.int64), np.array(label, np.int32))
-        self.predictor.model.run(steps, table, self.predictor.schema)
+    def _forget(self, key: str) -> None:
+        del self._predicted[key], self._learnt[key]
 
 
-def _key(entries: list[tuple[str, float | str]]) -> bytes:
-    return blake2b(repr(entries).encode(), digest_size=16).digest()
+def _labels(ids: list[str], values: list[Label]) -> Labels:
+    return Labels(ids, np.zeros(len(ids)), values, np.ones(len(ids), np.bool_))
 
 
-def _revived(header: Any, state: Any, memos: _Memos) -> Session:
+def _key(row: Row) -> str:
+    return blake2b(repr(sorted(row.items())).encode(), digest_size=16).hexdigest()
+
+
+def _revived(
+    header: Any, state: Any, waiting: Any, limits: Any, time: float, *counts: Any
+) -> Session:
     # Whoever got here is already copying or unpickling, so a River model's pickle adds no risk.
-    session = Session(Predictor.restored(header, state, allow_pickle=True))
-    session._memos, session._waiting = memos, sum(map(len, memos.values()))
+    arrays = section("predictor", state)
+    session = Session(Predictor.restored(header.predictor, arrays, allow_pickle=True), limits)
+    session._learner.join.import_waiting(waiting)
+    session._time = time
+    session._predicted, session._learnt = (each.copy() for each in counts)
     return session

@@ -13,7 +13,7 @@ from latelearn.core.errors import LatelearnError
 
 def _shown(default: object) -> str | None:
     """Flags that are off or empty need no word on their default."""
-    return None if default is None or default is False or default == () else str(default)
+    return None if default is None or default is False or default in ((), "") else str(default)
 
 
 app = App(

@@ -84,7 +84,7 @@ def evaluate(
             on_predictions=on_predictions,
         )
     if save:
-        save_model(learner.predictor, save)
+        save_model(learner, save)
     print_result(result.scores, result.report, result.seconds, as_json=json)
     if plot:
         from latelearn.experiments.plot import plot_trace

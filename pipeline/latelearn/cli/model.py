@@ -38,15 +38,15 @@ def inspect(
         Print everything as one JSON object.
     """
     from latelearn.kafka.checkpoint_topic import latest_checkpoint
-    from latelearn.predictor import Predictor
     from latelearn.state.model_file import read_model
 
     start_logging()
     if file:
-        predictor, arrays = read_model(file)
+        stored = read_model(file)
+        predictor = stored.header.predictor
         facts = _facts_of(predictor)
         if ":" not in predictor.spec.name:  # looking must not run a user's code
-            restored = Predictor.restored(predictor, arrays)
+            restored = stored.predictor()
             facts |= _sizes(msgspec.to_builtins(restored.model.internals(restored.schema)))
     else:
         header = latest_checkpoint(connection, topics, partition).header
@@ -87,13 +87,12 @@ def export(
     partition
         Whose checkpoint to read.
     """
-    from latelearn.core.arrays import section
     from latelearn.kafka.checkpoint_topic import latest_checkpoint
     from latelearn.state.model_file import write_model
 
     start_logging()
     loaded = latest_checkpoint(connection, topics, partition)
-    write_model(loaded.header.learner.predictor, section("model", loaded.state), file)
+    write_model(loaded.model(), file)
     print(printable(f"wrote {file}, which has learnt {loaded.header.report['labels']:,} labels"))
 
 

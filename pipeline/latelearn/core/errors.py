@@ -33,6 +33,8 @@ class RecordError(DataError):
         "too_large",
         "too_deep",
         "too_many_classes",
+        "no_schema",
+        "not_decodable",
     )
 
     def __init__(self, reason: str, message: str) -> None:

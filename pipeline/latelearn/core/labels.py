@@ -1,6 +1,6 @@
 """What a label is. Light enough for `--help` to import."""
 
-Label = str | int | bool
+Label = str | int | bool | float  # the last in regression alone
 
 
 def label_text(label: Label) -> str:

@@ -75,6 +75,7 @@ def evaluate(
         if step:
             internals = learner.predictor.model.internals(learner.predictor.schema)
             trace.append(Point(learner.scores.rows, scores(), internals.hidden_units))
+    learner.finish()
     return Result(scores(), learner.report(), seconds, trace)
 
 

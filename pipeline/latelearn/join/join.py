@@ -1,79 +1,143 @@
-"""Joins rows to their labels by id."""
+"""Joins rows to their labels by id. To it a row is a payload, and a label is a number."""
 
+import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import I64, Bools, State, enlarged, prefixed, section
+from latelearn.core.arrays import F64, I64, U8, State, prefixed, section
 from latelearn.core.batches import Labels, Rows
-from latelearn.core.labels import Label
-from latelearn.join import kernel
-from latelearn.join.classes import LabelCodes
-from latelearn.join.kernel import CLASSES, COUNTERS, STEPS, Books, Events, Plan, Rules
+from latelearn.core.pages import lengthened
+from latelearn.join import heap, kernel
+from latelearn.join import state as at
+from latelearn.join.clock import TIME, new_clock
 from latelearn.join.limits import Limits
-from latelearn.join.queue import NEXT_SERIAL, keys_of
-from latelearn.join.store import Changes, RowStore, Store
-from latelearn.models.contract import Steps
+from latelearn.join.negatives import Negatives, new_negatives
+from latelearn.join.payload import Payload, Ragged
+from latelearn.join.queue import NEXT_SERIAL, UNSAVED, contains, keys_of
+from latelearn.join.state import COUNTERS, Events, JoinState, Plan, Rules
+from latelearn.join.store import Changes, Store
+
+# Unless a window for corrections is asked for, wider rows are not kept once they have finished.
+# Each would have to be written to a checkpoint.
+WIDEST_KEPT = 256  # values
+_LATE_POSITIVES_WINDOW = 30 * 86400.0  # the least, for which rows are kept after they expire
+_TOLERANCE = 0.01  # of the shortest wait
+
+
+class Batch(NamedTuple):
+    rows: Rows  # for their ids and times
+    payload: Mapping[str, Ragged]
+    labels: Labels  # likewise, and their flags
+    values: F64  # what stands for each label; NaN for one that was refused
+    order: U8
 
 
 class Joined(NamedTuple):
     plan: Plan
-    rows: slice  # where the batch's rows are in the table
-    refused: I64  # the labels that would have been one class too many
+    rows: slice  # where the batch's rows are in the payload
 
 
 class Join:
-    """`classes` is the schema's own list: the join appends to it as classes are first learnt."""
+    """`expiry_value` stands for `limits.label_on_expiry`, or is NaN."""
 
-    def __init__(self, limits: Limits, classes: list[Label], memo_width: int) -> None:
-        self.limits = limits
-        self.codes = LabelCodes(classes, limits.max_classes)
-        self.waiting, self.early, self._finished = RowStore(memo_width), Store(), Store()
-        self.stores = {"waiting": self.waiting, "early": self.early, "finished": self._finished}
-        self._classes = classes
-        self._class_of_code = np.arange(len(classes), dtype=np.int32)
-        self._totals = np.zeros(kernel.TOTALS, np.int64)
-        self._totals[CLASSES] = len(classes)
-        self._clock = np.array([-np.inf])
+    def __init__(self, limits: Limits, payload: Payload, expiry_value: float = math.nan) -> None:
+        self.limits, self.payload, self._expiry_value = limits, payload, expiry_value
+        self.rows, self._scheduled = Store(payload), Store()
+        self._early, self._finished = Store(), Store()
+        self.stores = {
+            "rows": self.rows,
+            "early": self._early,
+            "scheduled": self._scheduled,
+            "finished": self._finished,
+        }
+        self._is_waiting, self._size = np.zeros(0, np.bool_), np.zeros(0, np.int64)
+        self._by_draw = heap.new_heap()
+        self._negatives, self._clock = new_negatives(), new_clock()
+        self._totals = np.zeros(at.TOTALS, np.int64)
 
-    def apply(self, rows: Rows, labels: Labels, is_label: Bools) -> Joined:
-        """Take a merged batch, whose features are in slots."""
-        rules, codes = self._rules(), self.codes.encode(labels.values)
-        self._class_of_code = enlarged(self._class_of_code, len(self.codes.labels), fill=-1)
-        place = self.waiting.stage(rows.features)
-        # Any row may expire in this batch. Memory that is reserved but never written costs nothing.
-        finishing = len(rows) + len(self.waiting)
-        self.early.reserve(len(labels))
+    @property
+    def waiting(self) -> I64:
+        """Where the rows that wait for a label are. `rows_waiting` counts them faster."""
+        return np.flatnonzero(self._is_waiting[: self.rows.size])
+
+    @property
+    def rows_waiting(self) -> int:
+        return int(self._totals[at.WAITING])
+
+    @property
+    def has_deferred(self) -> bool:
+        """Whether any label came ahead of its time, and waits for it."""
+        return bool(self._totals[at.DEFERRED_NOW])
+
+    @property
+    def time(self) -> float | None:
+        return float(self._clock[TIME]) if math.isfinite(self._clock[TIME]) else None
+
+    def has_row(self, id_: str) -> bool:
+        return contains(self.rows.queue, keys_of([id_]))
+
+    def apply(
+        self, batch: Batch, values_per_row: int, *, now: float = math.inf, is_idle: bool = False
+    ) -> Joined:
+        """`values_per_row` count against the limit for each row, beside those in its payload."""
+        rows, labels, rules = batch.rows, batch.labels, self._rules(values_per_row, now)
+        place = self._stage(batch, rules)
+        # Anything may fall due in this batch. Room that is never written to costs no memory.
+        arriving = len(labels) + int(self._totals[at.DEFERRED_NOW])
+        finishing = len(rows) + self.rows_waiting + arriving
+        self._early.reserve(arriving)
+        self._scheduled.reserve(3 * (len(rows) + arriving) + int(self._totals[at.HELD_NOW]))
         self._finished.reserve(finishing)
-        size = len(rows) + finishing
-        steps = Steps(np.empty(size, np.uint8), np.empty(size, np.int64), np.empty(size, np.int32))
-        plan = Plan(steps, np.empty(size, np.bool_), np.empty(size))
+        plan = _new_plan(4 * finishing + len(self._scheduled))
+        due = rows.times + self.limits.settle_after
+        flags = labels.scored.astype(np.int32) * at.SCORED
+        if labels.corrects is not None:
+            flags[labels.corrects] |= at.CORRECTS
         events = Events(
-            is_label,
+            batch.order,
             keys_of(rows.ids),
             rows.times,
+            due if rows.due is None else np.fmax(due, rows.due),
             keys_of(labels.ids),
             labels.times,
-            codes,
-            labels.scored,
+            batch.values,
+            flags,
         )
-        size = kernel.join(self._books(), rules, events, plan)
-        self._name_new_classes()
-        steps = Steps(steps.kind[:size], steps.row[:size], steps.label[:size])
-        plan = Plan(steps, plan.scored[:size], plan.delay[:size])
-        return Joined(plan, place, np.flatnonzero(codes < 0))
+        size = kernel.join(self._state(), rules, events, is_idle, plan)
+        return Joined(plan.take(slice(size)), place)
+
+    def plan_scoring_of_held(self) -> Plan:
+        plan = _new_plan(len(self._scheduled))
+        size = kernel.plan_scoring_of_held(self._state(), plan)
+        return plan.take(slice(size))
+
+    def expect_positives(self, share: float) -> None:
+        """The model has learnt this share of positives, from labels whose delays are unknown."""
+        self._negatives = new_negatives(share)
+
+    def note_rewritten(self, rows: I64) -> None:
+        """The payload of these rows has been changed in place."""
+        self.rows.mark_changed(rows)
+        sizes, size = self.payload.sizes(slice(0, self.rows.size)), self._size[: self.rows.size]
+        change, waits = (sizes - size)[rows], self._is_waiting[rows]
+        self._totals[[at.WAITING_VALUES, at.KEPT_VALUES]] += (
+            change[waits].sum(),
+            change[~waits].sum(),
+        )
+        size[:] = sizes
 
     def counters(self) -> dict[str, int]:
-        return dict(zip(COUNTERS, self._totals.tolist(), strict=False))
+        now = {"rows_waiting": self.rows_waiting, "labels_waiting": len(self._early)}
+        now["labels_held"] = int(self._totals[at.HELD_NOW] + self._totals[at.DEFERRED_NOW])
+        return dict(zip(COUNTERS, self._totals.tolist(), strict=False)) | now
 
     def state(self) -> State:
         """All but the stores' entries, which are saved as changes."""
-        return {
-            "class_of_code": self._class_of_code.copy(),
-            "totals": self._totals[:STEPS].copy(),
-            "clock": self._clock.copy(),
-            "serials": np.array([s.ledger.marks[NEXT_SERIAL] for s in self.stores.values()]),
-        }
+        serials = {name: store.queue.marks[[NEXT_SERIAL]] for name, store in self.stores.items()}
+        counters = {name: self._totals[[i]] for i, name in enumerate(COUNTERS)}
+        return self._timing() | prefixed("counters", counters) | prefixed("next_serial", serials)
 
     def save_changes(self, generation: int, oldest_kept: int) -> State:
         changes: State = {}
@@ -81,33 +145,114 @@ class Join:
             changes |= prefixed(name, store.save_changes(generation, oldest_kept))
         return changes
 
-    def restore(self, state: State, labels: list[Label], changes: Changes) -> None:
-        self.codes = LabelCodes(labels, self.limits.max_classes)
-        self._class_of_code = state["class_of_code"].copy()
-        self._totals[:STEPS] = state["totals"]
+    def restore(self, state: State, changes: Changes) -> None:
+        self._totals[: len(COUNTERS)] = [state[f"counters.{name}"][0] for name in COUNTERS]
+        serials = [int(state[f"next_serial.{name}"][0]) for name in self.stores]
+        self._restore(state, changes, serials)
+
+    def export_waiting(self) -> State:
+        """For a model file: the rows that a label may yet teach, and the labels held for them."""
+        late_positives = self.limits.label_on_expiry is not None
+        none = np.zeros(0, np.int64)
+        chosen = {
+            "rows": self.rows.live() if late_positives else self.waiting,
+            "early": none,
+            "scheduled": self._scheduled.live(),
+            "finished": self._finished.live() if late_positives else none,
+        }
+        state = self._timing()
+        for name, store in self.stores.items():
+            state |= prefixed(name, store.export(chosen[name]))
+            state[f"{name}.serial"] = np.arange(-len(chosen[name]), 0)
+        return state
+
+    def import_waiting(
+        self, state: State, partitions: int = 1, *, with_delays: bool = True
+    ) -> None:
+        """The inverse, into a new join. It gets the labels of only one in `partitions` rows."""
+        state = state | {"rows.flags": state["rows.flags"] | at.CARRIED}
+        if not with_delays:
+            state |= self._timing()
+        is_negative = state["scheduled.flags"] & at.NEGATIVE != 0
+        serials = state["scheduled.serial"]
+        state["scheduled.removed"] = serials[is_negative & (serials % partitions != 0)]
+        self._restore(state, {UNSAVED: state}, [0] * len(self.stores))
+        self._clock = new_clock()  # the next row's time is the stream's
+
+    def _timing(self) -> State:
+        delays, pacing = self._negatives
+        timing = {"clock": self._clock, "positive_delays": delays, "negative_pacing": pacing}
+        return {name: array.copy() for name, array in timing.items()}
+
+    def _restore(self, state: State, changes: Changes, serials: list[int]) -> None:
         self._clock[:] = state["clock"]
-        parts = [
-            {g: section(name, change) for g, change in changes.items()} for name in self.stores
-        ]
+        self._negatives = Negatives(
+            state["positive_delays"].copy(), state["negative_pacing"].copy()
+        )
+        parts = [{g: section(name, each) for g, each in changes.items()} for name in self.stores]
         changes.clear()
-        for store, part, serial in zip(self.stores.values(), parts, state["serials"], strict=True):
+        for store, part, serial in zip(self.stores.values(), parts, serials, strict=True):
             store.restore(part, serial)
-        self.waiting.widen(len(self._classes))
+        self._fit_to_rows()
+        kernel.recount(self._state())
 
-    def _books(self) -> Books:
-        ledgers = (self.waiting.ledger, self.early.ledger, self._finished.ledger)
-        start = self.waiting.table.start
-        return Books(*ledgers, start, self._class_of_code, self._totals, self._clock)
+    def _stage(self, batch: Batch, rules: Rules) -> slice:
+        """Write the rows' payload where the queue's next entries will be."""
+        count, alive = len(batch.rows), self.rows.queue.alive[: self.rows.size]
+        if self.rows.size + count > len(self._is_waiting):
+            waits = self._is_waiting[: self.rows.size][alive]
+            self.rows.reserve(count)
+            self._fit_to_rows()
+            self._is_waiting[: len(waits)] = waits
+        place = slice(self.rows.size, self.rows.size + count)
+        self.payload.write(place.start, batch.payload)
+        sizes = self._size[place] = self.payload.sizes(place)
+        rows, values = self._totals[[at.WAITING, at.WAITING_VALUES]] + (count, sizes.sum())
+        may_fill = (
+            rows > rules.max_waiting or values + rows * rules.values_per_row > rules.max_values
+        )
+        if may_fill and not len(self._by_draw.rank):
+            self._by_draw = heap.new_heap(len(self._is_waiting))
+            draws = kernel.draw_of(self.rows.queue.key[: place.start, 1])
+            heap.refill(self._by_draw, -draws, self._is_waiting)
+        return place
 
-    def _rules(self) -> Rules:
-        limits, label = self.limits, self.limits.label_on_expiry
-        expiry_code = -1 if label is None else int(self.codes.encode([label])[0])
-        bounds = (limits.max_waiting, limits.max_waiting_values, limits.remembered_ids)
-        return Rules(float(limits.max_age), *bounds, expiry_code)
+    def _fit_to_rows(self) -> None:
+        room, used = len(self.rows.queue.alive), slice(0, self.rows.size)
+        self._is_waiting, self._size = (
+            lengthened(self._is_waiting, room),
+            lengthened(self._size, room),
+        )
+        self._size[used], self._by_draw = self.payload.sizes(used), heap.new_heap()
 
-    def _name_new_classes(self) -> None:
-        if self._totals[CLASSES] > len(self._classes):
-            codes = np.flatnonzero(self._class_of_code >= len(self._classes))
-            codes = codes[np.argsort(self._class_of_code[codes])]
-            self._classes.extend(self.codes.labels[code] for code in codes)
-        self.waiting.widen(len(self._classes))
+    def _state(self) -> JoinState:
+        return JoinState(
+            *(self.rows.queue, self._early.queue, self._scheduled.queue, self._finished.queue),
+            *(self._is_waiting, self._size, self._by_draw, self._negatives),
+            *(self._clock, self._totals),
+        )
+
+    def _rules(self, values_per_row: int, now: float) -> Rules:
+        limits, window = self.limits, self.limits.correction_window
+        if window is None and limits.label_on_expiry is not None:
+            window = max(limits.max_age, _LATE_POSITIVES_WINDOW)
+        return Rules(
+            max_age=float(limits.max_age),
+            max_waiting=limits.max_waiting,
+            max_values=limits.max_waiting_values,
+            values_per_row=values_per_row,
+            remembered=max(limits.remembered_ids, limits.max_waiting if window else 0),
+            remembered_for=float(window or math.inf),
+            widest_kept=WIDEST_KEPT
+            if window is None
+            else limits.max_waiting_values
+            if window
+            else -1,
+            expiry_value=self._expiry_value,
+            tolerance=_TOLERANCE * min(limits.max_age, limits.settle_after or math.inf),
+            now=now,
+        )
+
+
+def _new_plan(size: int) -> Plan:
+    return Plan(np.empty(size, np.uint8), np.empty(size, np.int64), *np.empty((3, size)))

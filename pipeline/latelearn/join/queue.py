@@ -1,7 +1,7 @@
-"""A compiled queue that can also be searched by id: the join's one data structure.
+"""A compiled queue that can also be searched by id and by time: the join's data structure.
 
-Entries are appended in order of arrival and struck out in any order. An id is kept as a 128-bit
-hash, so a million entries are a few flat arrays and no Python objects.
+Entries are appended in order of arrival, never change, and are removed in any order.
+An id is kept as a 128-bit hash, so a million entries are a few flat arrays.
 """
 
 from collections.abc import Sequence
@@ -10,36 +10,41 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.core.arrays import F64, I32, I64, U64, Array, Bools
-from latelearn.core.compiled import inlined, kernel
+from latelearn.core.compiled import inlined, inner, kernel
+from latelearn.join.heap import Heap, new_heap, push
 
 HEAD, SIZE, LIVE, NEXT_SERIAL = range(4)
-UNSAVED = -1
+UNSAVED, OUTDATED = -1, 0  # no checkpoint holds the entry; one holds it as it no longer is
 
 
-class Ledger(NamedTuple):
+class Queue(NamedTuple):
     key: U64  # [entry, 2]
     time: F64
     serial: I64  # rises with every entry ever appended
-    note: I32  # [entry, 2], for the owner's use
+    value: F64  # this and the flags are for the owner's use
+    flags: I32
     alive: Bools
-    home: I64  # the generation of checkpoint that holds the entry, or UNSAVED
+    saved_in: I64  # the generation of checkpoint that holds the entry, or UNSAVED
     lookup: I32  # open addressing, -1 when empty; its size is a power of two
     marks: I64  # HEAD (no entry before it is alive), SIZE, LIVE, NEXT_SERIAL
+    by_time: Heap  # may hold entries that have gone
 
 
-ENTRY_FIELDS = ("key", "time", "serial", "note", "alive", "home")
+ENTRY_FIELDS = ("key", "time", "serial", "value", "flags", "alive", "saved_in")
 
 
-def new_ledger() -> Ledger:
-    return Ledger(
+def new_queue() -> Queue:
+    return Queue(
         key=np.zeros((0, 2), np.uint64),
         time=np.zeros(0),
         serial=np.zeros(0, np.int64),
-        note=np.zeros((0, 2), np.int32),
+        value=np.zeros(0),
+        flags=np.zeros(0, np.int32),
         alive=np.zeros(0, np.bool_),
-        home=np.zeros(0, np.int64),
+        saved_in=np.zeros(0, np.int64),
         lookup=np.full(1, -1, np.int32),
         marks=np.zeros(4, np.int64),
+        by_time=new_heap(),
     )
 
 
@@ -70,63 +75,73 @@ def _hash(text: Array, lengths: I64, keys: U64) -> None:
 
 
 @inlined
-def _first_cell(ledger: Ledger, high: np.uint64) -> int:
-    return int(np.int64(high >> np.uint64(1))) & (len(ledger.lookup) - 1)
+def _first_cell(queue: Queue, high: np.uint64) -> int:
+    return int(np.int64(high >> np.uint64(1))) & (len(queue.lookup) - 1)
 
 
 @inlined
-def find(ledger: Ledger, high: np.uint64, low: np.uint64) -> int:
+def find(queue: Queue, high: np.uint64, low: np.uint64) -> int:
     """The live entry with this key, or -1."""
-    cell = _first_cell(ledger, high)
-    while ledger.lookup[cell] >= 0:
-        entry: int = ledger.lookup[cell]
-        if ledger.key[entry, 0] == high and ledger.key[entry, 1] == low and ledger.alive[entry]:
+    cell = _first_cell(queue, high)
+    while queue.lookup[cell] >= 0:
+        entry: int = queue.lookup[cell]
+        if queue.key[entry, 0] == high and queue.key[entry, 1] == low and queue.alive[entry]:
             return entry
-        cell = (cell + 1) & (len(ledger.lookup) - 1)
+        cell = (cell + 1) & (len(queue.lookup) - 1)
     return -1
 
 
-@inlined
-def _link(ledger: Ledger, entry: int) -> None:
-    cell = _first_cell(ledger, ledger.key[entry, 0])
-    while ledger.lookup[cell] >= 0 and ledger.alive[ledger.lookup[cell]]:
-        cell = (cell + 1) & (len(ledger.lookup) - 1)
-    ledger.lookup[cell] = entry
+@kernel
+def contains(queue: Queue, keys: U64) -> bool:
+    """Whether the first of these keys is in the queue."""
+    return find(queue, keys[0, 0], keys[0, 1]) >= 0
 
 
 @inlined
-def append(ledger: Ledger, high: np.uint64, low: np.uint64, time: float, a: int, b: int) -> int:
-    entry: int = ledger.marks[SIZE]
-    ledger.key[entry, 0], ledger.key[entry, 1] = high, low
-    ledger.note[entry, 0], ledger.note[entry, 1] = a, b
-    ledger.time[entry] = time
-    ledger.serial[entry] = ledger.marks[NEXT_SERIAL]
-    ledger.alive[entry] = True
-    ledger.home[entry] = UNSAVED
-    _link(ledger, entry)
-    ledger.marks[SIZE] += 1
-    ledger.marks[LIVE] += 1
-    ledger.marks[NEXT_SERIAL] += 1
+def _link(queue: Queue, entry: int) -> None:
+    cell = _first_cell(queue, queue.key[entry, 0])
+    while queue.lookup[cell] >= 0 and queue.alive[queue.lookup[cell]]:
+        cell = (cell + 1) & (len(queue.lookup) - 1)
+    queue.lookup[cell] = entry
+
+
+@inner
+def append(
+    queue: Queue, high: np.uint64, low: np.uint64, time: float, value: float, flags: int
+) -> int:
+    entry: int = queue.marks[SIZE]
+    queue.key[entry, 0], queue.key[entry, 1] = high, low
+    queue.value[entry], queue.flags[entry] = value, flags
+    queue.time[entry] = time
+    queue.serial[entry] = queue.marks[NEXT_SERIAL]
+    queue.alive[entry] = True
+    queue.saved_in[entry] = UNSAVED
+    _link(queue, entry)
+    push(queue.by_time, time, entry)
+    queue.marks[SIZE] += 1
+    queue.marks[LIVE] += 1
+    queue.marks[NEXT_SERIAL] += 1
     return entry
 
 
 @inlined
-def strike(ledger: Ledger, entry: int) -> None:
-    ledger.alive[entry] = False
-    ledger.marks[LIVE] -= 1
+def remove(queue: Queue, entry: int) -> None:
+    queue.alive[entry] = False
+    queue.marks[LIVE] -= 1
 
 
 @inlined
-def oldest(ledger: Ledger) -> int:
+def oldest(queue: Queue) -> int:
     """The first live entry, of which there must be one."""
-    while not ledger.alive[ledger.marks[HEAD]]:
-        ledger.marks[HEAD] += 1
-    entry: int = ledger.marks[HEAD]
+    while not queue.alive[queue.marks[HEAD]]:
+        queue.marks[HEAD] += 1
+    entry: int = queue.marks[HEAD]
     return entry
 
 
 @kernel
-def link_all(ledger: Ledger) -> None:
-    """Fill an empty `lookup`, when every entry is alive."""
-    for entry in range(ledger.marks[SIZE]):
-        _link(ledger, entry)
+def link_all(queue: Queue) -> None:
+    """Fill an empty `lookup` and `by_time`, when every entry is alive."""
+    for entry in range(queue.marks[SIZE]):
+        _link(queue, entry)
+        push(queue.by_time, queue.time[entry], entry)

@@ -13,9 +13,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from latelearn.core.arrays import Bools
+from latelearn.core.arrays import U8
 from latelearn.core.batches import NO_LABELS, NO_ROWS, Labels, Rows
-from latelearn.join.merge import merge
+from latelearn.join.merge import labels_in, merge_fetched
 from latelearn.records.decoder import Decoder
 from latelearn.records.events import Decoded, Record, Rejected, size_of
 
@@ -104,10 +104,11 @@ class Inbox:
         self._label_ends: deque[tuple[float, int]] = deque()  # when each new end was first told
         self._told_end = self._ripe_end = 0
 
-    def take(self, now: float) -> tuple[Decoded[Rows], Decoded[Labels], Bools]:
+    def take(self, now: float) -> tuple[Decoded[Rows], Decoded[Labels], U8]:
         """All that can apply now, and the order in which to apply it."""
-        order = merge(self.rows.queue.times, self.labels.queue.times, flush=False)
-        labels = int(np.count_nonzero(order))
+        merged = merge_fetched(self.rows.queue.times, self.labels.queue.times)
+        order = merged.order[: merged.certain]
+        labels = labels_in(order)
         rows = len(order) - labels
         self._ripen_labels(now)
         if rows < len(self.rows.records):

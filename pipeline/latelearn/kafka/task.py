@@ -63,7 +63,7 @@ class PartitionTask:
         self._saved_bytes = loaded.stored_bytes if loaded else 0
         self._writing: Future[int] | None = None
         self._snapshot_at = time.time()
-        self._waiting_then = len(start.learner.join.waiting)
+        self._waiting_then = start.learner.join.rows_waiting
         self._held: list[Output] = []
         self._in_transaction: list[Output] = []
         self._held_records = self._held_bytes = 0
@@ -103,7 +103,7 @@ class PartitionTask:
         if self._holds_too_much:
             return True
         has_waited = now - self._snapshot_at >= self._operation.checkpoint_seconds
-        has_grown = len(self.partition.learner.join.waiting) - self._waiting_then > _MOST_UNSAVED
+        has_grown = self.partition.learner.join.rows_waiting - self._waiting_then > _MOST_UNSAVED
         return (has_waited or has_grown) and self._writing is None and self.is_changed
 
     def start_checkpoint(self, executor: Executor) -> None:
@@ -112,7 +112,7 @@ class PartitionTask:
         self._snapshot_at, self._must_save = time.time(), False
         snapshot = self.partition.snapshot(self._snapshot_at)
         self._snapshot_offsets = snapshot.header.offsets
-        self._waiting_then = len(self.partition.learner.join.waiting)
+        self._waiting_then = self.partition.learner.join.rows_waiting
         self._in_transaction, self._held = self._held, []
         self._held_records = self._held_bytes = 0
         self._writing = executor.submit(self._writer.write, snapshot, self._in_transaction)

@@ -32,6 +32,10 @@ class Balanced(Model):
         self._model.restore(section("model", state), schema)
         self._counts = state["counts"].astype(np.int64)
 
+    def from_format_1(self, state: State, schema: Schema) -> State:
+        own = self._model.from_format_1(section("model", state), schema)
+        return prefixed("model", own) | {"counts": state["counts"]}
+
     def internals(self, schema: Schema) -> Internals:
         return self._model.internals(schema)
 

@@ -4,49 +4,44 @@ A model is handed a list of steps over a table of rows, and takes them in order.
 not depend on how the steps were cut into calls. The schema and the table's width describe the
 *end* of a call, so they are good for making room and nothing else: a model counts for itself the
 slots that it has observed and the classes that it has learnt. Both are numbered from 0 in the
-order in which the model meets them.
+order in which the model meets them, though after a change of model it may be taught them in any.
+
+PREDICT writes the row's probabilities over the classes learnt so far, or in regression its
+estimate. Nothing else may change but the row's memo. Slots never observed count as absent.
+OBSERVE learns what can be learnt from the row without its label, after the row's PREDICT.
+ARRIVE is both, as one step so that the two can share work. It is the usual case.
+LEARN learns a row's label. It may come again for the same row, in any order, and for a row that
+another model answered, whose memo is then all 0.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, I64, U8, Bools, State
+from latelearn.core.arrays import I32, Bools, State
 from latelearn.core.errors import SettingsError
 from latelearn.core.features import Column
 from latelearn.core.labels import Label
+from latelearn.core.steps import ARRIVE, LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.spec import ModelSpec
 
-# Write the row's probabilities, over the classes learnt so far. Nothing else may change but the
-# row's memo. Slots that have never been observed count as absent.
-PREDICT = 1
-# Learn what can be learnt from the row without its label. It follows the row's PREDICT.
-OBSERVE = 2
-# PREDICT, then OBSERVE, as one step so that the two can share work. The usual case.
-ARRIVE = PREDICT | OBSERVE
-# Learn the label of a row that has been observed. At most once a row.
-LEARN = 4
+__all__ = [
+    "ARRIVE",
+    "LEARN",
+    "OBSERVE",
+    "PREDICT",
+    "Internals",
+    "Member",
+    "Model",
+    "Schema",
+    "Steps",
+    "Table",
+]
 
 _Options = TypeVar("_Options", bound=msgspec.Struct)
-
-
-class Steps(NamedTuple):
-    kind: U8
-    row: I64  # in the table; good for this call only
-    label: I32  # the class, for LEARN
-
-
-class Table(NamedTuple):
-    """Sparse rows. Row r holds entries `start[r]` to `start[r + 1]`, in order of their names."""
-
-    start: I64
-    slot: I32  # no slot occurs twice in a row
-    value: F64  # finite, within ±1e100; 1 for a category
-    memo: F32  # [row, Model.memo_width]: 0 until PREDICT or OBSERVE write it, for LEARN
-    probabilities: F32  # [row, at least the schema's classes]: starts at 0, written by PREDICT
 
 
 @dataclass
@@ -111,6 +106,14 @@ class Model(ABC):
     @abstractmethod
     def restore(self, state: State, schema: Schema) -> None:
         """Make a new model into the one that gave `state`."""
+
+    def from_format_1(self, state: State, schema: Schema) -> State:
+        """What `state` gave in format 1, as `restore` takes it today."""
+        return state
+
+    def forget(self, slots: I32) -> None:
+        """These slots have been let go, and may come back as other features."""
+        raise NotImplementedError
 
     @abstractmethod
     def internals(self, schema: Schema) -> Internals: ...

@@ -22,7 +22,7 @@ from latelearn.core.arrays import F64, I64
 from latelearn.monitoring.catalogue import CATALOGUE
 from latelearn.monitoring.catalogue.metric import Metric
 from latelearn.monitoring.status import PartitionStatus
-from latelearn.scoring.scores import DELAY_BUCKETS
+from latelearn.scoring.delays import DELAY_BUCKETS
 
 MAX_SERIES = 32  # of one metric and partition; those with the largest values are kept
 LATENCY_BUCKETS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0, 3600.0)

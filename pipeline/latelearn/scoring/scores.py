@@ -8,11 +8,11 @@ import numpy as np
 
 from latelearn.core.arrays import F32, F64, I32, I64, Array, State, enlarged, from_state, to_state
 from latelearn.core.compiled import inlined, kernel
-from latelearn.join.kernel import Plan
-from latelearn.models.contract import LEARN, PREDICT
+from latelearn.core.steps import FINAL, PREDICT, SCORE, Steps, Table
+from latelearn.models.contract import Schema
+from latelearn.models.spec import ModelSpec
 
 RECENT = 1000  # scored labels
-DELAY_BUCKETS = (0.01, 0.1, 1.0, 10.0, 60.0, 600.0, 3600.0, 21600.0, 86400.0, 604800.0, 2592000.0)
 _LEAST_PROBABILITY = 1e-7  # what a class gets in the log loss when it was given none
 
 _ROWS, _LEARNT, _SCORED, _NO_CHANGE_RIGHT, _MAJORITY_RIGHT, _KNOWN, _LATEST, _MAJORITY = range(8)
@@ -41,13 +41,12 @@ class _Tally(NamedTuple):
     right: I64
     recent: I32  # a ring: [label, (truth, guess, no-change guess, majority guess)]
     recent_loss: F32
-    delays: I64  # by bucket, the last being unbounded
 
 
 class Scores:
-    def __init__(self, known_classes: int = 0) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         totals = np.zeros(8, np.int64)
-        totals[[_KNOWN, _LATEST, _MAJORITY]] = known_classes, -1, -1
+        totals[[_LATEST, _MAJORITY]] = -1
         self._tally = _Tally(
             totals,
             np.zeros(2),
@@ -57,7 +56,6 @@ class Scores:
             np.zeros(0, np.int64),
             np.zeros((RECENT, 4), np.int32),
             np.zeros(RECENT, np.float32),
-            np.zeros(len(DELAY_BUCKETS) + 1, np.int64),
         )
 
     @property
@@ -68,20 +66,21 @@ class Scores:
     def learnt(self) -> int:
         return int(self._tally.totals[_LEARNT])
 
-    def run(
-        self, plan: Plan, probabilities: F32, guesses: I32, classes: int, rows: int
-    ) -> tuple[I32, I32]:
-        """Score a plan that the model has run. Returns each new row's known and best class.
+    def switch(self, spec: ModelSpec, renumbered: I64, classes: int) -> None:
+        """Another model takes over, whose class `renumbered[c]` is the old one's c."""
 
-        `guesses` keeps the baselines' predictions for each row of the table until its label comes.
+    def run(self, steps: Steps, table: Table, baselines: F64, schema: Schema) -> None:
+        """Score steps that the predictor has run.
+
+        `baselines` keeps their predictions for each row of the table until its label comes.
         """
+        classes = len(schema.classes)
         if classes > len(self._tally.learnt):
             by_class = ("learnt", "true", "guessed", "right")
             wider = {name: enlarged(getattr(self._tally, name), classes) for name in by_class}
             self._tally = self._tally._replace(**wider)
-        known, best = np.empty((2, rows), np.int32)
-        _score(self._tally, plan, probabilities, guesses, known, best)
-        return known, best
+        if classes or table.answer.shape[1] == 1:
+            _score(self._tally, steps, table, baselines)
 
     def overall(self) -> Summary:
         tally = self._tally
@@ -96,10 +95,6 @@ class Scores:
         loss = float(self._tally.recent_loss[:size].sum())
         baselines = (truth == no_change).sum(), (truth == majority).sum()
         return summarise(true, guessed, right, loss, *baselines)
-
-    def delays(self) -> tuple[list[int], float]:
-        """Labels in each of `DELAY_BUCKETS` and beyond, and the sum of their delays."""
-        return self._tally.delays.tolist(), float(self._tally.sums[_DELAY])
 
     def state(self) -> State:
         return to_state(self._tally)
@@ -128,43 +123,28 @@ def summarise(
 
 
 @inlined
-def best_class(probabilities: F32, row: int, classes: int) -> int:
-    """The first of the likeliest classes, or -1 if the row came before any was known."""
-    best, highest = -1, 0.0
-    for c in range(classes):
-        if probabilities[row, c] > highest:
-            best, highest = c, probabilities[row, c]
-    return best
-
-
-@inlined
 def surprise(probability: float) -> float:
     return -math.log(max(probability, _LEAST_PROBABILITY))
 
 
 @kernel
-def _score(
-    tally: _Tally, plan: Plan, probabilities: F32, guesses: I32, known: I32, best: I32
-) -> None:
-    totals, predicted = tally.totals, 0
-    for step in range(len(plan.scored)):
-        kind, row, label = plan.steps.kind[step], plan.steps.row[step], plan.steps.label[step]
+def _score(tally: _Tally, steps: Steps, table: Table, guesses: F64) -> None:
+    totals = tally.totals
+    for step in range(len(steps.kind)):
+        kind, row, label = steps.kind[step], steps.row[step], steps.label[step]
         if kind & PREDICT:
             guesses[row, 0], guesses[row, 1] = totals[_LATEST], totals[_MAJORITY]
-            known[predicted] = totals[_KNOWN]
-            best[predicted] = best_class(probabilities, row, totals[_KNOWN])
-            predicted += 1
-        elif kind == LEARN:
-            if plan.scored[step]:
-                _count_outcome(tally, probabilities, guesses, row, label)
-            _count_label(tally, label, plan.delay[step])
-    totals[_ROWS] += predicted
+            totals[_ROWS] += 1
+        if kind & SCORE:
+            _count_outcome(tally, table, guesses, row, label)
+        if kind & FINAL:
+            _count_label(tally, label)
 
 
 @inlined
-def _count_outcome(tally: _Tally, probabilities: F32, guesses: I32, row: int, label: int) -> None:
-    guess = best_class(probabilities, row, tally.totals[_KNOWN])
-    loss = surprise(probabilities[row, label])
+def _count_outcome(tally: _Tally, table: Table, guesses: F64, row: int, label: int) -> None:
+    guess = int(table.answer[row, 0]) if table.answer[row, 0] >= 0 else -1
+    loss = surprise(table.probabilities[row, label])
     tally.true[label] += 1
     tally.right[label] += guess == label
     if guess >= 0:
@@ -180,16 +160,10 @@ def _count_outcome(tally: _Tally, probabilities: F32, guesses: I32, row: int, la
 
 
 @inlined
-def _count_label(tally: _Tally, label: int, delay: float) -> None:
+def _count_label(tally: _Tally, label: int) -> None:
     totals = tally.totals
     totals[_LEARNT] += 1
-    totals[_KNOWN] = max(totals[_KNOWN], label + 1)
     totals[_LATEST] = label
     tally.learnt[label] += 1
     if totals[_MAJORITY] < 0 or tally.learnt[label] > tally.learnt[totals[_MAJORITY]]:
         totals[_MAJORITY] = label
-    bucket = 0
-    for bound in DELAY_BUCKETS:
-        bucket += delay > bound
-    tally.delays[bucket] += 1
-    tally.sums[_DELAY] += delay

@@ -16,17 +16,20 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from latelearn.core.arrays import State
+from latelearn.core.arrays import State, section
 from latelearn.join.join import Join
 from latelearn.join.store import Changes
 from latelearn.learner import LearnerHeader
 from latelearn.records.shape import RecordShape
-from latelearn.state.container import DamagedError, pack, unpack
+from latelearn.state.container import FORMAT_VERSION, DamagedError, pack, unpack
+from latelearn.state.migrations import STEPS
+from latelearn.state.model_file import ModelFile, ModelHeader
+from latelearn.state.versions import History
 
 _KEY = re.compile(rb"(\d{1,9})/(state|change)/(\d{1,18})/(\d{1,9})")
 _PART_COUNT = struct.Struct(">I")  # begins each record's value
-# Sizes are in entries. A struck serial is small, and even an empty change costs a record.
-_STRUCK_SIZE, _EMPTY_SIZE, _MOST_WASTE = 0.1, 100, 0.5
+# Sizes are in entries. A removed serial is small, and even an empty change costs a record.
+_REMOVED_SIZE, _EMPTY_SIZE, _MOST_WASTE = 0.1, 100, 0.5
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,6 +42,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     dead_letters: dict[str, int]
     fallbacks: int
     report: dict[str, Any]  # for `model inspect` alone
+    topic_ids: dict[str, str] = {}
+    history: History = History()
 
 
 class Snapshot(NamedTuple):
@@ -57,6 +62,7 @@ class Journal:
     generation: int = 0
     oldest: int = 1
     sizes: dict[int, float] = field(default_factory=dict)
+    must_restart: bool = False  # the next change is to hold all that waits, and need no other
 
     def advance(self, join: Join) -> State:
         """Begin the next generation, and return its change.
@@ -65,7 +71,9 @@ class Journal:
         alive, or when there is too much waste, and then the new change takes over its survivors.
         Only change makes waste, so over time the cost follows what changes and not what waits.
         """
-        counts = [s.count_by_home(self.oldest, len(self.sizes)) for s in join.stores.values()]
+        if self.must_restart:
+            self.oldest, self.sizes, self.must_restart = self.generation + 1, {}, False
+        counts = [s.count_by_generation(self.oldest, len(self.sizes)) for s in join.stores.values()]
         new, *alive = np.sum(counts, axis=0).tolist()
         waste, live = sum(self.sizes.values()) - sum(alive), sum(alive)
         budget = 2 * new + 10 * _EMPTY_SIZE
@@ -88,6 +96,12 @@ class Loaded(NamedTuple):
     journal: Journal
     stored_bytes: int
     damage: str | None  # why a newer generation could not be used
+
+    def model(self) -> ModelFile:
+        """Without the rows that wait."""
+        learner = self.header.learner
+        header = ModelHeader(learner.predictor, learner.limits)
+        return ModelFile(header, section("predictor", self.state), {})
 
 
 class Archive:
@@ -125,18 +139,18 @@ class Archive:
                 states.append((*unpack("checkpoint", Header, data), len(data)))
             except DamagedError as error:
                 problems.append(str(error))
-        for header, state, size in sorted(states, key=lambda s: -s[0].generation):
+        for header, state, version, size in sorted(states, key=lambda s: -s[0].generation):
             needed = range(header.oldest, header.generation + 1) if self._with_changes else ()
             try:
                 for generation in needed:
                     if generation not in changes:
-                        changes[generation] = self._change(generation)
+                        changes[generation] = self._change(generation, header)
             except DamagedError as error:
                 problems.insert(0, f"its change {generation}: {error}")
                 continue
             changes = {generation: changes[generation] for generation in needed}
             sizes = {generation: _size(change) for generation, change in changes.items()}
-            journal = Journal(header.generation, header.oldest, sizes)
+            journal = Journal(header.generation, header.oldest, sizes, version < FORMAT_VERSION)
             is_newest = header.generation >= max(self._newest, *(s[0].generation for s in states))
             damage = None if is_newest else next(iter(problems), "its state is missing")
             self._forget_values()
@@ -166,10 +180,12 @@ class Archive:
             self._change_parts.pop(generation, None)
         self._parts.clear()
 
-    def _change(self, generation: int) -> State:
-        stored, change = unpack("change", int, self._joined("change", generation))
+    def _change(self, generation: int, header: Header) -> State:
+        stored, change, version = unpack("change", int, self._joined("change", generation))
         if stored != generation:
             raise DamagedError("it belongs to another generation")
+        for step in range(version, FORMAT_VERSION):
+            change = STEPS[step].change(change, header.learner.labels)
         return change
 
     def _joined(self, kind: str, number: int) -> bytes:
@@ -192,5 +208,5 @@ def _split(data: bytes, most_bytes: int) -> Iterator[bytes]:
 
 def _size(change: State) -> float:
     entries = sum(len(array) for name, array in change.items() if name.endswith(".serial"))
-    struck = sum(len(array) for name, array in change.items() if name.endswith(".struck"))
-    return entries + _STRUCK_SIZE * struck + _EMPTY_SIZE
+    removed = sum(len(array) for name, array in change.items() if name.endswith(".removed"))
+    return entries + _REMOVED_SIZE * removed + _EMPTY_SIZE

@@ -14,7 +14,7 @@ from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
 from latelearn.predictor import Predictor
 from latelearn.records.shape import RecordShape
-from latelearn.state.model_file import check_trusted, read_model
+from latelearn.state.model_file import ModelFile, check_trusted, read_model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +33,23 @@ class Choices:
         if "name" in self.spec:
             build(ModelSpec(**self.spec))
 
-    def new_learner(self) -> Learner:
-        return Learner(self._new_predictor(), Limits(**self.limits))
+    def new_learner(self, partitions: int = 1) -> Learner:
+        """For one of `partitions`. A loaded file's settings hold unless a flag gives another."""
+        if self.load is None:
+            return Learner(
+                Predictor(ModelSpec(**self.spec), allow_pickle=self.allow_pickle),
+                Limits(**self.limits),
+            )
+        model = self._loaded(self.load)
+        stored = model.header.limits or Limits()
+        limits = self._overriding(stored)
+        learner = Learner(
+            model.predictor(allow_pickle=self.allow_pickle), limits, model.header.labels
+        )
+        if model.waiting:
+            is_alike = stored.label_on_expiry == limits.label_on_expiry
+            learner.join.import_waiting(model.waiting, partitions, with_delays=is_alike)
+        return learner
 
     def new_shape(self) -> RecordShape:
         return RecordShape(**self.shape)
@@ -60,22 +75,21 @@ class Choices:
         return [*_differences(self.limits, limits), *_differences(self.shape, shape)]
 
     def overriding(self, limits: Limits, shape: RecordShape) -> tuple[Limits, RecordShape]:
-        return Limits(**msgspec.structs.asdict(limits) | {**self.limits}), replace(
-            shape, **self.shape
-        )
+        return self._overriding(limits), replace(shape, **self.shape)
 
-    def _new_predictor(self) -> Predictor:
-        if self.load is None:
-            return Predictor(ModelSpec(**self.spec), allow_pickle=self.allow_pickle)
-        header, arrays = read_model(self.load)
+    def _overriding(self, limits: Limits) -> Limits:
+        return Limits(**msgspec.structs.asdict(limits) | {**self.limits})
+
+    def _loaded(self, path: Path) -> ModelFile:
+        model = read_model(path)
         # The seed has done its work in a trained model, and the scenario may want another.
         unseeded = replace(self, spec={k: v for k, v in self.spec.items() if k != "seed"})
-        if found := unseeded.model_contradictions(header.spec):
+        if found := unseeded.model_contradictions(model.header.predictor.spec):
             raise SettingsError(
-                f"the flags contradict the model in {self.load}: {'; '.join(found)}. "
+                f"the flags contradict the model in {path}: {'; '.join(found)}. "
                 "Leave them out, or leave out --load"
             )
-        return Predictor.restored(header, arrays, allow_pickle=self.allow_pickle)
+        return model
 
 
 def _differences(given: Mapping[str, Any], stored: object) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The one stored format: a safetensors file that holds arrays, a JSON header and a checksum."""
 
 import hashlib
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,8 +10,9 @@ import safetensors.numpy
 
 from latelearn.core.arrays import State
 from latelearn.core.errors import StateError
+from latelearn.state.migrations import STEPS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Kind = Literal["model", "checkpoint", "change"]
 _HEADER, _CHECKSUM = "latelearn.header", "latelearn.sha256"
 _Header = TypeVar("_Header")
@@ -34,7 +35,8 @@ def pack(kind: Kind, header: object, arrays: State) -> bytes:
     return safetensors.numpy.save(arrays | {_CHECKSUM: np.frombuffer(_digest(arrays), np.uint8)})
 
 
-def unpack(kind: Kind, header_type: type[_Header], data: bytes) -> tuple[_Header, State]:
+def unpack(kind: Kind, header_type: type[_Header], data: bytes) -> tuple[_Header, State, int]:
+    """The header, the arrays and the version that was stored. All but a change are migrated."""
     try:
         arrays = safetensors.numpy.load(data)
         checksum = arrays.pop(_CHECKSUM).tobytes()
@@ -51,7 +53,11 @@ def unpack(kind: Kind, header_type: type[_Header], data: bytes) -> tuple[_Header
             )
         if envelope.kind != kind:
             raise DamagedError(f"it is not a latelearn {kind}")
-        return msgspec.json.decode(envelope.content, type=header_type), arrays
+        content: Any = envelope.content
+        for version in range(envelope.version, FORMAT_VERSION) if kind != "change" else ():
+            header, arrays = getattr(STEPS[version], kind)(msgspec.json.decode(content), arrays)
+            content = msgspec.json.encode(header)
+        return msgspec.json.decode(content, type=header_type), arrays, envelope.version
     except (KeyError, msgspec.DecodeError) as error:
         raise DamagedError(f"its header is unreadable: {error}") from None
 

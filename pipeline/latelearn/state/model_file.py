@@ -1,33 +1,65 @@
-"""A trained model as a file."""
+"""A trained model as a file: its predictor, and perhaps the rows that still wait for labels."""
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
-from latelearn.core.arrays import State
+import msgspec
+
+from latelearn.core.arrays import State, prefixed, section
 from latelearn.core.errors import SettingsError, StateError
+from latelearn.core.labels import Label
+from latelearn.join.limits import Limits
+from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
 from latelearn.predictor import Predictor, PredictorHeader
 from latelearn.state.container import pack, unpack
 
 
-def save_model(predictor: Predictor, path: str | os.PathLike[str]) -> None:
-    write_model(predictor.header(), predictor.model.state(), Path(path))
+class ModelHeader(msgspec.Struct, frozen=True):
+    predictor: PredictorHeader
+    limits: Limits | None = None  # how its rows waited
+    labels: list[Label] = []  # that the waiting rows' values may stand for
 
 
-def load_model(
-    path: str | os.PathLike[str], *, allow_pickle: bool = False, own_model: str | None = None
-) -> Predictor:
-    header, arrays = read_model(Path(path))
-    check_trusted(header.spec, own_model)
-    return Predictor.restored(header, arrays, allow_pickle=allow_pickle)
+class ModelFile(NamedTuple):
+    header: ModelHeader
+    arrays: State  # the predictor's
+    waiting: State  # from `Join.export_waiting`, or empty
+
+    def predictor(self, *, allow_pickle: bool = False) -> Predictor:
+        """Call `check_trusted` first."""
+        return Predictor.restored(self.header.predictor, self.arrays, allow_pickle=allow_pickle)
+
+    def to_bytes(self) -> bytes:
+        return pack("model", self.header, self.arrays | prefixed("waiting", self.waiting))
 
 
-def write_model(header: PredictorHeader, arrays: State, path: Path) -> None:
+def model_of(source: Predictor | Learner, limits: Limits | None = None) -> ModelFile:
+    """A learner's file also has its settings for waiting, and the rows that wait."""
+    if isinstance(source, Predictor):
+        return ModelFile(ModelHeader(source.header(), limits), source.state(), {})
+    own = source.header()
+    header = ModelHeader(own.predictor, own.limits, own.labels)
+    return ModelFile(header, source.predictor.state(), source.join.export_waiting())
+
+
+def parse_model(data: bytes) -> ModelFile:
+    header, arrays, _ = unpack("model", ModelHeader, data)
+    own = {name: array for name, array in arrays.items() if not name.startswith("waiting.")}
+    return ModelFile(header, own, section("waiting", arrays))
+
+
+def save_model(source: Predictor | Learner, path: str | os.PathLike[str]) -> None:
+    write_model(model_of(source), Path(path))
+
+
+def write_model(model: ModelFile, path: Path) -> None:
     """Whatever fails, a file that was there before is left whole."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("wb") as file:
-            file.write(pack("model", header, arrays))
+            file.write(model.to_bytes())
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -37,9 +69,9 @@ def write_model(header: PredictorHeader, arrays: State, path: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read_model(path: Path) -> tuple[PredictorHeader, State]:
+def read_model(path: Path) -> ModelFile:
     try:
-        return unpack("model", PredictorHeader, path.read_bytes())
+        return parse_model(path.read_bytes())
     except OSError as error:
         raise StateError(f"cannot read {path}: {error.strerror}") from None
     except StateError as error:

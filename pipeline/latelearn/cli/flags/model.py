@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from latelearn.cli.flags.parsing import given, label_of_flag, split
 from latelearn.core.errors import SettingsError
-from latelearn.models.spec import Backend
+from latelearn.models.spec import Backend, Task
 
 _MOST_SEED = 2**32 - 1
 
@@ -27,10 +29,18 @@ class Seeding:
 class ModelFlags:
     model: str | None = None
     """skipe-rnn (the default), aux-net, odl, panel, or package.module:factory for your own."""
+    task: Task | None = None
+    """Whether labels are classes (the default) or numbers."""
     backend: Backend | None = None
     """Compiled kernels (the default), or the model's readable torch twin."""
     balanced: bool | None = None
     """Correct the probabilities for rare classes."""
+    positive: str | None = None
+    """The class that scores and thresholds are about. By default 1 or true, else the rarer."""
+    threshold: float | None = None
+    """Predict the positive class above this probability."""
+    alert_rate: float | None = None
+    """Predict the positive class for this share of rows."""
     members: tuple[str, ...] = ()
     """The panel's members, with commas between."""
     option: tuple[str, ...] = ()
@@ -39,3 +49,18 @@ class ModelFlags:
     """Start from this model file. A worker's checkpoint comes before it."""
     allow_pickle: bool = False
     """Store and load a River model by pickle, which runs code: only for state that you trust."""
+
+    def given(self) -> dict[str, Any]:
+        """By the fields of `ModelSpec`."""
+        options = dict(map(_option, self.option)) | given({"members": split(self.members)})
+        same = ("task", "backend", "balanced", "threshold", "alert_rate")
+        positive = self.positive and label_of_flag(self.positive)
+        spec = {"name": self.model, "positive": positive, "options": options}
+        return given(spec | {name: getattr(self, name) for name in same})
+
+
+def _option(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise SettingsError(f"--option must be NAME=VALUE, not {text!r}")
+    return name.strip().replace("-", "_"), value.strip()

@@ -43,7 +43,7 @@ class AuxNetTwin(HedgedNetwork):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._make_room(schema)
         net = self.network
-        for kind, row, label in zip(*(part.tolist() for part in steps), strict=True):
+        for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
             span = slice(table.start[row], table.start[row + 1])
             entries = list(zip(table.slot[span].tolist(), table.value[span].tolist(), strict=True))
             if kind & PREDICT and net.classes[0]:

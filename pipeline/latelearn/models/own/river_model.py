@@ -28,7 +28,7 @@ class RiverModel(Model):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         targets = self._targets(schema.classes)
         with raised_in(self.spec.name):
-            for kind, row, label in zip(*(part.tolist() for part in steps), strict=True):
+            for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
                 if kind & LEARN:
                     self._classes = max(self._classes, label + 1)
                     self._classifier.learn_one(_as_dict(table, row, schema), targets[label])

@@ -56,7 +56,7 @@ class TorchModel(Model):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._scaler = scaling.fitted(self._scaler, schema)
         with raised_in(self.spec.name), torch.random.fork_rng(devices=[]):
-            for kind, row, label in zip(*(part.tolist() for part in steps), strict=True):
+            for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
                 if kind & PREDICT and self._updates:
                     with torch.no_grad():
                         answer = self._logits(table, row, training=False).softmax(1)[0]

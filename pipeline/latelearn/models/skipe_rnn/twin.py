@@ -64,7 +64,7 @@ class SkipERNNTwin(SkipERNNBase):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._make_room(schema)
         counts, point = self._learnt.counts, tracker.new_point()
-        for kind, row, label in zip(*(column.tolist() for column in steps), strict=True):
+        for kind, row, label in zip(*(column.tolist() for column in steps[:3]), strict=True):
             entries, memo = slice(table.start[row], table.start[row + 1]), table.memo[row]
             slots, values = table.slot[entries], table.value[entries]
             x, sketch = self._read(slots, values)

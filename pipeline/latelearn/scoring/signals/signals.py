@@ -6,9 +6,9 @@ import msgspec
 
 from latelearn.core.arrays import I64, Bools, State, from_state, to_state
 from latelearn.core.compiled import kernel
-from latelearn.join.kernel import Plan
-from latelearn.models.contract import LEARN, PREDICT, Schema, Table
-from latelearn.scoring.scores import best_class
+from latelearn.core.steps import FINAL, PREDICT, SCORE, Steps, Table
+from latelearn.models.contract import Schema
+from latelearn.scoring.decisions import best_class
 from latelearn.scoring.signals import error_drift, input_drift
 from latelearn.scoring.signals.error_drift import ErrorDrift, new_error_drift, note_error
 from latelearn.scoring.signals.estimate import (
@@ -44,11 +44,15 @@ class Signals:
     def __init__(self) -> None:
         self._watch = _Watch(new_estimate(), new_input_drift(), new_error_drift())
 
-    def run(self, plan: Plan, table: Table, schema: Schema, serials: I64) -> None:
-        """Follow a plan that the model has run. `serials` numbers the table's rows from 0."""
+    def run(self, steps: Steps, table: Table, schema: Schema, serials: I64) -> None:
+        """Follow steps that the predictor has run. `serials` numbers the table's rows from 0."""
         estimate, inputs, errors = self._watch
         self._watch = _Watch(estimate, input_drift.fitted(inputs, schema), errors)
-        _follow(self._watch, plan, table, serials, schema.is_category, len(schema.classes))
+        _follow(self._watch, steps, table, serials, schema.is_category, len(schema.classes))
+
+    def switch(self) -> None:
+        """Another model takes over, whose slots are other features."""
+        self._watch = self._watch._replace(inputs=new_input_drift())
 
     def report(self, schema: Schema) -> SignalReport:
         estimate, inputs, errors = self._watch
@@ -74,18 +78,18 @@ class Signals:
 
 @kernel
 def _follow(
-    watch: _Watch, plan: Plan, table: Table, serials: I64, is_category: Bools, classes: int
+    watch: _Watch, steps: Steps, table: Table, serials: I64, is_category: Bools, classes: int
 ) -> None:
-    for step in range(len(plan.scored)):
-        kind, row = plan.steps.kind[step], plan.steps.row[step]
+    for step in range(len(steps.kind)):
+        kind, row = steps.kind[step], steps.row[step]
         guess = best_class(table.probabilities, row, classes)
         confidence = table.probabilities[row, guess] if guess >= 0 else 0.0
         if kind & PREDICT:
             note_prediction(watch.estimate, serials[row], confidence)
             first, stop = table.start[row], table.start[row + 1]
             note_row(watch.inputs, table.slot, table.value, first, stop, is_category)
-        elif kind == LEARN and guess >= 0:  # a miss before any class was known says nothing
-            right = guess == plan.steps.label[step]
+        elif kind & FINAL and guess >= 0:  # a miss before any class was known says nothing
+            right = guess == steps.label[step]
             note_outcome(watch.estimate, serials[row], confidence, right)
-            if plan.scored[step]:
+            if kind & SCORE:
                 note_error(watch.errors, not right)

@@ -1,0 +1,66 @@
+"""What passes from the join to the features, the model and the scores: steps over a table."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latelearn.core.arrays import F32, F64, I32, I64, U8, U64
+
+# A step's kind is a set of these bits. A model sees the first three alone: see its contract.
+PREDICT = 1
+OBSERVE = 2
+ARRIVE = PREDICT | OBSERVE
+LEARN = 4
+MODEL_BITS = ARRIVE | LEARN
+# The row's true label is known. Once a row, unless a correction comes.
+FINAL = 8
+# With FINAL: count the row's answer against the label.
+SCORE = 16
+# With FINAL and SCORE: the row was scored before, against `replaces`. Take that back first.
+RESCORE = 32
+# With LEARN: the label is the one that rows get when none comes, taught without waiting to see.
+ASSUMED = 64
+
+
+class Steps(NamedTuple):
+    kind: U8
+    row: I64  # in the table; good for this call only
+    label: I32  # the class, or -1
+    target: F64  # the label as a number: its class, or in regression its value
+    replaces: F64  # for a correction, the target that the row had before; otherwise NaN
+
+    def take(self, which: Any) -> "Steps":
+        return Steps(*(part[which] for part in self))
+
+
+def steps_of(kind: Any, row: Any, target: Any, *, has_classes: bool = True) -> Steps:
+    """Steps with no correction among them. The target of one that has none is -1."""
+    target = np.array(target, np.float64)
+    label = target.astype(np.int32) if has_classes else np.full(len(target), -1, np.int32)
+    nothing = np.full(len(target), np.nan)
+    return Steps(np.array(kind, np.uint8), np.array(row, np.int64), label, target, nothing)
+
+
+class Encoded(NamedTuple):
+    """Rows as the features stage gives them. The fields are the `Table`'s."""
+
+    start: I64
+    slot: I32
+    value: F64
+    token_start: I64
+    token: U64
+
+
+class Table(NamedTuple):
+    """Sparse rows. Row r holds entries `start[r]` to `start[r + 1]`, in order of their names."""
+
+    start: I64
+    slot: I32  # no slot occurs twice in a row
+    value: F64  # finite, within ±1e100; 1 for a category
+    memo: F32  # [row, Model.memo_width]: 0 until PREDICT or OBSERVE write it, for LEARN
+    probabilities: F32  # [row, at least the schema's classes]: starts at 0, written by PREDICT
+    token_start: I64  # as `start`, for the tokens
+    token: U64  # hashes of the row's categories, ids and words
+    # NaN until there is one. [row, 1]: the class decided on. In regression [row, 3]: the model's
+    # estimate, then the ends of its interval.
+    answer: F64

@@ -1,0 +1,64 @@
+"""A compiled min-heap over a queue's entries. Of equal ranks, the earlier entry comes first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.core.arrays import F64, I32, I64, Bools
+from latelearn.core.compiled import inlined, inner, kernel, whole
+
+
+class Heap(NamedTuple):
+    rank: F64
+    entry: I32
+    size: I64  # [1]
+
+
+def new_heap(room: int = 0) -> Heap:
+    return Heap(np.empty(room), np.empty(room, np.int32), np.zeros(1, np.int64))
+
+
+@inlined
+def _precedes(rank: float, entry: int, other_rank: float, other_entry: int) -> bool:
+    return rank < other_rank or (rank == other_rank and entry < other_entry)
+
+
+@inlined
+def push(heap: Heap, rank: float, entry: int) -> None:
+    at = heap.size[0]
+    heap.size[0] += 1
+    while at and _precedes(rank, entry, heap.rank[(at - 1) // 2], heap.entry[(at - 1) // 2]):
+        heap.rank[at], heap.entry[at] = heap.rank[(at - 1) // 2], heap.entry[(at - 1) // 2]
+        at = (at - 1) // 2
+    heap.rank[at], heap.entry[at] = rank, entry
+
+
+@inlined
+def least(heap: Heap) -> float:
+    """The first entry's rank, or infinity."""
+    return heap.rank[0] if heap.size[0] else np.inf
+
+
+@inner
+def pop(heap: Heap) -> int:
+    """Take out the first entry, of which there must be one."""
+    first, size, at = whole(heap.entry[0]), heap.size[0] - 1, 0
+    rank, entry, heap.size[0] = heap.rank[size], heap.entry[size], size
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        right = min(child + 1, size - 1)
+        child += _precedes(heap.rank[right], heap.entry[right], heap.rank[child], heap.entry[child])
+        if _precedes(rank, entry, heap.rank[child], heap.entry[child]):
+            break
+        heap.rank[at], heap.entry[at] = heap.rank[child], heap.entry[child]
+        at = child
+    heap.rank[at], heap.entry[at] = rank, entry
+    return first
+
+
+@kernel
+def refill(heap: Heap, ranks: F64, chosen: Bools) -> None:
+    heap.size[0] = 0
+    for entry in range(len(ranks)):
+        if chosen[entry]:
+            push(heap, ranks[entry], entry)

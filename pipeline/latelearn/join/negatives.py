@@ -1,0 +1,74 @@
+"""When to teach a row as a negative, on a stream that labels only its positives.
+
+Waiting for expiry would teach nothing but positives for a whole window. So every row is taught as
+a negative without waiting to see, and again as a positive if its label comes (Ktena et al., 2019).
+That is fair only while the two kinds of lesson keep step. Each negative is therefore as late as
+one of the positives has been.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.core.arrays import F64
+from latelearn.core.compiled import inlined, inner
+
+_SHORTEST, _PER_DOUBLING, _BUCKETS = 1e-6, 2, 96  # from a microsecond to nine years
+_MEMORY = 4000  # positives, at which their counts are halved
+_SLACK = 2  # positives' worth of negatives that may be taught ahead of them
+_POSITIVES, _PER_POSITIVE, _ALLOWED, _UNTIL = range(4)
+
+
+class Negatives(NamedTuple):
+    delays: F64  # positives by bucket
+    pacing: F64
+
+
+def new_negatives(positive_share: float = 0.0) -> Negatives:
+    """`positive_share` is what a trained model expects, which has not seen how late they come."""
+    per_positive = 1 / positive_share if positive_share else 0.0
+    until = np.nan if positive_share else -np.inf  # NaN until the first row's time is known
+    pacing = np.array([0.0, per_positive, _SLACK * per_positive, until])
+    return Negatives(np.zeros(_BUCKETS), pacing)
+
+
+@inner
+def note_positive(negatives: Negatives, delay: float) -> None:
+    delays, pacing = negatives
+    bucket = int(_PER_DOUBLING * math.log2(max(delay, _SHORTEST) / _SHORTEST))
+    delays[min(bucket, _BUCKETS - 1)] += 1
+    pacing[_POSITIVES] += 1
+    pacing[_ALLOWED] += pacing[_PER_POSITIVE]
+    if pacing[_POSITIVES] >= _MEMORY:
+        pacing[_POSITIVES] /= 2
+        for bucket in range(_BUCKETS):
+            delays[bucket] /= 2
+
+
+@inner
+def drawn_delay(negatives: Negatives, draw: float) -> float:
+    """The positives' delay at the quantile `draw`."""
+    below = draw * negatives.pacing[_POSITIVES]
+    for bucket in range(_BUCKETS):
+        count = negatives.delays[bucket]
+        if below < count:
+            return _SHORTEST * 2 ** ((bucket + below / count) / _PER_DOUBLING) if bucket else 0.0
+        below -= count
+    return 0.0
+
+
+@inlined
+def may_teach(negatives: Negatives, time: float, window: float) -> bool:
+    """For half a window after a warm start, negatives may not outrun the share that was learnt.
+
+    The positives of the first rows are still on their way, and nothing yet says for how long.
+    """
+    pacing = negatives.pacing
+    if math.isnan(pacing[_UNTIL]):
+        pacing[_UNTIL] = time + window / 2
+    if time >= pacing[_UNTIL]:
+        return True
+    is_allowed: bool = pacing[_ALLOWED] >= 1
+    pacing[_ALLOWED] -= is_allowed
+    return is_allowed

@@ -1,0 +1,123 @@
+"""What is kept with each waiting row. The join moves and saves it, and never looks inside."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.core.arrays import I64, Array, State, enlarged
+from latelearn.core.compiled import kernel
+from latelearn.core.pages import lengthened
+
+_PIECE = 8192  # rows
+
+
+class Ragged(NamedTuple):
+    """Any number of items a row: row r has those from `start[r]` to `start[r + 1]`."""
+
+    start: I64
+    arrays: dict[str, Array]
+
+
+class Payload:
+    """The names of the groups, their arrays and the columns are also their stored names."""
+
+    def __init__(self, groups: Mapping[str, Ragged], columns: Mapping[str, Array]) -> None:
+        self.groups, self.columns = dict(groups), dict(columns)  # a column is by [row, place]
+
+    def enlarge(self, rows: int) -> None:
+        for name, group in self.groups.items():
+            self.groups[name] = group._replace(start=lengthened(group.start, rows + 1))
+        for name, column in self.columns.items():
+            self.columns[name] = lengthened(column, rows)
+
+    def widen(self, name: str, width: int) -> None:
+        if width > self.columns[name].shape[1]:
+            self.columns[name] = enlarged(self.columns[name], 0, width)
+
+    def write(self, first: int, groups: Mapping[str, Ragged]) -> None:
+        """Put these items in the rows from `first` on, which must be the last rows in use."""
+        for name, new in groups.items():
+            start, arrays = self.groups[name]
+            begin, stop = int(start[first]), int(start[first] + new.start[-1])
+            self._enlarge_items(name, stop)
+            start[first : first + len(new.start)] = new.start + begin
+            for key, items in new.arrays.items():
+                arrays[key][begin:stop] = items
+
+    def sizes(self, rows: slice) -> I64:
+        """The number of items in each row."""
+        starts = (group.start[rows.start : rows.stop + 1] for group in self.groups.values())
+        total: I64 = np.diff(sum(starts))
+        return total
+
+    def pack(self, live: I64) -> None:
+        for start, arrays in self.groups.values():
+            lengths = start[live + 1] - start[live]
+            packed = np.concatenate(([0], np.cumsum(lengths)))
+            for items in arrays.values():
+                _copy(items, start[live], items, packed, lengths)
+            start[: len(packed)] = packed
+        for column in self.columns.values():
+            move_to_front(column, live)
+
+    def export(self, rows: I64) -> State:
+        state = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
+        for name, (start, arrays) in self.groups.items():
+            lengths = state[name] = start[rows + 1] - start[rows]
+            for key, items in arrays.items():
+                state[key] = np.empty(lengths.sum(), items.dtype)
+                _copy(items, start[rows], state[key], np.cumsum(lengths) - lengths, lengths)
+        return state
+
+    def restore(self, parts: list[tuple[State, I64, I64]], rows: int) -> None:
+        """From exports, each with the rows to take and their places. Empties `parts` as it goes."""
+        for name, (start, _) in self.groups.items():
+            for state, chosen, places in parts:
+                start[places + 1] = state[name][chosen]
+            np.cumsum(start[: rows + 1], out=start[: rows + 1])
+            self._enlarge_items(name, int(start[rows]))
+        while parts:
+            state, chosen, places = parts.pop()
+            for name in self.columns:
+                self.widen(name, width := state[name].shape[1])
+                self.columns[name][places, :width] = state[name][chosen]
+            for name, (start, arrays) in self.groups.items():
+                lengths = state[name]
+                first = (np.cumsum(lengths) - lengths)[chosen]
+                for key, items in arrays.items():
+                    _copy(state[key], first, items, start[places], lengths[chosen])
+
+    def _enlarge_items(self, name: str, needed: int) -> None:
+        arrays = self.groups[name].arrays
+        for key, items in arrays.items():
+            if needed > len(items):
+                arrays[key] = lengthened(items, with_slack(needed))
+
+
+def move_to_front(array: Array, live: I64) -> None:
+    """A piece at a time, so that no second copy of the whole is needed."""
+    for first in range(0, len(live), _PIECE):
+        piece = live[first : first + _PIECE]
+        array[first : first + len(piece)] = array.take(piece, axis=0)
+
+
+def with_slack(needed: int) -> int:
+    """The slack pays for packing: each entry is moved a bounded number of times on average."""
+    return needed + max(needed // 3, min(needed, 32_768)) + 1024
+
+
+def _copy(source: Array, start: I64, target: Array, target_start: I64, lengths: I64) -> None:
+    source = np.require(source, target.dtype, ["C", "W"])
+    size = target.itemsize // 4
+    _copy_words(source.view(np.uint32), start, target.view(np.uint32), target_start, lengths, size)
+
+
+@kernel
+def _copy_words(
+    source: Array, start: I64, target: Array, target_start: I64, lengths: I64, size: int
+) -> None:
+    for row in range(len(lengths)):
+        come, go = np.uint64(start[row] * size), np.uint64(target_start[row] * size)
+        for i in range(np.uint64(lengths[row] * size)):
+            target[go + i] = source[come + i]
