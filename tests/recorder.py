@@ -51,16 +51,28 @@ def recording_learner(**limits):
     return Learner(predictor.Predictor(ModelSpec(name="test:recorder")), Limits(**limits))
 
 
-def apply(learner, events):
-    """Events are (id, time, number) for a row, and (id, time, text) for a label, in time order."""
+class Correction(str):
+    """A label that replaces its row's earlier one."""
+
+
+def apply(learner, events, due=None, **how):
+    """Events are (id, time, number) for a row and (id, time, text) for a label, as written."""
     rows = [event for event in events if not isinstance(event[2], str)]
     labels = [event for event in events if isinstance(event[2], str)]
     row_times, label_times = (np.array([e[1] for e in side], float) for side in (rows, labels))
     features = Features.from_dicts([{"n": e[2]} | ({"odd": 1} if e[2] % 2 else {}) for e in rows])
+    due = due and np.array([due.get(e[0], np.nan) for e in rows])
+    corrects = np.array([isinstance(e[2], Correction) for e in labels], bool)
+    told = [str(e[2]) for e in labels], np.ones(len(labels), bool), corrects
     return learner.apply(
-        Rows([e[0] for e in rows], row_times, features),
-        Labels(
-            [e[0] for e in labels], label_times, [e[2] for e in labels], np.ones(len(labels), bool)
-        ),
+        Rows([e[0] for e in rows], row_times, features, due),
+        Labels([e[0] for e in labels], label_times, *told),
         merge(row_times, label_times),
+        **how,
     )
+
+
+def outcome(events, **limits):
+    learner = recording_learner(**limits)
+    apply(learner, events)
+    return learner.predictor.model.log, learner.report()

@@ -7,20 +7,14 @@ from hypothesis import strategies as st
 
 from latelearn.join.merge import merge_fetched
 from latelearn.join.queue import keys_of
-from tests.recorder import apply, recording_learner
+from latelearn.scoring.targets import code_of
+from tests.recorder import Correction, apply, outcome, recording_learner
 
 pytestmark = pytest.mark.usefixtures("recorder")
 
 
-def outcome(events, **limits):
-    learner = recording_learner(**limits)
-    apply(learner, events)
-    return learner.predictor.model.log, learner.report()
-
-
-def test_rows_go_first_on_a_tie_and_the_rest_waits_unless_flushed():
-    rows, labels = np.array([1.0, 2.0, 3.0]), np.array([2.0, 3.0, 4.0])
-    order, certain = merge_fetched(rows, labels)
+def test_rows_go_first_on_a_tie_and_what_is_left_of_one_side_is_not_certain():
+    order, certain = merge_fetched(np.array([1.0, 2.0, 3.0]), np.array([2.0, 3.0, 4.0]))
     assert (order.tolist(), certain) == ([0, 0, 1, 0, 1, 1], 4)
 
 
@@ -53,13 +47,6 @@ def test_wide_rows_expire_before_they_fill_memory():
     assert (report.rows_waiting, report.rows_expired_by_count) == (10, 90)
 
 
-def test_label_on_expiry_labels_and_scores_the_rest():
-    events = [("a", 0, 1), ("b", 1, 2), ("b", 2, "fraud"), ("c", 20, 3)]
-    log, report = outcome(events, max_age=10, label_on_expiry="fine")
-    assert log[2:] == [("learn", 2, "fraud"), ("learn", 1, "fine"), ("predict", 3)]
-    assert report.overall.scored == 2
-
-
 def test_a_class_too_many_is_refused_and_its_row_goes_on_waiting():
     learner = recording_learner(max_classes=1)
     applied = apply(learner, [("a", 0, 1), ("b", 1, 2), ("a", 2, "x"), ("b", 3, "y")])
@@ -67,41 +54,49 @@ def test_a_class_too_many_is_refused_and_its_row_goes_on_waiting():
     assert (learner.report().labels, learner.report().rows_waiting) == (1, 1)
 
 
-def test_ids_have_distinct_keys_that_never_change():
+def test_labels_that_match_no_row_use_up_no_class():
+    learner = recording_learner()
+    strays = [(f"stray {i}", 0, f"junk {i}") for i in range(1500)]
+    applied = apply(learner, [*strays, ("a", 1, 1), ("a", 2, "up"), ("stray 7", 3, 2)])
+    assert (applied.refused.tolist(), learner.predictor.schema.classes) == ([], ["up", "junk 7"])
+
+
+def test_an_early_label_that_finds_the_classes_full_is_counted():
+    _, report = outcome([("b", 0, "y"), ("a", 1, 1), ("a", 2, "x"), ("b", 3, 2)], max_classes=1)
+    assert (report.classes, report.labels_unusable, report.overall.scored) == (1, 1, 1)
+
+
+def test_what_stands_for_an_id_or_a_label_never_changes():
     ids = [*map(str, range(200_000)), "", "\0", "\0\0", "é", "\U0001f600"]
     for half in keys_of(ids).T:
         assert len(set(half.tolist())) == len(ids)
     assert keys_of(["a17"]).tolist() == [[5518954505592933811, 14058165313092398343]]
+    assert code_of("up") == 256325937167991
 
 
-def plain_join(events, max_age, max_waiting, remembered_ids):
-    """The rules again, in dicts."""
+def plain_join(events, max_age, remembered_ids):
+    """The rules again, in dicts, for a stream whose clock is steady and whose rows all fit."""
     waiting, early, finished, log, counts = {}, {}, {}, [], Counter()
 
     def finish(id_, label):
         _, number = waiting.pop(id_)
         log.extend([("learn", number, label)] if label else [])
-        finished.pop(id_, None)
-        finished[id_] = label
+        counts["labels"] += bool(label)
+        finished[id_] = number, label
         if len(finished) > remembered_ids:
             del finished[next(iter(finished))]
 
-    def expire(now):
-        for id_, (time, _) in list(waiting.items()):
-            if time < now - max_age or len(waiting) > max_waiting:
-                counts[
-                    "rows_expired_by_age" if time < now - max_age else "rows_expired_by_count"
-                ] += 1
-                finish(id_, None)
-        for id_, (time, _) in list(early.items()):
-            if time < now - max_age or len(early) > max_waiting:
-                counts["labels_orphaned"] += 1
-                del early[id_]
-
     for id_, time, value in events:
-        expire(time)
+        for old in [i for i, (then, _) in waiting.items() if then + max_age < time]:
+            counts["rows_expired_by_age"] += 1
+            finish(old, None)
+        for old in [i for i, (then, _) in early.items() if then + max_age < time]:
+            counts["labels_orphaned"] += 1
+            del early[old]
+        corrects = isinstance(value, Correction)
         if not isinstance(value, str):
             counts["rows_replaced"] += waiting.pop(id_, None) is not None
+            finished.pop(id_, None)
             waiting[id_] = time, value
             log.append(("predict", value))
             if id_ in early:
@@ -109,37 +104,41 @@ def plain_join(events, max_age, max_waiting, remembered_ids):
                 finish(id_, early.pop(id_)[1])
         elif id_ in waiting:
             finish(id_, value)
-        elif id_ in finished or id_ in early:
-            counts["labels_repeated" if finished.get(id_, True) else "labels_orphaned"] += 1
+        elif id_ in finished and corrects and finished[id_][1] not in (None, value):
+            counts["labels_corrected"] += 1
+            finished[id_] = (number := finished.pop(id_)[0]), value
+            log.append(("learn", number, value))
+        elif id_ in finished:
+            counts["labels_repeated" if finished[id_][1] else "labels_orphaned"] += 1
+        elif id_ in early and not corrects:
+            counts["labels_repeated"] += 1
         else:
+            counts["labels_corrected" if id_ in early else "corrections_unmatched"] += corrects
             early[id_] = time, value
-        expire(time)
     return log, counts + Counter(rows_waiting=len(waiting), labels_waiting=len(early))
 
 
 def random_events(rng, size, ids):
-    times = np.cumsum(rng.integers(1, 4, size)).tolist()
-    values = [i if rng.random() < 0.5 else "xyz"[rng.integers(3)] for i in range(size)]
-    return [(str(rng.integers(ids)), *pair) for pair in zip(times, values, strict=True)]
+    """At a steady pace, of times that floats hold exactly."""
+    labels = [*"xyz", *"xyz", *map(Correction, "xyz")]
+    values = [i if i < 4 or rng.random() < 0.5 else labels[rng.integers(9)] for i in range(size)]
+    return [(str(rng.integers(ids)), i / 128, value) for i, value in enumerate(values)]
 
 
 @given(
     seed=st.integers(0, 2**32),
     ids=st.sampled_from([1, 5, 50, 2000]),
     batch=st.sampled_from([3, 64, 5000]),
-    limits=st.fixed_dictionaries(
-        {
-            name: st.sampled_from([1, 7, 300])
-            for name in ("max_age", "max_waiting", "remembered_ids")
-        }
-    ),
+    max_age=st.sampled_from([1, 7]),
+    remembered_ids=st.sampled_from([1, 7, 300]),
 )
-def test_the_compiled_join_follows_the_rules_in_any_batches(seed, ids, batch, limits):
-    events = random_events(np.random.default_rng(seed), min(4000, 100 * batch), ids)
-    learner = recording_learner(**limits)
+def test_the_compiled_join_follows_the_rules_in_any_batches(
+    seed, ids, batch, max_age, remembered_ids
+):
+    events = random_events(np.random.default_rng(seed), min(3000, 80 * batch), ids)
+    learner = recording_learner(max_age=max_age, remembered_ids=remembered_ids)
     for start in range(0, len(events), batch):
         apply(learner, events[start : start + batch])
-    log, counts = plain_join(events, **limits)
+    log, counts = plain_join(events, max_age, remembered_ids)
     assert learner.predictor.model.log == log
-    for name in (*learner.join.counters(), "rows_waiting", "labels_waiting"):
-        assert getattr(learner.report(), name) == counts[name], name
+    assert learner.join.counters() == {name: counts[name] for name in learner.join.counters()}

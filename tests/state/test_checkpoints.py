@@ -30,14 +30,23 @@ def with_generations(count, **how):
     return driver.checkpoints
 
 
-@settings(max_examples=12)
+WAYS_TO_WAIT = [
+    {},
+    {"settle_after": 2.0, "correction_window": 3.0},
+    {"label_on_expiry": "x", "max_age": 4.0},
+    {"label_on_expiry": "x", "max_age": 4.0, "settle_after": 1.0},
+]
+
+
+@pytest.mark.parametrize("limits", WAYS_TO_WAIT, ids=str)
+@settings(max_examples=6)
 @given(
     seed=st.integers(0, 2**32), ids=st.sampled_from([40, 3000]), most=st.sampled_from([30, 9999])
 )
-def test_restoring_at_any_moment_goes_on_as_an_unbroken_run(seed, ids, most):
+def test_restoring_at_any_moment_goes_on_as_an_unbroken_run(limits, seed, ids, most):
     rng = np.random.default_rng(seed)
     events = random_events(rng, 8000, ids)
-    choices = Choices(limits={"max_waiting": most, "remembered_ids": most})
+    choices = Choices(limits=limits | {"max_waiting": most, "remembered_ids": most})
     unbroken, broken, log = Driver(choices=choices), Driver(choices=choices), []
     apply(unbroken.learner, events)
     cuts = [0, *sorted(rng.integers(len(events), size=40)), len(events)]
@@ -105,7 +114,7 @@ def test_damage_to_the_older_generation_alone_is_harmless():
 
 
 def test_the_generation_before_is_whole_even_as_old_changes_are_deleted():
-    driver = Driver(choices=Choices(limits={"max_waiting": 2, "remembered_ids": 1}))
+    driver = Driver(choices=Choices(limits={"max_age": 1.5, "remembered_ids": 1}))
     for generation in range(1, 20):
         driver.poll([row(str(generation), generation)])
         driver.checkpoint()

@@ -11,11 +11,11 @@ from latelearn.core.arrays import F64
 from latelearn.core.compiled import inlined
 
 AGREEING = 3  # records in a row that it takes to follow a jump
-TIME, _LAST, _BEFORE_LAST, _LAST_STEP, _RUN = range(5)
+TIME, _LAST, _BEFORE_LAST, _STEP, _STEP_BEFORE, _RUN = range(6)
 
 
-def new_clock(time: float = -np.inf) -> F64:
-    return np.array([time, time, time, 0.0, 0.0])
+def new_clock() -> F64:
+    return np.array([-np.inf, -np.inf, -np.inf, 0.0, 0.0, 0.0])
 
 
 @inlined
@@ -25,8 +25,10 @@ def tick(clock: F64, time: float, tolerance: float, now: float) -> bool:
     if last == -np.inf:
         clock[TIME], last, before_last = min(time, now), time, time
     # Of two steps, one wrong record makes only one large.
-    pace = max(0.0, min(last - before_last, clock[_LAST_STEP]))
-    clock[_LAST], clock[_BEFORE_LAST], clock[_LAST_STEP] = time, last, last - before_last
+    pace = max(0.0, min(clock[_STEP], clock[_STEP_BEFORE]))
+    clock[_LAST], clock[_BEFORE_LAST] = time, last
+    if time != last:
+        clock[_STEP], clock[_STEP_BEFORE] = time - last, clock[_STEP]
     gap = time - clock[TIME]
     run = clock[_RUN] if clock[_RUN] * gap > 0 else 0.0  # its sign says on which side they are
     if not -tolerance <= gap <= max(tolerance, 2 * pace * (run + 1)):

@@ -53,7 +53,7 @@ class Join:
             "finished": self._finished,
         }
         self._is_waiting, self._size = np.zeros(0, np.bool_), np.zeros(0, np.int64)
-        self._by_draw = heap.new_heap()
+        self._by_draw, self._sample_share = heap.new_heap(), np.ones(1)
         self._negatives, self._clock = new_negatives(), new_clock()
         self._totals = np.zeros(at.TOTALS, np.int64)
 
@@ -137,7 +137,8 @@ class Join:
         """All but the stores' entries, which are saved as changes."""
         serials = {name: store.queue.marks[[NEXT_SERIAL]] for name, store in self.stores.items()}
         counters = {name: self._totals[[i]] for i, name in enumerate(COUNTERS)}
-        return self._timing() | prefixed("counters", counters) | prefixed("next_serial", serials)
+        own = self._timing() | {"sample_share": self._sample_share.copy()}
+        return own | prefixed("counters", counters) | prefixed("next_serial", serials)
 
     def save_changes(self, generation: int, oldest_kept: int) -> State:
         changes: State = {}
@@ -147,6 +148,7 @@ class Join:
 
     def restore(self, state: State, changes: Changes) -> None:
         self._totals[: len(COUNTERS)] = [state[f"counters.{name}"][0] for name in COUNTERS]
+        self._sample_share[:] = state["sample_share"]
         serials = [int(state[f"next_serial.{name}"][0]) for name in self.stores]
         self._restore(state, changes, serials)
 
@@ -228,7 +230,7 @@ class Join:
     def _state(self) -> JoinState:
         return JoinState(
             *(self.rows.queue, self._early.queue, self._scheduled.queue, self._finished.queue),
-            *(self._is_waiting, self._size, self._by_draw, self._negatives),
+            *(self._is_waiting, self._size, self._by_draw, self._sample_share, self._negatives),
             *(self._clock, self._totals),
         )
 

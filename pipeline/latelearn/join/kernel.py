@@ -20,6 +20,7 @@ from latelearn.join.queue import LIVE, SIZE, append, find, oldest, remove
 from latelearn.join.state import Events, JoinState, Plan, Rules
 
 _LABEL_FLAGS = at.SCORED | at.CORRECTS
+_REGROWTH = 0.1  # of the sample's share, times the spare room, each time that its rows turn over
 _Half = np.uint64  # of a key
 
 
@@ -82,7 +83,9 @@ def _receive_row(
     _add_step(state, plan, ARRIVE, row, np.nan, np.nan, np.nan)
     if len(state.by_draw.rank):
         heap.push(state.by_draw, -_draw_of(low), row)
-    if flags:
+    if state.sample_share[0] < 1:
+        _admit_by_lot(state, rules, row)
+    if flags and state.is_waiting[row]:
         _make_room(state, rules)  # first, so that a row which will not stay teaches nothing
         if state.is_waiting[row]:
             _schedule_negative(state, rules, row, plan)
@@ -335,13 +338,34 @@ def _is_over(rules: Rules, rows: int, values: int) -> bool:
 
 @inner
 def _make_room(state: JoinState, rules: Rules) -> None:
-    """Let rows go by lot, so that those which stay are a fair sample whatever their delay."""
+    """Let the rows with the highest draws go, and from now on admit only lower ones."""
     totals = state.totals
     while _is_over(rules, totals[at.WAITING], totals[at.WAITING_VALUES]):
         row = heap.pop(state.by_draw)
         if state.is_waiting[row]:
-            totals[at.BY_COUNT] += 1
-            _finish(state, rules, row, np.nan, whole(at.UNLABELLED))
+            state.sample_share[0] = min(state.sample_share[0], _draw_of(state.rows.key[row, 1]))
+            _let_go(state, rules, row)
+
+
+@inner
+def _admit_by_lot(state: JoinState, rules: Rules, row: int) -> None:
+    """Most rows that must go do so on arrival, so a slow label has the chance of a quick one.
+
+    The share grows back with the free room, slowly enough that few admitted rows lose their place.
+    """
+    rows = state.totals[at.WAITING]
+    values = state.totals[at.WAITING_VALUES] + rows * rules.values_per_row
+    spare = min(rules.max_waiting / rows, rules.max_values / max(values, 1)) - 1
+    share = state.sample_share[0]
+    state.sample_share[0] = min(1.0, share * (1 + share * _REGROWTH * max(0.0, spare) / rows))
+    if _draw_of(state.rows.key[row, 1]) >= state.sample_share[0]:
+        _let_go(state, rules, row)
+
+
+@inlined
+def _let_go(state: JoinState, rules: Rules, row: int) -> None:
+    state.totals[at.BY_COUNT] += 1
+    _finish(state, rules, row, np.nan, whole(at.UNLABELLED))
 
 
 @inner

@@ -76,6 +76,7 @@ class JoinState(NamedTuple):
     is_waiting: Bools  # by row; one that is alive and not waiting is kept for a correction
     size: I64  # by row: its values
     by_draw: Heap  # the waiting rows, first those to go for room; without room while all fit
+    sample_share: F64  # [1]: the draw above which a row does not get to wait; 1 while all fit
     negatives: Negatives
     clock: F64
     totals: I64

@@ -42,7 +42,8 @@ def _checkpoint_1(header: Any, arrays: State) -> Migrated:
     join = prefixed("counters", _singles(counters))
     join |= prefixed("next_serial", _singles(serials | {"scheduled": 0}))
     # That clock may be far ahead, so the next record sets it.
-    join["clock"] = np.array([-np.inf, -np.inf, -np.inf, 0, 0])
+    join["clock"] = np.array([-np.inf, -np.inf, -np.inf, 0, 0, 0])
+    join["sample_share"] = np.ones(1)
     join |= {"positive_delays": np.zeros(96), "negative_pacing": np.array([0, 0, 0, -np.inf])}
     delays = {"counts": scores["delays"], "sum": scores["sums"][1:], "by_outcome": np.zeros((0, 0))}
     return header | {"learner": learner | {"predictor": predictor}}, (
