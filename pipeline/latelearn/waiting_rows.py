@@ -9,7 +9,7 @@ from latelearn.core.steps import Encoded, Table
 from latelearn.join.payload import Payload, Ragged
 from latelearn.predictor import Predictor
 
-BASELINES = 2  # guesses that the scores keep with each row
+BASELINES = 3  # what the scores keep with each row: two guesses, and when it was scored
 
 
 def new_payload(predictor: Predictor) -> Payload:
@@ -72,6 +72,6 @@ def hand_over(payload: Payload, rows: int, old: Predictor, new: Predictor, renum
         probabilities = np.zeros((room, max(2, len(new.schema.classes))), np.float32)
         probabilities[:rows, renumbered] = columns["probabilities"][:rows, : len(renumbered)]
         columns["probabilities"] = probabilities
-        for classes in (columns["answer"][:rows], columns["baselines"][:rows]):
+        for classes in (columns["answer"][:rows], columns["baselines"][:rows, :2]):
             is_class = classes >= 0
             classes[is_class] = renumbered[classes[is_class].astype(np.intp)]

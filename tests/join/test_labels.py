@@ -19,10 +19,14 @@ def lessons(log):
     return [step[1:] for step in log if step[0] == "learn"]
 
 
+def rows_before(log, step):
+    return sum(earlier[0] == "predict" for earlier in log[: log.index(step)])
+
+
 def test_a_label_is_taught_no_sooner_than_its_row_settles_and_may_outlast_max_age():
     log, report = outcome(stream(100, lambda i: 2 + 21 * (i % 2)), settle_after=20, max_age=5)
-    assert log[log.index(("learn", 50, "x")) - 1] == ("predict", 70)
-    assert log[log.index(("learn", 51, "x")) - 1] == ("predict", 74)
+    assert rows_before(log, ("learn", 50, "x")) == 71
+    assert rows_before(log, ("learn", 51, "x")) == 75
     assert (report.labels_held, report.rows_expired_by_age) == (10, 0)
     assert report.overall.scored == report.labels
 
@@ -31,8 +35,8 @@ def test_a_rows_own_due_time_holds_its_label_alone():
     learner = recording_learner()
     apply(learner, stream(30, lambda i: 1), due={"5": 20})
     log = learner.predictor.model.log
-    assert log[log.index(("learn", 5, "x")) + 1] == ("predict", 21)
-    assert log[log.index(("learn", 6, "x")) - 1] == ("predict", 7)
+    assert rows_before(log, ("learn", 5, "x")) == 21
+    assert rows_before(log, ("learn", 6, "x")) == 8
 
 
 def test_the_end_of_a_file_scores_the_labels_that_are_held_and_teaches_none():

@@ -12,9 +12,14 @@ from latelearn.join.limits import Limits
 from latelearn.learner import Learner
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
+from latelearn.predictor import Predictor, PredictorHeader
 from latelearn.records.shape import RecordShape
+from latelearn.scoring.decisions import Decisions
 from latelearn.state.model_file import ModelFile, check_trusted, read_model
+
+# These only turn a model's output into a decision, so they may change while the model is kept.
+_DECIDING = ("positive", "threshold", "alert_rate")
+_APART = ("options", *_DECIDING)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +35,7 @@ class Choices:
     def check(self) -> None:
         """Raise what is wrong whatever a checkpoint may hold."""
         Limits(**self.limits)
+        Decisions(ModelSpec(**self.spec))
         if "name" in self.spec:
             build(ModelSpec(**self.spec))
 
@@ -55,7 +61,7 @@ class Choices:
         return RecordShape(**self.shape)
 
     def model_contradictions(self, stored: ModelSpec) -> list[str]:
-        given = {name: value for name, value in self.spec.items() if name != "options"}
+        given = {name: value for name, value in self.spec.items() if name not in _APART}
         if found := list(_differences(given, stored)):
             return found
         check_trusted(stored, self.spec.get("name"))
@@ -70,6 +76,13 @@ class Choices:
             for name in options
             if wanted[name] != stored.options.get(name)
         ]
+
+    def deciding(self, stored: PredictorHeader) -> PredictorHeader:
+        """With the positive class, threshold or alert rate that the flags give, if they do."""
+        given = {name: self.spec[name] for name in _DECIDING if name in self.spec}
+        if given.keys() - {"positive"}:
+            given = {"threshold": None, "alert_rate": None} | given
+        return msgspec.structs.replace(stored, spec=msgspec.structs.replace(stored.spec, **given))
 
     def other_contradictions(self, limits: Limits, shape: RecordShape) -> list[str]:
         return [*_differences(self.limits, limits), *_differences(self.shape, shape)]
@@ -89,7 +102,8 @@ class Choices:
                 f"the flags contradict the model in {path}: {'; '.join(found)}. "
                 "Leave them out, or leave out --load"
             )
-        return model
+        predictor = self.deciding(model.header.predictor)
+        return model._replace(header=msgspec.structs.replace(model.header, predictor=predictor))
 
 
 def _differences(given: Mapping[str, Any], stored: object) -> Iterator[str]:

@@ -65,7 +65,7 @@ def _change_1(change: State, labels: list[Label]) -> State:
         "tokens": np.zeros(count, np.int64),
         "token": np.zeros(0, np.uint64),
         "answer": answer[:, None],
-        "baselines": rows["note"].astype(np.float64),
+        "baselines": np.column_stack((rows["note"], np.zeros(count))),
     }
     codes = np.array(list(map(code_of, labels)))
     nothing = {name: array[:0] for name, array in early.items()}
