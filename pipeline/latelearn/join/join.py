@@ -209,7 +209,7 @@ class Join:
         place = slice(self.rows.size, self.rows.size + count)
         self.payload.write(place.start, batch.payload)
         sizes = self._size[place] = self.payload.sizes(place)
-        rows, values = self._totals[[at.WAITING, at.WAITING_VALUES]] + (count, sizes.sum())
+        rows, values = self.rows_waiting + count, self._totals[at.WAITING_VALUES] + sizes.sum()
         may_fill = (
             rows > rules.max_waiting or values + rows * rules.values_per_row > rules.max_values
         )

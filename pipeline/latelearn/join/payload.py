@@ -47,9 +47,9 @@ class Payload:
 
     def sizes(self, rows: slice) -> I64:
         """The number of items in each row."""
-        starts = (group.start[rows.start : rows.stop + 1] for group in self.groups.values())
-        total: I64 = np.diff(sum(starts))
-        return total
+        first, *others = (start[rows.start : rows.stop + 1] for start, _ in self.groups.values())
+        starts: I64 = sum(others, first)
+        return starts[1:] - starts[:-1]
 
     def pack(self, live: I64) -> None:
         for start, arrays in self.groups.values():

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from latelearn.core.arrays import F64, Bools
+from latelearn.core.compiled import kernel
 from latelearn.core.labels import Label, label_text
 from latelearn.models.spec import Task
 
@@ -89,14 +90,14 @@ class Classes:
     def targets(self, values: F64, is_taught: Bools) -> F64:
         """The class of each step's value, or NaN where it has none by then."""
         found = self._look_up(values)
-        new = np.flatnonzero(np.isnan(found) & is_taught)
+        if not len(new := np.flatnonzero(np.isnan(found) & is_taught)):
+            return found
         for step in new[np.sort(np.unique(values[new], return_index=True)[1])].tolist():
             if len(self._classes) < self._limit and values[step] in self._seen:
                 found[step:][values[step:] == values[step]] = len(self._classes)
                 self._classes.append(self._seen[values[step]])
                 self._add(is_news=True)
-        if len(new):
-            self._sort()
+        self._sort()
         return found
 
     def seen(self) -> list[Label]:
@@ -140,9 +141,9 @@ class Classes:
         self._sorted_codes, self._sorted_numbers = pairs.T.copy()
 
     def _look_up(self, values: F64) -> F64:
-        places = self._sorted_codes.searchsorted(values)
-        is_found = self._sorted_codes.take(places, mode="clip") == values
-        return np.where(is_found, self._sorted_numbers.take(places, mode="clip"), np.nan)
+        found = np.empty(len(values))
+        _look_up(self._sorted_codes, self._sorted_numbers, values, found)
+        return found
 
     def _say(self, topic: str, message: str) -> None:
         if topic not in self._has_said:
@@ -154,6 +155,17 @@ def targets_of(
     task: Task, classes: list[Label], limit: int, seen: Iterable[Label] = ()
 ) -> Classes | Numbers:
     return Classes(classes, limit, seen) if task == "classification" else Numbers()
+
+
+@kernel
+def _look_up(codes: F64, numbers: F64, values: F64, found: F64) -> None:
+    """`codes` is sorted, and ends in infinity."""
+    for i in range(len(values)):
+        low, high = 0, len(codes) - 1
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if codes[middle] < values[i] else (low, middle)
+        found[i] = numbers[low] if codes[low] == values[i] else np.nan
 
 
 def _plain(label: Label) -> float | str:
