@@ -46,7 +46,7 @@ class Vocabulary:
         return slots
 
     def _admit(self, column: Column, grow: bool) -> int:
-        name, category = column
+        name, category = column.name, column.category
         if category is not None and (
             self._categories[name] >= MAX_CATEGORIES or len(category) > MAX_CATEGORY_LENGTH
         ):

@@ -91,5 +91,5 @@ def _as_dict(table: Table, row: int, schema: Schema) -> dict[str, float | str]:
     columns = map(schema.columns.__getitem__, table.slot[span].tolist())
     return {
         name: value if category is None else category
-        for (name, category), value in zip(columns, table.value[span].tolist(), strict=True)
+        for (name, category, *_), value in zip(columns, table.value[span].tolist(), strict=True)
     }
