@@ -3,9 +3,9 @@ import pytest
 
 from latelearn.core.errors import SettingsError, StateError
 from latelearn.core.features import Features
+from latelearn.core.steps import ARRIVE, LEARN, steps_of
 from latelearn.models.skipe_rnn import state, weights
 from latelearn.models.skipe_rnn.paper import penalty
-from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
 from latelearn.predictor import Predictor
 from tests.streams import learner_of, marching_classes, messy_stream, run, scene_of
 
@@ -15,7 +15,7 @@ def internals(learner):
 
 
 def numbers(matrix):
-    return Features.from_matrix([f"x{i}" for i in range(matrix.shape[1])], matrix)
+    return Features.from_matrix([f"x{i:02}" for i in range(matrix.shape[1])], matrix)
 
 
 def hits(learner, probabilities, labels):
@@ -29,6 +29,25 @@ def stormy_then_calm(size=3200):
     labels = (matrix[:, 0] > 0) ^ (np.arange(size) // 300 == 1)
     matrix[:, 1:][rng.random((size, 2)) < 0.2] = np.nan
     return numbers(matrix), labels.tolist()
+
+
+def one_telling_trend(size, place):
+    """Thirty features that wander. The label is whether one of them is above its recent level."""
+    matrix = np.random.default_rng(0).normal(size=(size + 24, 30)).cumsum(axis=0)
+    labels = matrix[24:, 0] > np.convolve(matrix[:-1, 0], np.ones(24) / 24, "valid")
+    return matrix[24:, :: 1 if place == "first" else -1], labels
+
+
+def taught(rows, script, **spec):
+    """A predictor after steps of (kind, row, label, the label that it replaces)."""
+    predictor = learner_of(**spec).predictor
+    features = rows if isinstance(rows, Features) else Features.from_dicts(rows)
+    kinds, places, labels, replaced = map(np.array, zip(*script, strict=True))
+    predictor.schema.classes += range(labels.max() + 1)
+    table = predictor.table_of(predictor.features.encode(features, None, grow=True))
+    steps = steps_of(kinds, places, labels)._replace(replaces=replaced)
+    predictor.model.run(steps, table, predictor.schema)
+    return predictor
 
 
 def in_lockstep(scene, **options):
@@ -75,46 +94,87 @@ def test_the_backends_take_the_same_step_when_labels_stop():
     assert learner.predictor.model.state()["tracking.mode"] == state.ANSWERING
 
 
-@pytest.mark.parametrize(("tracking", "least", "most"), [(True, 0.97, 1), (False, 0, 0.6)])
-def test_tracking_follows_the_classes_when_labels_never_come(tracking, least, most):
-    matrix, labels = marching_classes()
-    learner = learner_of(options={"tracking": tracking})
-    _, probabilities = run(learner, scene_of(numbers(matrix), labels[:200].tolist()))
-    assert least < hits(learner, probabilities, labels)[-2000:].mean() <= most
+def test_the_backends_take_the_same_step_as_trends_change_hands():
+    matrix, labels = one_telling_trend(330, "last")
+    learner = in_lockstep(scene_of(numbers(matrix), labels.tolist(), delay=20))
+    assert learner.predictor.model.state()["trends.since"].any()
 
 
-def test_labels_that_return_overrule_what_was_tracked_without_them():
-    matrix, labels = marching_classes()
-    labels[5000:] = 1 - labels[5000:]
-    given = [None if 200 <= row < 6000 else label for row, label in enumerate(labels.tolist())]
+def test_the_backends_take_the_same_step_on_repeated_corrected_and_strange_labels():
+    rng = np.random.default_rng(0)
+    arrivals = [(ARRIVE, row, -1, np.nan) for row in range(30)]  # ten rows never arrive
+    lessons = [(LEARN, row, row % 3, np.nan) for row in (38, *rng.integers(40, size=60))]
+    corrections = [(LEARN, row, (row + 1) % 4, row % 3) for row in range(40)]
+    script = arrivals[:10] + lessons[:20] + arrivals[10:] + lessons[20:] + corrections
+    rows = [{f"x{i}": rng.normal() for i in range(3 if row < 30 else 40)} for row in range(40)]
+    expected, found = (taught(rows, script, backend=b).model.state() for b in ("numba", "torch"))
+    for name, array in expected.items():
+        np.testing.assert_allclose(found[name], array, atol=1e-3, err_msg=name)
+    assert (expected["slots"], expected["classes"], expected["labels"]) == (3, 4, 61)
+
+
+def test_a_correction_takes_back_what_the_wrong_label_taught():
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(4000, 2))
+    labels, is_wrong = (matrix[:, 0] > 0).astype(int), rng.random(4000) < 0.4
+    script = []
+    for row, (label, wrong) in enumerate(zip(labels, is_wrong, strict=True)):
+        script += [(ARRIVE, row, -1, np.nan), (LEARN, row, label ^ wrong, np.nan)]
+        script += [(LEARN, row, label, 1 - label)] * int(wrong)
+    predictor = taught(numbers(matrix), script)
+    probabilities = predictor.predict(numbers(matrix)).probabilities
+    assert probabilities[np.arange(4000), labels].mean() > 0.9  # as further labels, 0.71 at most
+    assert (
+        np.roll(predictor.model.state()["mapping.labels"], -4000) == labels[-512:]
+    ).mean() > 0.98
+
+
+@pytest.mark.parametrize("value", [1.0, True, 250.0])
+def test_it_learns_from_a_feature_that_is_constant_or_absent(value):
+    rng = np.random.default_rng(0)
+    labels = (rng.random(3000) < 0.7).tolist()
+    rows = [{"noise": rng.normal()} | ({"flag": value} if label else {}) for label in labels]
+    rows[1000] |= {"flag": 2.0}
+    assert run(learner_of(), scene_of(rows, labels, delay=10))[0].scores.accuracy > 0.98
+
+
+def test_a_telling_trend_is_found_whatever_its_feature_is_called():
+    def accuracy(place):
+        matrix, labels = one_telling_trend(8000, place)
+        learner = learner_of()
+        probabilities = run(learner, scene_of(numbers(matrix), labels.tolist(), delay=50))[1]
+        return hits(learner, probabilities, labels)[3000:].mean()
+
+    assert min(accuracy("first"), accuracy("last")) > 0.8
+
+
+@pytest.mark.parametrize("gone", [[1], list(range(2, 60))], ids=["one", "most"])
+def test_forgotten_slots_count_for_nothing_and_the_model_can_still_be_stored(gone):
+    matrix = np.random.default_rng(0).normal(size=(900, 60)).cumsum(axis=0)
     learner = learner_of()
-    right = hits(learner, run(learner, scene_of(numbers(matrix), given))[1], labels)
-    assert right[4000:5000].mean() > 0.97
-    assert right[5000:6000].mean() < 0.03  # nothing in the rows could tell it
-    assert right[7500:].mean() > 0.95
+    run(learner, scene_of(numbers(matrix), (np.diff(matrix[:, 1], prepend=0) > 0).tolist()))
+    predictor = learner.predictor
+    predictor.model.forget(np.array(gone, np.int32))
+    changed = matrix.copy()
+    changed[:, gone] *= -1
+    restored = Predictor.restored(predictor.header(), predictor.state())
+    np.testing.assert_array_equal(
+        predictor.predict(numbers(matrix)).probabilities,
+        restored.predict(numbers(changed)).probabilities,
+    )
+    assert predictor.model.state()["slots"] == (60 if gone == [1] else 2)
 
 
-def test_labels_in_bursts_seldom_start_the_tracker_but_a_stop_after_them_does(monkeypatch):
-    tries = []
-
-    def start(learnt):
-        tries.append(learnt.counts[state.ROWS])
-        start_tracker(learnt)
-
-    monkeypatch.setattr("latelearn.models.skipe_rnn.model.start_tracker", start)
-    matrix = np.random.default_rng(0).normal(size=(9000, 8))
-    scene = scene_of(numbers(matrix), (matrix.sum(axis=1) > 1.5)[:7000].tolist())
-    scene.labels.times[:] = scene.labels.times // 50 * 50 + 49
-    run(learner_of(), scene)
-    assert tries == [70, 8000]
-
-
-def test_classes_that_are_no_clusters_are_left_to_the_network_when_labels_stop():
-    matrix = np.random.default_rng(0).normal(size=(6000, 8))
-    labels = matrix.sum(axis=1) > 1.5
-    learner = learner_of()
-    _, probabilities = run(learner, scene_of(numbers(matrix), labels[:1000].tolist()))
-    assert hits(learner, probabilities, labels)[-2000:].mean() > 0.93
+@pytest.mark.parametrize("labelled", [60_000, 30_000], ids=["labels go on", "labels stop"])
+def test_probabilities_are_sane_when_one_row_in_two_hundred_is_positive(labelled):
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(60_000, 6))
+    truth = 1 / (1 + np.exp(6.4 - 1.2 * matrix[:, 0] - matrix[:, 1]))
+    labels = (rng.random(60_000) < truth)[:labelled].tolist()
+    _, probabilities = run(learner_of(), scene_of(numbers(matrix), labels, delay=500))
+    found, truth = probabilities[30_000:, 1], truth[30_000:]
+    assert 0.7 < found.mean() / truth.mean() < 1.4
+    assert np.corrcoef(np.log(found), np.log(truth))[0, 1] > 0.7
 
 
 def test_the_network_grows_with_the_classes_unless_its_size_is_fixed():
@@ -179,6 +239,6 @@ def test_a_wrong_option_is_refused_by_name(options):
 def test_stored_arrays_that_do_not_fit_are_refused(name, spoil):
     learner = learner_of()
     run(learner, scene_of(*messy_stream(50)))
-    stored = learner.predictor.model.state()
+    stored, name = learner.predictor.state(), f"model.{name}"
     with pytest.raises(StateError, match="do not fit"):
         Predictor.restored(learner.predictor.header(), stored | {name: spoil(stored[name])})

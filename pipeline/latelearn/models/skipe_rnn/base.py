@@ -1,15 +1,18 @@
 """What the compiled model and its twin share: the upkeep of the arrays, without the arithmetic."""
 
-from latelearn.core.arrays import State
-from latelearn.models.contract import Internals, Model, Schema
+from latelearn.core.arrays import I32, State
+from latelearn.models.contract import LEARN, OBSERVE, Internals, Model, Schema
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.additions.trends import TRENDS
+from latelearn.models.skipe_rnn.additions.trend_choice import choose_trends, wants_choice
+from latelearn.models.skipe_rnn.forgetting import forget
 from latelearn.models.skipe_rnn.format_1 import from_format_1
-from latelearn.models.skipe_rnn.memo import MEMO_WIDTH
+from latelearn.models.skipe_rnn.memo import MEMO_WIDTH, TRENDS
 from latelearn.models.skipe_rnn.options import Options, settings_of
 from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
 from latelearn.models.skipe_rnn.state import new_learnt, with_room
 from latelearn.models.skipe_rnn.stored import restored, stored
+from latelearn.models.skipe_rnn.tracking.control import wants_tracker
+from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
 from latelearn.models.spec import ModelSpec
 
 
@@ -27,7 +30,14 @@ class SkipERNNBase(Model):
         return stored(self._learnt)
 
     def restore(self, state: State, schema: Schema) -> None:
-        self._learnt = restored(from_format_1(state) if "counts" in state else state, schema)
+        self._learnt = restored(state, schema)
+        self._room = (-1, -1)
+
+    def from_format_1(self, state: State, schema: Schema) -> State:
+        return from_format_1(state)
+
+    def forget(self, slots: I32) -> None:
+        forget(self._learnt, slots[slots < self._learnt.counts[at.WIDTH]])
         self._room = (-1, -1)
 
     def internals(self, schema: Schema) -> Internals:
@@ -42,6 +52,13 @@ class SkipERNNBase(Model):
             lent_checked=counts[at.LENT_CHECKED],
             lent_right=counts[at.LENT_RIGHT],
         )
+
+    def _finish_step(self, kind: int) -> None:
+        """Do the rare work that a step of this kind may have made due."""
+        if kind & OBSERVE and wants_tracker(self._learnt.counts, self._settings):
+            start_tracker(self._learnt)
+        if kind == LEARN and wants_choice(self._learnt.counts, self._settings):
+            choose_trends(self._learnt)
 
     def _make_room(self, schema: Schema) -> bool:
         """Returns whether the schema has grown since the last call."""

@@ -1,6 +1,11 @@
 """Turns SkipE-RNN's arrays of format 1 into today's."""
 
-from latelearn.core.arrays import State, prefixed, section
+import numpy as np
+
+from latelearn.core.arrays import Array, State, enlarged, prefixed, section
+from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
+from latelearn.models.skipe_rnn.memo import TRENDS
+from latelearn.models.skipe_rnn.tracking.tracker import DRIFT, SIZE_PENALTY
 
 # Arrays of single numbers, each of which now has a name.
 _SPLIT = {
@@ -46,10 +51,9 @@ _RENAMED = {
     "autoencoder.output_bias": "mapping.output_bias",
     "memory.sketch": "mapping.rows",
     "memory.label": "mapping.labels",
-    "trend.level": "trends.level",
-    "trend.spread": "trends.spread",
-    "trend.extent": "trends.extent",
 }
+_MIXTURE_OF_SET = [0, 1, 2, 4]  # the tracker had four sets of prototypes
+_PENALTY_OF_SET = (0.0, 0.04, 0.02, 0.2)
 
 
 def from_format_1(state: State) -> State:
@@ -60,17 +64,82 @@ def from_format_1(state: State) -> State:
     new["structure.expected"] = state["structure.expected"][:classes]
     new["structure.activity"] = state["structure.activity"][:units]
     new |= prefixed("scaler", section("scaler", state))
-    return new | prefixed("tracking", _tracking(section("tracker", state), width))
+    new |= prefixed("flags", _flags(state["scaler.seen"][:width]))
+    new |= prefixed("trends", _trends(section("trend", state), width, classes))
+    new["tracking.recent_rows"] = _unscaled(state, width if width <= LANES else 0)
+    if new["network.label_lag"] <= 1 or new["network.updates"] <= 64:
+        for name in (
+            "hidden_weights",
+            "hidden_bias",
+            "hidden_norm",
+            "output_weights",
+            "output_bias",
+        ):
+            # The average was not in use, and now it is when labels stop.
+            new[f"network.{name}"] = new[f"network.{name}"][[0, 0, 2, 3, 4, 5]]
+    return new | prefixed("tracking", _tracking(section("tracker", state), width, classes))
 
 
-def _tracking(old: State, width: int) -> State:
+def _flags(seen: Array) -> State:
+    return {
+        "rows": seen.astype(np.int64),
+        "usual": np.zeros(len(seen)),
+        "votes": np.zeros(len(seen), np.int64),
+        "offset": np.zeros(len(seen), np.float32),
+    }
+
+
+def _trends(old: State, width: int, classes: int) -> State:
+    """They were of the sketch's leading lanes, which in a narrow model are the leading slots."""
+    new = {
+        name: enlarged(np.tile(old[name], 1 if width > LANES else 2), input_count(width), fill=fill)
+        for name, fill in {"level": 0, "spread": 1, "extent": 1}.items()
+    }
+    return new | {
+        "source": np.arange(TRENDS) + (0 if width > LANES else TRENDS),
+        "since": np.zeros(TRENDS, np.int64),
+        "sampled": np.zeros((width, classes, 3), np.float32),
+    }
+
+
+def _unscaled(state: State, width: int) -> Array:
+    """The labelled rows in memory, as near to their first values as can be told."""
+    mean, scale, is_category = (
+        state[f"scaler.{name}"][:width, None] for name in ("mean", "scale", "is_category")
+    )
+    sketch = state["memory.sketch"][:width]
+    return np.where(is_category, sketch, mean + sketch / np.where(scale, scale, np.inf))
+
+
+def _tracking(old: State, width: int, classes: int) -> State:
+    """A set was a mixture of equal, round components that had no velocity."""
+
+    def by_mixture(by_set: Array, fill: float = 0) -> Array:
+        array = np.full((len(SIZE_PENALTY), *by_set.shape[1:]), fill, by_set.dtype)
+        array[_MIXTURE_OF_SET] = by_set
+        return array
+
+    sizes, (error, _, likelihood) = by_mixture(old["size"]), old["fit"].T
+    size, lanes = sizes.max(), old["place"].shape[2]
+    variance = np.where(old["size"], error / np.clip(width, 1, lanes), 1).astype(np.float32)
+    means = by_mixture(old["place"])[:, :size]
+    used = (np.arange(size) < sizes[:, None]).astype(np.float32)
+    weights = used / sizes.clip(1)[:, None]
+    weights[:-1] *= classes  # these are within a class; the prototypes' are not
     return {
         "origin": old["origin"][:width],
         "scale": old["scale"][:width],
-        "means": old["place"],
-        "first_means": old["first_place"],
-        "labels": old["label"],
+        "zero_if_absent": np.zeros(lanes, np.float32),
+        "sizes": sizes,
+        "variances": by_mixture(variance[:, None].repeat(lanes, axis=1), 1),
+        "means": means,
+        "first_means": by_mixture(old["first_place"])[:, :size],
+        "velocities": np.zeros_like(means),
+        "labels": by_mixture(old["label"])[:, :size],
+        "weights": weights.astype(np.float32),
+        "spreads": used,
+        "class_shares": np.ones(classes) / max(classes, 1),
         "disagreement": old["stray"],
-        "sizes": old["size"],
-        "fit": old["fit"],
+        "likelihood": by_mixture(likelihood - _PENALTY_OF_SET) + SIZE_PENALTY,
+        "drift": np.array([-DRIFT[0]]),
     }

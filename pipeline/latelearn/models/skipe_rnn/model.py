@@ -8,9 +8,7 @@ from latelearn.models.skipe_rnn.base import SkipERNNBase
 from latelearn.models.skipe_rnn.paper.mapping import new_coding
 from latelearn.models.skipe_rnn.paper.network import Pass
 from latelearn.models.skipe_rnn.steps import Scratch, take_steps
-from latelearn.models.skipe_rnn.tracking.control import wants_tracker
-from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
-from latelearn.models.skipe_rnn.tracking.tracker import new_point
+from latelearn.models.skipe_rnn.tracking.mixtures import new_point
 
 
 class SkipERNN(SkipERNNBase):
@@ -21,9 +19,8 @@ class SkipERNN(SkipERNNBase):
             weights = self._learnt.weights
             (_, units, inputs), classes = weights.hidden.shape, weights.output.shape[2]
             sketch, *layers = (np.zeros(n, np.float32) for n in (LANES, inputs, units, classes))
-            self._work = Scratch(sketch, Pass(*layers), new_coding(), new_point())
+            self._work = Scratch(sketch, Pass(*layers), new_coding(), new_point(classes))
         step = 0
         while step < len(steps.kind):
             step = take_steps(self._learnt, self._settings, steps, step, table, self._work)
-            if wants_tracker(self._learnt.counts, self._settings):
-                start_tracker(self._learnt)
+            self._finish_step(steps.kind[step - 1])

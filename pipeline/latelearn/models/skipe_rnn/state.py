@@ -9,6 +9,7 @@ from latelearn.core.compiled import inlined
 from latelearn.models import scaling
 from latelearn.models.contract import Schema
 from latelearn.models.skipe_rnn.additions import inputs, trends
+from latelearn.models.skipe_rnn.additions.flags import Flags, new_flags
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.paper import mapping, structure
@@ -45,6 +46,7 @@ class Learnt(NamedTuple):
     means: F64
     gains: F32  # of the skip connection: for the lent label, and for the latest
     scaler: scaling.Scaler
+    flags: Flags
     trend: trends.Trend
     autoencoder: mapping.Autoencoder
     memory: mapping.Memory
@@ -59,6 +61,7 @@ def new_learnt(seed: int) -> Learnt:
         np.zeros(TRACKER_LEAD + 1),
         np.zeros(2, np.float32),
         scaling.new_scaler(),
+        new_flags(),
         trends.new_trend(),
         mapping.new_autoencoder(seed),
         mapping.new_memory(),
@@ -71,11 +74,12 @@ def new_learnt(seed: int) -> Learnt:
 def with_room(learnt: Learnt, schema: Schema) -> Learnt:
     """`learnt`, with room for every slot and class of the schema."""
     slots, classes = capacity(len(schema.columns)), capacity(len(schema.classes))
-    origin, scale = (enlarged(array, slots) for array in learnt.tracker[:2])
     weights = learnt.weights
     return learnt._replace(
-        tracker=learnt.tracker._replace(origin=origin, scale=scale),
+        tracker=tracker.with_room(learnt.tracker, slots, classes),
         scaler=scaling.fitted(learnt.scaler, schema),
+        flags=Flags(*(enlarged(array, slots) for array in learnt.flags)),
+        trend=trends.with_room(learnt.trend, input_count(slots), slots, classes),
         structure=learnt.structure._replace(expected=enlarged(learnt.structure.expected, classes)),
         weights=weights._replace(
             hidden=enlarged(weights.hidden, COPIES, MAX_UNITS, input_count(slots)),

@@ -5,30 +5,31 @@ This is where the paper's parts and the additions meet. It holds their order, an
 
 from typing import NamedTuple
 
-import numpy as np
-
 from latelearn.core.arrays import F32
 from latelearn.core.compiled import inlined, kernel
-from latelearn.models import scaling
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions import (
     averaging,
+    corrections,
     inputs,
     lending,
     schedule,
     sizing,
     skip,
+    trend_choice,
     trends,
 )
-from latelearn.models.skipe_rnn.additions.trends import TRENDS
 from latelearn.models.skipe_rnn.memo import (
+    CONFIDENCE,
     COUNT_MASK,
     GUESS,
     LATEST,
     LENT,
     MODE_THEN,
     ROWS_THEN,
+    SAMPLED_SLOT,
+    TRENDS,
     UPDATES_THEN,
 )
 from latelearn.models.skipe_rnn.options import Settings
@@ -36,7 +37,7 @@ from latelearn.models.skipe_rnn.paper import mapping, network, penalty, structur
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.structure import UNITS
 from latelearn.models.skipe_rnn.state import Learnt
-from latelearn.models.skipe_rnn.tracking import control, tracker
+from latelearn.models.skipe_rnn.tracking import control, mixtures, tracker
 from latelearn.models.skipe_rnn.weights import LIVE
 
 
@@ -44,35 +45,48 @@ class Scratch(NamedTuple):
     sketch: F32
     network: network.Pass
     coding: mapping.Coding
-    point: tracker.Point
+    point: mixtures.Point
 
 
 @kernel
 def take_steps(
     learnt: Learnt, settings: Settings, steps: Steps, first: int, table: Table, work: Scratch
 ) -> int:
-    """Take the steps from `first`, until the tracker is to be started. Returns the next one."""
+    """Take the steps from `first`, until there is work for Python. Returns the next one."""
     counts = learnt.counts
     for step in range(first, len(steps.kind)):
         kind, row = steps.kind[step], steps.row[step]
         memo, label = table.memo[row], steps.label[step]
-        inputs.read_row(learnt.scaler, table, row, counts[at.WIDTH], work.network.x, work.sketch)
+        entries = slice(table.start[row], table.start[row + 1])
+        slots, values = table.slot[entries], table.value[entries]
+        inputs.read_row(
+            learnt.scaler, learnt.flags, table, row, counts[at.WIDTH], work.network.x, work.sketch
+        )
         if kind != LEARN and settings.mapping:
             mapping.rebuild(learnt.autoencoder, work.sketch, at.lanes_of(learnt), work.coding)
         if kind != LEARN and counts[at.MODE] != at.IDLE:
-            entries = slice(table.start[row], table.start[row + 1])
-            tracker.locate(learnt.tracker, table.slot[entries], table.value[entries], work.point)
+            tracker.locate(learnt.tracker, slots, values, work.point)
         if kind & PREDICT and counts[at.CLASSES]:
             _predict(learnt, settings, memo, table.probabilities[row], work)
         if kind & OBSERVE:
             _observe(learnt, settings, table, row, work)
             is_trusted = settings.always_lend or lending.is_trusted(learnt, memo)
             label = int(memo[LENT]) - 1 if is_trusted else -1
+        # A class that this model has never learnt leaves it nothing to take back.
+        former = int(steps.replaces[step]) if steps.replaces[step] < counts[at.CLASSES] else -1
         if kind == LEARN:
+            counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)
+        if kind == LEARN and former >= 0:
+            corrections.relabel(learnt, work.sketch, former, label, work.coding.distance)
+        elif kind == LEARN:
+            place = counts[at.LABELS] % MEMORY
+            tracker.remember(learnt.tracker, place, slots, values, counts[at.WIDTH])
             _take_label(learnt, settings, memo, label, work)
         if kind != PREDICT and label >= 0:
-            _train(learnt, settings, memo, label, kind == LEARN, work.network)
+            _train(learnt, settings, memo, label, former, kind == LEARN, work.network)
         if kind & OBSERVE and control.should_start(counts, settings):
+            return step + 1
+        if kind == LEARN and trend_choice.should_choose(counts, settings):
             return step + 1
     return len(steps.kind)
 
@@ -86,9 +100,8 @@ def _predict(learnt: Learnt, settings: Settings, memo: F32, answer: F32, work: S
     memo[MODE_THEN] = counts[at.MODE]
     skip.note_latest_label(learnt, memo)
     if settings.trends:
-        trends.write_trends(learnt.trend, work.sketch, memo)
-    for i in range(TRENDS):
-        x[i] = memo[i]
+        trends.write_trends(learnt.trend, work.sketch, x, counts[at.ROWS], counts[at.WIDTH], memo)
+    trends.read_trends(learnt.trend, memo, learnt.counts[at.ROWS], x)
     memo[LENT] = 0
     if settings.mapping and counts[at.MODE] != at.ANSWERING:
         held, coding = min(counts[at.LABELS], MEMORY), work.coding
@@ -102,6 +115,7 @@ def _predict(learnt: Learnt, settings: Settings, memo: F32, answer: F32, work: S
         tracker.score(learnt.tracker, lanes, work.point, output, sizes.classes)
         memo[LENT] = network.argmax(output, sizes.classes) + 1
     network.softmax(output, sizes.classes)
+    memo[CONFIDENCE] = output[int(memo[GUESS]) - 1]
     for label in range(sizes.classes):
         answer[label] = output[label]
 
@@ -109,22 +123,19 @@ def _predict(learnt: Learnt, settings: Settings, memo: F32, answer: F32, work: S
 @inlined
 def _observe(learnt: Learnt, settings: Settings, table: Table, row: int, work: Scratch) -> None:
     counts, memo, lanes = learnt.counts, table.memo[row], at.lanes_of(learnt)
-    if memo[ROWS_THEN] != counts[at.ROWS] & COUNT_MASK:
+    rows, width = counts[at.ROWS], counts[at.WIDTH]
+    if memo[ROWS_THEN] != rows & COUNT_MASK:
         # It was predicted ahead of its turn, in a chunk, from a past that was out of date.
-        memo[LATEST] = 0
+        memo[LATEST] = memo[SAMPLED_SLOT] = 0
         for lane in range(TRENDS):
             memo[lane] = 0
-    trends.follow_trends(learnt.trend, work.sketch)
+    trends.follow_trends(learnt.trend, work.sketch, work.network.x, inputs.padded(width))
     if settings.mapping:
         mapping.train_autoencoder(learnt.autoencoder, work.sketch, lanes, work.coding)
-    if counts[at.MODE] != at.IDLE and tracker.follow(learnt.tracker, lanes, work.point):
+    mode = counts[at.MODE]
+    if mode != at.IDLE and tracker.follow(learnt.tracker, lanes, work.point, mode == at.ANSWERING):
         counts[at.MODE] = at.ANSWERING
-    width = counts[at.WIDTH]
-    for entry in range(np.uint64(table.start[row]), np.uint64(table.start[row + 1])):
-        slot = np.uint32(table.slot[entry])
-        scaling.observe(learnt.scaler, slot, table.value[entry])  # type: ignore[arg-type]
-        width = max(width, slot + 1)
-    counts[at.WIDTH] = width
+    counts[at.WIDTH] = inputs.observe_row(learnt.scaler, learnt.flags, table, row, rows, width)
     counts[at.ROWS] += 1
     counts[at.SILENCE] += 1
 
@@ -134,12 +145,12 @@ def _take_label(learnt: Learnt, settings: Settings, memo: F32, label: int, work:
     """Remember a true label, and hold it against what was lent and guessed for its row."""
     counts = learnt.counts
     mapping.remember(learnt.memory, counts[at.LABELS], work.sketch, at.lanes_of(learnt), label)
-    counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)
     counts[at.LABELS] += 1
     counts[at.NEW_LABELS] += 1
     counts[at.SILENCE] = 0
     while learnt.structure.counts[UNITS] < max(1, settings.units):
         structure.grow(learnt.structure, learnt.weights, counts[at.CLASSES], settings.seed)
+    trends.note_samples(learnt.trend, memo, label, counts[at.WIDTH])
     lent_right, guessed_right = memo[LENT] == label + 1, memo[GUESS] == label + 1
     if counts[at.MODE] != at.IDLE:
         control.check(learnt, memo, lent_right, guessed_right)
@@ -157,19 +168,26 @@ def _take_label(learnt: Learnt, settings: Settings, memo: F32, label: int, work:
 
 @inlined
 def _train(
-    learnt: Learnt, settings: Settings, memo: F32, label: int, is_true: bool, work: network.Pass
+    learnt: Learnt,
+    settings: Settings,
+    memo: F32,
+    label: int,
+    former: int,
+    is_true: bool,
+    work: network.Pass,
 ) -> None:
     """One step of gradient descent on eq. 4, and then a change of size if one is due."""
     weights, layer, sizes = learnt.weights, learnt.structure, at.sizes_of(learnt)
     x, hidden, output = work
-    for i in range(TRENDS):
-        x[i] = memo[i]
+    trends.read_trends(learnt.trend, memo, learnt.counts[at.ROWS], x)
     sharpness = network.forward(weights, LIVE, sizes, settings.eta, work)  # eq. 2 and 3
     if is_true:  # a lent label would only learn to predict itself through the skip connection
         skip.add_labels(learnt.gains, memo, output)
     network.softmax(output, sizes.classes)
     probability = output[label]
     output[label] -= 1
+    if former >= 0:
+        corrections.take_back(memo, former, output, sizes.classes)
     if not is_true or settings.late_labels or not memo[LENT]:
         step = schedule.next_step(learnt, x, sizes.inputs, is_true)
         network.backward(weights, sizes, sharpness, step, work)  # eq. 6 and 7

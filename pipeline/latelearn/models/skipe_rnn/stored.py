@@ -4,11 +4,14 @@ from latelearn.core.arrays import State, from_state, prefixed, section, shapes, 
 from latelearn.models import scaling
 from latelearn.models.contract import Schema
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.additions.trends import TRENDS
+from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
+from latelearn.models.skipe_rnn.memo import TRENDS
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.paper import structure
 from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
 from latelearn.models.skipe_rnn.state import Learnt, new_learnt, with_room
+from latelearn.models.skipe_rnn.tracking.mixtures import ROOM
+from latelearn.models.skipe_rnn.tracking.tracker import Tracker
 
 
 def stored(learnt: Learnt) -> State:
@@ -26,9 +29,12 @@ def restored(state: State, schema: Schema) -> Learnt:
         or not 0 <= learnt.counts[at.WIDTH] <= len(schema.columns)
         or not 0 <= learnt.counts[at.CLASSES] <= len(schema.classes)
         or not 0 <= learnt.structure.counts[UNITS] <= MAX_UNITS
+        or learnt.tracker.mixtures.size.max() > ROOM
     ):
         raise ValueError("they were made for other features or classes")
     _fill(_arrays(learnt), state)
+    if not 0 <= learnt.trend.source.min() <= learnt.trend.source.max() < len(learnt.trend.level):
+        raise ValueError("their trends are of other features")
     return learnt._replace(scaler=scaler)
 
 
@@ -65,13 +71,14 @@ def _totals(learnt: Learnt) -> State:
         "tracking.next_try": (counts, at.NEXT_TRY),
         "tracking.lead": (means, at.TRACKER_LEAD),
     }
-    return {name: array[place : place + 1] for name, (array, place) in places.items()}
+    totals = {name: array[place : place + 1] for name, (array, place) in places.items()}
+    return totals | {"tracking.sizes": learnt.tracker.mixtures.size}
 
 
 def _arrays(learnt: Learnt) -> State:
     """Views of the parts of the arrays that are in use."""
     units, (width, classes) = learnt.structure.counts[UNITS], learnt.counts[[at.WIDTH, at.CLASSES]]
-    weights, coder, tracked = learnt.weights, learnt.autoencoder, learnt.tracker
+    weights, coder, flags, trend = learnt.weights, learnt.autoencoder, learnt.flags, learnt.trend
     return {
         "network.hidden_weights": weights.hidden[:, :units, : TRENDS + width],
         "network.hidden_bias": weights.hidden_bias[:, :units],
@@ -88,15 +95,36 @@ def _arrays(learnt: Learnt) -> State:
         "mapping.output_bias": coder.output_bias,
         "mapping.rows": learnt.memory.sketch[:width],
         "mapping.labels": learnt.memory.label,
-        "trends.level": learnt.trend.level,
-        "trends.spread": learnt.trend.spread,
-        "trends.extent": learnt.trend.extent,
-        "tracking.origin": tracked.origin[:width],
-        "tracking.scale": tracked.scale[:width],
-        "tracking.means": tracked.place,
-        "tracking.first_means": tracked.first_place,
-        "tracking.labels": tracked.label,
-        "tracking.disagreement": tracked.stray,
-        "tracking.sizes": tracked.size,
-        "tracking.fit": tracked.fit,
+        "flags.rows": flags.seen[:width],
+        "flags.usual": flags.usual[:width],
+        "flags.votes": flags.votes[:width],
+        "flags.offset": flags.offset[:width],
+        "trends.source": trend.source,
+        "trends.since": trend.since,
+        "trends.level": trend.level[: input_count(width)],
+        "trends.spread": trend.spread[: input_count(width)],
+        "trends.extent": trend.extent[: input_count(width)],
+        "trends.sampled": trend.sampled[:width, :classes],
+    } | prefixed("tracking", _tracking(learnt.tracker, width, classes))
+
+
+def _tracking(tracked: Tracker, width: int, classes: int) -> State:
+    mixtures = tracked.mixtures
+    size = mixtures.size.max()
+    return {
+        "recent_rows": tracked.recent[: width if width <= LANES else 0],
+        "origin": tracked.origin[:width],
+        "scale": tracked.scale[:width],
+        "zero_if_absent": tracked.zero_if_absent,
+        "variances": mixtures.variance,
+        "means": mixtures.mean[:, :size],
+        "first_means": tracked.first_mean[:, :size],
+        "velocities": mixtures.velocity[:, :size],
+        "labels": mixtures.label[:, :size],
+        "weights": mixtures.weight[:, :size],
+        "spreads": mixtures.spread[:, :size],
+        "class_shares": mixtures.share[:classes],
+        "disagreement": tracked.disagreement,
+        "likelihood": tracked.likelihood,
+        "drift": tracked.drift,
     }

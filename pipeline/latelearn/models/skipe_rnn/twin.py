@@ -1,7 +1,8 @@
 """SkipE-RNN in torch, a row at a time: slow, but autograd derives every gradient.
 
-It works on the compiled model's arrays, so either can go on from the other's state. The tracker
-is no part of the paper and has no gradients, so the two share its code.
+It works on the compiled model's arrays, so either can go on from the other's state. Scaling, the
+choice of trends and the tracker are no part of the paper and have no gradients, so the two share
+their code.
 """
 
 import math
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from latelearn.core.arrays import F32, Array
+from latelearn.core.compiled import kernel
 from latelearn.models.contract import (
     LEARN,
     OBSERVE,
@@ -21,11 +23,19 @@ from latelearn.models.contract import (
 )
 from latelearn.models.scaling import CLIP
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.additions import averaging, lending, schedule, skip, trends
+from latelearn.models.skipe_rnn.additions import (
+    averaging,
+    corrections,
+    inputs,
+    lending,
+    schedule,
+    skip,
+    trends,
+)
 from latelearn.models.skipe_rnn.additions.inputs import LANES
-from latelearn.models.skipe_rnn.additions.trends import TRENDS
 from latelearn.models.skipe_rnn.base import SkipERNNBase
 from latelearn.models.skipe_rnn.memo import (
+    CONFIDENCE,
     COUNT_MASK,
     GUESS,
     LATEST,
@@ -33,13 +43,16 @@ from latelearn.models.skipe_rnn.memo import (
     MODE_THEN,
     RECENCY,
     ROWS_THEN,
+    SAMPLE,
+    SAMPLED_SLOT,
+    SAMPLES,
+    TRENDS,
     UPDATES_THEN,
 )
 from latelearn.models.skipe_rnn.paper import mapping, network, penalty
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.structure import UNITS
-from latelearn.models.skipe_rnn.tracking import control, tracker
-from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
+from latelearn.models.skipe_rnn.tracking import control, mixtures, tracker
 from latelearn.models.skipe_rnn.twin_structure import adapt, grow
 from latelearn.models.skipe_rnn.weights import (
     AVERAGE,
@@ -60,14 +73,28 @@ def _descend(loss: Tensor, leaves: list[Tensor], steps: list[float]) -> None:
         leaf.detach().sub_(gradient, alpha=step)
 
 
+@kernel
+def _read_row(learnt: at.Learnt, table: Table, row: int, x: F32, sketch: F32) -> None:
+    inputs.read_row(learnt.scaler, learnt.flags, table, row, learnt.counts[at.WIDTH], x, sketch)
+
+
+@kernel
+def _observe_row(learnt: at.Learnt, table: Table, row: int) -> None:
+    rows, width = learnt.counts[at.ROWS], learnt.counts[at.WIDTH]
+    width = inputs.observe_row(learnt.scaler, learnt.flags, table, row, rows, width)
+    learnt.counts[at.WIDTH] = width
+
+
 class SkipERNNTwin(SkipERNNBase):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._make_room(schema)
-        counts, point = self._learnt.counts, tracker.new_point()
-        for kind, row, label in zip(*(column.tolist() for column in steps[:3]), strict=True):
+        counts = self._learnt.counts
+        point = mixtures.new_point(len(self._learnt.tracker.mixtures.share))
+        columns = steps.kind, steps.row, steps.label, steps.replaces
+        for kind, row, label, replaces in zip(*(c.tolist() for c in columns), strict=True):
             entries, memo = slice(table.start[row], table.start[row + 1]), table.memo[row]
             slots, values = table.slot[entries], table.value[entries]
-            x, sketch = self._read(slots, values)
+            x, sketch = self._read(table, row)
             if counts[at.MODE] != at.IDLE:
                 tracker.locate(self._learnt.tracker, slots, values, point)
             if kind & PREDICT and counts[at.CLASSES]:
@@ -75,35 +102,45 @@ class SkipERNNTwin(SkipERNNBase):
                     x, sketch, memo, point
                 )
             if kind & OBSERVE:
-                self._observe(sketch, memo, point)
-                self._scale_by(slots, values)
+                self._observe(x, sketch, memo, point)
+                _observe_row(self._learnt, table, row)
+                counts[[at.ROWS, at.SILENCE]] += 1
                 if memo[LENT] and self._trusts_lent_label(memo):
                     self._train(x, memo, int(memo[LENT]) - 1, is_true=False)
-                if control.wants_tracker(counts, self._settings):
-                    start_tracker(self._learnt)
-            if kind == LEARN:
+            if kind == LEARN and 0 <= replaces < counts[at.CLASSES]:
+                self._relabel(sketch, int(replaces), label)
+                self._train(x, memo, label, is_true=True, former=int(replaces))
+            elif kind == LEARN:
+                place = counts[at.LABELS] % MEMORY
+                tracker.remember(self._learnt.tracker, place, slots, values, counts[at.WIDTH])
                 self._take_label(sketch, memo, label)
                 self._train(x, memo, label, is_true=True)
+            self._finish_step(kind)
 
     # Inputs
 
-    def _read(self, slots: Array, values: Array) -> tuple[F32, F32]:
-        scaler, width = self._learnt.scaler, self._learnt.counts[at.WIDTH]
-        x = np.zeros(len(scaler.seen), np.float32)
-        numbers = ((values - scaler.mean[slots]) * scaler.scale[slots]).clip(-CLIP, CLIP)
-        x[slots] = np.where(scaler.is_category[slots], scaler.seen[slots] > 0, numbers)
-        sketch = np.bincount(slots % LANES, x[slots], LANES) * math.sqrt(LANES / max(width, LANES))
-        return x[:width], sketch.astype(np.float32)
+    def _read(self, table: Table, row: int) -> tuple[F32, F32]:
+        """The scaled row, after places for its trends, and its sketch."""
+        x, sketch = np.zeros_like(self._learnt.trend.level), np.zeros(LANES, np.float32)
+        _read_row(self._learnt, table, row, x, sketch)
+        return x, sketch
 
-    def _scale_by(self, slots: Array, values: Array) -> None:
-        (seen, mean, squares, scale, _), counts = self._learnt.scaler, self._learnt.counts
-        seen[slots] += 1
-        before = values - mean[slots]
-        mean[slots] += before / seen[slots]
-        squares[slots] += before * (values - mean[slots])
-        varied = slots[squares[slots] > 1e-280]
-        scale[varied] = np.sqrt(seen[varied] / squares[varied])
-        counts[at.WIDTH] = max(counts[at.WIDTH], slots.max(initial=-1) + 1)
+    def _write_trends(self, x: F32, sketch: F32, memo: F32) -> None:
+        trend, (rows, width) = self._learnt.trend, self._learnt.counts[[at.ROWS, at.WIDTH]]
+        gate = (trends.GATE_SLOPE * (1 - trend.spread / trend.extent)).clip(0, 1)
+        change = (np.r_[sketch[:TRENDS], x[TRENDS:]] - trend.level) / trend.spread
+        every = gate * change.clip(-CLIP, CLIP)
+        memo[:TRENDS] = every[trend.source]
+        if width > TRENDS:
+            first = trends.first_sample(rows, width)
+            memo[SAMPLED_SLOT] = first + 1
+            memo[SAMPLE : SAMPLE + SAMPLES] = every[TRENDS + (first + np.arange(SAMPLES)) % width]
+
+    def _inputs(self, x: F32, memo: F32) -> Tensor:
+        rows, width = self._learnt.counts[[at.ROWS, at.WIDTH]]
+        then = rows - ((rows - int(memo[ROWS_THEN])) & COUNT_MASK)
+        kept = memo[:TRENDS] * (then >= self._learnt.trend.since)
+        return torch.from_numpy(np.r_[kept, x[TRENDS : TRENDS + width]])
 
     @property
     def _lanes(self) -> int:
@@ -131,7 +168,8 @@ class SkipERNNTwin(SkipERNNBase):
             return True
         if memo[MODE_THEN] == at.ANSWERING:
             return bool(counts[at.SILENCE] > MEMORY)
-        proven = means[at.LENT_ERROR] < lending.ERROR_RATIO * means[at.NETWORK_ERROR]
+        lent, own = means[[at.LENT_ERROR, at.NETWORK_ERROR]]
+        proven = lent < lending.ERROR_RATIO * own and lent < own - lending.LEAST_GAIN
         return bool(proven and counts[at.SILENCE] <= MEMORY)
 
     # The feature learning unit
@@ -187,42 +225,46 @@ class SkipERNNTwin(SkipERNNBase):
 
     # The steps
 
-    def _predict(self, x: F32, sketch: F32, memo: F32, point: tracker.Point) -> F32:
+    def _predict(self, x: F32, sketch: F32, memo: F32, point: mixtures.Point) -> F32:
         learnt, counts = self._learnt, self._learnt.counts
         memo[[ROWS_THEN, UPDATES_THEN]] = counts[[at.ROWS, at.UPDATES]] & COUNT_MASK
         memo[MODE_THEN] = counts[at.MODE]
         memo[LATEST] = learnt.memory.label[(counts[at.LABELS] - 1) % MEMORY] + 1
         memo[RECENCY] = 1 / (1 + counts[at.SILENCE])
         if self._settings.trends:
-            level, spread, extent = learnt.trend
-            gate = (trends.GATE_SLOPE * (1 - spread / extent)).clip(0, 1)
-            memo[:TRENDS] = gate * ((sketch[:TRENDS] - level) / spread).clip(-CLIP, CLIP)
+            self._write_trends(x, sketch, memo)
         memo[LENT] = self._lend(sketch) + 1 if self._settings.mapping else 0
-        copy = AVERAGE if self._horizon > averaging.EVERY else LIVE
-        weights = [torch.from_numpy(array) for array in self._weights(copy, TRENDS + len(x))]
-        logits, _ = self._forward(torch.from_numpy(np.r_[memo[:TRENDS], x]), weights)
+        has_stopped = self._settings.averaging and counts[at.SILENCE] >= averaging.STOPPED
+        copy = AVERAGE if has_stopped or self._horizon > averaging.EVERY else LIVE
+        row = self._inputs(x, memo)
+        weights = [torch.from_numpy(array) for array in self._weights(copy, len(row))]
+        logits, _ = self._forward(row, weights)
         logits += torch.from_numpy(learnt.gains) @ self._skip(memo)
         memo[GUESS] = int(logits.argmax()) + 1
         if counts[at.MODE] == at.ANSWERING:
             tracker.score(learnt.tracker, self._lanes, point, logits.numpy(), len(logits))
             memo[LENT] = int(logits.argmax()) + 1
-        return logits.softmax(dim=0).numpy()
+        probabilities = logits.softmax(dim=0).numpy()
+        memo[CONFIDENCE] = probabilities[int(memo[GUESS]) - 1]
+        return probabilities
 
-    def _observe(self, sketch: F32, memo: F32, point: tracker.Point) -> None:
-        counts, (level, spread, extent) = self._learnt.counts, self._learnt.trend
+    def _observe(self, x: F32, sketch: F32, memo: F32, point: mixtures.Point) -> None:
+        counts, trend = self._learnt.counts, self._learnt.trend
         if memo[ROWS_THEN] != counts[at.ROWS] & COUNT_MASK:  # predicted ahead of its turn
-            memo[:TRENDS] = memo[LATEST] = 0
-        change = sketch[:TRENDS] - level
+            memo[:TRENDS] = memo[LATEST] = memo[SAMPLED_SLOT] = 0
+        row = np.r_[sketch[:TRENDS], x[TRENDS : inputs.input_count(counts[at.WIDTH])]]
+        level, spread, extent = (a[: len(row)] for a in (trend.level, trend.spread, trend.extent))
+        change = row - level
         level += trends.LEVEL_RATE * change
-        for mean, distance in (spread, change), (extent, sketch[:TRENDS]):
+        for mean, distance in (spread, change), (extent, row):
             mean[:] = (mean + trends.SPREAD_RATE * (abs(distance) - mean)).clip(trends.LEAST_SPREAD)
         if self._settings.mapping:
             rebuilt, leaves = self._rebuild(sketch)
             loss = (rebuilt - torch.from_numpy(sketch[: self._lanes])).square().sum() / 2
             _descend(loss, leaves, [mapping.STEP / max(self._lanes, 8)] * len(leaves))
-        if counts[at.MODE] != at.IDLE and tracker.follow(self._learnt.tracker, self._lanes, point):
+        mode, tracked = counts[at.MODE], self._learnt.tracker
+        if mode != at.IDLE and tracker.follow(tracked, self._lanes, point, mode == at.ANSWERING):
             counts[at.MODE] = at.ANSWERING
-        counts[[at.ROWS, at.SILENCE]] += 1
 
     def _take_label(self, sketch: F32, memo: F32, label: int) -> None:
         learnt, counts, means = self._learnt, self._learnt.counts, self._learnt.means
@@ -232,6 +274,9 @@ class SkipERNNTwin(SkipERNNBase):
         counts[[at.CLASSES, at.SILENCE]] = max(counts[at.CLASSES], label + 1), 0
         while learnt.structure.counts[UNITS] < max(1, self._settings.units):
             grow(learnt, self._settings.seed)
+        if memo[SAMPLED_SLOT] and counts[at.WIDTH] > TRENDS:
+            slots = (int(memo[SAMPLED_SLOT]) - 1 + np.arange(SAMPLES)) % counts[at.WIDTH]
+            learnt.trend.sampled[slots, label] += memo[SAMPLE : SAMPLE + SAMPLES, None] ** [0, 1, 2]
         lent_right, guessed_right = (int(memo[i] == label + 1) for i in (LENT, GUESS))
         then = memo[[ROWS_THEN, UPDATES_THEN]].astype(int)
         wait, age = (counts[[at.ROWS, at.UPDATES]] - then) & COUNT_MASK
@@ -255,6 +300,14 @@ class SkipERNNTwin(SkipERNNBase):
             if not lent_right:
                 self._penalise(age)
 
+    def _relabel(self, sketch: F32, former: int, label: int) -> None:
+        counts, memory = self._learnt.counts, self._learnt.memory
+        counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)
+        distances = np.square(memory.sketch.T[: counts[at.LABELS]] - sketch).sum(axis=1)
+        place = distances.argmin()
+        if memory.label[place] == former and distances[place] <= corrections.SAME_ROW * self._lanes:
+            memory.label[place] = label
+
     def _penalise(self, age: int) -> None:
         """A step on eq. 5, towards the stored weights that are nearest to `age` updates ago."""
         now, every = self._learnt.counts[at.UPDATES], penalty.SNAPSHOT_EVERY
@@ -268,14 +321,19 @@ class SkipERNNTwin(SkipERNNBase):
         _descend(loss, live, [schedule.OUTPUT_STEP] * len(live))
         self._note_norms(LIVE)
 
-    def _train(self, x: F32, memo: F32, label: int, *, is_true: bool) -> None:
+    def _train(self, x: F32, memo: F32, label: int, *, is_true: bool, former: int = -1) -> None:
         learnt, settings, counts = self._learnt, self._settings, self._learnt.counts
-        row = torch.from_numpy(np.r_[memo[:TRENDS], x])
+        row = self._inputs(x, memo)
         *weights, gains = leaves = _leaves(*self._weights(LIVE, len(row)), learnt.gains)
         logits, hidden = self._forward(row, weights)
         if is_true:
             logits = logits + gains @ self._skip(memo)
         loss = -logits.log_softmax(dim=0)[label]  # eq. 4
+        probability = math.exp(-loss.item())
+        if former >= 0 and memo[CONFIDENCE]:  # less a loss with the former label's gradient
+            then = torch.full_like(logits, (1 - float(memo[CONFIDENCE])) / max(1, len(logits) - 1))
+            then[int(memo[GUESS]) - 1] = float(memo[CONFIDENCE])
+            loss = loss - (then @ logits - logits[former])
         learns = not is_true or settings.late_labels or not memo[LENT]
         if learns:
             counts[at.UPDATES] += 1
@@ -289,9 +347,10 @@ class SkipERNNTwin(SkipERNNBase):
         _descend(loss, leaves, [inner, inner, *outer, skip.GAIN_STEP * settings.skip])
         self._note_norms(LIVE)
         if learns and updates % averaging.EVERY == 0:
-            every = averaging.EVERY
-            self._blend(AVERAGE, LIVE, every / max(self._horizon, every))
+            is_spare = learnt.means[at.LAG] * averaging.HORIZON_PER_LAG <= averaging.EVERY
+            horizon = min(averaging.SPARE_HORIZON, updates / 3) if is_spare else self._horizon
+            self._blend(AVERAGE, LIVE, averaging.EVERY / max(horizon, averaging.EVERY))
         if learns and updates % penalty.SNAPSHOT_EVERY == 0:
             self._blend(FIRST_SNAPSHOT + updates // penalty.SNAPSHOT_EVERY % SNAPSHOTS, LIVE, 1.0)
         if is_true and not settings.units:
-            adapt(learnt, settings.seed, hidden.detach().numpy(), label, math.exp(-loss.item()))
+            adapt(learnt, settings.seed, hidden.detach().numpy(), label, probability)

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import (
-    F32,
-)
+from latelearn.core.arrays import F32, I64
 from latelearn.core.compiled import inlined, inner
 from latelearn.models.skipe_rnn.additions.inputs import input_count
 from latelearn.models.skipe_rnn.options import MAX_UNITS
@@ -37,6 +35,14 @@ class Sizes(NamedTuple):
 def new_weights() -> Weights:
     tails = (MAX_UNITS, input_count(0)), (MAX_UNITS,), (MAX_UNITS,), (MAX_UNITS, 8), (8,)
     return Weights(*(np.zeros((COPIES, *tail), np.float32) for tail in tails))
+
+
+def clear_inputs(weights: Weights, units: int, inputs: I64) -> None:
+    """Unlearn these inputs, in every copy."""
+    hidden = weights.hidden[:, :units]
+    lost = np.square(hidden[:, :, inputs]).sum(axis=2)
+    hidden[:, :, inputs] = 0
+    weights.norm[:, :units] = np.sqrt((np.square(weights.norm[:, :units]) - lost).clip(1))
 
 
 @inner

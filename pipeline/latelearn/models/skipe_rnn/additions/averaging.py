@@ -9,11 +9,15 @@ from latelearn.models.skipe_rnn.weights import AVERAGE, LIVE, Sizes, blend
 EVERY = 8  # updates
 HORIZON_PER_LAG = 8.0
 LONGEST_HORIZON = 500.0  # updates
+# Labels that come at once leave the average unused. It is then kept for the day that they stop.
+SPARE_HORIZON = 100.0
+STOPPED = 50  # rows without a label
 
 
 @inlined
 def copy_that_predicts(learnt: Learnt, settings: Settings) -> int:
-    return AVERAGE if _horizon(learnt, settings) > EVERY else LIVE
+    has_stopped = settings.averaging and learnt.counts[at.SILENCE] >= STOPPED
+    return AVERAGE if has_stopped or _horizon(learnt, settings) > EVERY else LIVE
 
 
 @inlined
@@ -24,7 +28,10 @@ def note_lag(learnt: Learnt, updates: int) -> None:
 @inlined
 def keep_average(learnt: Learnt, settings: Settings, sizes: Sizes) -> None:
     if learnt.counts[at.UPDATES] % EVERY == 0:
-        share = EVERY / max(_horizon(learnt, settings), EVERY)
+        horizon = _horizon(learnt, settings)
+        if learnt.means[at.LAG] * HORIZON_PER_LAG <= EVERY:
+            horizon = min(SPARE_HORIZON, learnt.counts[at.UPDATES] / 3)
+        share = EVERY / max(horizon, EVERY)
         blend(learnt.weights, whole(AVERAGE), whole(LIVE), share, sizes)
 
 

@@ -12,8 +12,9 @@ from latelearn.core.arrays import (
 )
 from latelearn.core.compiled import inlined
 from latelearn.models.contract import Table
-from latelearn.models.scaling import Scaler, scaled
-from latelearn.models.skipe_rnn.additions.trends import TRENDS
+from latelearn.models.scaling import Scaler, observe, scaled
+from latelearn.models.skipe_rnn.additions.flags import Flags, observe_flag
+from latelearn.models.skipe_rnn.memo import TRENDS
 
 LANES = 32  # of a sketch. A row with no more features than this is its own sketch.
 
@@ -27,7 +28,21 @@ padded = inlined(input_count)
 
 
 @inlined
-def read_row(scaler: Scaler, table: Table, row: int, width: int, x: F32, sketch: F32) -> None:
+def observe_row(scaler: Scaler, flags: Flags, table: Table, row: int, rows: int, width: int) -> int:
+    """Take in the row that follows `rows` others. Returns the count of slots, `width` before it."""
+    for entry in range(np.uint64(table.start[row]), np.uint64(table.start[row + 1])):
+        slot, value = np.uint32(table.slot[entry]), table.value[entry]
+        observe(scaler, slot, value)  # type: ignore[arg-type]
+        if not scaler.is_category[slot]:
+            observe_flag(flags, slot, value, rows)  # type: ignore[arg-type]
+        width = max(width, int(slot) + 1)
+    return width
+
+
+@inlined
+def read_row(
+    scaler: Scaler, flags: Flags, table: Table, row: int, width: int, x: F32, sketch: F32
+) -> None:
     """Scale the row into `x`, where absent is 0, and fold it into `sketch`."""
     for i in range(padded(width)):
         x[i] = 0
@@ -36,6 +51,7 @@ def read_row(scaler: Scaler, table: Table, row: int, width: int, x: F32, sketch:
     for entry in range(np.uint64(table.start[row]), np.uint64(table.start[row + 1])):
         slot = np.uint32(table.slot[entry])
         value = np.float32(scaled(scaler, slot, table.value[entry]))  # type: ignore[arg-type]
+        value += flags.offset[slot]
         x[TRENDS + slot] = value
         sketch[slot % LANES] += value
     if width > LANES:

@@ -9,7 +9,8 @@ from latelearn.models.skipe_rnn.memo import (
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.state import Learnt
 
-ERROR_RATIO = 0.75  # they are trusted while they make under this share of the network's mistakes
+ERROR_RATIO = 0.75  # they are trusted while they make under this share of the network's mistakes,
+LEAST_GAIN = 0.01  # and this many fewer a row: where a class is rare, chance decides the ratio
 
 
 @inlined
@@ -17,7 +18,8 @@ def is_trusted(learnt: Learnt, memo: F32) -> bool:
     means, is_silent = learnt.means, learnt.counts[at.SILENCE] > MEMORY
     if memo[MODE_THEN] == at.ANSWERING:  # while labels come, the network is the tracker's rival
         return bool(is_silent)
-    return bool(not is_silent and means[at.LENT_ERROR] < ERROR_RATIO * means[at.NETWORK_ERROR])
+    most = min(ERROR_RATIO * means[at.NETWORK_ERROR], means[at.NETWORK_ERROR] - LEAST_GAIN)
+    return bool(not is_silent and means[at.LENT_ERROR] < most)
 
 
 @inlined

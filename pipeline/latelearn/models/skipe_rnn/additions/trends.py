@@ -1,41 +1,87 @@
-"""Trends: how far a feature is from its recent level, as a further input."""
+"""Trends: how far a feature is from its recent level, as a further input.
+
+A trend must wait in its row's memo until the label comes, so only a few features can have one.
+Each row also carries the trends of a sample of the others, by which `trend_choice` chooses them.
+
+The statistics are indexed as the network's inputs are. Their first places, before the slots, are
+for the sketch's leading lanes, whose trends a wide model of format 1 starts with.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32
+from latelearn.core.arrays import F32, I64, enlarged
 from latelearn.core.compiled import inlined
 from latelearn.models.scaling import CLIP
+from latelearn.models.skipe_rnn.memo import (
+    COUNT_MASK,
+    ROWS_THEN,
+    SAMPLE,
+    SAMPLED_SLOT,
+    SAMPLES,
+    TRENDS,
+)
 
-TRENDS = 16  # the leading lanes whose trend is an input
 LEVEL_RATE = 0.04
 SPREAD_RATE = 0.002
 LEAST_SPREAD = 0.01
-GATE_SLOPE = 10.0  # a trend counts in full once its level explains a tenth of the lane's extent
+GATE_SLOPE = 10.0  # a trend counts in full once its level explains a tenth of the extent
+COUNT, SUM, SQUARES = range(3)
 
 
 class Trend(NamedTuple):
-    level: F32  # the fading mean of each lane
+    source: I64  # by trend: the input that it is of
+    since: I64  # and the count of rows when that was chosen
+    level: F32  # by input: its fading mean
     spread: F32  # and its mean distance from that
     extent: F32  # and from 0, which is its mean over all time
+    sampled: F32  # [slot, class, statistic] of its trend in labelled rows
 
 
 def new_trend() -> Trend:
-    return Trend(np.zeros(TRENDS, np.float32), *np.ones((2, TRENDS), np.float32))
+    empty, sampled = np.zeros(0, np.float32), np.zeros((0, 0, 3), np.float32)
+    return Trend(
+        TRENDS + np.arange(TRENDS), np.zeros(TRENDS, np.int64), empty, empty, empty, sampled
+    )
+
+
+def with_room(trend: Trend, inputs: int, slots: int, classes: int) -> Trend:
+    return trend._replace(
+        level=enlarged(trend.level, inputs),
+        spread=enlarged(trend.spread, inputs, fill=1),
+        extent=enlarged(trend.extent, inputs, fill=1),
+        sampled=enlarged(trend.sampled, slots, classes),
+    )
+
+
+def first_sample(rows: int, width: int) -> int:
+    """A slot by a hash of the row's number, which keeps step with no cycle in the rows."""
+    return (((rows & COUNT_MASK) * 2654435761) >> 16) % width
+
+
+_first_sample = inlined(first_sample)
 
 
 @inlined
-def write_trends(trend: Trend, sketch: F32, memo: F32) -> None:
-    """How far each lane is from its recent level, in units of how far it usually is.
+def write_trends(trend: Trend, sketch: F32, x: F32, rows: int, width: int, memo: F32) -> None:
+    for i in range(TRENDS):
+        x[i] = sketch[i]
+    for i in range(TRENDS):
+        memo[i] = _trend(trend, x, trend.source[i])
+    if width > TRENDS:
+        first = _first_sample(rows, width)
+        memo[SAMPLED_SLOT] = first + 1
+        for i in range(SAMPLES):
+            memo[SAMPLE + i] = _trend(trend, x, TRENDS + (first + i) % width)
 
-    In a lane whose rows are independent this would only repeat the feature, so there it is 0.
-    """
-    for lane in range(TRENDS):
-        change = (sketch[lane] - trend.level[lane]) / trend.spread[lane]
-        explained = np.float32(1) - trend.spread[lane] / trend.extent[lane]
-        gate = _between(np.float32(GATE_SLOPE) * explained, 0.0, 1.0)
-        memo[lane] = gate * _between(change, -CLIP, CLIP)
+
+@inlined
+def _trend(trend: Trend, x: F32, i: int) -> np.float32:
+    """In units of its usual size. It is 0 if rows are independent: it would repeat the feature."""
+    change = (x[i] - trend.level[i]) / trend.spread[i]
+    explained = np.float32(1) - trend.spread[i] / trend.extent[i]
+    return _between(np.float32(GATE_SLOPE) * explained, 0.0, 1.0) * _between(change, -CLIP, CLIP)
 
 
 @inlined
@@ -44,13 +90,23 @@ def _between(value: np.float32, low: float, high: float) -> np.float32:
 
 
 @inlined
-def follow_trends(trend: Trend, sketch: F32) -> None:
-    for lane in range(TRENDS):
-        change = sketch[lane] - trend.level[lane]
-        level = trend.level[lane] + np.float32(LEVEL_RATE) * change
-        trend.level[lane] = level if abs(level) > np.float32(1e-12) else 0  # no denormals
-        trend.spread[lane] = _faded(trend.spread[lane], change)
-        trend.extent[lane] = _faded(trend.extent[lane], sketch[lane])
+def read_trends(trend: Trend, memo: F32, rows: int, x: F32) -> None:
+    """Put the row's trends into `x`, but for those that have gone to another feature since."""
+    then = rows - ((rows - int(memo[ROWS_THEN])) & COUNT_MASK)
+    for i in range(TRENDS):
+        x[i] = memo[i] if then >= trend.since[i] else 0
+
+
+@inlined
+def follow_trends(trend: Trend, sketch: F32, x: F32, inputs: int) -> None:
+    for i in range(TRENDS):
+        x[i] = sketch[i]
+    for i in range(inputs):
+        change = x[i] - trend.level[i]
+        level = trend.level[i] + np.float32(LEVEL_RATE) * change
+        trend.level[i] = level if abs(level) > np.float32(1e-12) else np.float32(0)  # no denormals
+        trend.spread[i] = _faded(trend.spread[i], change)
+        trend.extent[i] = _faded(trend.extent[i], x[i])
 
 
 @inlined
@@ -58,3 +114,12 @@ def _faded(spread: np.float32, distance: np.float32) -> np.float32:
     return max(
         spread + np.float32(SPREAD_RATE) * (abs(distance) - spread), np.float32(LEAST_SPREAD)
     )
+
+
+@inlined
+def note_samples(trend: Trend, memo: F32, label: int, width: int) -> None:
+    for i in range(SAMPLES if memo[SAMPLED_SLOT] and width > TRENDS else 0):
+        slot, value = (int(memo[SAMPLED_SLOT]) - 1 + i) % width, memo[SAMPLE + i]
+        trend.sampled[slot, label, COUNT] += 1
+        trend.sampled[slot, label, SUM] += value
+        trend.sampled[slot, label, SQUARES] += value * value

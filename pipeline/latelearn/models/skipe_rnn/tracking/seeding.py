@@ -1,91 +1,168 @@
-"""Fitting the tracker's prototypes to the latest labelled rows, once labels have stopped.
+"""Fits the tracker's mixtures to the latest labelled rows, once labels have stopped.
 
 This happens at most once in a thousand rows, so it is plain numpy, and both backends use it.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, Array
+from latelearn.core.arrays import F64, I32, I64, Array
+from latelearn.models.scaling import CLIP
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
-from latelearn.models.skipe_rnn.tracking import tracker
 from latelearn.models.skipe_rnn.tracking.control import FIRST_LEAD
+from latelearn.models.skipe_rnn.tracking.mixtures import LEAST_VARIANCE, PER_CLASS, PROTOTYPES, ROOM
+from latelearn.models.skipe_rnn.tracking.tracker import ABSENT, DRIFT, Tracker
 
 SEED_ROWS = 320
-ROWS_PER_PROTOTYPE = 2
+ROWS_PER_COMPONENT = 2
+PRIOR_ROWS = 10  # of belief that classes are equally common, and components equally wide
 LEAST_DEVIATION = 0.2
-ROUNDS = 5  # of k-means with the labels, and again without
-SLACK = 0.05  # error that a set may have beyond the network's
-ADDED_MISTAKES = 2  # mistakes counted against each set, which matter when there are few rows
-RETRY_ROWS = 30_000  # rows: labels that come in bursts leave a short silence after each
+ROUNDS = 5  # of fitting with the labels, and again without
+TOLERANCE = 0.05  # error that a mixture may have beyond the network's
+ADDED_MISTAKES = (2, 2, 4, 6, 2)  # by mixture, since it is tested on the rows that it was fitted to
+HANDICAP = 1.0  # on the log-likelihood of a mixture that fails the test. It fades.
+RETRY_ROWS = 30_000  # labels that come in bursts leave a short silence after each
+
+
+class _Fit(NamedTuple):
+    mean: F64  # [component, lane]
+    variance: F64  # by lane
+    spread: F64  # by component, as are the rest
+    label: I32
+    weight: F64
 
 
 def start_tracker(learnt: at.Learnt) -> None:
-    """Start the sets to which the classes are clusters, if there are any.
+    """Start the tracker if the classes are clusters to at least one mixture.
 
-    Refitted without the labels, a set must still be about as good as the network, and make under
-    half the mistakes of the majority and no-change baselines.
+    Refitted without the labels, it must still be about as good as the network, and make under half
+    the mistakes of the majority and no-change baselines.
     """
-    counts, means, state = learnt.counts, learnt.means, learnt.tracker
-    width, lanes = counts[at.WIDTH], max(1, min(counts[at.WIDTH], LANES))
+    counts, means, tracker = learnt.counts, learnt.means, learnt.tracker
     latest = (counts[at.LABELS] - 1 - np.arange(min(counts[at.NEW_LABELS], SEED_ROWS))) % MEMORY
-    rows = learnt.memory.sketch[:lanes, latest].T.astype(np.float64)
+    counts[at.NEW_LABELS], counts[at.NEXT_TRY] = 0, counts[at.ROWS] + RETRY_ROWS
     labels = learnt.memory.label[latest]
+    members = np.bincount(labels, minlength=len(tracker.mixtures.share))
+    baseline = min(1 - members.max() / len(labels), np.mean(labels[1:] != labels[:-1]))
+    allowed = baseline / 2 - np.array(ADDED_MISTAKES) / len(labels)
+    allowed = np.minimum(allowed, means[at.NETWORK_ERROR] + TOLERANCE)
+    if allowed.max() <= 0 or np.count_nonzero(members) > ROOM:
+        return
+    origin, scale = _present_scaling(learnt)
+    if 0 < len(scale) <= LANES:  # the sketches were scaled as they came, each a little differently
+        values = tracker.recent[: len(scale), latest].T
+        rows = (np.where(values == ABSENT, 0, values - origin) * scale).clip(-CLIP, CLIP)
+    else:
+        rows = learnt.memory.sketch[:, latest].T.astype(np.float64)
     deviation = _deviation_within_classes(rows, labels)
     rows /= deviation
-    baseline = min(1 - np.bincount(labels).max() / len(labels), np.mean(labels[1:] != labels[:-1]))
-    allowed = min(means[at.NETWORK_ERROR] + SLACK, baseline / 2 - ADDED_MISTAKES / len(rows))
-    for array in state:
-        array.fill(0)
-    for which in range(tracker.SETS):
-        # The fine set can learn its rows by heart, so it answers for the lent labels' record too.
-        if which == tracker.FINE and means[at.LENT_ERROR] >= allowed:
-            continue
-        places, owners = _fit(rows, labels, tracker.SIZES[which])
-        free = _k_means(rows, places, 0.0)
-        if np.mean(owners[_distances(rows, free).argmin(axis=1)] != labels) < allowed:
-            size = state.size[which] = len(owners)
-            state.label[which, :size] = owners
-            state.place[which, :size, :lanes] = state.first_place[which, :size, :lanes] = places
-            spread = _distances(rows, places).min(axis=1).mean() + 1e-6
-            state.fit[which, [tracker.ERROR, tracker.FIRST_ERROR]] = spread
-    counts[at.NEW_LABELS], counts[at.NEXT_TRY] = 0, counts[at.ROWS] + RETRY_ROWS
-    if state.size.any():
+    share = (members + PRIOR_ROWS) * (members > 0)
+    share = share / share.sum()
+    fits = [_with_labels(rows, labels, which) for which in range(len(PER_CLASS))]
+    errors = np.array([np.mean(_without_labels(rows, fit, share) != labels) for fit in fits])
+    # The prototypes can learn their rows by heart, so they answer for the lent labels' record too.
+    errors[PROTOTYPES] = max(errors[PROTOTYPES], means[at.LENT_ERROR])
+    if (errors < allowed).any():
+        _install(tracker, fits, share)
+        tracker.likelihood[:] = -HANDICAP * (errors >= allowed)
+        width, lanes = len(scale), np.arange(len(scale)) % LANES
+        tracker.origin[:width], tracker.scale[:width] = origin, scale / deviation[lanes]
+        is_sparse = learnt.scaler.is_category[:width] | (learnt.flags.offset[:width] > 0)
+        tracker.zero_if_absent[:] = np.bincount(lanes, is_sparse, LANES) > 0
         counts[at.MODE], means[at.TRACKER_LEAD] = at.FOLLOWING, FIRST_LEAD
-        scaler, shrink = learnt.scaler, math.sqrt(LANES / max(width, LANES))
-        state.origin[:width] = np.where(scaler.is_category, 0, scaler.mean)[:width]
-        state.scale[:width] = np.where(scaler.is_category, 1, scaler.scale)[:width] * shrink
-        state.scale[:width] /= deviation[np.arange(width) % LANES]
+
+
+def _present_scaling(learnt: at.Learnt) -> tuple[F64, F64]:
+    """By slot, the origin and scale of the straight line that now takes a value to its lane."""
+    scaler, width = learnt.scaler, learnt.counts[at.WIDTH]
+    is_category, offset = scaler.is_category[:width], learnt.flags.offset[:width]
+    scale = np.where(is_category, 1, scaler.scale[:width])
+    scale = np.where(scale > 0, scale, offset)
+    origin = np.where(is_category, 0, scaler.mean[:width] - offset / np.where(scale, scale, 1))
+    return origin, scale * math.sqrt(LANES / max(width, LANES))
 
 
 def _deviation_within_classes(rows: F64, labels: I32) -> F64:
-    """By lane. In these units clusters are round, and a lane that parts the classes counts most."""
+    """By lane. In these units, a lane that parts the classes counts most."""
     members = labels[:, None] == np.unique(labels)
     centres = members.T @ rows / members.sum(axis=0)[:, None]
     deviation: F64 = (rows - members @ centres).std(axis=0).clip(LEAST_DEVIATION)
     return deviation
 
 
-def _fit(rows: F64, labels: I32, per_class: int) -> tuple[F64, I32]:
-    """The prototypes and their classes. They start on each class's latest rows."""
-    same = labels[:, None] == labels
-    rank = np.tril(same, -1).sum(axis=1)
-    first = np.flatnonzero((rank < per_class) & (rank * ROWS_PER_PROTOTYPE < same.sum(axis=1)))
-    first = first[np.argsort(rank[first], kind="stable")][: tracker.ROOM]  # classes share the room
-    return _k_means(rows, rows[first], np.where(same[:, first], 0, 1e9)), labels[first]
-
-
-def _k_means(rows: F64, places: F64, barrier: Array | float) -> F64:
+def _with_labels(rows: F64, labels: I32, which: int) -> _Fit:
+    """k-means within each class. The prototypes, as many and small, all have one variance."""
+    first = _first_rows(rows, labels, which)
+    label, ones = labels[first], np.ones(len(first))
+    weight = ones / (len(first) if which == PROTOTYPES else np.bincount(label)[label])
+    fit = _Fit(rows[first], np.ones(rows.shape[1]), ones, label, weight)
     for _ in range(ROUNDS):
-        members = np.eye(len(places))[(_distances(rows, places) + barrier).argmin(axis=1)]
-        sizes = members.sum(axis=0)[:, None]
-        places = np.where(sizes > 0, members.T @ rows / np.maximum(sizes, 1), places)
-    return places
+        distances = np.where(labels[:, None] == label, _distances(rows, fit.mean), np.inf)
+        fit = _refitted(rows, fit, np.eye(len(first))[distances.argmin(axis=1)])
+    if which == PROTOTYPES:
+        return fit._replace(variance=np.full_like(fit.variance, fit.variance.mean()), spread=ones)
+    return fit
+
+
+def _first_rows(rows: F64, labels: I32, which: int) -> I64:
+    """Where components start: on rows of their class, the latest or those far from one another."""
+    chosen, classes = [], np.unique(labels)
+    for label in classes:
+        own = np.flatnonzero(labels == label)
+        count = min(PER_CLASS[which], len(own) // ROWS_PER_COMPONENT, ROOM // len(classes))
+        picks = list(own[: max(1, count if which == PROTOTYPES else 1)])
+        while len(picks) < count:
+            picks.append(own[_distances(rows[own], rows[picks]).min(axis=1).argmax()])
+        chosen += picks
+    return np.array(chosen)
+
+
+def _without_labels(rows: F64, fit: _Fit, share: F64) -> I32:
+    """The rows' classes, after EM has been free to leave the labels behind."""
+    for _ in range(ROUNDS):
+        fit = _refitted(rows, fit, _responsibilities(rows, fit, share))
+    classes: I32 = fit.label[_responsibilities(rows, fit, share).argmax(axis=1)]
+    return classes
+
+
+def _responsibilities(rows: F64, fit: _Fit, share: F64) -> F64:
+    unit = np.sqrt(fit.variance)
+    misfit = _distances(rows / unit, fit.mean / unit) / fit.spread + len(unit) * np.log(fit.spread)
+    density = fit.weight * share[fit.label] * np.exp((misfit.min(axis=1)[:, None] - misfit) / 2)
+    parts: F64 = density / density.sum(axis=1)[:, None]
+    return parts
+
+
+def _refitted(rows: F64, fit: _Fit, parts: Array) -> _Fit:
+    """`parts` is each component's share of each row."""
+    sizes = parts.sum(axis=0)[:, None]
+    mean = (parts.T @ rows + 1e-9 * fit.mean) / (sizes + 1e-9)
+    squares = parts.T @ rows**2 - sizes * mean**2 + sizes * LEAST_VARIANCE  # [component, lane]
+    variance = squares.sum(axis=0) / len(rows)
+    spread = ((squares / variance).mean(axis=1) + PRIOR_ROWS) / (sizes[:, 0] + PRIOR_ROWS)
+    return fit._replace(mean=mean, variance=variance, spread=spread)
 
 
 def _distances(rows: F64, places: F64) -> F64:
     squares: F64 = (rows**2).sum(axis=1)[:, None] - 2 * rows @ places.T + (places**2).sum(axis=1)
     return squares
+
+
+def _install(tracker: Tracker, fits: list[_Fit], share: F64) -> None:
+    mixtures = tracker.mixtures
+    for array in (*mixtures, tracker.disagreement):
+        array.fill(0)
+    mixtures.share[:], mixtures.variance[:], tracker.drift[:] = share, 1, -DRIFT[0]
+    for which, fit in enumerate(fits):
+        size, lanes = fit.mean.shape
+        mixtures.size[which] = size
+        mixtures.variance[which, :lanes] = fit.variance
+        mixtures.mean[which, :size, :lanes] = fit.mean
+        mixtures.label[which, :size] = fit.label
+        mixtures.weight[which, :size] = fit.weight
+        mixtures.spread[which, :size] = fit.spread
+    tracker.first_mean[:] = mixtures.mean

@@ -1,7 +1,10 @@
-"""The label memory while labels are away: prototypes of each class that move with the rows.
+"""Follows the classes while labels are away, and answers from the mixture that fits best.
 
-No one number of prototypes suits every stream, so four sets run side by side. They keep the
-scaling that held when they were fitted: a scaler that went on adapting would bend their space.
+That mixture, the leader, says how likely each class is for a row, and all the mixtures learn from
+its view. On their own, two could swap the classes' names, and fit the rows equally well.
+
+They keep the scaling that held when they were fitted: one that went on adapting would bend their
+space.
 """
 
 import math
@@ -9,75 +12,84 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, I64
+from latelearn.core.arrays import F32, F64, I32, enlarged
 from latelearn.core.compiled import inlined, inner, kernel
-from latelearn.models.scaling import CLIP
 from latelearn.models.skipe_rnn.additions.inputs import LANES
+from latelearn.models.skipe_rnn.paper.mapping import MEMORY
+from latelearn.models.skipe_rnn.paper.network import argmax
+from latelearn.models.skipe_rnn.tracking import mixtures, prototypes
+from latelearn.models.skipe_rnn.tracking.mixtures import (
+    MIXTURES,
+    PROTOTYPES,
+    ROOM,
+    Mixtures,
+    Point,
+    log_likelihood,
+)
 
-SETS, FINE = 4, 3
-ROOM = 64  # prototypes in a set
-# By set:
-SIZES = (1, 1, 2, 12)  # prototypes a class
-OWN_STEPS = (0.005, 0.04, 0.02, 0.1)  # of the nearest prototype
-SHARED_STEPS = (0.02, 0.01, 0.01, 0.0)  # of all together, which keeps overlapping classes apart
-COSTS = (0.0, 0.04, 0.02, 0.2)  # in log-likelihood
-MOVED = (
-    0.75,
-    0.7,
-    0.55,
-    0.4,
-)  # the rows have moved once the error is this share of the first places'
-# The fine set alone:
-NEIGHBOUR_STEP = 0.01
-STRAY_RATE, STRAY = 0.05, 0.8  # how often its neighbour is of another class, before it joins that
+# By mixture, in log-likelihood a row:
+SIZE_PENALTY = (0.0, 0.0, 0.04, 0.1, 0.2)  # what it must gain to lead
+DRIFT = (0.3, 0.3, 0.5, 0.6, 1.2)  # the gain over its first means that shows the rows have moved
 
-RATE = 0.005  # at which a set's fit fades
-ERROR, FIRST_ERROR, LIKELIHOOD = range(3)
+LIKELIHOOD_RATE = 0.002
+DRIFT_RATE = 0.005
+SHARE_RATE = 0.0001  # slow: classes that overlap are told apart by their shares too
+LEAST_SHARE = 0.001
 FARTHEST = 1e6
+ABSENT = 1e300  # beyond any value
 LEAST_LOGIT = -10.0
 
 
 class Tracker(NamedTuple):
+    recent: F64  # [slot, place]: the memory's rows unscaled, if narrow.
     origin: F64  # by slot
     scale: F64
-    place: F32  # [set, prototype, lane]
-    first_place: F32
-    label: I32  # [set, prototype]
-    stray: F32  # by prototype of the fine set
-    size: I64  # by set; 0 for one that is not in use
-    fit: F64  # [set, statistic]
-
-
-class Point(NamedTuple):
-    """Scratch space for one row."""
-
-    place: F32  # by lane
-    present: F32  # 1 for a lane that the row has a feature in
-    distance: F32  # squared, by prototype
+    zero_if_absent: F32  # by lane: 1 for one that holds a category or a flag
+    mixtures: Mixtures
+    first_mean: F32
+    disagreement: F32  # by prototype
+    likelihood: F64  # by mixture: the fading mean of its log
+    drift: F64  # one number: the leader's fading gain over its first means, less `DRIFT`
 
 
 def new_tracker() -> Tracker:
-    place = np.zeros((SETS, ROOM, LANES), np.float32)
+    empty = mixtures.new_mixtures()
     return Tracker(
+        np.full((LANES, MEMORY), ABSENT),
         np.zeros(0),
         np.zeros(0),
-        place,
-        place.copy(),
-        np.zeros((SETS, ROOM), np.int32),
+        np.zeros(LANES, np.float32),
+        empty,
+        empty.mean.copy(),
         np.zeros(ROOM, np.float32),
-        np.zeros(SETS, np.int64),
-        np.zeros((SETS, 3)),
+        np.zeros(MIXTURES),
+        np.zeros(1),
     )
 
 
-def new_point() -> Point:
-    return Point(*(np.zeros(size, np.float32) for size in (LANES, LANES, ROOM)))
+def with_room(tracker: Tracker, slots: int, classes: int) -> Tracker:
+    return tracker._replace(
+        origin=enlarged(tracker.origin, slots),
+        scale=enlarged(tracker.scale, slots),
+        mixtures=tracker.mixtures._replace(share=enlarged(tracker.mixtures.share, classes)),
+    )
+
+
+@kernel
+def remember(tracker: Tracker, place: int, slots: I32, values: F64, width: int) -> None:
+    """Keep a labelled row to start from."""
+    if width <= LANES:
+        for slot in range(width):
+            tracker.recent[slot, place] = ABSENT
+        for entry in range(len(slots)):
+            if slots[entry] < width:
+                tracker.recent[slots[entry], place] = values[entry]
 
 
 @kernel
 def locate(tracker: Tracker, slots: I32, values: F64, point: Point) -> None:
     for lane in range(LANES):
-        point.place[lane] = point.present[lane] = 0
+        point.place[lane], point.present[lane] = 0, tracker.zero_if_absent[lane]
     for entry in range(len(slots)):
         slot = slots[entry]
         if tracker.scale[slot]:
@@ -86,95 +98,58 @@ def locate(tracker: Tracker, slots: I32, values: F64, point: Point) -> None:
             point.present[slot % LANES] = 1
 
 
-@inlined
-def _gap(point: Point, lane: int, place: np.float32) -> np.float32:
-    """Clipped, so that one wild value cannot carry a prototype off."""
-    gap = min(np.float32(CLIP), max(np.float32(-CLIP), point.place[lane] - place))
-    return np.float32(gap * point.present[lane])
-
-
-@inner
-def _nearest(places: F32, size: int, lanes: int, point: Point) -> int:
-    """Also leaves the distances to them all in `point`."""
-    best = 0
-    for prototype in range(size):
-        total = np.float32(0)
-        for lane in range(lanes):
-            total += _gap(point, lane, places[prototype, lane]) ** 2
-        point.distance[prototype] = total
-        if total < point.distance[best]:
-            best = prototype
-    return best
-
-
 @inner
 def _leader(tracker: Tracker) -> int:
-    """The set that explains the rows best for its size, or −1 if none is in use."""
-    best, best_score = -1, -math.inf
-    for which in range(SETS):
-        score = tracker.fit[which, LIKELIHOOD] - COSTS[which]
-        if tracker.size[which] and score > best_score:
+    best, best_score = 0, -math.inf
+    for which in range(MIXTURES):
+        score = tracker.likelihood[which] - SIZE_PENALTY[which]
+        if tracker.mixtures.size[which] and score > best_score:
             best, best_score = which, score
     return best
 
 
 @kernel
-def follow(tracker: Tracker, lanes: int, point: Point) -> bool:
-    """Pull each set towards the row. Returns whether the rows have moved since the start."""
-    distance = point.distance
-    for which in range(SETS):
-        size, fit, places = tracker.size[which], tracker.fit[which], tracker.place[which]
-        if size == 0:
-            continue
-        best = _nearest(tracker.first_place[which], size, lanes, point)
-        fit[FIRST_ERROR] += RATE * (distance[best] + 1e-6 - fit[FIRST_ERROR])
-        best = _nearest(places, size, lanes, point)
-        fit[ERROR] += RATE * (distance[best] + 1e-6 - fit[ERROR])
-        width, density = 2 * fit[ERROR] / lanes, 0.0  # of an even mixture of round Gaussians
-        for prototype in range(size):
-            density += math.exp(max(LEAST_LOGIT, (distance[best] - distance[prototype]) / width))
-        likelihood = math.log(density / size) - distance[best] / width - lanes * math.log(width) / 2
-        fit[LIKELIHOOD] += RATE * (likelihood - fit[LIKELIHOOD])
-        for lane in range(lanes):
-            gap = _gap(point, lane, places[best, lane])
-            places[best, lane] += np.float32(OWN_STEPS[which]) * gap
-            for prototype in range(size):
-                places[prototype, lane] += np.float32(SHARED_STEPS[which]) * gap
-        if which == FINE:
-            _heed_neighbour(tracker, best, lanes, point)
-    which = _leader(tracker)
-    moved: bool = tracker.fit[which, ERROR] < MOVED[which] * tracker.fit[which, FIRST_ERROR]
-    return moved
+def follow(tracker: Tracker, lanes: int, point: Point, has_moved: bool) -> bool:
+    """Learn from an unlabelled row. Returns whether the rows have moved since the start."""
+    mixed, leader = tracker.mixtures, _leader(tracker)
+    first = 0.0 if has_moved else log_likelihood(mixed, leader, tracker.first_mean, lanes, point)
+    for which in range(MIXTURES):
+        if mixed.size[which]:
+            fit = log_likelihood(mixed, which, mixed.mean, lanes, point)
+            tracker.likelihood[which] += LIKELIHOOD_RATE * (fit - tracker.likelihood[which])
+            if which == leader and not has_moved:
+                tracker.drift[0] += DRIFT_RATE * (fit - first - DRIFT[which] - tracker.drift[0])
+    _classify(mixed, leader, point)
+    for which in range(PROTOTYPES):
+        mixtures.move(mixed, which, lanes, point)
+    if mixed.size[PROTOTYPES]:
+        verdict = -1 if leader == PROTOTYPES else argmax(point.posterior, len(point.posterior))
+        prototypes.move(mixed, tracker.disagreement, verdict, lanes, point)
+    return has_moved or bool(tracker.drift[0] > 0)
 
 
 @inlined
-def _heed_neighbour(tracker: Tracker, best: int, lanes: int, point: Point) -> None:
-    """Keep a class's prototypes together, and hand over one that has strayed into another class."""
-    labels, places, distance = tracker.label[FINE], tracker.place[FINE], point.distance
-    neighbour = kin = -1
-    for other in range(tracker.size[FINE]):
-        if other != best:
-            if neighbour < 0 or distance[other] < distance[neighbour]:
-                neighbour = other
-            if labels[other] == labels[best] and (kin < 0 or distance[other] < distance[kin]):
-                kin = other
-    if kin < 0:
-        return  # a class keeps its last prototype
-    for lane in range(lanes):
-        places[kin, lane] += np.float32(NEIGHBOUR_STEP) * _gap(point, lane, places[kin, lane])
-    tracker.stray[best] += STRAY_RATE * ((neighbour != kin) + 1e-6 - tracker.stray[best])
-    if tracker.stray[best] > STRAY:
-        labels[best], tracker.stray[best] = labels[neighbour], 0
+def _classify(mixed: Mixtures, leader: int, point: Point) -> None:
+    """Write the leader's posterior, and count it towards the classes' shares."""
+    posterior, total = point.posterior, 0.0
+    mixtures.sum_by_class(mixed, leader, point, posterior)
+    for component in range(mixed.size[leader]):
+        total += point.density[leader, component]
+    for label in range(len(posterior)):
+        posterior[label] /= total
+        if mixed.share[label]:
+            mixed.share[label] += SHARE_RATE * (posterior[label] + LEAST_SHARE - mixed.share[label])
 
 
 @kernel
 def score(tracker: Tracker, lanes: int, point: Point, logits: F32, classes: int) -> None:
-    """Write each class's logit, by its nearest prototype in the leading set."""
-    which, distance = _leader(tracker), point.distance
-    best = _nearest(tracker.place[which], tracker.size[which], lanes, point)
-    width = 2 * tracker.fit[which, ERROR] / lanes
+    """Write each class's logit, by its likeliest component in the leader."""
+    mixed, leader = tracker.mixtures, _leader(tracker)
+    log_likelihood(mixed, leader, mixed.mean, lanes, point)
+    density = point.density[leader]
+    greatest = density[argmax(density, mixed.size[leader])]
     for label in range(classes):
         logits[label] = LEAST_LOGIT
-    for prototype in range(tracker.size[which]):
-        label = tracker.label[which, prototype]
-        logits[label] = max(logits[label], (distance[best] - distance[prototype]) / width)
+    for component in range(mixed.size[leader]):
+        label = mixed.label[leader, component]
+        logits[label] = max(logits[label], math.log(density[component] / greatest))
