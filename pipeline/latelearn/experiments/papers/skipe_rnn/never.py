@@ -1,4 +1,4 @@
-"""Table 4: no labels after the first few."""
+"""Table 4: no labels after the first few, over a range of how many those are."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,19 +29,19 @@ from latelearn.experiments.papers.skipe_rnn.trials import (
     arrays,
     jobs_of,
     mean_steps,
-    run_trial,
     size,
     step_length,
 )
 
 BASELINES = ("Static", "Sliding", "SCARGC")
 OPTIONAL = "ug-2c-5d"
+POSITIONS = (0, 0.25, 0.5, 0.75, 1)  # in the range of first labels
 
 
 class Published(NamedTuple):
-    baselines: tuple[float, float, float]
-    accuracy: float
-    seconds: float
+    baselines: tuple[float | None, ...] = (None,) * len(BASELINES)
+    accuracy: float | None = None
+    seconds: float | None = None
 
 
 PUBLISHED = {
@@ -51,6 +51,8 @@ PUBLISHED = {
     "mg-2c-2d": Published((49.00, 90.40, 61.91), 87.31, 68.02),
     OPTIONAL: Published((68.81, 89.91, 79.98), 91.92, 71.40),
     "noaa": Published((66.19, 72.01, 68.37), 73.04, 6.84),
+    "1csurr": Published(),  # two more of Souza et al.'s streams, which the paper did not use
+    "4cre-v2": Published(),
 }
 
 
@@ -77,14 +79,18 @@ def run_optional(setup: Setup) -> tuple[list[Outcome], list[Score]] | None:
         baselines = run_baselines(OPTIONAL, setup.data_dir)
     except DataError:
         return None
-    return [
-        run_trial(Trial(OPTIONAL, "never"), seed, setup.data_dir) for seed in setup.seeds
-    ], baselines
+    return [job.function(*job.arguments) for job in _runs(OPTIONAL, setup)], baselines
+
+
+def _runs(data: str, setup: Setup) -> list[Job]:
+    """First those with as many labels as the baselines have, for the plot."""
+    trials = (Trial(data, "never", position=position) for position in (None, *POSITIONS))
+    return [job for trial in trials for job in jobs_of(trial, setup)]
 
 
 def _jobs(setup: Setup) -> dict[Any, list[Job]]:
     required = {
-        data: [*jobs_of(Trial(data, "never"), setup), Job(run_baselines, (data, setup.data_dir))]
+        data: [*_runs(data, setup), Job(run_baselines, (data, setup.data_dir))]
         for data in PUBLISHED
         if data != OPTIONAL
     }
@@ -94,7 +100,11 @@ def _jobs(setup: Setup) -> dict[Any, list[Job]]:
 def _conclude(results: Mapping[Any, Sequence[Any]]) -> Findings:
     ours: list[list[Cell]] = []
     theirs: list[list[Cell]] = []
-    charts, note = [], f"The first {INITIAL_LABELS} rows are labelled, and are not scored."
+    charts = []
+    note = (
+        f"Each stream is run with {1 + len(POSITIONS)} numbers of first labels, which are not "
+        "scored. Least and greatest are over those and the seeds, and the lead is the least's."
+    )
     for data, paper in PUBLISHED.items():
         found = results[data][0] if data == OPTIONAL else (results[data][:-1], results[data][-1])
         if found is None:
@@ -102,16 +112,21 @@ def _conclude(results: Mapping[Any, Sequence[Any]]) -> Findings:
             continue
         outcomes, baselines = found
         score = accuracy(outcomes)
-        figures = score, paper.accuracy, score.mean - paper.accuracy, outcomes[0].majority.accuracy
-        ours.append([TITLES[data], *figures, *size(outcomes), paper.seconds])
+        counts, least = [o.first_labels for o in outcomes], min(score.values)
+        figures = f"{min(counts)} to {max(counts):,}", score, least, max(score.values)
+        lead = None if paper.accuracy is None else least - paper.accuracy
+        others = paper.accuracy, lead, outcomes[0].majority.accuracy
+        ours.append([TITLES[data], *figures, *others, *size(outcomes), paper.seconds])
         pairs = zip((baseline.accuracy for baseline in baselines), paper.baselines, strict=True)
         theirs.append([TITLES[data], *(figure for pair in pairs for figure in pair)])
         rows = outcomes[0].rows.tolist()
-        curves = [Curve("SkipE-RNN", rows, mean_steps(o.model for o in outcomes).tolist())]
+        shown = mean_steps(o.model for o in outcomes if o.first_labels == INITIAL_LABELS)
+        curves = [Curve("SkipE-RNN", rows, shown.tolist())]
         for name, baseline in zip(BASELINES, baselines, strict=True):
             curves.append(Curve(name, rows, baseline.steps.tolist(), dashed=True))
         charts.append(Chart(TITLES[data], "rows", "accuracy of the step (%)", curves))
-    columns = {"data": "", "ours": ".2f", "published": ".2f", "lead": "+.2f", "majority": ".2f"}
+    columns = {"data": "", "first labels": "", "ours": ".2f", "least": ".2f", "greatest": ".2f"}
+    columns |= {"published": ".2f", "lead": "+.2f", "majority": ".2f"}
     columns |= {"units": ".1f", "parameters": ".0f", "seconds": ".2f", "published seconds": ".0f"}
     tables = [
         Table("SkipE-RNN, Table 4: accuracy (%) when labels never come", columns, ours, note),
@@ -119,7 +134,7 @@ def _conclude(results: Mapping[Any, Sequence[Any]]) -> Findings:
             "SkipE-RNN, Table 4: the baselines",
             {"data": ""} | {h: ".2f" for name in BASELINES for h in (name, f"published {name}")},
             theirs,
-            "Sliding is told every label at once. "
+            f"They have {INITIAL_LABELS} first labels, and Sliding every later one at once. "
             "SCARGC has the better of one and two clusters a class.",
         ),
     ]

@@ -22,6 +22,7 @@ from latelearn_producers.source import Matrix, Source, numbered
 
 CHUNK = 1000
 INITIAL_LABELS = 300  # under 2% of the shortest stream
+FEWEST_LABELS, MOST_LABELS = 100, 0.02  # the range of first labels: a count, and a share of rows
 STEPS = 40  # in the plot of a stream that has no chunks
 TITLES = {
     "electricity": "Electricity",
@@ -34,6 +35,8 @@ TITLES = {
     "mg-2c-2d": "MG_2C_2D",
     "ug-2c-5d": "UG_2C_5D",
     "noaa": "NOAA",
+    "1csurr": "1CSurr",
+    "4cre-v2": "4CRE-V2",
 }
 
 Changes = tuple[tuple[str, str | float], ...]  # to the model's options
@@ -44,6 +47,7 @@ class Trial(NamedTuple):
     delay: str
     chunk: int | None = None
     options: Changes = ()
+    position: float | None = None  # in the range of first labels, from 0 to 1, on a log scale
 
 
 class Score(NamedTuple):
@@ -61,6 +65,7 @@ class Outcome(NamedTuple):
     units: I64  # likewise
     parameters: int
     seconds: float
+    first_labels: int
 
 
 def jobs_of(trial: Trial, setup: Setup) -> list[Job]:
@@ -85,7 +90,8 @@ def size(outcomes: Sequence[Outcome]) -> list[float]:
 def run_trial(trial: Trial, seed: int, data_dir: Path | None) -> Outcome:
     _load_kernels()
     source = _source(trial.data, seed, data_dir)
-    scenario = Scenario(delay=trial.delay, initial_labels=INITIAL_LABELS * (trial.delay == "never"))
+    first_labels = _first_labels(trial, source.size or 0)
+    scenario = Scenario(delay=trial.delay, initial_labels=first_labels)
     result = evaluate(
         play(source, scenario, seed=seed),
         _learner(ModelSpec(seed=seed, options=dict(trial.options))),
@@ -103,7 +109,15 @@ def run_trial(trial: Trial, seed: int, data_dir: Path | None) -> Outcome:
         np.array([point.hidden_units for point in points]),
         result.report.internals.parameters,
         result.seconds,
+        first_labels,
     )
+
+
+def _first_labels(trial: Trial, rows: int) -> int:
+    if trial.position is None:
+        return INITIAL_LABELS * (trial.delay == "never")
+    count: float = FEWEST_LABELS * max(1, MOST_LABELS * rows / FEWEST_LABELS) ** trial.position
+    return round(count)
 
 
 def step_length(rows: int) -> int:
