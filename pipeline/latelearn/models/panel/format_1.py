@@ -1,4 +1,4 @@
-"""Turns the panel's arrays of format 1 into today's."""
+"""Today's names for the arrays that the first stage stored in format 1."""
 
 from latelearn.core.arrays import State
 
@@ -11,11 +11,11 @@ _RENAMED = {
 }
 
 
-def from_format_1(state: State) -> State:
-    return {_renamed(name): array for name, array in state.items()}
+def renamed(state: State) -> State:
+    return {_new_name(name): array for name, array in state.items()}
 
 
-def _renamed(name: str) -> str:
+def _new_name(name: str) -> str:
     for old, new in _RENAMED.items():
         if name.startswith(old):
             return new + name.removeprefix(old)

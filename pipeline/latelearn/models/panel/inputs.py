@@ -13,6 +13,7 @@ import numpy as np
 from latelearn.core.arrays import F32, F64, I32, I64, capacity, enlarged
 from latelearn.core.compiled import inlined
 from latelearn.models.contract import Schema, Table
+from latelearn.models.panel.hashing import forget
 from latelearn.models.scaling import CLIP, Scaler, fitted, new_scaler, observe, scaled
 
 VALUE, PRESENCE, CHANGE = range(3)
@@ -53,6 +54,12 @@ def fitted_inputs(inputs: Inputs, schema: Schema) -> Inputs:
     return Inputs(
         fitted(inputs.scaler, schema), recent, enlarged(inputs.changes, slots), place, inputs.totals
     )
+
+
+def forget_inputs(inputs: Inputs, slots: I32) -> None:
+    """The slots keep their places, for whichever features come to have them."""
+    forget(inputs.scaler, slots)
+    inputs.recent[slots], inputs.changes[slots] = np.nan, 0
 
 
 def most_places(slots: int) -> int:

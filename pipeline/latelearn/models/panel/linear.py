@@ -9,7 +9,7 @@ from latelearn.core.arrays import F32
 from latelearn.core.compiled import inlined, inner
 from latelearn.core.lanes import WIDTH, enlarged, load, spread, store
 from latelearn.models.panel.inputs import Row
-from latelearn.models.panel.mixture import softmax
+from latelearn.models.panel.mixture import as_taught, softmax
 
 # rate: the step is this over the root of an input's summed squared gradients (AdaGrad).
 # fade: of that sum. Below 1 the step stops shrinking, so the learner follows drift.
@@ -63,11 +63,14 @@ def vote(linear: Linear, row: Row, size: int, classes: int, votes: F32) -> None:
 
 
 @inlined
-def learn(linear: Linear, row: Row, size: int, classes: int, label: int, votes: F32) -> None:
+def learn(
+    linear: Linear, row: Row, size: int, classes: int, label: int, earlier: int, votes: F32
+) -> None:
     vote(linear, row, size, classes, votes)
     likelihood = load(votes, label)
     trust = likelihood / (likelihood + load(_SETTINGS, _NOISE))
-    store(votes, label, likelihood - 1.0)
+    as_taught(votes, classes, earlier)
+    store(votes, label, load(votes, label) - 1.0)
     error = spread(1e-9)
     for c in range(classes):
         gradient = load(votes, c) * trust

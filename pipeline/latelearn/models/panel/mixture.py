@@ -75,6 +75,16 @@ def softmax(votes: F32, classes: int) -> None:
 
 
 @inlined
+def as_taught(votes: F32, classes: int, earlier: int) -> None:
+    """For a correction, make the first sixteen experts sure of the label that it replaces.
+
+    A step from there to the right label both takes back the earlier step and makes the new one.
+    """
+    for c in range(classes if earlier >= 0 else 0):
+        store(votes, c, c == earlier)
+
+
+@inlined
 def combine(weight: F32, votes: F32, classes: int, out: F32, memo: F32, row: int) -> None:
     """Write the weighted mean of the votes, and note each expert's favourite."""
     for c in range(classes):

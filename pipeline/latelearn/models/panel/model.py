@@ -1,186 +1,87 @@
-"""The panel as a model: which members it has, and the upkeep of their state."""
+"""The panel as a model: which members it has, in its two stages.
+
+The first stage mixes online classifiers. The second adds a sparse regression and boosted trees,
+and makes one calibrated answer of the three. It alone predicts numbers.
+"""
 
 import msgspec
-import numpy as np
 
-from latelearn.core.arrays import F32, State, from_state, prefixed, section, shapes, to_state
+from latelearn.core.arrays import I32, State, prefixed, section
 from latelearn.core.errors import SettingsError
-from latelearn.core.lanes import WIDTH
 from latelearn.models.contract import Internals, Member, Model, Schema, Steps, Table
-from latelearn.models.panel import mixture
-from latelearn.models.panel.bayes import fitted_bayes, new_bayes
-from latelearn.models.panel.change import new_cusum
-from latelearn.models.panel.forest import TREES, fitted_forest, new_forest
-from latelearn.models.panel.format_1 import from_format_1
-from latelearn.models.panel.growing import new_tree_scratch
-from latelearn.models.panel.inputs import (
-    fitted_inputs,
-    most_places,
-    new_inputs,
-    new_row,
-    places_used,
-)
-from latelearn.models.panel.linear import Linear, fitted_linear, new_linear
-from latelearn.models.panel.neighbours import new_query
-from latelearn.models.panel.network import (
-    HIDDEN_UNITS,
-    fitted_networks,
-    new_network_scratch,
-    new_networks,
-)
-from latelearn.models.panel.online import Enabled, Online, Scratch, take_steps
-from latelearn.models.panel.window import COLUMNS, fitted_window, new_window
-from latelearn.models.registry import build
-from latelearn.models.spec import ModelSpec
+from latelearn.models.panel.first_stage import OWN, WRAPPED, FirstStage
+from latelearn.models.panel.second_stage import MEMBERS, SecondStage
+from latelearn.models.spec import ModelSpec, Task
 
-_OWN = {
-    "linear": mixture.LINEAR,
-    "network": mixture.NETWORK,
-    "bayes": mixture.BAYES,
-    "neighbours": mixture.NEIGHBOURS,
-    "forest": mixture.FOREST,
-}
-_WRAPPED = ("skipe-rnn", "aux-net", "odl")  # models in their own right
-_NONE_WRAPPED = np.zeros((0, 0, 0), np.float32)
+_DEFAULT_MEMBERS = {"classification": (*OWN, *MEMBERS), "regression": tuple(MEMBERS)}
+_SECOND = "second_stage"  # the prefix of its stored arrays
 
 
 class Options(msgspec.Struct, frozen=True):
-    members: tuple[str, ...] | str = tuple(_OWN)  # text is split at commas
+    members: tuple[str, ...] | str  # text is split at commas
 
 
 class Panel(Model):
-    """Learners of several kinds, whose probabilities are averaged by their recent record."""
+    """Learners of several kinds, whose answers are combined by their recent record."""
 
     max_slots = 2**17
 
     def __init__(self, spec: ModelSpec) -> None:
-        super().__init__(spec)
-        members = _checked(self._read_options(Options).members)
-        self._enabled = Enabled(*(name in members for name in Enabled._fields))
-        self._wrapped = {
-            name: build(ModelSpec(name=name, seed=spec.seed, base_features=spec.base_features))
-            for name in _WRAPPED
-            if name in members
-        }
-        self._experts = {name: list(own) for name, own in _OWN.items() if name in members}
-        self._experts |= {
-            name: [v] for name, v in zip(self._wrapped, mixture.WRAPPED, strict=False)
-        }
-        self._in_use = np.zeros(mixture.EXPERTS, np.float32)
-        self._in_use[np.concatenate(list(self._experts.values()))] = 1
-        self.max_slots = min([self.max_slots, *(g.max_slots for g in self._wrapped.values())])
-        self.memo_width = mixture.EXPERTS + sum(g.memo_width for g in self._wrapped.values())
-        self._learnt = Online(
-            np.zeros(1, np.int64),
-            *(new_inputs(), new_linear(), new_networks(), new_bayes(), new_window(), new_forest()),
-            mixture.new_mixture(self._in_use),
-            new_cusum(),
-        )
-        self._work = self._new_scratch(0, 0)
-        self._make_room(Schema())
+        options = {"members": _DEFAULT_MEMBERS[spec.task]} | spec.options
+        super().__init__(msgspec.structs.replace(spec, options=options))
+        members = _checked(self._read_options(Options).members, spec.task)
+        self._first = FirstStage(spec, members) if members - set(MEMBERS) else None
+        if self._first:
+            self.max_slots = min([self.max_slots, *self._first.slot_limits])
+            self.memo_width = self._first.memo_width
+        has_second = members & set(MEMBERS)
+        self._second = SecondStage(spec, members, self.memo_width) if has_second else None
+        self.memo_width += self._second.memo_width if self._second else 0
+        self._stages = [stage for stage in (self._first, self._second) if stage]
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        if self._room != (len(schema.columns), len(schema.classes)):
-            self._make_room(schema)
-        wrapped = self._run_wrapped(steps, table, schema) if self._wrapped else _NONE_WRAPPED
-        take_steps(self._learnt, self._work, self._enabled, self.spec.seed, steps, table, wrapped)
+        for stage in self._stages:
+            stage.run(steps, table, schema)
 
     def state(self) -> State:
-        state = to_state(self._trimmed())
-        for name, model in self._wrapped.items():
-            state |= prefixed(name, model.state())
-        return state
+        first = self._first.state() if self._first else {}
+        return first | prefixed(_SECOND, self._second.state() if self._second else {})
 
     def restore(self, state: State, schema: Schema) -> None:
-        self._make_room(schema)
-        self._learnt = from_state(new := self._learnt, from_format_1(state))
-        self._make_room(schema)
-        if shapes(self._learnt) != shapes(new):
-            raise ValueError("an array has the wrong shape")
-        for name, model in self._wrapped.items():
-            model.restore(section(name, state), schema)
+        if self._first:
+            self._first.restore(state, schema)
+        if self._second:
+            self._second.restore(section(_SECOND, state), schema)
+
+    def from_format_1(self, state: State, schema: Schema) -> State:
+        """Such a model lists its members, and they are all of the first stage."""
+        return self._first.from_format_1(state, schema) if self._first else state
+
+    def forget(self, slots: I32) -> None:
+        for stage in self._stages:
+            stage.forget(slots)
 
     def internals(self, schema: Schema) -> Internals:
-        wrapped = [model.internals(schema) for model in self._wrapped.values()]
-        enabled, places, classes = (
-            self._enabled,
-            places_used(self._learnt.inputs),
-            len(schema.classes),
+        first = (
+            self._first.internals(schema)
+            if self._first
+            else Internals(hidden_units=0, parameters=0)
         )
-        parameters = (
-            enabled.linear * WIDTH * places * classes
-            + enabled.network * HIDDEN_UNITS * (places + classes)
-            + enabled.bayes * 3 * len(schema.columns) * classes
-        )
-        return Internals(
-            hidden_units=enabled.network * HIDDEN_UNITS + sum(g.hidden_units for g in wrapped),
-            parameters=parameters + sum(model.parameters for model in wrapped),
-            members={name: self._member(experts) for name, experts in self._experts.items()},
-        )
-
-    def _member(self, experts: list[int]) -> Member:
-        """A member's accuracy is that of its weightiest expert."""
-        state = self._learnt.mixture
-        leader = experts[state.regret[experts].argmin()]
-        accuracy = state.right[leader] / max(state.scored[0], 1)
-        return Member(min(1.0, float(accuracy)), float(state.weight[experts].sum()))
-
-    def _trimmed(self) -> Online:
-        """Without the room that is kept for inputs yet to come."""
-        learnt, used = self._learnt, slice(places_used(self._learnt.inputs))
-        networks = learnt.networks
-        return learnt._replace(
-            linear=Linear(*(array[used] for array in learnt.linear)),
-            networks=networks._replace(
-                hidden=networks.hidden[used], squares=networks.squares[used]
-            ),
-        )
-
-    def _make_room(self, schema: Schema) -> None:
-        slots, classes = self._room = len(schema.columns), len(schema.classes)
-        enabled, places = self._enabled, most_places(slots)
-        # Spare room takes no memory until it is written, so it is not copied.
-        grows = places > len(self._work.row.place) or classes > len(self._work.cast.votes)
-        learnt = self._trimmed() if grows else self._learnt
-        self._learnt = learnt._replace(
-            inputs=fitted_inputs(learnt.inputs, schema),
-            linear=fitted_linear(learnt.linear, enabled.linear * places, classes),
-            networks=fitted_networks(learnt.networks, enabled.network * places, classes),
-            bayes=fitted_bayes(learnt.bayes, slots, classes),
-            window=fitted_window(learnt.window, slots),
-            forest=fitted_forest(learnt.forest, classes),
-        )
-        self._work = self._new_scratch(slots, classes)
-
-    def _new_scratch(self, slots: int, classes: int) -> Scratch:
-        return Scratch(
-            new_row(slots),
-            np.zeros(COLUMNS, np.float32),
-            new_network_scratch(classes),
-            new_query(),
-            new_tree_scratch(TREES, classes),
-            mixture.new_votes(self._in_use, classes),
-        )
-
-    def _run_wrapped(self, steps: Steps, table: Table, schema: Schema) -> F32:
-        """Each model sees a table of its own, of which only the steps' rows are ever touched."""
-        probabilities = np.zeros((len(self._wrapped), *table.probabilities.shape), np.float32)
-        first = mixture.EXPERTS
-        for model, own in zip(self._wrapped.values(), probabilities, strict=True):
-            part = slice(first, first + model.memo_width)
-            memo = np.zeros((len(table.memo), model.memo_width), np.float32)
-            memo[steps.row] = table.memo[steps.row, part]
-            model.run(steps, table._replace(memo=memo, probabilities=own), schema)
-            table.memo[steps.row, part] = memo[steps.row]
-            first = part.stop
-        return probabilities
+        if not self._second:
+            return first
+        second = self._second.members()
+        rest = 1 - sum(member.weight for member in second.values())
+        members = {name: Member(m.accuracy, m.weight * rest) for name, m in first.members.items()}
+        parameters = first.parameters + self._second.parameters()
+        return msgspec.structs.replace(first, parameters=parameters, members=members | second)
 
 
-def _checked(members: tuple[str, ...] | str) -> set[str]:
+def _checked(members: tuple[str, ...] | str, task: Task) -> set[str]:
     names = members.split(",") if isinstance(members, str) else members
     chosen = {name.strip().lower() for name in names} - {""}
-    choices = ", ".join([*_OWN, *_WRAPPED])
-    if unknown := sorted(chosen - {*_OWN, *_WRAPPED}):
+    known = [*_DEFAULT_MEMBERS[task], *(WRAPPED if task == "classification" else ())]
+    choices = ", ".join(known) + (", which predict numbers" if task == "regression" else "")
+    if unknown := sorted(chosen - set(known)):
         raise SettingsError(f"the panel has no member {unknown[0]!r}; choose from {choices}")
     if not chosen:
         raise SettingsError(f"the panel needs at least one member; choose from {choices}")

@@ -14,7 +14,7 @@ from latelearn.core.compiled import inlined, inner
 from latelearn.core.lanes import WIDTH, enlarged, load, spread, store
 from latelearn.core.randomness import uniform
 from latelearn.models.panel.inputs import Row
-from latelearn.models.panel.mixture import NETWORK, softmax
+from latelearn.models.panel.mixture import NETWORK, as_taught, softmax
 
 _FIRST = NETWORK.start
 _NETWORKS = len(NETWORK)
@@ -118,11 +118,13 @@ def learn(
     size: int,
     classes: int,
     label: int,
+    earlier: int,
     work: NetworkScratch,
     seed: int,
 ) -> None:
     _draw_new_weights(networks, row, size, seed)
     _forward(networks, row, size, classes, work)
+    as_taught(work.error, classes, earlier)
     store(work.error, label, load(work.error, label) - 1.0)
     error = spread(1e-9)
     for c in range(classes):

@@ -1,4 +1,4 @@
-"""The loop that takes the panel's own members through a list of steps.
+"""The loop that takes the first stage's own members through a list of steps.
 
 It is one function because handing the whole state to another would cost more than a member does.
 """
@@ -101,13 +101,16 @@ def take_steps(
             observe_row(inputs, table, row)
         if kind == LEARN:
             classes = learnt.classes[0] = max(classes, label + 1)
+            earlier = int(steps.replaces[step]) if steps.replaces[step] >= 0 else -1
             missed = reweigh(learnt.mixture, work.cast, classes, table.memo, row, label)
             changed = has_changed(learnt.cusum, missed)
             size = expand(inputs, table, row, kind == LEARN, work.row)
             if enabled.linear:
-                linear.learn(learnt.linear, work.row, size, classes, label, votes)
+                linear.learn(learnt.linear, work.row, size, classes, label, earlier, votes)
             if enabled.network:
-                network.learn(learnt.networks, work.row, size, classes, label, work.network, seed)
+                network.learn(
+                    learnt.networks, work.row, size, classes, label, earlier, work.network, seed
+                )
             if enabled.bayes or keeps_rows:  # the window ranks features by its statistics
                 bayes.learn(learnt.bayes, scaler, table, row, label)
             if keeps_rows:

@@ -55,6 +55,14 @@ def fitted_window(window: Window, slots: int) -> Window:
     )
 
 
+def clear(window: Window, slots: I32) -> None:
+    """Empty these slots' columns, which are then the first to be given to others."""
+    columns = window.column[slots]
+    columns = columns[columns >= 0]
+    window.values[columns], window.latest[columns] = ABSENT, -ROWS
+    window.origin[columns] = window.importance[columns] = 0
+
+
 @inlined
 def lay_out(window: Window, table: Table, row: int, point: F32) -> None:
     """Write a row as the window would hold it."""

@@ -1,0 +1,186 @@
+"""The upkeep of the panel's first stage: the online classifiers, and their mixture."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from latelearn.core.arrays import F32, I32, State, from_state, prefixed, section, shapes, to_state
+from latelearn.core.lanes import WIDTH
+from latelearn.models.contract import Internals, Member, Schema, Steps, Table
+from latelearn.models.panel import mixture
+from latelearn.models.panel.bayes import fitted_bayes, new_bayes
+from latelearn.models.panel.change import new_cusum
+from latelearn.models.panel.forest import TREES, fitted_forest, new_forest
+from latelearn.models.panel.format_1 import renamed
+from latelearn.models.panel.growing import new_tree_scratch
+from latelearn.models.panel.inputs import (
+    BIAS,
+    fitted_inputs,
+    forget_inputs,
+    most_places,
+    new_inputs,
+    new_row,
+    places_used,
+)
+from latelearn.models.panel.linear import Linear, fitted_linear, new_linear
+from latelearn.models.panel.neighbours import new_query
+from latelearn.models.panel.network import (
+    HIDDEN_UNITS,
+    fitted_networks,
+    new_network_scratch,
+    new_networks,
+)
+from latelearn.models.panel.online import Enabled, Online, Scratch, take_steps
+from latelearn.models.panel.window import COLUMNS, clear, fitted_window, new_window
+from latelearn.models.registry import build
+from latelearn.models.spec import ModelSpec
+
+OWN = {
+    "linear": mixture.LINEAR,
+    "network": mixture.NETWORK,
+    "bayes": mixture.BAYES,
+    "neighbours": mixture.NEIGHBOURS,
+    "forest": mixture.FOREST,
+}
+WRAPPED = ("skipe-rnn", "aux-net", "odl")  # models in their own right
+_NONE_WRAPPED = np.zeros((0, 0, 0), np.float32)
+
+
+class FirstStage:
+    """Learners of several kinds, whose probabilities are averaged by their recent record."""
+
+    def __init__(self, spec: ModelSpec, members: Collection[str]) -> None:
+        self._seed = spec.seed
+        self._enabled = Enabled(*(name in members for name in Enabled._fields))
+        self._wrapped = {
+            name: build(ModelSpec(name=name, seed=spec.seed, base_features=spec.base_features))
+            for name in WRAPPED
+            if name in members
+        }
+        self._experts = {name: list(own) for name, own in OWN.items() if name in members}
+        self._experts |= {
+            name: [v] for name, v in zip(self._wrapped, mixture.WRAPPED, strict=False)
+        }
+        self._in_use = np.zeros(mixture.EXPERTS, np.float32)
+        self._in_use[np.concatenate(list(self._experts.values()))] = 1
+        self.slot_limits = [model.max_slots for model in self._wrapped.values()]
+        self.memo_width = mixture.EXPERTS + sum(m.memo_width for m in self._wrapped.values())
+        self._learnt = Online(
+            np.zeros(1, np.int64),
+            *(new_inputs(), new_linear(), new_networks(), new_bayes(), new_window(), new_forest()),
+            mixture.new_mixture(self._in_use),
+            new_cusum(),
+        )
+        self._work = self._new_scratch(0, 0)
+        self._make_room(Schema())
+
+    def run(self, steps: Steps, table: Table, schema: Schema) -> None:
+        if self._room != (len(schema.columns), len(schema.classes)):
+            self._make_room(schema)
+        wrapped = self._run_wrapped(steps, table, schema) if self._wrapped else _NONE_WRAPPED
+        take_steps(self._learnt, self._work, self._enabled, self._seed, steps, table, wrapped)
+
+    def state(self) -> State:
+        state = to_state(self._trimmed())
+        for name, model in self._wrapped.items():
+            state |= prefixed(name, model.state())
+        return state
+
+    def restore(self, state: State, schema: Schema) -> None:
+        self._make_room(schema)
+        self._learnt = from_state(new := self._learnt, state)
+        self._make_room(schema)
+        if shapes(self._learnt) != shapes(new):
+            raise ValueError("an array has the wrong shape")
+        for name, model in self._wrapped.items():
+            model.restore(section(name, state), schema)
+
+    def from_format_1(self, state: State, schema: Schema) -> State:
+        own = {name: a for name, a in state.items() if name.partition(".")[0] not in WRAPPED}
+        state_now = renamed(own)
+        for name, model in self._wrapped.items():
+            state_now |= prefixed(name, model.from_format_1(section(name, state), schema))
+        return state_now
+
+    def forget(self, slots: I32) -> None:
+        for model in self._wrapped.values():
+            model.forget(slots)
+        learnt, slots = self._learnt, slots[slots < self._room[0]]
+        places = learnt.inputs.place[slots]
+        for weights in (*learnt.linear, learnt.networks.hidden, learnt.networks.squares):
+            weights[places[(places != BIAS) & (places < len(weights))]] = 0
+        learnt.bayes.curves[slots] = 0
+        forget_inputs(learnt.inputs, slots)
+        clear(learnt.window, slots)
+
+    def internals(self, schema: Schema) -> Internals:
+        wrapped = [model.internals(schema) for model in self._wrapped.values()]
+        enabled, places = self._enabled, places_used(self._learnt.inputs)
+        classes = len(schema.classes)
+        parameters = (
+            enabled.linear * WIDTH * places * classes
+            + enabled.network * HIDDEN_UNITS * (places + classes)
+            + enabled.bayes * 3 * len(schema.columns) * classes
+        )
+        return Internals(
+            hidden_units=enabled.network * HIDDEN_UNITS + sum(m.hidden_units for m in wrapped),
+            parameters=parameters + sum(model.parameters for model in wrapped),
+            members={name: self._member(experts) for name, experts in self._experts.items()},
+        )
+
+    def _member(self, experts: list[int]) -> Member:
+        """A member's accuracy is that of its weightiest expert."""
+        state = self._learnt.mixture
+        leader = experts[state.regret[experts].argmin()]
+        accuracy = state.right[leader] / max(state.scored[0], 1)
+        return Member(min(1.0, float(accuracy)), float(state.weight[experts].sum()))
+
+    def _trimmed(self) -> Online:
+        """Without the room that is kept for inputs yet to come."""
+        learnt, used = self._learnt, slice(places_used(self._learnt.inputs))
+        networks = learnt.networks
+        return learnt._replace(
+            linear=Linear(*(array[used] for array in learnt.linear)),
+            networks=networks._replace(
+                hidden=networks.hidden[used], squares=networks.squares[used]
+            ),
+        )
+
+    def _make_room(self, schema: Schema) -> None:
+        slots, classes = self._room = len(schema.columns), len(schema.classes)
+        enabled, places = self._enabled, most_places(slots)
+        # Spare room takes no memory until it is written, so it is not copied.
+        grows = places > len(self._work.row.place) or classes > len(self._work.cast.votes)
+        learnt = self._trimmed() if grows else self._learnt
+        self._learnt = learnt._replace(
+            inputs=fitted_inputs(learnt.inputs, schema),
+            linear=fitted_linear(learnt.linear, enabled.linear * places, classes),
+            networks=fitted_networks(learnt.networks, enabled.network * places, classes),
+            bayes=fitted_bayes(learnt.bayes, slots, classes),
+            window=fitted_window(learnt.window, slots),
+            forest=fitted_forest(learnt.forest, classes),
+        )
+        self._work = self._new_scratch(slots, classes)
+
+    def _new_scratch(self, slots: int, classes: int) -> Scratch:
+        return Scratch(
+            new_row(slots),
+            np.zeros(COLUMNS, np.float32),
+            new_network_scratch(classes),
+            new_query(),
+            new_tree_scratch(TREES, classes),
+            mixture.new_votes(self._in_use, classes),
+        )
+
+    def _run_wrapped(self, steps: Steps, table: Table, schema: Schema) -> F32:
+        """Each model sees a table of its own, of which only the steps' rows are ever touched."""
+        probabilities = np.zeros((len(self._wrapped), *table.probabilities.shape), np.float32)
+        first = mixture.EXPERTS
+        for model, own in zip(self._wrapped.values(), probabilities, strict=True):
+            part = slice(first, first + model.memo_width)
+            memo = np.zeros((len(table.memo), model.memo_width), np.float32)
+            memo[steps.row] = table.memo[steps.row, part]
+            model.run(steps, table._replace(memo=memo, probabilities=own), schema)
+            table.memo[steps.row, part] = memo[steps.row]
+            first = part.stop
+        return probabilities

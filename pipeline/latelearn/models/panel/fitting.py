@@ -1,0 +1,103 @@
+"""Has LightGBM fit boosted trees to a batch of examples, and copies them into arrays."""
+
+import numpy as np
+
+from latelearn.core.arrays import F32, Bools
+from latelearn.models.panel import lightgbm_api
+from latelearn.models.panel.boosted import ABSENT_CODE, DEPTH, MOST_TREES, Ensemble, new_ensemble
+from latelearn.models.panel.examples import SERIAL, TARGET, WEIGHT, Batch
+
+MOST_CLASSES = 32
+_SETTINGS = {
+    "num_leaves": 31,
+    "max_depth": DEPTH,
+    "max_bin": 63,
+    "lambda_l2": 5,
+    "feature_fraction": 0.7,
+    "bin_construct_sample_cnt": 5000,
+    "num_threads": 1,
+    "deterministic": True,
+    "force_row_wise": True,
+    "verbosity": -1,
+}
+_ROUNDS = {"regression": 100, "binary": 50, "multiclass": 20}
+_RATES = {"regression": 0.08, "binary": 0.16, "multiclass": 0.4}
+_HALF_LIFE = {"regression": 0.3, "binary": 1.0, "multiclass": 1.0}  # of a row's weight, in windows
+_WILD_SHARE = 0.001  # of the targets at each end, which are drawn in
+# The bits of a split's `decision_type`.
+_BY_CATEGORY, _MISSING_GOES_LEFT, _SAW_MISSING = 1, 2, 8
+
+
+def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
+    """`classes` is 0 for regression."""
+    if not batch.values.size or classes == 1 or classes > MOST_CLASSES:
+        return new_ensemble()
+    objective = {0: "regression", 2: "binary"}.get(classes, "multiclass")
+    outputs, kept = classes if classes > 2 else 1, _is_current(batch.about[:, SERIAL])
+    targets, weights = batch.about[kept, TARGET], batch.about[kept, WEIGHT]
+    if not classes:
+        ordered, wild = (
+            np.sort(targets),
+            min(len(targets) // 2, 1 + int(_WILD_SHARE * len(targets))),
+        )
+        targets = targets.clip(ordered[wild], ordered[-1 - wild])
+    recency = 2 ** np.linspace(0, 1 / _HALF_LIFE[objective], len(targets), dtype=np.float32)
+    settings = _SETTINGS | {
+        "objective": objective,
+        "num_class": outputs,
+        "learning_rate": _RATES[objective],
+        "categorical_feature": ",".join(map(str, np.flatnonzero(batch.is_code))),
+        "seed": seed % 2**31,
+    }
+    rounds = min(_ROUNDS[objective], MOST_TREES // outputs)
+    weights *= recency / recency.mean()
+    model = lightgbm_api.train(batch.values[kept], targets, weights, settings, rounds)
+    return parsed(model, outputs, batch.values.shape[1])
+
+
+def _is_current(serials: F32) -> Bools:
+    """False for the examples that a later one corrects."""
+    latest = {-serials[row]: row for row in np.flatnonzero(serials < 0)}
+    current = ~np.isin(abs(serials), list(latest))
+    current[list(latest.values())] = True
+    return current
+
+
+def parsed(model: str, outputs: int, columns: int) -> Ensemble:
+    """From LightGBM's text format."""
+    trees = [
+        dict(line.split("=") for line in text.splitlines()[1:] if line)
+        for text in model.partition("end of trees")[0].split("\nTree=")[1:]
+    ]
+    ensemble = new_ensemble(sum(2 * int(tree["num_leaves"]) - 1 for tree in trees))
+    ensemble.sizes[:] = len(trees), outputs, columns
+    free = len(trees)
+    for root, tree in enumerate(trees):
+        others = 2 * int(tree["num_leaves"]) - 2
+        _copy(tree, np.r_[root, free : free + others], ensemble)
+        free += others
+    return ensemble
+
+
+def _copy(tree: dict[str, str], nodes: np.ndarray, ensemble: Ensemble) -> None:
+    """The splits take the first of `nodes`. LightGBM calls leaf i -1 - i, so it counts back."""
+
+    def field(name: str, kind: type = np.int64) -> np.ndarray:
+        return np.array(tree.get(name, "").split(), kind)
+
+    splits, kinds = nodes[: len(nodes) // 2], field("decision_type")
+    threshold = field("threshold", np.float64)
+    ensemble.value[nodes[len(splits) :]] = field("leaf_value", np.float64)[::-1]
+    ensemble.column[splits] = field("split_feature")
+    ensemble.children[splits] = nodes[np.c_[field("right_child"), field("left_child")]]
+    by_category = kinds & _BY_CATEGORY > 0
+    ensemble.threshold[splits] = np.where(by_category, np.nan, threshold.clip(-1e38, 1e38))
+    # Where no value was missing during the fit, a missing one counts as 0.
+    missing_is_left = np.where(kinds & _SAW_MISSING, kinds & _MISSING_GOES_LEFT, threshold >= 0)
+    ensemble.codes[splits] = missing_is_left.astype(bool).astype(np.uint64) << np.uint64(
+        ABSENT_CODE
+    )
+    words, starts = field("cat_threshold").tolist(), field("cat_boundaries")
+    for node, number in zip(splits[by_category], threshold[by_category].astype(int), strict=True):
+        bits = words[starts[number] : starts[number + 1]]
+        ensemble.codes[node] = sum(word << 32 * i for i, word in enumerate(bits))

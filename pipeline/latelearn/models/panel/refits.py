@@ -1,0 +1,107 @@
+"""When the boosted trees are refitted, and when the new ones take over.
+
+A fit runs in a thread of its own. Its trees take over after a set number of rows, and not when
+they happen to be ready, so results do not depend on the thread's speed. Only rows that come faster
+than that allows for have to wait. The stored state says which examples are being fitted, and a
+restored model fits them again.
+"""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from latelearn.core.arrays import I64, Bools, State, from_state, prefixed, section, to_state
+from latelearn.models.panel import examples
+from latelearn.models.panel.boosted import Ensemble, new_ensemble
+from latelearn.models.panel.examples import ADDED, DUE_EXAMPLES, DUE_ROWS, OLDEST, SPARE_ROWS, WIDTH
+from latelearn.models.panel.fitting import fit
+
+_NEXT_FIT, _FIRST, _STOP, _CLASSES = range(2, 6)  # the rest of a plan
+_NEVER = 2**62
+_FEWEST_APART = 100  # examples
+_LEAST_LAG = 50  # rows
+# The examples grow by a share between fits: the first while the trees have all the weight, and at
+# most the second. Beyond `_MATURE` examples, fits come no further apart.
+_GROWTH = (0.08, 0.4)
+_MATURE = 5 * examples.MOST_ROWS
+
+
+class Refits:
+    def __init__(self, seed: int) -> None:
+        self.columns, self.examples = examples.new_columns(), examples.new_examples()
+        self.ensemble = new_ensemble()
+        self.plan: I64 = np.array([_FEWEST_APART, _NEVER, _FEWEST_APART, 0, 0, 0])
+        self._is_code: Bools = np.zeros(0, np.bool_)  # by column of the fit under way
+        self._seed = seed
+        self._running: Future[Ensemble] | None = None
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self._running is None and self.plan[DUE_ROWS] != _NEVER
+
+    def need_attention(self, rows: int) -> bool:
+        return self._is_due(rows) or self.examples.totals[WIDTH] > self.examples.values.shape[1]
+
+    def attend(self, rows: int, classes: int, weight: float) -> None:
+        """Do what has fallen due. `weight` is the trees' own, and `classes` 0 for regression."""
+        plan, (_, added, width) = self.plan, self.examples.totals
+        if width > self.examples.values.shape[1]:
+            self.examples = examples.widened(self.examples, int(width))
+        if not self._is_due(rows):
+            return
+        if running := self.resume():
+            self.ensemble, self._running = running.result(), None
+            plan[DUE_EXAMPLES], plan[DUE_ROWS] = plan[_NEXT_FIT], _NEVER
+        if added >= plan[_NEXT_FIT]:
+            self._begin(rows, classes, weight)
+
+    def resume(self) -> Future[Ensemble] | None:
+        """The fit that the plan calls for, if any. It is started if it is not running."""
+        if self.is_interrupted:
+            first, stop, classes = self.plan[_FIRST:].tolist()
+            batch = examples.batch_of(self.examples, first, stop, self._is_code)
+            thread = ThreadPoolExecutor(1, "latelearn-trees")
+            self._running = thread.submit(fit, batch, classes, self._seed + stop)
+            thread.shutdown(wait=False)
+        return self._running
+
+    def state(self) -> State:
+        _, added, width = self.examples.totals
+        rows = examples.positions(self._first_needed(), added)
+        kept = self.examples._replace(
+            values=self.examples.values[rows, :width], about=self.examples.about[rows]
+        )
+        return (
+            prefixed("columns", to_state(self.columns))
+            | prefixed("examples", to_state(kept))
+            | prefixed("ensemble", to_state(self.ensemble))
+            | {"plan": self.plan.copy(), "is_code": self._is_code.copy()}
+        )
+
+    def restore(self, state: State) -> None:
+        self.columns = from_state(self.columns, section("columns", state))
+        self.ensemble = from_state(self.ensemble, section("ensemble", state))
+        self.plan[:], self._is_code = state["plan"], state["is_code"].astype(np.bool_)
+        kept = from_state(self.examples, section("examples", state))
+        self.examples.totals[:] = kept.totals
+        self.examples = examples.widened(self.examples, width := int(kept.totals[WIDTH]))
+        rows = examples.positions(self._first_needed(), kept.totals[ADDED])
+        self.examples.values[rows, :width], self.examples.about[rows] = kept.values, kept.about
+
+    def _is_due(self, rows: int) -> bool:
+        added = self.examples.totals[ADDED]
+        return bool(added >= self.plan[DUE_EXAMPLES] or rows >= self.plan[DUE_ROWS])
+
+    def _first_needed(self) -> int:
+        is_fitting = self.plan[DUE_ROWS] != _NEVER
+        return int(self.plan[_FIRST] if is_fitting else self.examples.totals[OLDEST])
+
+    def _begin(self, rows: int, classes: int, weight: float) -> None:
+        examples.free_columns(self.examples, self.columns)
+        oldest, added, width = self.examples.totals.tolist()
+        growth = min(_GROWTH[0] / max(weight, 1e-3), _GROWTH[1])
+        apart = max(_FEWEST_APART, int(growth * min(added, _MATURE)))
+        lag = min(_LEAST_LAG + min(apart // 2, added // 16), SPARE_ROWS)
+        self.plan[:] = added + SPARE_ROWS, rows + lag, added + apart, oldest, added, classes
+        self._is_code = examples.holds_codes(self.columns)[:width]
+        self.resume()

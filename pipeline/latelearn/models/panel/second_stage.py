@@ -1,0 +1,149 @@
+"""The upkeep of the sparse regression, the boosted trees and the stack that combines all."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from latelearn.core.arrays import F64, I32, State, from_state, prefixed, section, shapes, to_state
+from latelearn.models.contract import PREDICT, Member, Schema, Steps, Table
+from latelearn.models.panel import boosted, examples, hashing, history, sparse, stack
+from latelearn.models.panel.refits import Refits
+from latelearn.models.panel.second_steps import (
+    CLASSES,
+    MEMO_WIDTH,
+    ROWS,
+    STACK_MEMO,
+    Hashed,
+    Learnt,
+    Scratch,
+    Settings,
+    Trees,
+    take_steps,
+)
+from latelearn.models.panel.units import Units
+from latelearn.models.scaling import fitted, new_scaler
+from latelearn.models.spec import ModelSpec
+
+MEMBERS = {"sparse": stack.SPARSE, "boosted": stack.BOOSTED}
+
+
+class SecondStage:
+    """It reads the first stage's probabilities from the table, and writes its own over them."""
+
+    memo_width = MEMO_WIDTH
+
+    def __init__(self, spec: ModelSpec, members: Collection[str], first_memo: int) -> None:
+        """`first_memo` is the width of the first stage's memo, or 0 if there is no such stage."""
+        regression = spec.task == "regression"
+        enabled = (first_memo > 0, *(name in members for name in MEMBERS))
+        self._enabled = np.array(enabled)
+        self._settings = Settings(regression, *enabled, spec.seed, first_memo)
+        self._learnt = Learnt(
+            np.zeros(2, np.int64),
+            new_scaler(),
+            history.new_codes(),
+            sparse.new_groups(),
+            stack.new_stack(regression),
+        )
+        self._hashed = Hashed(history.new_categories(), sparse.new_weights())
+        self._refits, self._units = Refits(spec.seed), Units()
+        self._room = (-1, -1, -1)
+        self._make_room(Schema(), 0)
+
+    def run(self, steps: Steps, table: Table, schema: Schema) -> None:
+        tokens = table.token_start[steps.row + 1] - table.token_start[steps.row]
+        self._make_room(schema, int(tokens.max(initial=0)))
+        if not self._settings.regression:
+            self._take(steps, table)
+            return
+        units = self._units
+        medians = units.settle(steps)
+        targets = units.standardised(steps.target)
+        targets[: len(medians)] = np.nan
+        self._take(
+            steps._replace(target=targets, replaces=units.standardised(steps.replaces)), table
+        )
+        self._to_label_units(steps, table, medians)
+
+    def state(self) -> State:
+        categories, weights = self._hashed
+        return (
+            to_state(self._learnt)
+            | prefixed("categories", hashing.packed(categories, categories.token != 0))
+            | prefixed("weights", hashing.packed(weights, sparse.in_use(weights)))
+            | prefixed("trees", self._refits.state())
+            | prefixed("units", self._units.state())
+        )
+
+    def restore(self, state: State, schema: Schema) -> None:
+        self._make_room(schema, 0)
+        self._learnt = from_state(new := self._learnt, state)
+        self._refits.restore(section("trees", state))
+        self._room = (-1, -1, -1)
+        self._make_room(schema, 0)
+        if shapes(self._learnt) != shapes(new):
+            raise ValueError("an array has the wrong shape")
+        hashing.unpack(section("categories", state), self._hashed.categories)
+        hashing.unpack(section("weights", state), self._hashed.weights)
+        self._units.restore(section("units", state))
+
+    def forget(self, slots: I32) -> None:
+        slots = slots[slots < len(self._learnt.scaler.seen)]
+        hashing.forget(self._learnt.scaler, slots)
+        sparse.forget(self._hashed.weights, self._learnt.groups, slots, self._room[1])
+        examples.retire(self._refits.columns, examples.FIRST_SLOT + slots.astype(np.int64))
+
+    def members(self) -> dict[str, Member]:
+        """Its own. The first stage has the rest of the weight."""
+        state, shares = self._learnt.stack, self._shares()
+        accuracy = (state.right / max(state.totals[stack.SCORED], 1)).clip(max=1)
+        return {
+            name: Member(float(accuracy[member]), float(shares[member]))
+            for name, member in MEMBERS.items()
+            if self._enabled[member]
+        }
+
+    def parameters(self) -> int:
+        weights = np.count_nonzero(sparse.in_use(self._hashed.weights))
+        return int(weights) + len(self._refits.ensemble.value)
+
+    def _shares(self) -> F64:
+        shares = self._learnt.stack.shares * self._enabled
+        return shares / shares.sum()
+
+    def _take(self, steps: Steps, table: Table) -> None:
+        refits, totals, step = self._refits, self._learnt.totals, 0
+        if refits.is_interrupted and (steps.kind != PREDICT).any():
+            refits.resume()
+        while step < len(steps.kind):
+            trees = Trees(refits.columns, refits.examples, refits.ensemble, refits.plan)
+            state = (self._learnt, self._hashed, trees, self._work, self._settings)
+            step = take_steps(*state, steps, table, step)
+            if refits.need_attention(totals[ROWS]):
+                weight = float(self._shares()[stack.BOOSTED])
+                refits.attend(int(totals[ROWS]), int(totals[CLASSES]), weight)
+
+    def _to_label_units(self, steps: Steps, table: Table, medians: F64) -> None:
+        """Until the members have had a label, the answer is the median of the first few."""
+        asked = np.flatnonzero(steps.kind & PREDICT)
+        rows, units = steps.row[asked], self._units
+        answered = table.memo[rows, self._settings.memo + STACK_MEMO] > 0
+        answers = units.origin + units.unit * np.where(answered, table.answer[rows, 0], 0.0)
+        early = asked[asked < len(medians)]
+        answers[: len(early)] = medians[early]
+        table.answer[rows, 0] = answers
+
+    def _make_room(self, schema: Schema, tokens: int) -> None:
+        slots, outputs = len(schema.columns), max(2, len(schema.classes))
+        learnt = self._learnt = self._learnt._replace(scaler=fitted(self._learnt.scaler, schema))
+        if (slots, outputs) == self._room[:2] and tokens <= self._room[2]:
+            return
+        self._room = slots, outputs, max(2 * tokens, self._room[2])
+        self._learnt = learnt._replace(stack=stack.fitted_stack(learnt.stack, outputs))
+        self._refits.columns = examples.fitted_columns(self._refits.columns, slots)
+        self._work = Scratch(
+            history.new_summary(),
+            sparse.new_terms(slots + self._room[2], outputs),
+            boosted.new_walk(),
+            stack.new_stack_scratch(outputs),
+        )

@@ -1,0 +1,233 @@
+"""The loop that takes the sparse regression, the boosted trees and the stack through steps.
+
+It serves classes and numbers alike. An output is a class, or the one number.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.core.arrays import F64, I64
+from latelearn.core.compiled import inlined, kernel
+from latelearn.core.randomness import uniform
+from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
+from latelearn.models.panel import boosted, examples, history, sparse, stack
+from latelearn.models.panel.boosted import Ensemble, Walk
+from latelearn.models.panel.examples import ADDED, DUE_EXAMPLES, DUE_ROWS, WIDTH, Columns, Examples
+from latelearn.models.panel.history import Categories, Codes, Summary
+from latelearn.models.panel.sparse import Groups, Terms, Weights
+from latelearn.models.panel.stack import (
+    BOOSTED,
+    FIRST_STAGE,
+    LABELS,
+    SPARSE,
+    SPREAD,
+    Stack,
+    StackScratch,
+)
+from latelearn.models.scaling import Scaler, observe
+
+# A memo holds the row's serial number, and then what the stack and the histories note.
+STACK_MEMO = 1
+_HISTORY_MEMO = STACK_MEMO + stack.MEMO_WIDTH
+MEMO_WIDTH = _HISTORY_MEMO + history.MEMO_WIDTH
+_SERIALS = 2**24 - 1  # as many as a float32 tells apart
+
+ROWS, CLASSES = range(2)
+_WILDEST = 30.0  # spreads from the usual label, to which a label is drawn in
+_LARGEST_ERROR = 3.0  # spreads, for the sparse regression
+# The trees keep at most so many examples of a dominant class for each of the others.
+_MOST_ODDS, _LEAST_KEPT = 20.0, 0.1
+
+
+class Settings(NamedTuple):
+    regression: bool
+    first_stage: bool
+    sparse: bool
+    boosted: bool
+    seed: int
+    memo: int  # where this stage's part of a memo begins
+
+
+class Learnt(NamedTuple):
+    totals: I64
+    scaler: Scaler
+    codes: Codes
+    groups: Groups
+    stack: Stack
+
+
+class Hashed(NamedTuple):
+    categories: Categories
+    weights: Weights
+
+
+class Trees(NamedTuple):
+    columns: Columns
+    examples: Examples
+    ensemble: Ensemble
+    plan: I64
+
+
+class Scratch(NamedTuple):
+    summary: Summary
+    terms: Terms
+    walk: Walk
+    stack: StackScratch
+
+
+@kernel
+def take_steps(
+    learnt: Learnt,
+    hashed: Hashed,
+    trees: Trees,
+    work: Scratch,
+    settings: Settings,
+    steps: Steps,
+    table: Table,
+    begin: int,
+) -> int:
+    """From `begin` until the trees need attention. Returns the first step not taken."""
+    totals, scaler, terms, summary = learnt.totals, learnt.scaler, work.terms, work.summary
+    regression, counts = settings.regression, trees.examples.totals
+    for step in range(begin, len(steps.kind)):
+        kind, row, labels = steps.kind[step], steps.row[step], int(learnt.stack.totals[LABELS])
+        is_learning = kind == LEARN and not (regression and math.isnan(steps.target[step]))
+        if is_learning and not regression:
+            totals[CLASSES] = max(totals[CLASSES], steps.label[step] + 1)
+        width = 1 if regression else totals[CLASSES]
+        # Of two classes, only the second has a score.
+        first, stop = (0, width) if regression or width > 2 else (1, 2)
+        if is_learning or (kind & PREDICT and labels):
+            memo = settings.memo + _HISTORY_MEMO
+            if not is_learning:
+                history.note(hashed.categories, learnt.codes, labels, table, row, memo)
+            history.summarise(hashed.categories, learnt.codes, table, row, memo, summary)
+            size = 0
+            if settings.sparse:
+                size = sparse.gather(learnt.groups, scaler, table, row, summary.fading_mean, terms)
+                sparse.score(hashed.weights, terms, size, first, stop)
+            if settings.boosted:
+                examples.lay_out(
+                    trees.columns,
+                    counts,
+                    scaler.is_category,
+                    table,
+                    row,
+                    summary,
+                    is_learning,
+                    work.walk.point,
+                )
+            if is_learning:
+                _learn(learnt, hashed, trees, work, settings, steps, step, table, size, first, stop)
+            else:
+                _answer(learnt.stack, trees.ensemble, work, settings, table, row, width)
+        if kind & OBSERVE:
+            table.memo[row, settings.memo] = totals[ROWS] % _SERIALS + 1
+            totals[ROWS] += 1
+            for entry in range(table.start[row], table.start[row + 1]):
+                observe(scaler, table.slot[entry], table.value[entry])
+        is_due = counts[ADDED] >= trees.plan[DUE_EXAMPLES] or totals[ROWS] >= trees.plan[DUE_ROWS]
+        if is_due or counts[WIDTH] > trees.examples.values.shape[1]:
+            return step + 1
+    return len(steps.kind)
+
+
+@inlined
+def _to_probabilities(scores: F64, outputs: int) -> None:
+    """In place. With fewer than three outputs, the second is the log odds of class 1."""
+    if outputs <= 2:
+        scores[0] = 0.0
+    stack.softmax(scores, max(2, outputs))
+
+
+@inlined
+def _answer(
+    state: Stack,
+    ensemble: Ensemble,
+    work: Scratch,
+    settings: Settings,
+    table: Table,
+    row: int,
+    width: int,
+) -> None:
+    votes, scores, regression = work.stack.votes, work.terms.score, settings.regression
+    for member in range(stack.MEMBERS):
+        votes[member, 0] = np.nan
+    for c in range(width if settings.first_stage else 0):
+        votes[FIRST_STAGE, c] = table.probabilities[row, c]
+    if settings.sparse:
+        if regression:
+            scores[0] += stack.usual(state, 0)
+        else:
+            _to_probabilities(scores, width)
+        for c in range(width):
+            votes[SPARSE, c] = scores[c]
+    outputs = ensemble.sizes[boosted.OUTPUTS]
+    if outputs:
+        boosted.score(ensemble, work.walk, scores)
+        if not regression:
+            scores[1] = scores[0 if outputs == 1 else 1]
+            _to_probabilities(scores, outputs)
+        for c in range(width):
+            votes[BOOSTED, c] = scores[c] if c < max(2, outputs) else 0.0
+    stack.combine(state, work.stack, width, regression, table.memo, row, settings.memo + STACK_MEMO)
+    if regression:
+        table.answer[row, 0] = work.stack.pooled[0]
+    for c in range(0 if regression else width):
+        table.probabilities[row, c] = work.stack.pooled[c]
+
+
+@inlined
+def _learn(
+    learnt: Learnt,
+    hashed: Hashed,
+    trees: Trees,
+    work: Scratch,
+    settings: Settings,
+    steps: Steps,
+    step: int,
+    table: Table,
+    size: int,
+    first: int,
+    stop: int,
+) -> None:
+    """A correction teaches the difference between the label and the `earlier` one."""
+    state, terms, row, earlier = learnt.stack, work.terms, steps.row[step], steps.replaces[step]
+    is_new, labels, kept = math.isnan(earlier), int(state.totals[LABELS]), 1.0
+    memo = settings.memo + STACK_MEMO
+    if settings.regression:
+        spread = state.totals[SPREAD] = state.totals[SPREAD] if labels else 1.0
+        level, reach = stack.usual(state, 0), spread * min(_WILDEST, 5 + labels / 10)
+        target = level + min(reach, max(-reach, steps.target[step] - level))
+        earlier = earlier if is_new else level + min(reach, max(-reach, earlier - level))
+        error, most = (
+            target - (level + terms.score[0] if is_new else earlier),
+            _LARGEST_ERROR * spread,
+        )
+        terms.error[0], terms.curvature[0] = min(most, max(-most, error)), 1.0
+        residual = (target - (level if is_new else earlier)) / spread
+        stack.learn_number(state, work.stack, table.memo, row, memo, target, earlier)
+    else:
+        target, undone = float(steps.label[step]), -1 if is_new else int(earlier)
+        _to_probabilities(terms.score, stop)
+        for c in range(first, stop):
+            chance = terms.score[c]
+            terms.error[c] = (c == target) - (chance if is_new else 1.0 * (c == undone))
+            terms.curvature[c] = max(chance * (1 - chance), 0.1 * abs(terms.error[c]))
+        rate, share = stack.usual(state, 1), stack.usual(state, steps.label[step])
+        residual = (target == 1) - (rate if is_new else 1.0 * (undone == 1))
+        residual /= math.sqrt(rate * (1 - min(rate, 1.0)) + 1 / (labels + 4))
+        if is_new and labels > 1000 and share > 0:
+            kept = min(1.0, max(_LEAST_KEPT, _MOST_ODDS * (1 - share) / share))
+        stack.learn_class(state, work.stack, table.memo, row, memo, steps.label[step], undone)
+    history.learn(hashed.categories, learnt.codes, labels, table, row, residual, 1.0 * is_new)
+    # A number's error is counted in spreads where it moves the penalties.
+    unit = state.totals[SPREAD] if settings.regression else 1.0
+    sparse.learn(hashed.weights, learnt.groups, terms, size, first, stop, is_new, unit)
+    if settings.boosted and (kept == 1 or abs(uniform(settings.seed, labels, 0, 0)) < kept):
+        serial = table.memo[row, settings.memo]
+        examples.add(
+            trees.examples, work.walk.point, target, 1 / kept, serial if is_new else -serial
+        )

@@ -1,0 +1,288 @@
+"""Makes one answer of the first stage's, the sparse regression's and the boosted trees'.
+
+Their answers are first averaged, with shares that follow the loss. A small regression then corrects
+the average: it may sharpen or soften it, lean towards a member, and follow the labels' recent
+level. For classes it works on log probabilities and minimises log loss, which calibrates the
+result even where a class is rare. For numbers it minimises absolute error.
+
+Both learn from the answers given when the row arrived, which wait in its memo. With more than four
+classes the memo holds the likeliest three, and the rest as one.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.core.arrays import F32, F64, I64, enlarged
+from latelearn.core.compiled import inlined, inner
+
+# What is combined: three members, and the mean label over each of `_SPANS`.
+FIRST_STAGE, SPARSE, BOOSTED, _LATEST, _RECENT, _USUAL = range(6)
+MEMBERS = 3
+_SPANS = (8, 100, 2000)  # labels
+_AVERAGE = _USUAL + 1  # the regression has an input for each of those, and for the average
+_INPUTS = _AVERAGE + 1
+# A memo holds the number of classes, which are listed, and all but the last of what is combined.
+_LISTED = 3
+_FIRST_VOTE = 1 + _LISTED
+MEMO_WIDTH = _FIRST_VOTE + _USUAL * (_LISTED + 1)
+
+LABELS, SCORED, SPREAD, _ERROR = range(4)  # the last two are mean absolute deviations
+_FIRST_SHARES = (0.7, 0.15, 0.15)
+_SHARE_RATE, _LEAST_SHARE = 0.01, 1e-4
+_FLOOR = 3e-5  # added to a probability before its logarithm is taken
+_FADE = 0.999  # a label, of the members' records
+# The variance of a weight before any label, and how fast it returns there.
+_FOR_CLASSES, _FOR_NUMBERS = (0.002, 1e-4), (0.01, 1e-3)
+
+
+class Stack(NamedTuple):
+    shares: F64  # by member, as is the next
+    right: F64  # fading count of right classes, or of numbers nearer than the usual label
+    weights: F64  # by input
+    covariance: F64  # of the weights
+    means: F64  # [span, class or 0]
+    totals: F64
+
+
+class StackScratch(NamedTuple):
+    votes: F64  # [what is combined, class or 0]; a member that has no answer begins with NaN
+    inputs: F64  # [input, class or 0]
+    average: F64  # by class, as is the next
+    pooled: F64
+    gradient: F64  # by input, as is the next
+    gain: F64
+    listed: I64
+
+
+def new_stack(regression: bool) -> Stack:
+    variance, _ = _FOR_NUMBERS if regression else _FOR_CLASSES
+    return Stack(
+        shares=np.array(_FIRST_SHARES),
+        right=np.zeros(MEMBERS),
+        weights=np.eye(_INPUTS)[_AVERAGE].copy(),
+        covariance=variance * np.eye(_INPUTS),
+        means=np.zeros((len(_SPANS), 0)),
+        totals=np.zeros(4),
+    )
+
+
+def fitted_stack(stack: Stack, outputs: int) -> Stack:
+    return stack._replace(means=enlarged(stack.means, len(_SPANS), outputs))
+
+
+def new_stack_scratch(outputs: int) -> StackScratch:
+    width = max(outputs, _LISTED + 1)
+    return StackScratch(
+        *np.zeros((2, _INPUTS, width)),
+        *np.zeros((2, width)),
+        *np.zeros((2, _INPUTS)),
+        np.zeros(_LISTED, np.int64),
+    )
+
+
+@inlined
+def usual(stack: Stack, output: int) -> float:
+    """The long-run mean of the labels, or a class's share of them."""
+    return float(stack.means[_USUAL - MEMBERS, output])
+
+
+@inlined
+def softmax(scores: F64, width: int) -> None:
+    highest, mass = -np.inf, 0.0
+    for c in range(width):
+        highest = max(highest, scores[c])
+    for c in range(width):
+        scores[c] = math.exp(max(-40.0, scores[c] - highest))
+        mass += scores[c]
+    for c in range(width):
+        scores[c] /= mass
+
+
+@inner
+def _pool(stack: Stack, work: StackScratch, width: int, regression: bool) -> None:
+    """From the votes to `average`, `inputs` and `pooled`."""
+    votes, inputs = work.votes, work.inputs
+    for c in range(width):
+        total = mass = 0.0
+        for member in range(MEMBERS):
+            if not math.isnan(votes[member, 0]):
+                total += stack.shares[member] * votes[member, c]
+                mass += stack.shares[member]
+        average = work.average[c] = total / mass if mass > 0 else votes[_USUAL, c]
+        level = _link(votes[_USUAL, c], regression)
+        centre = _link(average, regression)
+        for member in range(MEMBERS):
+            is_absent = math.isnan(votes[member, 0])
+            inputs[member, c] = 0.0 if is_absent else _link(votes[member, c], regression) - centre
+        for mean in range(MEMBERS, _USUAL):
+            inputs[mean, c] = (
+                _link(0.9 * votes[mean, c] + 0.1 * votes[_USUAL, c], regression) - level
+            )
+        inputs[_USUAL, c] = stack.totals[_ERROR] if regression else level  # a bias, to scale
+        inputs[_AVERAGE, c] = centre - regression * level
+        work.pooled[c] = regression * level
+        for i in range(_INPUTS):
+            work.pooled[c] += stack.weights[i] * inputs[i, c]
+    if not regression:
+        softmax(work.pooled, width)
+
+
+@inlined
+def _link(vote: float, regression: bool) -> float:
+    return vote if regression else float(math.log(np.float32(vote + _FLOOR)))
+
+
+@inlined
+def combine(
+    stack: Stack, work: StackScratch, width: int, regression: bool, memo: F32, row: int, first: int
+) -> None:
+    """Leave the answer to the members' votes in `work.pooled`, and note them in the memo."""
+    for span in range(len(_SPANS)):
+        for c in range(width):
+            work.votes[MEMBERS + span, c] = stack.means[span, c]
+    _pool(stack, work, width, regression)
+    memo[row, first] = width
+    for place in range(min(width, _LISTED)):
+        best = place
+        for c in range(width if width > _LISTED + 1 else 0):
+            best = c if work.average[c] > work.average[best] else best
+        work.listed[place], work.average[best] = best, -1.0
+        memo[row, first + 1 + place] = best
+    for voter in range(_USUAL):
+        at, rest = first + _FIRST_VOTE + voter * (_LISTED + 1), 1.0
+        for place in range(min(width, _LISTED)):
+            is_absent = math.isnan(work.votes[voter, 0])
+            memo[row, at + place] = np.nan if is_absent else work.votes[voter, work.listed[place]]
+            rest -= work.votes[voter, work.listed[place]]
+        if width > _LISTED and not math.isnan(work.votes[voter, 0]):
+            memo[row, at + _LISTED] = max(rest, 0.0)
+
+
+@inlined
+def _recall(stack: Stack, work: StackScratch, memo: F32, row: int, first: int) -> int:
+    """Put a memo's votes back, and return how many classes they tell apart."""
+    width, rest = min(int(memo[row, first]), _LISTED + 1), 1.0
+    for voter in range(_USUAL):
+        for place in range(width):
+            work.votes[voter, place] = memo[
+                row, first + _FIRST_VOTE + voter * (_LISTED + 1) + place
+            ]
+    for place in range(min(width, _LISTED)):
+        work.listed[place] = int(memo[row, first + 1 + place])
+        work.votes[_USUAL, place] = usual(stack, work.listed[place])
+        rest -= work.votes[_USUAL, place]
+    work.votes[_USUAL, _LISTED] = max(rest, 0.0)
+    return width
+
+
+@inlined
+def _place_of(listed: I64, width: int, label: int) -> int:
+    for place in range(min(width, _LISTED)):
+        if listed[place] == label:
+            return place
+    return _LISTED
+
+
+@inlined
+def learn_class(
+    stack: Stack, work: StackScratch, memo: F32, row: int, first: int, label: int, earlier: int
+) -> None:
+    """`earlier` is the class that the row was taught before, or -1."""
+    if memo[row, first] > max(1, label, earlier):  # the row's answer had these classes
+        width = _recall(stack, work, memo, row, first)
+        _pool(stack, work, width, False)
+        place, undone = _place_of(work.listed, width, label), _place_of(work.listed, width, earlier)
+        for member in range(MEMBERS):
+            vote, favourite = work.votes[member, place], 0
+            work.gradient[member] = (vote + _FLOOR) / (work.average[place] + _FLOOR) - 1
+            for c in range(width):
+                favourite = (
+                    c if work.votes[member, c] > work.votes[member, favourite] else favourite
+                )
+            stack.right[member] += earlier < 0 and favourite == place and not math.isnan(vote)
+        _move_shares(stack, work, earlier < 0)
+        for i in range(_INPUTS):
+            work.gradient[i] = work.inputs[i, place]
+            for c in range(width):
+                expected = work.pooled[c] if earlier < 0 else 1.0 * (c == undone)
+                work.gradient[i] -= expected * work.inputs[i, c]
+        _newton_step(stack, work, 1.0, 1.0, _FOR_CLASSES)
+    stack.totals[LABELS] += earlier < 0
+    for c in range(stack.means.shape[1]):
+        _follow(stack, c, 1.0 * (c == label), 1.0 * (c == earlier) if earlier >= 0 else np.nan)
+        for span in range(len(_SPANS)):
+            stack.means[span, c] *= stack.means[span, c] > 1e-30
+
+
+@inlined
+def learn_number(
+    stack: Stack, work: StackScratch, memo: F32, row: int, first: int, target: float, earlier: float
+) -> None:
+    """`earlier` is the number that the row was taught before, or NaN."""
+    totals, is_new = stack.totals, math.isnan(earlier)
+    if memo[row, first] > 0 and is_new:
+        _pool(stack, work, _recall(stack, work, memo, row, first), True)
+        error, scale = target - work.pooled[0], totals[_ERROR] or totals[SPREAD]
+        pull = min(1.0, max(-1.0, (target - work.average[0]) / scale))
+        for member in range(MEMBERS):
+            work.gradient[member] = pull * min(1.0, max(-1.0, work.inputs[member, 0] / scale))
+            stack.right[member] += abs(work.votes[member, 0] - target) < abs(
+                usual(stack, 0) - target
+            )
+        _move_shares(stack, work, True)
+        for i in range(_INPUTS):
+            work.gradient[i] = work.inputs[i, 0] / scale
+        # A far label counts as a noisy one, which turns least squares into least absolute error.
+        _newton_step(stack, work, error / scale, max(abs(error) / scale, 0.5), _FOR_NUMBERS)
+        scale += (min(abs(error), 5 * scale) - scale) / min(totals[SCORED] + 3, 500)
+        totals[_ERROR] = max(scale, 1e-6 * totals[SPREAD])
+    if is_new:
+        totals[LABELS] += 1
+        deviation = abs(target - usual(stack, 0))
+        totals[SPREAD] += (deviation - totals[SPREAD]) / min(totals[LABELS] + 3, 500)
+        totals[SPREAD] = max(totals[SPREAD], 1e-6)
+    _follow(stack, 0, target, earlier)
+
+
+@inlined
+def _follow(stack: Stack, output: int, value: float, earlier: float) -> None:
+    for span in range(len(_SPANS)):
+        before = stack.means[span, output] if math.isnan(earlier) else earlier
+        stack.means[span, output] += (value - before) / min(stack.totals[LABELS] + 1, _SPANS[span])
+
+
+@inlined
+def _move_shares(stack: Stack, work: StackScratch, is_new: bool) -> None:
+    """Each by its part of `work.gradient`, which is at least -1."""
+    fade, mass = _FADE if is_new else 1.0, 0.0
+    rate = max(_SHARE_RATE, 1 / (stack.totals[SCORED] + 20))
+    stack.totals[SCORED] = (stack.totals[SCORED] + is_new) * fade
+    for member in range(MEMBERS):
+        stack.right[member] = max(stack.right[member] * fade, 1e-9)
+        if not math.isnan(work.votes[member, 0]):
+            stack.shares[member] *= 1 + rate * work.gradient[member]
+        stack.shares[member] += _LEAST_SHARE / MEMBERS
+        mass += stack.shares[member]
+    for member in range(MEMBERS):
+        stack.shares[member] /= mass
+
+
+@inlined
+def _newton_step(
+    stack: Stack, work: StackScratch, error: float, noise: float, prior: tuple[float, float]
+) -> None:
+    """Along `work.gradient`, as a Kalman filter takes it."""
+    covariance, gain, (variance, drift) = stack.covariance, work.gain, prior
+    for i in range(_INPUTS):
+        gain[i] = 0.0
+        for j in range(_INPUTS):
+            gain[i] += covariance[i, j] * work.gradient[j]
+        noise += gain[i] * work.gradient[i]
+    for i in range(_INPUTS):
+        stack.weights[i] += gain[i] * error / noise
+        for j in range(i + 1):
+            left = (covariance[i, j] - gain[i] * gain[j] / noise) * (1 - drift)
+            covariance[i, j] = covariance[j, i] = left * (abs(left) > 1e-30)
+        covariance[i, i] += drift * variance
