@@ -25,6 +25,7 @@ class Panel(Model):
     """Learners of several kinds, whose answers are combined by their recent record."""
 
     max_slots = 2**17
+    reads_tokens = True
 
     def __init__(self, spec: ModelSpec) -> None:
         options = {"members": _DEFAULT_MEMBERS[spec.task]} | spec.options
