@@ -181,7 +181,7 @@ def test_wrong_members_are_refused_with_the_choices(members, message):
 def test_a_stored_array_of_the_wrong_shape_is_refused():
     learner = panel_of()
     run(learner, scene_of(*messy_stream(50)))
-    state = learner.predictor.model.state()
-    state["window.label"] = state["window.label"][:10]
+    state = learner.predictor.state()
+    state["model.window.label"] = state["model.window.label"][:10]
     with pytest.raises(StateError, match="wrong shape"):
         Predictor.restored(learner.predictor.header(), state)
