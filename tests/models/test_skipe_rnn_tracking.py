@@ -47,7 +47,7 @@ def test_it_stays_near_the_best_possible_however_many_labels_come_first(stream, 
     best = np.mean(classes[misfit.argmin(axis=1)] == classes[own])
     matrix, learner = np.column_stack((points.real, 1000 * points.imag)), learner_of()
     scene = scene_of(numbers(matrix), classes[own][:first_labels].tolist())
-    assert hits(learner, run(learner, scene)[1], classes[own]).mean() > best - 0.04
+    assert hits(learner, run(learner, scene)[1], classes[own]).mean() > best - 0.025
 
 
 def test_a_model_that_is_stored_while_it_tracks_goes_on_exactly():

@@ -142,8 +142,10 @@ def move(mixtures: Mixtures, which: int, lanes: int, point: Point) -> None:
             variance[lane] += VARIANCE_RATE * part * change
             point.shift[lane] += SHARED_STEPS[which] * part * offset
             _push(mean, velocity, component, lane, OWN_STEPS[which] * part * offset)
-        change = SPREAD_RATE * part * misfit / max(dimensions, 1) + SPREAD_DECAY * (1 - spread)
-        mixtures.spread[which, component] += change
+        decay = SPREAD_DECAY * (1 - spread) * min(spread, 1)
+        mixtures.spread[which, component] += (
+            SPREAD_RATE * part * misfit / max(dimensions, 1) + decay
+        )
     for component in range(size):
         for lane in range(lanes):
             _push(mean, velocity, component, lane, point.shift[lane])
