@@ -165,6 +165,6 @@ def test_a_wrong_option_is_refused_by_name(options):
 def test_stored_arrays_that_do_not_fit_are_refused(name, spoil):
     learner = learner_of("aux-net")
     run(learner, scene_of(*messy_stream(50)))
-    state = learner.predictor.model.state()
+    state, key = learner.predictor.state(), f"model.{name}"
     with pytest.raises(StateError, match="do not fit"):
-        Predictor.restored(learner.predictor.header(), state | {name: spoil(state[name])})
+        Predictor.restored(learner.predictor.header(), state | {key: spoil(state[key])})

@@ -38,9 +38,9 @@ def test_a_torch_module_with_dropout_keeps_the_promises_of_every_model(check, ar
 def test_a_new_feature_and_class_enlarge_the_module_and_keep_what_it_has_learnt():
     learner = learner_of(f"{OWN}network", options={"width": "4", "learning_rate": "0.01"})
     run(learner, scene_of([{"a": i % 2} for i in range(60)], [i % 2 for i in range(60)]))
-    before = learner.predictor.model.state()
+    before = learner.predictor.state()
     run(learner, scene_of([{"a": 1, "b": 1}], [2]))
-    after = learner.predictor.model.state()
+    after = learner.predictor.state()
     assert after["torch.module.0.weight"].shape == (4, 2)
     assert after["torch.module.3.weight"].shape == (3, 4)
     assert after["torch.adam.step.3.weight"] == 61
@@ -82,7 +82,7 @@ def test_river_gets_the_original_names_text_and_labels_and_the_seed():
     rows = [{"town": "Oslo", "age": 41.5}, {"age": None, "town": "Lima"}, {}]
     learner = learner_of(f"{OWN}Recorder", seed=7)
     _, probabilities = run(learner, scene_of(rows, ["no", 3, "no"]))
-    recorder = learner.predictor.model._classifier
+    recorder = learner.predictor.model._estimator
     assert recorder.learnt == [(rows[0], "no"), ({"town": "Lima"}, 3), ({}, "no")]
     assert recorder.seed == 7
     assert probabilities.tolist() == [[0, 0], [1, 0], [0, 1]]
@@ -99,7 +99,7 @@ def test_a_binary_river_model_takes_any_two_labels_and_refuses_a_third(classes):
 def test_a_pickled_river_model_goes_on_as_the_original():
     original = pickling(f"{OWN}bayes")
     run(original, scene_of(*messy_stream(100)))
-    stored = original.predictor.header(), original.predictor.model.state()
+    stored = original.predictor.header(), original.predictor.state()
     copy = Learner(Predictor.restored(*stored, allow_pickle=True), Limits())
     scene = scene_of(*messy_stream(100, seed=1))
     np.testing.assert_allclose(run(copy, scene)[1], run(original, scene)[1], atol=1e-6)

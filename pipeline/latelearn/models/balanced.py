@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I64, State, enlarged, prefixed, section
+from latelearn.core.arrays import F32, I32, I64, State, enlarged, prefixed, section
 from latelearn.core.compiled import kernel
 from latelearn.models.contract import LEARN, PREDICT, Internals, Model, Schema, Steps, Table
 
@@ -17,6 +17,7 @@ class Balanced(Model):
     def __init__(self, model: Model) -> None:
         super().__init__(model.spec)
         self.max_slots, self.memo_width = model.max_slots, model.memo_width
+        self.reads_tokens = model.reads_tokens
         self._model = model
         self._counts: I64 = np.zeros(0, np.int64)
 
@@ -36,22 +37,23 @@ class Balanced(Model):
         own = self._model.from_format_1(section("model", state), schema)
         return prefixed("model", own) | {"counts": state["counts"]}
 
+    def forget(self, slots: I32) -> None:
+        self._model.forget(slots)
+
     def internals(self, schema: Schema) -> Internals:
         return self._model.internals(schema)
 
 
 @kernel
 def _divide_by_shares(counts: I64, steps: Steps, probabilities: F32) -> None:
-    known = 0
     for step in range(len(steps.kind)):
-        while known < len(counts) and counts[known]:
-            known += 1
         row = steps.row[step]
         if steps.kind[step] == LEARN:
             counts[steps.label[step]] += 1
         elif steps.kind[step] & PREDICT:
             mass = 0.0
-            for c in range(known):
-                mass += probabilities[row, c] / counts[c]
-            for c in range(known if mass > 0 else 0):
-                probabilities[row, c] /= counts[c] * mass
+            for c in range(len(counts)):
+                if probabilities[row, c] > 0:
+                    mass += probabilities[row, c] / max(1, counts[c])
+            for c in range(len(counts) if mass > 0 else 0):
+                probabilities[row, c] /= max(1, counts[c]) * mass

@@ -12,41 +12,61 @@ OBSERVE learns what can be learnt from the row without its label, after the row'
 ARRIVE is both, as one step so that the two can share work. It is the usual case.
 LEARN learns a row's label. It may come again for the same row, in any order, and for a row that
 another model answered, whose memo is then all 0.
+
+A token is a hash. Its top 20 bits stand for the feature's name, and the next bit marks a word of a
+text. A row has each token once, and those of one feature together.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 import msgspec
 import numpy as np
 
-from latelearn.core.arrays import I32, Bools, State
+from latelearn.core.arrays import I32, Array, Bools, State
+from latelearn.core.compiled import inlined, whole
 from latelearn.core.errors import SettingsError
 from latelearn.core.features import Column
 from latelearn.core.labels import Label
 from latelearn.core.steps import ARRIVE, LEARN, OBSERVE, PREDICT, Steps, Table
-from latelearn.models.spec import ModelSpec
+from latelearn.models.spec import ModelSpec, Task
 
 __all__ = [
     "ARRIVE",
+    "DERIVED",
+    "FEATURE_SHIFT",
+    "FREE",
     "LEARN",
     "OBSERVE",
+    "OTHER",
     "PREDICT",
+    "WORD_BIT",
     "Internals",
     "Member",
     "Model",
     "Schema",
     "Steps",
     "Table",
+    "column_name",
+    "fill",
+    "is_word",
+    "token_feature",
 ]
+
+FEATURE_SHIFT, WORD_BIT = 44, 1 << 43  # in a token
+# Begins the category of a column that the features stage derives from a feature, such as an hour.
+DERIVED = "\0"
+OTHER = f"{DERIVED}other"  # the category of values that have no slot of their own
+FREE = Column("", DERIVED)  # stands for a slot that has been let go. The lowest is used first.
 
 _Options = TypeVar("_Options", bound=msgspec.Struct)
 
 
 @dataclass
 class Schema:
-    """What the slots and classes stand for. It only ever grows."""
+    """What the slots and classes stand for. A slot that is let go may stand for another column."""
 
     columns: list[Column] = field(default_factory=list)
     is_category: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))  # by slot
@@ -73,10 +93,13 @@ class Internals(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Model(ABC):
-    """A classifier. Subclasses are built from a `ModelSpec` alone."""
+    """Subclasses are built from a `ModelSpec` alone."""
 
     max_slots: int  # further names are ignored and counted
     memo_width: int = 0
+    # Whether it learns from the tokens. If not, the features stage does, and gives it the results.
+    reads_tokens: bool = False
+    tasks: tuple[Task, ...] = ("classification",)
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
@@ -111,9 +134,39 @@ class Model(ABC):
         """What `state` gave in format 1, as `restore` takes it today."""
         return state
 
+    @abstractmethod
     def forget(self, slots: I32) -> None:
         """These slots have been let go, and may come back as other features."""
-        raise NotImplementedError
 
     @abstractmethod
     def internals(self, schema: Schema) -> Internals: ...
+
+
+def column_name(column: Column) -> str:
+    """As users see it: `amount`, `colour=red`, or for a derived one `paid_at#hour`."""
+    if column.category is None:
+        return column.name
+    if column.category.startswith(DERIVED):
+        return f"{column.name}#{column.category[1:]}"
+    return f"{column.name}={column.category}"
+
+
+def fill(arrays: Mapping[str, Array], state: State) -> None:
+    """Copy stored arrays into those of their names.
+
+    Kernels check no index, so the check here stands between a wrong file and a crash.
+    """
+    for name, array in arrays.items():
+        if (state[name].dtype, state[name].shape) != (array.dtype, array.shape):
+            raise ValueError(f"{name!r} was made for other features, classes or options")
+        array[...] = state[name]
+
+
+@inlined
+def token_feature(token: np.uint64) -> int:
+    return whole(token >> np.uint64(FEATURE_SHIFT))
+
+
+@inlined
+def is_word(token: np.uint64) -> bool:
+    return bool(token & np.uint64(WORD_BIT))

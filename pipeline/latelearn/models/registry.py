@@ -21,13 +21,21 @@ MODELS: dict[str, dict[Backend, str]] = {
 def build(spec: ModelSpec, *, allow_pickle: bool = False) -> "Model":
     """A new model. `allow_pickle` lets one that can only be pickled be stored and restored."""
     model: Model
+    if spec.balanced and spec.task == "regression":
+        raise SettingsError("--balanced is for classification")
     if ":" in spec.name:
         from latelearn.models.own import build_own
 
         model = build_own(spec, allow_pickle=allow_pickle)
     else:
         module, name = _find(spec).split(":")
-        model = getattr(import_module(f"latelearn.models.{module}"), name)(spec)
+        kind: type[Model] = getattr(import_module(f"latelearn.models.{module}"), name)
+        if spec.task not in kind.tasks:
+            raise SettingsError(
+                f"{spec.name} is a classifier: for --task regression, use the panel or a "
+                "regressor of your own"
+            )
+        model = kind(spec)
     if spec.balanced:
         from latelearn.models.balanced import Balanced
 

@@ -1,26 +1,50 @@
 """What a user chooses about a model. Light enough for `--help` to import."""
 
+from itertools import combinations
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import force_setattr
 
+from latelearn.core.errors import SettingsError
 from latelearn.core.labels import Label
 
 Task = Literal["classification", "regression"]
 Backend = Literal["numba", "torch"]
+READINGS = ("category", "text", "number", "entity")  # fields of `ModelSpec`
+MAX_ENTITIES = 8
 
 
 class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     """Everything needed to build a model. It is stored with the model's state."""
 
-    name: str = "skipe-rnn"
+    name: str = ""  # by default, the task's usual model
     task: Task = "classification"
     seed: int = 0
     backend: Backend = "numba"
     base_features: tuple[str, ...] = ()
+    # Features that are read in this way, whatever their values look like.
+    category: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    number: tuple[str, ...] = ()
+    entity: tuple[str, ...] = ()  # features of which each value has a history of its own
     balanced: bool = False
     positive: Label | None = None  # the class that thresholds and ranking scores are about
     threshold: float | None = None
     alert_rate: float | None = None
     # The model's own settings. Values from the command line are text, and the model converts them.
     options: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if not self.name:
+            force_setattr(self, "name", "panel" if self.task == "regression" else "skipe-rnn")
+        for reading in READINGS:
+            names = getattr(self, reading)
+            names = [names] if isinstance(names, str) else names
+            force_setattr(self, reading, tuple(sorted(set(names))))
+        for first, second in combinations(READINGS, 2):
+            both = sorted(set(getattr(self, first)) & set(getattr(self, second)))
+            if both and (first, second) != ("category", "entity"):
+                raise SettingsError(f"{both[0]!r} is named by both --{first} and --{second}")
+        if len(self.entity) > MAX_ENTITIES:
+            raise SettingsError(f"--entity takes at most {MAX_ENTITIES} features")

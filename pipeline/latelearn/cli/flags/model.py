@@ -6,7 +6,7 @@ from typing import Any
 
 from latelearn.cli.flags.parsing import given, label_of_flag, split
 from latelearn.core.errors import SettingsError
-from latelearn.models.spec import Backend, Task
+from latelearn.models.spec import READINGS, Backend, Task
 
 _MOST_SEED = 2**32 - 1
 
@@ -28,11 +28,19 @@ class Seeding:
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
     model: str | None = None
-    """skipe-rnn (the default), aux-net, odl, panel, or package.module:factory for your own."""
+    """By name, or package.module:factory for your own. By default skipe-rnn; for numbers, panel."""
     task: Task | None = None
     """Whether labels are classes (the default) or numbers."""
     backend: Backend | None = None
     """Compiled kernels (the default), or the model's readable torch twin."""
+    category: tuple[str, ...] = ()
+    """Features to read as categories or ids, even if they look like numbers; commas between."""
+    text: tuple[str, ...] = ()
+    """Features to split into words, however short they are."""
+    number: tuple[str, ...] = ()
+    """Features to read as numbers, even with a unit or a currency beside them."""
+    entity: tuple[str, ...] = ()
+    """Features such as a card or a machine, of which each value has a history of its own."""
     balanced: bool | None = None
     """Correct the probabilities for rare classes."""
     positive: str | None = None
@@ -55,7 +63,8 @@ class ModelFlags:
         options = dict(map(_option, self.option)) | given({"members": split(self.members)})
         same = ("task", "backend", "balanced", "threshold", "alert_rate")
         positive = self.positive and label_of_flag(self.positive)
-        spec = {"name": self.model, "positive": positive, "options": options}
+        spec: dict[str, Any] = {"name": self.model, "positive": positive, "options": options}
+        spec |= {name: tuple(sorted(set(split(getattr(self, name))))) for name in READINGS}
         return given(spec | {name: getattr(self, name) for name in same})
 
 

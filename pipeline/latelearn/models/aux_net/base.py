@@ -1,12 +1,15 @@
 """What both backends share: the state, its growth, and the view inside."""
 
-from typing import Any
+from itertools import count
 
-from latelearn.core.arrays import State, from_state, prefixed, section, to_state
+import numpy as np
+
+from latelearn.core.arrays import I32, State, prefixed, section
 from latelearn.models import scaling
 from latelearn.models.aux_net import network
+from latelearn.models.aux_net.network import NO_LAYER
 from latelearn.models.aux_net.options import Options, rule_of
-from latelearn.models.contract import Internals, Model, Schema
+from latelearn.models.contract import FREE, Internals, Model, Schema, fill
 from latelearn.models.spec import ModelSpec
 
 
@@ -22,38 +25,53 @@ class HedgedNetwork(Model):
         self.network = network.new_network(self.options, spec.seed)
         self.scaler = scaling.new_scaler()
         self._auxiliary: dict[str, int] = {}  # layer by feature name
+        self._free: list[int] = []  # slots that have been let go, the lowest last
 
     def state(self) -> State:
-        return to_state(self.network) | prefixed("scaler", to_state(self.scaler))
+        arrays = {name: array.copy() for name, array in network.by_name(self.network).items()}
+        return arrays | prefixed("scaler", scaling.stored(self.scaler))
 
     def restore(self, state: State, schema: Schema) -> None:
-        self._make_room(schema)
-        stored = from_state(self.network, state)
-        scaler = from_state(self.scaler, section("scaler", state))
-        # The kernels check no index, so these checks stand between a wrong file and a crash.
-        pairs: list[tuple[Any, Any]] = [
-            *zip((*stored, *scaler), (*self.network, *self.scaler), strict=True)
-        ]
+        slots, layers = len(state["layer_of"]), len(state["alpha"])
+        net = network.with_room(self.network, slots, layers)
+        self.network = net = network.with_classes(net, state["heads"].shape[1])
+        fill(network.by_name(net), state)
+        self.scaler = scaling.restored(section("scaler", state))
+        pairs = list(zip(schema.columns[:slots], net.layer_of.tolist(), strict=True))
+        self._auxiliary = {column.name: layer for column, layer in pairs if layer > 0}
+        self._free = np.flatnonzero(net.layer_of == NO_LAYER)[::-1].tolist()
+        own = set(self._auxiliary.values())
         if (
-            any(given.shape != own.shape for given, own in pairs)
-            or (stored.layer_of != self.network.layer_of).any()
-            or not 0 <= stored.classes[0] <= len(schema.classes)
+            any(layer != (NO_LAYER if c == FREE else self._layer_for(c.name)) for c, layer in pairs)
+            or len(own & set(range(self.options.chain, layers))) != len(self._auxiliary)
+            or len(self.scaler.seen) < slots
+            or not 0 <= net.classes[0] <= min(len(schema.classes), net.heads.shape[1])
         ):
             raise ValueError("they were made for other features, classes or options")
-        for given, own in pairs:
-            own[...] = given
+        self._make_room(schema)
+
+    def from_format_1(self, state: State, schema: Schema) -> State:
+        return state | prefixed("scaler", scaling.from_format_1(section("scaler", state)))
+
+    def forget(self, slots: I32) -> None:
+        """A layer goes with the last of its slots."""
+        scaling.forget(self.scaler, slots)
+        emptied = network.drop_slots(self.network, slots)
+        self._auxiliary = {n: layer for n, layer in self._auxiliary.items() if layer not in emptied}
+        self._free = sorted([*self._free, *slots.tolist()], reverse=True)
 
     def internals(self, schema: Schema) -> Internals:
         options, net = self.options, self.network
-        layers, units = options.chain + len(self._auxiliary), options.units
-        weights = (net.alpha[:layers] / net.alpha[:layers].sum()).tolist()
+        auxiliary = sorted(self._auxiliary, key=self._auxiliary.__getitem__)
+        alpha = net.alpha[[*range(options.chain), *sorted(self._auxiliary.values())]]
+        layers, units, weights = len(alpha), options.units, (alpha / alpha.sum()).tolist()
         names = [
             *(f"base {n + 1}" for n in range(options.base_layers)),
             "middle",
             *(f"end {n + 1}" for n in range(options.end_layers)),
-            *(f"aux {name}" for name in self._auxiliary),
+            *(f"aux {name}" for name in auxiliary),
         ]
-        into_units = len(net.layer_of) + layers + (layers - 1) * units
+        into_units = len(net.layer_of) - len(self._free) + layers + (layers - 1) * units
         return Internals(
             hidden_units=layers * units,
             parameters=into_units * units + layers * int(net.classes[0]) * (units + 1),
@@ -65,18 +83,23 @@ class HedgedNetwork(Model):
         """The layer that a feature feeds. The categories of a text feature share it."""
         if name in self.spec.base_features:
             return 0
-        return self._auxiliary.setdefault(name, self.options.chain + len(self._auxiliary))
+        if name not in self._auxiliary:
+            taken = set(self._auxiliary.values())
+            self._auxiliary[name] = next(n for n in count(self.options.chain) if n not in taken)
+        return self._auxiliary[name]
 
     def _make_room(self, schema: Schema) -> None:
-        net, options, seed = self.network, self.options, self.spec.seed
-        if columns := schema.columns[len(net.layer_of) :]:
-            first = options.chain + len(self._auxiliary)
-            net = network.with_slots(net, [self._layer_for(c.name) for c in columns], options, seed)
-            new = range(first, options.chain + len(self._auxiliary))
-            net = network.with_layers(net, new, options, seed)
+        net, columns, slots = self.network, schema.columns, []
+        while self._free and columns[self._free[-1]] != FREE:
+            slots.append(self._free.pop())
+        if slots := [*slots, *range(len(net.layer_of), len(columns))]:
+            before, options, seed = {0, *self._auxiliary.values()}, self.options, self.spec.seed
+            layers = {slot: self._layer_for(columns[slot].name) for slot in slots}
+            net = network.with_slots(net, layers, options, seed)
+            net = network.with_layers(net, set(layers.values()) - before, options, seed)
             self.scaler = scaling.fitted(self.scaler, schema)
         if len(schema.classes) > net.heads.shape[1]:
-            net = network.with_classes(net, len(schema.classes))
+            net = network.with_classes(net, network.room_for(len(schema.classes)))
         self.network = net
 
 

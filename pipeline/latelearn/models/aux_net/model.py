@@ -9,6 +9,7 @@ from latelearn.models.spec import ModelSpec
 class AuxNet(HedgedNetwork):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
+        self._sized_for = self.network
         self._scratch = new_scratch(self.network, self.options.units)
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
@@ -20,9 +21,9 @@ class AuxNet(HedgedNetwork):
         return float((self._scratch.hidden[: self.rule.chain, : self.rule.units] > 0).mean())
 
     def _make_room(self, schema: Schema) -> None:
-        before = self.network
         super()._make_room(schema)
-        if self.network is not before:
+        if self.network is not self._sized_for:
+            self._sized_for = self.network
             self._scratch = new_scratch(self.network, self.options.units)
 
 

@@ -1,22 +1,24 @@
 """The arrays of the network, and how they grow. Both backends start from these.
 
-Layers are numbered base, middle, end, and then auxiliary in the order of their first slots. Each
+Layers are numbered base, middle, end, and then auxiliary, which take the lowest free number. Each
 owns the links that lead *out* of it, so an auxiliary layer holds its own block of the first end
 layer, and all that must freeze with it has the same index.
 """
 
 import math
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, I64, capacity, enlarged
+from latelearn.core.arrays import F32, F64, I32, I64, State, capacity, enlarged
 from latelearn.core.lanes import WIDTH
 from latelearn.core.lanes import enlarged as aligned
 from latelearn.models.aux_net.options import Options
 
 # A trained vector lies beside Adam's moments of it: [3, lanes].
 VALUE, MEAN, SQUARE = range(3)
+NO_LAYER = -1  # of a slot that has been let go
 
 
 class Network(NamedTuple):
@@ -30,6 +32,22 @@ class Network(NamedTuple):
     classes: I64  # [1]: how many have been learnt
     loss: F64  # [1]: the loss of Eq. 2, summed over all labels
     active_features: I64  # [1]: auxiliary features of the latest row observed
+
+
+def by_name(network: Network) -> State:
+    """The arrays themselves, by their stored names."""
+    return {
+        "inputs": network.inputs,
+        "biases": network.biases,
+        "links": network.links,
+        "heads": network.heads,
+        "alpha": network.alpha,
+        "updates": network.updates,
+        "layer_of": network.layer_of,
+        "classes": network.classes,
+        "loss": network.loss,
+        "active_features": network.active_features,
+    }
 
 
 def lanes(units: int) -> int:
@@ -54,17 +72,22 @@ def new_network(options: Options, seed: int) -> Network:
     return with_layers(network, range(options.chain), options, seed)
 
 
-def with_layers(network: Network, new: range, options: Options, seed: int) -> Network:
-    """`network` with these layers made. Heads start at 0, so a new layer favours no class."""
-    auxiliary, units = new.stop - options.chain, options.units
-    room = options.chain + (auxiliary and capacity(auxiliary))
-    network = network._replace(
-        biases=aligned(network.biases, room),
-        links=aligned(network.links, room),
-        heads=aligned(network.heads, room),
-        alpha=enlarged(network.alpha, room),
-        updates=enlarged(network.updates, room),
+def with_room(network: Network, slots: int, layers: int) -> Network:
+    return network._replace(
+        inputs=aligned(network.inputs, slots and capacity(slots)),
+        layer_of=enlarged(network.layer_of, slots),
+        biases=aligned(network.biases, layers),
+        links=aligned(network.links, layers),
+        heads=aligned(network.heads, layers),
+        alpha=enlarged(network.alpha, layers),
+        updates=enlarged(network.updates, layers),
     )
+
+
+def with_layers(network: Network, new: Collection[int], options: Options, seed: int) -> Network:
+    """`network` with these layers made. Heads start at 0, so a new layer favours no class."""
+    auxiliary, units = max(0, max(new, default=0) + 1 - options.chain), options.units
+    network = with_room(network, 0, options.chain + (auxiliary and capacity(auxiliary)))
     for layer in new:
         drawn = _uniform(seed, 0, layer, (units + 1, units))
         network.links[layer, :, VALUE, :units] = drawn[1:] * math.sqrt(6 / units)
@@ -74,19 +97,31 @@ def with_layers(network: Network, new: range, options: Options, seed: int) -> Ne
     return network
 
 
-def with_slots(network: Network, layers: list[int], options: Options, seed: int) -> Network:
-    """`network` with further slots, which feed these layers."""
-    first = len(network.layer_of)
-    inputs = aligned(network.inputs, capacity(first + len(layers)))
-    for slot, layer in enumerate(layers, first):
+def with_slots(network: Network, layers: Mapping[int, int], options: Options, seed: int) -> Network:
+    """`network` with these slots made, and feeding these layers."""
+    network = with_room(network, max(layers) + 1, 0)
+    for slot, layer in layers.items():
         drawn = _uniform(seed, 1, slot, (options.units,))
-        inputs[slot, VALUE, : options.units] = drawn * (1.0 if layer else 0.3)
-    layer_of = np.append(network.layer_of, layers).astype(np.int32)
-    return network._replace(inputs=inputs, layer_of=layer_of)
+        network.inputs[slot, VALUE, : options.units] = drawn * (1.0 if layer else 0.3)
+        network.layer_of[slot] = layer
+    return network
 
 
-def with_classes(network: Network, classes: int) -> Network:
-    room = classes if classes <= 8 else capacity(classes)
+def drop_slots(network: Network, slots: I32) -> set[int]:
+    """Clear these slots, and the auxiliary layers that no other feeds. Returns those layers."""
+    fed = set(network.layer_of[slots].tolist())
+    network.inputs[slots], network.layer_of[slots] = 0, NO_LAYER
+    emptied = fed - {0, *network.layer_of.tolist()}
+    for array in network.biases, network.links, network.heads, network.alpha, network.updates:
+        array[sorted(emptied)] = 0
+    return emptied
+
+
+def room_for(classes: int) -> int:
+    return classes if classes <= 8 else capacity(classes)
+
+
+def with_classes(network: Network, room: int) -> Network:
     return network._replace(heads=aligned(network.heads, 0, room))
 
 

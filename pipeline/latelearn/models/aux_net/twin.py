@@ -6,6 +6,7 @@ as one stack, trained, and put back, which leaves the layers of absent features 
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,8 +22,6 @@ from latelearn.models.aux_net.options import (
     step_size,
 )
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Schema, Steps, Table
-
-_observe, _scaled = scaling.observe.py_func, scaling.scaled.py_func  # type: ignore[attr-defined]
 
 
 class _Row(NamedTuple):
@@ -44,28 +43,29 @@ class AuxNetTwin(HedgedNetwork):
         self._make_room(schema)
         net = self.network
         for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
-            span = slice(table.start[row], table.start[row + 1])
-            entries = list(zip(table.slot[span].tolist(), table.value[span].tolist(), strict=True))
             if kind & PREDICT and net.classes[0]:
-                table.probabilities[row, : net.classes[0]] = self._predict(self._read(entries))
+                table.probabilities[row, : net.classes[0]] = self._predict(self._read(table, row))
             if kind & OBSERVE:
-                for slot, value in entries:
-                    _observe(self.scaler, slot, value)
-                net.active_features[0] = (net.layer_of[table.slot[span]] > 0).sum()
+                scaling.observe_row(self.scaler, table, row)
+                slots = table.slot[table.start[row] : table.start[row + 1]]
+                net.active_features[0] = (net.layer_of[slots] > 0).sum()
             if kind & LEARN:
                 net.classes[0] = max(net.classes[0], label + 1)
-                self._learn(self._read(entries), label)
+                self._learn(self._read(table, row), label)
 
-    def _read(self, entries: list[tuple[int, float]]) -> _Row:
+    def _read(self, table: Table, row: int) -> _Row:
         """Eq. 8: the part of the network that this row uses."""
+        present = table.slot[table.start[row] : table.start[row + 1]]
+        scaled = np.zeros(len(present), np.float32)
+        scaling.scale_row(self.scaler, table, row, scaled)
         places = {layer: layer for layer in range(self.rule.chain)}
         slots, values, fed = [], [], []
-        for slot, value in entries:
+        for slot, value in zip(present.tolist(), scaled.tolist(), strict=True):
             if self.scaler.seen[slot]:
                 place = places.setdefault(int(self.network.layer_of[slot]), len(places))
-                if abs(value := _scaled(self.scaler, slot, value)) > NEGLIGIBLE:
+                if abs(value) > NEGLIGIBLE:
                     slots.append(slot)
-                    values.append(float(value))
+                    values.append(value)
                     fed.append(place)
         whole = torch.int64
         return _Row(

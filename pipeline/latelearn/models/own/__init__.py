@@ -16,7 +16,7 @@ from latelearn.models.spec import ModelSpec
 
 _CONVENTION = (
     "a factory takes (features, classes) and returns a torch.nn.Module, "
-    "or takes nothing and returns a River classifier"
+    "or takes nothing and returns a River classifier or regressor"
 )
 
 
@@ -29,7 +29,9 @@ def build_own(spec: ModelSpec, *, allow_pickle: bool) -> Model:
     if _accepts(factory, **keywords):
         with raised_in(spec.name):
             made = factory(**keywords)
-        if hasattr(made, "learn_one") and hasattr(made, "predict_proba_one"):
+        if hasattr(made, "learn_one") and (
+            hasattr(made, "predict_proba_one") or hasattr(made, "predict_one")
+        ):
             return RiverModel(spec, made, allow_pickle=allow_pickle)
         if not hasattr(made, "state_dict"):
             raise SettingsError(f"{spec.name} returned a {type(made).__name__}: {_CONVENTION}")

@@ -1,40 +1,82 @@
-"""A River classifier under the model contract."""
+"""A River classifier or regressor under the model contract."""
 
+import math
 import pickle
 from typing import Any
 
 import numpy as np
 
-from latelearn.core.arrays import State
-from latelearn.core.errors import DataError, StateError
+from latelearn.core.arrays import I32, State, prefixed, section
+from latelearn.core.errors import DataError, SettingsError, StateError
 from latelearn.core.labels import Label
-from latelearn.models.contract import LEARN, PREDICT, Internals, Model, Schema, Steps, Table
+from latelearn.models import scaling
+from latelearn.models.contract import (
+    DERIVED,
+    LEARN,
+    OTHER,
+    PREDICT,
+    Internals,
+    Model,
+    Schema,
+    Steps,
+    Table,
+    column_name,
+)
 from latelearn.models.own.user_errors import raised_in
 from latelearn.models.spec import ModelSpec
 
+_WILD = 4.0  # times the scaler's limit: a label is moved no further from the mean than this
+
 
 class RiverModel(Model):
-    """The classifier sees unscaled dicts, with the features' own names and text."""
+    """The estimator sees unscaled dicts, with the features' own names and text."""
 
     max_slots = 2**17
 
-    def __init__(self, spec: ModelSpec, classifier: Any, *, allow_pickle: bool) -> None:
+    def __init__(self, spec: ModelSpec, estimator: Any, *, allow_pickle: bool) -> None:
         super().__init__(spec)
-        self._classifier = classifier
-        self._allow_pickle = allow_pickle
-        self._is_binary = not getattr(classifier, "_multiclass", True)
+        self._estimator, self._allow_pickle = estimator, allow_pickle
+        self._is_binary = not getattr(estimator, "_multiclass", True)
         self._classes = 0
+        self._labels = scaling.new_scaler(1)  # in regression
+        last = type(getattr(estimator, "_last_step", estimator))  # of a pipeline
+        kinds = {kind.__name__ for kind in last.__mro__}
+        if spec.task == "regression" and "Classifier" in kinds:
+            raise SettingsError(f"{spec.name} is a classifier, and the task is regression")
+        if spec.task != "regression" and (
+            "Regressor" in kinds or not hasattr(estimator, "predict_proba_one")
+        ):
+            raise SettingsError(f"{spec.name} is a regressor: give --task regression")
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        targets = self._targets(schema.classes)
         with raised_in(self.spec.name):
-            for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
-                if kind & LEARN:
-                    self._classes = max(self._classes, label + 1)
-                    self._classifier.learn_one(_as_dict(table, row, schema), targets[label])
-                elif kind & PREDICT and self._classes:
-                    answer = self._answer(_as_dict(table, row, schema), targets[: self._classes])
-                    table.probabilities[row, : self._classes] = answer
+            if self.spec.task == "regression":
+                self._regress(steps, table, schema)
+            else:
+                self._classify(steps, table, schema)
+
+    def _classify(self, steps: Steps, table: Table, schema: Schema) -> None:
+        targets = self._targets(schema.classes)
+        for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
+            if kind & LEARN:
+                self._classes = max(self._classes, label + 1)
+                self._estimator.learn_one(_as_dict(table, row, schema), targets[label])
+            elif kind & PREDICT and self._classes:
+                answer = self._answer(_as_dict(table, row, schema), targets[: self._classes])
+                table.probabilities[row, : self._classes] = answer
+
+    def _regress(self, steps: Steps, table: Table, schema: Schema) -> None:
+        labels, parts = self._labels, (steps.kind, steps.row, steps.target)
+        for kind, row, target in zip(*(part.tolist() for part in parts), strict=True):
+            if kind & LEARN:
+                mean, reach = float(labels.mean[0]), _WILD * float(labels.limit[0]) or math.inf
+                scaling.observe_target(labels, target)
+                clipped = min(mean + reach, max(mean - reach, target))
+                self._estimator.learn_one(_as_dict(table, row, schema), clipped)
+            elif kind & PREDICT and labels.seen[0]:
+                estimate = self._estimator.predict_one(_as_dict(table, row, schema))
+                is_usable = estimate is not None and math.isfinite(estimate)
+                table.answer[row, 0] = estimate if is_usable else labels.mean[0]
 
     def _targets(self, classes: list[Label]) -> list[Label]:
         """What the classifier is told for each class. A binary one knows only True and False."""
@@ -47,11 +89,11 @@ class RiverModel(Model):
             )
         return [True, False] if classes and classes[0] == 1 else [False, True]
 
-    def _answer(self, features: dict[str, float | str], targets: list[Label]) -> list[float]:
+    def _answer(self, features: dict[str, Any], targets: list[Label]) -> list[float]:
         try:
-            votes = self._classifier.predict_proba_one(features)
+            votes = self._estimator.predict_proba_one(features)
         except NotImplementedError:
-            votes = {self._classifier.predict_one(features): 1.0}
+            votes = {self._estimator.predict_one(features): 1.0}
         weights = [votes.get(target, 0.0) for target in targets]
         total = sum(weights)
         return [weight / total if total > 0 else 1 / len(weights) for weight in weights]
@@ -59,20 +101,26 @@ class RiverModel(Model):
     def state(self) -> State:
         self._require_consent()
         try:
-            pickled = pickle.dumps(self._classifier, protocol=5)
+            pickled = pickle.dumps(self._estimator, protocol=5)
         except (pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
             raise StateError(f"{self.spec.name} cannot be pickled: {error}") from error
-        return {"pickle": np.frombuffer(pickled, np.uint8), "classes": np.array([self._classes])}
+        own = {"pickle": np.frombuffer(pickled, np.uint8), "classes": np.array([self._classes])}
+        return own | prefixed("labels", scaling.stored(self._labels))
 
     def restore(self, state: State, schema: Schema) -> None:
         self._require_consent()
         pickled, self._classes = state["pickle"].tobytes(), int(state["classes"][0])
+        if self.spec.task == "regression":
+            self._labels = scaling.restored(section("labels", state))
         try:
-            self._classifier = pickle.loads(pickled)
+            self._estimator = pickle.loads(pickled)
         except Exception as error:
             raise StateError(
                 f"cannot unpickle {self.spec.name}; has it or River changed? {error}"
             ) from error
+
+    def forget(self, slots: I32) -> None:
+        """The estimator knows names, and no slots."""
 
     def internals(self, schema: Schema) -> Internals:
         return Internals(hidden_units=0, parameters=0)
@@ -86,10 +134,20 @@ class RiverModel(Model):
             )
 
 
-def _as_dict(table: Table, row: int, schema: Schema) -> dict[str, float | str]:
+def _as_dict(table: Table, row: int, schema: Schema) -> dict[str, Any]:
+    """Several categories of one feature are a list, which River's one-hot encoder takes."""
     span = slice(table.start[row], table.start[row + 1])
-    columns = map(schema.columns.__getitem__, table.slot[span].tolist())
-    return {
-        name: value if category is None else category
-        for (name, category, *_), value in zip(columns, table.value[span].tolist(), strict=True)
-    }
+    features: dict[str, Any] = {}
+    for slot, value in zip(table.slot[span].tolist(), table.value[span].tolist(), strict=True):
+        column = schema.columns[slot]
+        name, text = column.name, column.category
+        if text is None:
+            features[name] = value
+        elif text.startswith(DERIVED) and text != OTHER and not text[1:].isdigit():
+            features[column_name(column)] = value
+        elif name in features:
+            earlier = features[name]
+            features[name] = [*earlier, text] if isinstance(earlier, list) else [earlier, text]
+        else:
+            features[name] = text
+    return features

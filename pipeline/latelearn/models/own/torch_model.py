@@ -1,8 +1,9 @@
 """A `torch.nn.Module` under the model contract.
 
-The module maps [1, features] to logits [1, classes]. When a label brings more of either, the
-factory builds a larger module, and what has been learnt moves into the leading corner of each
-tensor, in the optimiser too.
+The module maps [1, features] to logits [1, classes], or in regression to [1, 1], which is the label
+in deviations from its mean. When a label brings more features or classes, the factory builds a
+larger module, and what has been learnt moves into the leading corner of each tensor, in the
+optimiser too.
 """
 
 import math
@@ -14,8 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latelearn.core.arrays import F32, State, from_state, prefixed, section, to_state
-from latelearn.core.compiled import kernel
+from latelearn.core.arrays import I32, State, prefixed, section
 from latelearn.core.errors import LatelearnError, SettingsError
 from latelearn.models import scaling
 from latelearn.models.contract import (
@@ -29,10 +29,10 @@ from latelearn.models.contract import (
     Table,
 )
 from latelearn.models.own.user_errors import raised_in
-from latelearn.models.scaling import Scaler, observe, scaled
 from latelearn.models.spec import ModelSpec
 
 _LEARNING_RATE = 0.003
+_WILD = 1e3  # deviations, at which a label is clipped so that float32 holds it
 
 
 class TorchModel(Model):
@@ -48,6 +48,8 @@ class TorchModel(Model):
         super().__init__(msgspec.structs.replace(spec, options=options))
         self._factory = factory
         self._scaler = scaling.new_scaler()
+        self._labels = scaling.new_scaler(1)  # in regression
+        self._least_outputs = 1 if spec.task == "regression" else 2
         self._sizes = (0, 0)  # the features and classes that the module was built for
         self._updates = 0
         self._module: nn.Module = nn.Identity()
@@ -56,36 +58,55 @@ class TorchModel(Model):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._scaler = scaling.fitted(self._scaler, schema)
         with raised_in(self.spec.name), torch.random.fork_rng(devices=[]):
-            for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
+            parts = steps.kind, steps.row, steps.target
+            for kind, row, target in zip(*(part.tolist() for part in parts), strict=True):
                 if kind & PREDICT and self._updates:
-                    with torch.no_grad():
-                        answer = self._logits(table, row, training=False).softmax(1)[0]
-                    table.probabilities[row, : len(answer)] = answer.numpy()
+                    self._predict(table, row)
                 if kind & OBSERVE:
-                    _observe_row(self._scaler, table, row)
+                    scaling.observe_row(self._scaler, table, row)
                 if kind & LEARN:
-                    self._learn(table, row, label)
+                    self._learn(table, row, target)
 
-    def _learn(self, table: Table, row: int, label: int) -> None:
-        observed = max(1, int(np.count_nonzero(self._scaler.seen)))
-        if (sizes := (observed, max(self._sizes[1], label + 1))) != self._sizes:
+    @torch.no_grad()
+    def _predict(self, table: Table, row: int) -> None:
+        output, labels = self._logits(table, row, training=False)[0], self._labels
+        if self.spec.task == "regression":
+            deviation = 1 / labels.scale[0] if labels.scale[0] else 0.0
+            table.answer[row, 0] = labels.mean[0] + float(output[0]) * deviation
+        else:
+            table.probabilities[row, : len(output)] = output.softmax(0).numpy()
+
+    def _learn(self, table: Table, row: int, target: float) -> None:
+        is_regression = self.spec.task == "regression"
+        observed = int(np.flatnonzero(self._scaler.seen).max(initial=0)) + 1
+        classes = 1 if is_regression else int(target) + 1
+        if (sizes := (max(self._sizes[0], observed), max(self._sizes[1], classes))) != self._sizes:
             self._rebuild(*sizes, self._tensors())
         assert self._optimiser is not None
         self._optimiser.zero_grad()
-        logits = self._logits(table, row, training=True)
-        torch.autograd.backward(nn.functional.cross_entropy(logits, torch.tensor([label])))
+        output = self._logits(table, row, training=True)
+        if is_regression:
+            scaling.observe_target(self._labels, target)
+            wanted = np.clip((target - self._labels.mean) * self._labels.scale, -_WILD, _WILD)
+            loss = nn.functional.huber_loss(output[0], torch.tensor(wanted, dtype=output.dtype))
+        else:
+            loss = nn.functional.cross_entropy(output, torch.tensor([int(target)]))
+        torch.autograd.backward(loss)
         self._optimiser.step()
         self._updates += 1
 
     def _logits(self, table: Table, row: int, *, training: bool) -> Tensor:
         features, classes = self._sizes
-        inputs = np.zeros(features, np.float32)
-        _scale_row(self._scaler, table, row, inputs)
+        slots = table.slot[table.start[row] : table.start[row + 1]]
+        inputs, scaled = np.zeros(features, np.float32), np.zeros(len(slots), np.float32)
+        scaling.scale_row(self._scaler, table, row, scaled)
+        inputs[slots[slots < features]] = scaled[slots < features]
         self._seed()
         logits: Tensor = self._module.train(training)(torch.from_numpy(inputs)[None])
-        if logits.shape != (1, max(2, classes)):
+        if logits.shape != (1, outputs := max(self._least_outputs, classes)):
+            what = "estimates" if self.spec.task == "regression" else "logits"
             raise SettingsError(
-                f"{self.spec.name} must give logits of the shape [1, {max(2, classes)}], "
+                f"{self.spec.name} must give {what} of the shape [1, {outputs}], "
                 f"not {list(logits.shape)}"
             )
         if not logits.isfinite().all():
@@ -105,7 +126,7 @@ class TorchModel(Model):
 
     def _rebuild(self, features: int, classes: int, learnt: dict[str, Tensor]) -> None:
         self._seed()
-        module = self._factory(features, max(2, classes))
+        module = self._factory(features, max(self._least_outputs, classes))
         if not isinstance(module, nn.Module):
             kind = type(module).__name__
             raise SettingsError(f"{self.spec.name} returned a {kind}, not a torch.nn.Module")
@@ -130,12 +151,15 @@ class TorchModel(Model):
         counts = np.array([*self._sizes, self._updates], np.int64)
         return (
             prefixed("torch", arrays)
-            | prefixed("scaler", to_state(self._scaler))
+            | prefixed("scaler", scaling.stored(self._scaler))
+            | prefixed("labels", scaling.stored(self._labels))
             | {"counts": counts}
         )
 
     def restore(self, state: State, schema: Schema) -> None:
-        self._scaler = from_state(self._scaler, section("scaler", state))
+        self._scaler = scaling.restored(section("scaler", state))
+        if self.spec.task == "regression":
+            self._labels = scaling.restored(section("labels", state))
         features, classes, self._updates = state["counts"].tolist()
         if self._updates:
             stored = {name: torch.tensor(array) for name, array in section("torch", state).items()}
@@ -145,20 +169,20 @@ class TorchModel(Model):
             if {n: t.shape for n, t in built.items()} != {n: t.shape for n, t in stored.items()}:
                 raise ValueError("the factory now builds a different module")
 
+    def from_format_1(self, state: State, schema: Schema) -> State:
+        return state | prefixed("scaler", scaling.from_format_1(section("scaler", state)))
+
+    def forget(self, slots: I32) -> None:
+        """The module's first matrix that is as wide as its input is taken to read the input."""
+        scaling.forget(self._scaler, slots)
+        features, tensors = self._sizes[0], self._tensors()
+        readers = (n for n, p in self._module.named_parameters() if p.shape[1:] == (features,))
+        name = next(readers, None)
+        for part in ("module", "adam.exp_avg", "adam.exp_avg_sq"):
+            if f"{part}.{name}" in tensors:
+                tensors[f"{part}.{name}"][:, slots[slots < features].tolist()] = 0
+
     def internals(self, schema: Schema) -> Internals:
         widths = [m.out_features for m in self._module.modules() if isinstance(m, nn.Linear)]
         parameters = sum(parameter.numel() for parameter in self._module.parameters())
         return Internals(hidden_units=sum(widths[:-1]), parameters=parameters)
-
-
-@kernel
-def _observe_row(scaler: Scaler, table: Table, row: int) -> None:
-    for entry in range(table.start[row], table.start[row + 1]):
-        observe(scaler, table.slot[entry], table.value[entry])
-
-
-@kernel
-def _scale_row(scaler: Scaler, table: Table, row: int, inputs: F32) -> None:
-    for entry in range(table.start[row], table.start[row + 1]):
-        if table.slot[entry] < len(inputs):
-            inputs[table.slot[entry]] = scaled(scaler, table.slot[entry], table.value[entry])
