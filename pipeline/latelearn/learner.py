@@ -105,6 +105,7 @@ class Learner:
         ):
             join = self.join
             join.note_rewritten(waiting_rows.drop_slots(join.payload, join.rows.size, gone))
+            self._signals.forget(gone)
 
     def finish(self) -> None:
         """At the end of a file, score the labels that have come but not settled. Call it last."""
@@ -135,6 +136,7 @@ class Learner:
     def report(self) -> Report:
         model, schema = self.predictor.model, self.predictor.schema
         delays, delay_sum = self._delays.histogram()
+        positive = self.predictor.decisions.positive()
         return Report(
             model=model.spec.name,
             rows=self.scores.rows,
@@ -142,8 +144,9 @@ class Learner:
             similar_classes=self._targets.similar_classes,
             features=len(schema.columns),
             features_ignored=self.predictor.features.ignored,
-            overall=self.scores.overall(),
-            recent=self.scores.recent(),
+            positive=schema.classes[positive] if positive >= 0 else None,
+            overall=self.scores.overall(positive),
+            recent=self.scores.recent(positive),
             labels_unusable=self._labels_unusable,
             label_delays=delays,
             label_delay_sum=delay_sum,

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from latelearn.core.labels import Label
 from latelearn.models.contract import Internals
 from latelearn.scoring.scores import Summary
 from latelearn.scoring.signals.signals import SignalReport
@@ -17,6 +18,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     similar_classes: int  # that look like another spelling of an earlier one
     features: int  # slots in use
     features_ignored: int  # values whose name came after the model's last slot was taken
+    positive: Label | None  # the class that thresholds and ranking scores are about
     overall: Summary
     recent: Summary
     rows_waiting: int

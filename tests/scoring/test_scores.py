@@ -32,7 +32,9 @@ def test_scores_are_of_the_prediction_made_when_the_row_came(delay):
         assert summary.accuracy == summary.no_change_accuracy == (truth == guess).mean()
         assert summary.balanced_accuracy == pytest.approx(np.mean(recalls))
         assert summary.kappa == pytest.approx(kappa.get())
-        assert summary.log_loss == pytest.approx(-math.log(1e-7) * (truth != guess).mean(), 1e-5)
+    answered = np.array(labels[delay + 1 :]) != labels[: -delay - 1]
+    assert result.scores.unanswered == delay + 1
+    assert result.scores.log_loss == pytest.approx(-math.log(1e-7) * answered.mean(), 1e-5)
 
 
 def test_the_majority_baseline_knows_only_the_labels_that_had_come():

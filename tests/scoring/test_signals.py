@@ -5,11 +5,11 @@ import pytest
 
 from latelearn.core.arrays import section
 from latelearn.core.features import Features
-from latelearn.features.vocabulary import Vocabulary
-from latelearn.join.kernel import Plan
-from latelearn.models.contract import ARRIVE, LEARN, Schema, Steps, Table
+from latelearn.core.steps import ARRIVE, FINAL, LEARN, SCORE, steps_of
+from latelearn.models.contract import Schema
 from latelearn.scoring.signals.input_drift import LISTED, MAX_WATCHED
 from latelearn.scoring.signals.signals import SignalReport, Signals
+from tests.scoring.bench import table_of
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 
 ROWS, CHANGE = 8000, 7000
@@ -20,24 +20,28 @@ class Bench:
 
     def __init__(self):
         self.signals, self.schema, self.rows = Signals(), Schema(classes=[0, 1]), 0
-        self._vocabulary = Vocabulary(self.schema, 100_000)
+        self._slots = {}
 
     def feed(self, features=None, confidence=0.9, right=None, scored=True):
         """With `right`, each row's label follows it at once."""
         if features is None:
             features = Features.from_dicts([{}] * np.broadcast(confidence, right).size)
-        features, size = self._vocabulary.encode(features), len(features)
-        probabilities = np.zeros((size, 2), np.float32)
-        probabilities[:, 0] = confidence
-        table = Table(
-            *(features.start, features.column, features.value), probabilities, probabilities
+        size = len(features)
+        columns = self.schema.columns
+        columns += [column for column in features.columns if column not in self._slots]
+        self._slots = {column: slot for slot, column in enumerate(columns)}
+        self.schema.is_category = np.array([c.category is not None for c in columns], bool)
+        slots = np.array([self._slots[column] for column in features.columns], np.int32)
+        table = table_of(np.zeros((size, 2)))._replace(
+            start=features.start, slot=slots[features.column], value=features.value
         )
-        kinds = np.array([ARRIVE] if right is None else [ARRIVE, LEARN], np.uint8)
-        labels = np.zeros(size, np.int32) if right is None else (~right).astype(np.int32)
+        table.probabilities[:, 0] = confidence
+        table.answer[table.probabilities[:, 0] > 0] = 0
+        kinds = [ARRIVE] if right is None else [ARRIVE, LEARN | FINAL | SCORE * scored]
+        labels = np.zeros(size) if right is None else ~right
         row = np.arange(size).repeat(len(kinds))
-        steps = Steps(np.tile(kinds, size), row, labels[row])
-        plan = Plan(steps, np.full(len(row), scored), np.zeros(len(row)))
-        self.signals.run(plan, table, self.schema, self.rows + np.arange(size))
+        steps = steps_of(np.tile(kinds, size), row, labels[row])
+        self.signals.run(steps, table, self.schema, self.rows + np.arange(size))
         self.rows += size
         return self.signals.report(self.schema)
 
@@ -179,6 +183,21 @@ def test_among_many_features_the_list_stays_short_and_holds_the_mover(rng):
     report = Bench().feed(Features.from_matrix([f"x{i:02}" for i in range(60)], x))
     assert len(report.feature_drift) == LISTED
     assert moved(report) == {"x40": 1}
+
+
+def test_a_slot_that_is_let_go_has_no_past(rng):
+    bench = Bench()
+    bench.feed(columns(a=rng.normal(size=CHANGE), junk=rng.normal(1000, size=CHANGE)))
+    assert moved(bench.feed(columns(a=rng.normal(size=1000)))) == {"junk": 1}
+    bench.signals.forget(np.array([1], np.int32))
+    report = bench.feed(columns(a=rng.normal(size=1000)))
+    assert (list(report.feature_drift), report.drifted_features) == (["a"], 0)
+    bench.schema.columns[1] = columns(fresh=np.ones(1)).columns[0]
+    bench._slots = {column: slot for slot, column in enumerate(bench.schema.columns)}
+    report = bench.feed(columns(a=rng.normal(size=30_000), fresh=rng.normal(size=30_000)))
+    assert (moved(report), report.drifted_features, report.input_alarms) == ({"fresh": 1}, 0, 2)
+    bench.signals.switch()
+    assert bench.signals.report(bench.schema).input_alarms == 2
 
 
 def test_state_stops_growing_with_the_names():

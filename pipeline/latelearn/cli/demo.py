@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from latelearn.cli import flags
-from latelearn.cli.output import announce_compiling, print_result, start_logging
+from latelearn.cli.output import announce_compiling, start_logging
 from latelearn_producers.settings import Reading, Scenario
 
 
@@ -25,23 +25,25 @@ def demo(
     Parameters
     ----------
     data
-        A file, a benchmark's name, synthetic-sea or synthetic-hyperplane.
+        A file, a benchmark's name, synthetic-payments, synthetic-sea or synthetic-hyperplane.
     metrics_port
         The port of the worker's /metrics. By default any free one.
     json
         Print the result as one JSON object.
     """
     from latelearn.cli.playing import Playing
+    from latelearn.cli.result import print_result
     from latelearn.cli.show import Show
 
     start_logging()
     announce_compiling()
     playing = Playing(data, reading, scenario, seeding)
     choices = flags.choices_of(model, seeding.seed, playing.base_features, waiting)
-    spec = choices.new_learner().predictor.model.spec
-    show = Show(playing.scenes(spec.base_features), scenario.rate)
+    learner = choices.new_learner()
+    spec = learner.predictor.model.spec
+    show = Show(playing.scenes(spec.base_features), scenario.rate, learner)
     title = f"{spec.name} on {Path(data).name}, delay {scenario.delay}"
-    outcome = show.run(spec, choices, title, playing.total, metrics_port)
+    outcome = show.run(choices, title, playing.total, metrics_port)
     if outcome:
         print_result(*outcome, as_json=json)
     if not show.is_complete:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from latelearn.cli import flags
-from latelearn.cli.output import announce_compiling, print_result, start_logging
+from latelearn.cli.output import announce_compiling, start_logging
 from latelearn.core.errors import SettingsError
 from latelearn_producers.settings import Reading, Scenario
 
@@ -32,7 +32,7 @@ def evaluate(
     Parameters
     ----------
     data
-        A file, a benchmark's name, synthetic-sea or synthetic-hyperplane.
+        A file, a benchmark's name, synthetic-payments, synthetic-sea or synthetic-hyperplane.
     chunk
         Predict this many rows before training on any, and leave the first chunk unscored.
     predictions
@@ -40,11 +40,12 @@ def evaluate(
     save
         Write the trained model to this file.
     plot
-        Draw accuracy and hidden units into this file (.png, .svg or .pdf).
+        Draw the scores and hidden units into this file (.png, .svg or .pdf).
     json
         Print the result as one JSON object.
     """
     from latelearn.cli.playing import Playing
+    from latelearn.cli.result import print_result
     from latelearn.core.batches import Predictions
     from latelearn.experiments import evaluate as offline
     from latelearn.records.predictions import encode_predictions
@@ -85,7 +86,7 @@ def evaluate(
         )
     if save:
         save_model(learner, save)
-    print_result(result.scores, result.report, result.seconds, as_json=json)
+    print_result(result, learner, as_json=json)
     if plot:
         from latelearn.experiments.plot import plot_trace
 

@@ -2,13 +2,9 @@
 
 import logging
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
-
-if TYPE_CHECKING:
-    from latelearn.report import Report
-    from latelearn.scoring.scores import Summary
 
 # Faust logs under the module of a subclass.
 _LIBRARIES = (
@@ -64,37 +60,3 @@ def print_fields(fields: dict[str, Any]) -> None:
     width = max(map(len, fields)) + 2
     for name, value in fields.items():
         print(printable(f"{name:<{width}}{value}"))
-
-
-def print_result(scores: "Summary", report: "Report", seconds: float, *, as_json: bool) -> None:
-    internals = report.internals
-    if as_json:
-        counts = {n: v for n, v in msgspec.structs.asdict(report).items() if isinstance(v, int)}
-        sizes = {"hidden_units": internals.hidden_units, "parameters": internals.parameters}
-        rest = {"seconds": seconds} | ({"members": internals.members} if internals.members else {})
-        print_json({"model": report.model} | counts | msgspec.structs.asdict(scores) | sizes | rest)
-        return
-    baselines = _percent(scores.no_change_accuracy), _percent(scores.majority_accuracy)
-    losses = {
-        "rows expired": report.rows_expired_by_age + report.rows_expired_by_count,
-        "rows replaced": report.rows_replaced,
-        "labels without a row": report.labels_orphaned + report.labels_waiting,
-        "values ignored": report.features_ignored,
-    }
-    print_fields(
-        {
-            "model": report.model,
-            "rows": f"{report.rows:,} predicted, {scores.scored:,} scored",
-            "accuracy": "{} (no-change {}, majority {})".format(
-                _percent(scores.accuracy), *baselines
-            ),
-            "balanced accuracy": _percent(scores.balanced_accuracy),
-            "hidden units": internals.hidden_units,
-            "learning": f"{seconds:.2f} s",
-        }
-        | {name: f"{count:,}" for name, count in losses.items() if count}
-    )
-
-
-def _percent(share: float | None) -> str:
-    return "none" if share is None else f"{share:.2%}"

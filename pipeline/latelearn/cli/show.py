@@ -13,8 +13,9 @@ import msgspec
 from confluent_kafka import Consumer, TopicPartition
 from rich.console import Console
 
-from latelearn.core.batches import Scene
+from latelearn.core.batches import Answer, Scene
 from latelearn.core.labels import Label
+from latelearn.experiments.evaluate import Result
 from latelearn.experiments.withheld import WithheldScores
 from latelearn.kafka.app import run_worker
 from latelearn.kafka.clients import consumer_config
@@ -22,11 +23,9 @@ from latelearn.kafka.connection import Connection
 from latelearn.kafka.operation import Operation
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.worker import Worker
+from latelearn.learner import Learner
 from latelearn.local_broker.broker import LocalKafka
-from latelearn.models.spec import ModelSpec
-from latelearn.monitoring.terminal import LiveView
-from latelearn.report import Report
-from latelearn.scoring.scores import Summary
+from latelearn.monitoring.terminal import ACCURACY, MAE, ROC_AUC, LiveView, Measure
 from latelearn.state.choices import Choices
 from latelearn.warm_up import warm_up
 from latelearn_producers.replay import Sent, replay
@@ -37,27 +36,24 @@ _TOPICS = Topics(stream="demo")
 
 
 class Outcome(NamedTuple):
-    scores: Summary
-    report: Report
-    seconds: float
-
-
-class _Prediction(msgspec.Struct):
-    prediction: Label | None
+    result: Result
+    learner: Learner
 
 
 class Show:
-    def __init__(self, scenes: Iterator[Scene], rate: float | None) -> None:
+    def __init__(self, scenes: Iterator[Scene], rate: float | None, like: Learner) -> None:
+        """`like` has the settings that the worker's own learner will have."""
+        self._spec, self._measure = like.predictor.model.spec, _measure_for(like)
         self.is_complete = False
         self._scenes, self._rate = scenes, rate
         self._outcome: Outcome | None = None
         self._sending: Future[Sent] | None = None
         self._stop = threading.Event()
-        self._withheld, self._truths = WithheldScores(), deque[Label | None]()
+        self._withheld, self._truths = WithheldScores(self._spec), deque[Label | None]()
         self._lock = threading.Lock()  # for `_withheld`, which the replay's thread also touches
 
     def run(
-        self, spec: ModelSpec, choices: Choices, title: str, total: int | None, metrics_port: int
+        self, choices: Choices, title: str, total: int | None, metrics_port: int
     ) -> Outcome | None:
         console = Console(stderr=True)
         with ExitStack() as stack:
@@ -66,13 +62,13 @@ class Show:
             kafka = LocalKafka(folder, disposable=True)
             stack.callback(kafka.stop)
             with console.status("Starting Apache Kafka"):
-                kafka.start(meanwhile=lambda: warm_up(spec))
+                kafka.start(meanwhile=lambda: warm_up(self._spec))
             self._connection = Connection(bootstrap_servers=kafka.address)
             self._reader = Consumer(consumer_config(self._connection, "demo.reader"))
             stack.enter_context(closing(self._reader))
             stack.callback(self._pool.shutdown)  # while the broker still takes what is queued
             stack.callback(self._stop.set)
-            self._view = stack.enter_context(LiveView(title, total, console))
+            self._view = stack.enter_context(LiveView(title, total, console, self._measure))
             operation = Operation(max_idle=_MAX_IDLE, metrics_port=metrics_port)
             run_worker(self._connection, _TOPICS, choices, operation, self._watch)
         return self._outcome
@@ -84,17 +80,14 @@ class Show:
             self._sending = self._pool.submit(self._replay)
         sent = self._sending.result() if self._sending.done() else None
         partition = worker.tasks[0].partition
-        report, unseen = partition.learner.report(), self._score_withheld()
-        scores = unseen if unseen.scored else report.overall
-        self._outcome = Outcome(scores, report, partition.learning_seconds)
-        self._view.update(
-            report.rows,
-            scores.accuracy,
-            None if unseen.scored else report.recent.accuracy,
-            scores.no_change_accuracy,
-            report.internals.hidden_units,
-            report.rows_waiting,
-        )
+        report = partition.learner.report()
+        with self._lock:
+            self._score_withheld()
+            overall, recent = self._withheld.summaries(report)
+        result = Result(overall, recent, report, partition.learning_seconds, [])
+        self._outcome = Outcome(result, partition.learner)
+        scores = self._measure.read(overall, recent)
+        self._view.update(report.rows, *scores, report.internals.hidden_units, report.rows_waiting)
         if sent and not self._truths:
             self.is_complete = list(partition.offsets().values()) == [sent.rows, sent.labels]
         return self.is_complete
@@ -110,15 +103,21 @@ class Show:
                 self._truths += scene.withheld
         return scene
 
-    def _score_withheld(self) -> Summary:
+    def _score_withheld(self) -> None:
         """Labels that never come are scored against the predictions topic, in row order."""
-        with self._lock:
-            if self._truths:
-                if not self._reader.assignment():
-                    self._reader.assign([TopicPartition(_TOPICS.predictions, 0, 0)])
-                values = [m.value() for m in self._reader.consume(100_000, 0) if not m.error()]
-                guesses = [
-                    msgspec.json.decode(v or b"", type=_Prediction).prediction for v in values
-                ]
-                self._withheld.add([self._truths.popleft() for _ in guesses], guesses)
-            return self._withheld.summary()
+        if not self._truths:
+            return
+        if not self._reader.assignment():
+            self._reader.assign([TopicPartition(_TOPICS.predictions, 0, 0)])
+        values = [m.value() or b"" for m in self._reader.consume(100_000, 0) if not m.error()]
+        answers = [msgspec.json.decode(value, type=Answer) for value in values]
+        self._withheld.add_answers([self._truths.popleft() for _ in answers], answers)
+
+
+def _measure_for(learner: Learner) -> Measure:
+    """Accuracy says little where the settings speak of a rare class."""
+    spec, on_expiry = learner.predictor.model.spec, learner.join.limits.label_on_expiry
+    if not learner.predictor.has_classes:
+        return MAE
+    is_plain = {spec.positive, spec.threshold, spec.alert_rate, on_expiry} == {None}
+    return ACCURACY if is_plain else ROC_AUC

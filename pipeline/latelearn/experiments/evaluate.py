@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
@@ -23,11 +23,13 @@ class Point:
     rows: int
     scores: Summary  # since the start
     hidden_units: int
+    recent: Summary = field(default_factory=Summary)
 
 
 @dataclass(frozen=True)
 class Result:
     scores: Summary  # against the withheld labels, if there were any
+    recent: Summary
     report: Report
     seconds: float  # learning alone
     trace: list[Point]
@@ -50,12 +52,7 @@ def evaluate(
         raise SettingsError("--chunk must be at least 1")
     step = chunk or trace_every
     scenes = _recut(scenes, step) if step else scenes
-    withheld, trace, seconds = WithheldScores(), [], 0.0
-
-    def scores() -> Summary:
-        unseen = withheld.summary()
-        return unseen if unseen.scored else learner.scores.overall()
-
+    withheld, trace, seconds = WithheldScores(learner.predictor.model.spec), [], 0.0
     for scene in _first_unscored(scenes) if chunk else scenes:
         rows, labels = scene.rows, scene.labels
         began = time.perf_counter()
@@ -69,14 +66,15 @@ def evaluate(
             )
         if scene.withheld is not None:
             withheld.note_delivered(labels.values)
-            withheld.add(scene.withheld, predictions.labels())
+            withheld.add(scene.withheld, predictions)
         if on_predictions:
             on_predictions(predictions)
         if step:
-            internals = learner.predictor.model.internals(learner.predictor.schema)
-            trace.append(Point(learner.scores.rows, scores(), internals.hidden_units))
+            overall, recent = withheld.summaries(report := learner.report())
+            trace.append(Point(report.rows, overall, report.internals.hidden_units, recent))
     learner.finish()
-    return Result(scores(), learner.report(), seconds, trace)
+    report = learner.report()
+    return Result(*withheld.summaries(report), report, seconds, trace)
 
 
 def _recut(scenes: Iterable[Scene], size: int) -> Iterator[Scene]:

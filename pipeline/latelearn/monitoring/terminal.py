@@ -1,7 +1,8 @@
-"""A run's progress, accuracy and size, live in the terminal."""
+"""A run's progress, main score and size, live in the terminal."""
 
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from rich.text import Text
 
 from latelearn.core.arrays import F64
 from latelearn.monitoring.chart import line_chart
+from latelearn.scoring.summary import Summary, amount
 
 MAX_POINTS = 512  # of the curves; every other one goes when there are more
 _PLAIN_EVERY = 2.0  # seconds between lines at first, when the output is not a terminal
@@ -21,11 +23,34 @@ _WIDEST = 110
 _OVERALL, _RECENT, _BASELINE, _UNITS = "bold green", "cyan", "yellow", "magenta"
 
 
+class Measure(NamedTuple):
+    """The score that is drawn, and the trivial guess that it is set against."""
+
+    name: str
+    score: str  # a field of `Summary`
+    baseline_name: str
+    baseline: Callable[[Summary], float | None]
+    is_share: bool = True
+
+    def read(
+        self, overall: Summary, recent: Summary
+    ) -> tuple[float | None, float | None, float | None]:
+        return getattr(overall, self.score), getattr(recent, self.score), self.baseline(overall)
+
+    def show(self, value: float | None) -> str:
+        return "n/a" if value is None else f"{value:.1%}" if self.is_share else amount(value)
+
+
+ACCURACY = Measure("accuracy", "accuracy", "no-change", lambda scores: scores.no_change_accuracy)
+ROC_AUC = Measure("ROC AUC", "roc_auc", "chance", lambda _: 0.5)
+MAE = Measure("MAE", "mae", "last value", lambda scores: scores.last_value_mae, is_share=False)
+
+
 class _Reading(NamedTuple):
     rows: int
-    accuracy: float | None
+    overall: float | None
     recent: float | None
-    no_change: float | None
+    baseline: float | None
     hidden_units: int
     waiting: int
 
@@ -33,7 +58,10 @@ class _Reading(NamedTuple):
 class LiveView:
     """A context manager. `total` is the number of rows to come, if it is known."""
 
-    def __init__(self, title: str, total: int | None, console: Console) -> None:
+    def __init__(
+        self, title: str, total: int | None, console: Console, measure: Measure = ACCURACY
+    ) -> None:
+        self._measure = measure
         self._title = "".join(c if c.isprintable() else "?" for c in title)
         self._total, self._console = total, console
         self._latest = _Reading(0, None, None, None, 0, 0)
@@ -60,13 +88,13 @@ class LiveView:
     def update(
         self,
         rows: int,
-        accuracy: float | None,
+        overall: float | None,
         recent: float | None,
-        no_change: float | None,
+        baseline: float | None,
         hidden_units: int,
         waiting: int,
     ) -> None:
-        self._latest = _Reading(rows, accuracy, recent, no_change, hidden_units, waiting)
+        self._latest = _Reading(rows, overall, recent, baseline, hidden_units, waiting)
         if rows >= (self._history[-1].rows if self._history else 0) + self._spacing:
             self._history.append(self._latest)
         if len(self._history) > MAX_POINTS:
@@ -83,10 +111,11 @@ class LiveView:
             ProgressBar(self._total, latest.rows, complete_style="green"),
             Text(f"{self._rows(latest)}, {latest.waiting:,} waiting for a label"),
         )
+        measure = self._measure
         legend = Text.assemble(
-            (f"━ accuracy {_percent(latest.accuracy)}", _OVERALL),
-            (f"   ━ recent {_percent(latest.recent)}", _RECENT),
-            (f"   ━ no-change baseline {_percent(latest.no_change)}", _BASELINE),
+            (f"━ {measure.name} {measure.show(latest.overall)}", _OVERALL),
+            (f"   ━ recent {measure.show(latest.recent)}", _RECENT),
+            (f"   ━ {measure.baseline_name} baseline {measure.show(latest.baseline)}", _BASELINE),
         )
         units = Text(f"━ hidden units {latest.hidden_units:,}", _UNITS)
         scores, sizes = self._charts(latest, width - 4, 11 if options.size.height >= 24 else 5)
@@ -94,14 +123,16 @@ class LiveView:
         yield Panel(body, title=Text(self._title, "bold not dim"), width=width, border_style="dim")
 
     def _charts(self, latest: _Reading, width: int, height: int) -> tuple[Text, Text]:
-        rows, accuracy, recent, no_change, units, _ = np.array([*self._history, latest], float).T
+        rows, overall, recent, baseline, units, _ = np.array([*self._history, latest], float).T
         x_range = (0, max(1, self._total or 0, latest.rows))
+        settled = np.array([overall, recent, baseline])[:, len(rows) // 20 :]
+        known, is_share = settled[~np.isnan(settled)], self._measure.is_share
         scores = line_chart(
             rows,
-            [(no_change, _BASELINE), (recent, _RECENT), (accuracy, _OVERALL)],
+            [(baseline, _BASELINE), (recent, _RECENT), (overall, _OVERALL)],
             x_range=x_range,
-            y_range=_tenths_around(np.array([accuracy, recent, no_change])[:, len(rows) // 20 :]),
-            tick="{:.0%}".format,
+            y_range=_tenths_around(known) if is_share else (0, known.max(initial=0) or 1),
+            tick="{:.0%}".format if is_share else _short,
             width=width,
             height=height,
         )
@@ -120,23 +151,24 @@ class LiveView:
         return f"{reading.rows:,}" + (f" of {self._total:,} rows" if self._total else " rows")
 
     def _print_line(self) -> None:
-        latest = self._latest
+        latest, measure = self._latest, self._measure
         if latest.rows and latest != self._printed:
             self._printed = latest
             self._console.out(
-                f"{self._rows(latest)}: accuracy {_percent(latest.accuracy)}, "
-                f"recent {_percent(latest.recent)}, no-change {_percent(latest.no_change)}, "
+                f"{self._rows(latest)}: {measure.name} {measure.show(latest.overall)}, "
+                f"recent {measure.show(latest.recent)}, "
+                f"{measure.baseline_name} {measure.show(latest.baseline)}, "
                 f"{latest.hidden_units:,} hidden units, {latest.waiting:,} waiting",
                 highlight=False,
             )
 
 
-def _percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.1%}"
+def _short(value: float) -> str:
+    """Within the five places that an axis has."""
+    return min(f"{value:.0f}" if value >= 100 else f"{value:.2g}", f"{value:.0e}", key=len)
 
 
-def _tenths_around(shares: F64) -> tuple[float, float]:
-    known = shares[~np.isnan(shares)]
+def _tenths_around(known: F64) -> tuple[float, float]:
     if not len(known):
         return 0.0, 1.0
     low = min(9, math.floor(10 * known.min()))

@@ -10,7 +10,7 @@ import numpy as np
 
 from latelearn.core.arrays import F32, F64, I64, Bools
 from latelearn.core.compiled import inlined
-from latelearn.scoring.scores import RECENT
+from latelearn.scoring.summary import RECENT
 
 _BINS = 10
 _MEMORY = 2000  # labels over which a correction fades
@@ -52,10 +52,8 @@ def note_prediction(estimate: Estimate, serial: int, confidence: float) -> None:
 
 @inlined
 def note_outcome(estimate: Estimate, serial: int, confidence: float, right: bool) -> None:
-    if estimate.totals[_ROWS] - serial <= RECENT:
-        estimate.chance[serial % RECENT] = right
-        estimate.settled[serial % RECENT] = True
-    at = int(min(_BINS - 1.0, confidence * _BINS))
+    _settle(estimate, serial, right)
+    at = _bin_of(confidence)
     estimate.labels[at] += 1.0
     estimate.surplus[at] += right - confidence
     estimate.totals[_LABELS] += 1
@@ -64,3 +62,23 @@ def note_outcome(estimate: Estimate, serial: int, confidence: float, right: bool
             keep = 1.0 - _FADE_EVERY / _MEMORY if estimate.labels[at] > 1e-6 else 0.0  # denormals
             estimate.labels[at] *= keep
             estimate.surplus[at] *= keep
+
+
+@inlined
+def note_correction(
+    estimate: Estimate, serial: int, confidence: float, right: bool, was_right: bool
+) -> None:
+    _settle(estimate, serial, right)
+    estimate.surplus[_bin_of(confidence)] += int(right) - int(was_right)
+
+
+@inlined
+def _settle(estimate: Estimate, serial: int, right: bool) -> None:
+    if estimate.totals[_ROWS] - serial <= RECENT:
+        estimate.chance[serial % RECENT] = right
+        estimate.settled[serial % RECENT] = True
+
+
+@inlined
+def _bin_of(confidence: float) -> int:
+    return int(min(_BINS - 1.0, confidence * _BINS))

@@ -33,6 +33,7 @@ _HIGHEST_SCORE = 100.0  # a constant that changes has moved infinitely far
 _ROWS, _SLOTS, _TURN, _ROUNDS, _ALL_MOVES = range(5)
 _COUNT, _SUM, _ABSOLUTE, _SQUARES, _ORIGIN = range(5)
 _OPENED, _CARRIED, _BLOCKS, _MOVES, _MOVED_AT, _MOVING_FOR = range(6)
+_UNUSED = -1  # as _MOVED_AT: the slot was let go, and has had no value since
 # The spread is the mean absolute deviation. The standard one is too noisy to score: it is the unit.
 _PRESENCE, _MEAN, _SPREAD, _DEVIATION = range(4)
 _USUAL, _LATEST, _GAP, _SCORE = range(4)
@@ -52,9 +53,24 @@ def new_input_drift() -> InputDrift:
     return InputDrift(np.zeros(5, np.int64), np.arange(LISTED, dtype=np.int64), *by_slot)
 
 
-def fitted(drift: InputDrift, schema: Schema) -> InputDrift:
-    """`drift` with room for the schema's slots."""
-    width = min(len(schema.columns), MAX_WATCHED)
+def restarted(drift: InputDrift) -> InputDrift:
+    """With no slots. The count of all moves goes on, as a counter must."""
+    new = new_input_drift()
+    new.totals[_ALL_MOVES] = drift.totals[_ALL_MOVES]
+    return new
+
+
+def forget(drift: InputDrift, slots: I32) -> None:
+    """Whatever takes one of these slots next is a new name."""
+    slots = slots[slots < drift.totals[_SLOTS]]
+    for array in drift[2:]:
+        array[slots] = 0
+    drift.counts[slots, _OPENED], drift.counts[slots, _MOVED_AT] = drift.totals[_ROWS], _UNUSED
+
+
+def fitted(drift: InputDrift, slots: int) -> InputDrift:
+    """`drift` with room for that many slots."""
+    width = min(slots, MAX_WATCHED)
     if width <= len(drift.score):
         return drift
     return InputDrift(*drift[:2], *(enlarged(array, capacity(width)) for array in drift[2:]))
@@ -72,6 +88,7 @@ def all_moves(drift: InputDrift) -> int:
 def listed(drift: InputDrift, schema: Schema) -> tuple[dict[str, float], dict[str, int]]:
     """The score of each listed feature, and how many times it has moved."""
     slots = drift.listed[drift.listed < drift.totals[_SLOTS]]
+    slots = slots[drift.counts[slots, _MOVED_AT] != _UNUSED]
     names = [_name(schema.columns[slot]) for slot in slots.tolist()]
     return (
         dict(zip(names, drift.score[slots].tolist(), strict=True)),
@@ -129,6 +146,7 @@ def _close_block(drift: InputDrift, slot: int, is_category: bool) -> None:
     score = charts[_PRESENCE, _SCORE]
     if share > 0.0:  # the last values of a feature that has gone are no news
         score = max(score, charts[_MEAN, _SCORE], charts[_SPREAD, _SCORE])
+        counts[_MOVED_AT] = max(0, counts[_MOVED_AT])
     drift.score[slot] = score
     if score > 1.0 and not counts[_MOVING_FOR]:
         _count_move(drift, slot)

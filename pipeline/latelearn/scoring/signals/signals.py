@@ -1,24 +1,30 @@
-"""What a partition can tell of its own health: one pass over a batch feeds all three signals."""
+"""What a partition can tell of its own health: one pass over a batch feeds all three signals.
 
+In regression an error is a label outside its interval, and there is no accuracy to estimate.
+"""
+
+import math
 from typing import NamedTuple
 
 import msgspec
 
-from latelearn.core.arrays import I64, Bools, State, from_state, to_state
-from latelearn.core.compiled import kernel
-from latelearn.core.steps import FINAL, PREDICT, SCORE, Steps, Table
+from latelearn.core.arrays import I32, I64, Bools, State
+from latelearn.core.compiled import inlined, kernel
+from latelearn.core.steps import FINAL, PREDICT, RESCORE, SCORE, Steps, Table
 from latelearn.models.contract import Schema
-from latelearn.scoring.decisions import best_class
+from latelearn.scoring.class_scores import guess_of
 from latelearn.scoring.signals import error_drift, input_drift
 from latelearn.scoring.signals.error_drift import ErrorDrift, new_error_drift, note_error
 from latelearn.scoring.signals.estimate import (
     Estimate,
     estimated_accuracy,
     new_estimate,
+    note_correction,
     note_outcome,
     note_prediction,
 )
 from latelearn.scoring.signals.input_drift import InputDrift, new_input_drift, note_row
+from latelearn.scoring.stored import copied, fill
 
 
 class SignalReport(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,12 +53,16 @@ class Signals:
     def run(self, steps: Steps, table: Table, schema: Schema, serials: I64) -> None:
         """Follow steps that the predictor has run. `serials` numbers the table's rows from 0."""
         estimate, inputs, errors = self._watch
-        self._watch = _Watch(estimate, input_drift.fitted(inputs, schema), errors)
-        _follow(self._watch, steps, table, serials, schema.is_category, len(schema.classes))
+        self._watch = _Watch(estimate, input_drift.fitted(inputs, len(schema.columns)), errors)
+        _follow(self._watch, steps, table, serials, schema.is_category)
 
     def switch(self) -> None:
         """Another model takes over, whose slots are other features."""
-        self._watch = self._watch._replace(inputs=new_input_drift())
+        self._watch = self._watch._replace(inputs=input_drift.restarted(self._watch.inputs))
+
+    def forget(self, slots: I32) -> None:
+        """These slots have been let go, and may come back as other features."""
+        input_drift.forget(self._watch.inputs, slots)
 
     def report(self, schema: Schema) -> SignalReport:
         estimate, inputs, errors = self._watch
@@ -70,26 +80,59 @@ class Signals:
         )
 
     def state(self) -> State:
-        return to_state(self._watch)
+        return copied(self._arrays())
 
     def restore(self, state: State) -> None:
-        self._watch = from_state(self._watch, state)
+        inputs = input_drift.fitted(new_input_drift(), len(state["inputs.score"]))
+        self._watch = self._watch._replace(inputs=inputs)
+        fill(self._arrays(), state)
+
+    def _arrays(self) -> State:
+        estimate, inputs, errors = self._watch
+        return {
+            "estimate.totals": estimate.totals,
+            "estimate.chance": estimate.chance,
+            "estimate.settled": estimate.settled,
+            "estimate.labels": estimate.labels,
+            "estimate.surplus": estimate.surplus,
+            "inputs.totals": inputs.totals,
+            "inputs.listed": inputs.listed,
+            "inputs.sums": inputs.sums,
+            "inputs.counts": inputs.counts,
+            "inputs.charts": inputs.charts,
+            "inputs.score": inputs.score,
+            "errors.counts": errors.counts,
+            "errors.levels": errors.levels,
+        }
 
 
 @kernel
-def _follow(
-    watch: _Watch, steps: Steps, table: Table, serials: I64, is_category: Bools, classes: int
-) -> None:
+def _follow(watch: _Watch, steps: Steps, table: Table, serials: I64, is_category: Bools) -> None:
+    has_classes = table.answer.shape[1] == 1
     for step in range(len(steps.kind)):
         kind, row = steps.kind[step], steps.row[step]
-        guess = best_class(table.probabilities, row, classes)
-        confidence = table.probabilities[row, guess] if guess >= 0 else 0.0
         if kind & PREDICT:
-            note_prediction(watch.estimate, serials[row], confidence)
             first, stop = table.start[row], table.start[row + 1]
             note_row(watch.inputs, table.slot, table.value, first, stop, is_category)
-        elif kind & FINAL and guess >= 0:  # a miss before any class was known says nothing
-            right = guess == steps.label[step]
-            note_outcome(watch.estimate, serials[row], confidence, right)
-            if kind & SCORE:
-                note_error(watch.errors, not right)
+        if has_classes:
+            _follow_class(watch, steps, step, table, serials[row])
+        elif kind & SCORE and not kind & RESCORE and not math.isnan(table.answer[row, 1]):
+            is_inside = table.answer[row, 1] <= steps.target[step] <= table.answer[row, 2]
+            note_error(watch.errors, not is_inside)
+
+
+@inlined
+def _follow_class(watch: _Watch, steps: Steps, step: int, table: Table, serial: int) -> None:
+    kind, row, former = steps.kind[step], steps.row[step], steps.replaces[step]
+    guess = guess_of(table, row)
+    confidence = table.probabilities[row, guess] if guess >= 0 else 0.0
+    if kind & PREDICT:
+        note_prediction(watch.estimate, serial, confidence)
+    elif kind & FINAL and guess >= 0:  # a miss before any class was known says nothing
+        right = guess == steps.label[step]
+        if not math.isnan(former):
+            note_correction(watch.estimate, serial, confidence, right, guess == former)
+            return
+        note_outcome(watch.estimate, serial, confidence, right)
+        if kind & SCORE:
+            note_error(watch.errors, not right)

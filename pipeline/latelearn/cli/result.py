@@ -1,0 +1,119 @@
+"""The result of `evaluate` and `demo`, as text or as JSON."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from latelearn.cli.output import print_fields, print_json
+from latelearn.core.labels import label_text
+from latelearn.experiments.evaluate import Result
+from latelearn.learner import Learner
+from latelearn.report import Report
+from latelearn.scoring.summary import CLASSIFICATION_SCORES, REGRESSION_SCORES, Summary, amount
+
+_percent, _decimal = "{:.2%}".format, "{:.4f}".format
+# Each line's title, its score, and the scores in brackets after it.
+_LINES: dict[str, tuple[str, Callable[[float], str], dict[str, str]]] = {
+    "accuracy": (
+        "accuracy",
+        _percent,
+        {"no-change": "no_change_accuracy", "majority": "majority_accuracy"},
+    ),
+    "balanced accuracy": ("balanced_accuracy", _percent, {}),
+    "log loss": ("log_loss", _decimal, {}),
+    "ROC AUC": ("roc_auc", _decimal, {}),
+    "PR AUC": ("pr_auc", _decimal, {"by chance": "positive_share"}),
+    "precision": ("precision", _percent, {}),
+    "recall": ("recall", _percent, {}),
+    "calibration": ("calibration", "{:.2f}".format, {}),
+    "rows flagged": ("flagged_share", _percent, {}),
+    "MAE": ("mae", amount, {"last value": "last_value_mae", "running mean": "running_mean_mae"}),
+    "RMSE": (
+        "rmse",
+        amount,
+        {"last value": "last_value_rmse", "running mean": "running_mean_rmse"},
+    ),
+    "coverage": ("coverage", _percent, {}),
+    "interval width": ("interval_width", amount, {}),
+}
+# Any other count in the report is of something dropped, held or corrected, and is printed.
+_ORDINARY = ("rows", "labels", "classes", "features")
+_TITLES = {
+    "rows_waiting": "rows still without a label",
+    "rows_expired_by_count": "rows dropped for room",
+    "rows_off_clock": "rows with a stray time",
+    "labels_waiting": "labels still without a row",
+    "labels_orphaned": "labels without a row",
+    "labels_early": "labels before their row",
+    "features_ignored": "values ignored",
+}
+
+
+def print_result(result: Result, learner: Learner, *, as_json: bool) -> None:
+    learner.predictor.decisions.warn_if_no_positive()
+    report, counts = result.report, _counts(result.report)
+    # Such a row is scored when its window closes. Any sooner, only the positives would be.
+    is_on_expiry = learner.join.limits.label_on_expiry is not None
+    unscored = min(report.rows_waiting, report.rows - result.scores.scored) * is_on_expiry
+    if as_json:
+        print_json(_as_json(result, learner) | counts | {"rows_in_open_window": unscored})
+        return
+    rows = f"{report.rows:,} predicted, {result.scores.scored:,} scored"
+    if unscored:
+        rows += f", {unscored:,} not scored because their window (--max-age) is still open"
+        del counts["rows_waiting"]
+    if is_on_expiry:
+        counts["rows_labelled_on_expiry"] = counts.pop("rows_expired_by_age")
+    counts["rows_before_the_first_label"] = result.scores.unanswered
+    fields: dict[str, Any] = {"model": report.model, "rows": rows}
+    if report.positive is not None:
+        fields["positive class"] = _positive(label_text(report.positive), result.scores)
+    fields |= _score_lines(result.scores, result.recent)
+    fields |= {"hidden units": report.internals.hidden_units, "learning": f"{result.seconds:.2f} s"}
+    for name, count in counts.items():
+        if count and name not in _ORDINARY:
+            fields[_TITLES.get(name, name.replace("_", " "))] = f"{count:,}"
+    print_fields(fields)
+
+
+def _counts(report: Report) -> dict[str, int]:
+    fields = msgspec.structs.asdict(report)
+    return {n: v for n, v in fields.items() if isinstance(v, int) and n != "positive"}
+
+
+def _as_json(result: Result, learner: Learner) -> dict[str, Any]:
+    predictor, internals = learner.predictor, result.report.internals
+    names = CLASSIFICATION_SCORES if predictor.has_classes else REGRESSION_SCORES
+    overall, recent = (
+        {name: getattr(scores, name) for name in ("scored", "unanswered", *names)}
+        for scores in (result.scores, result.recent)
+    )
+    return {
+        "model": result.report.model,
+        "task": predictor.model.spec.task,
+        **({"positive": result.report.positive} if predictor.has_classes else {}),
+        **overall,
+        "recent": recent,
+        "hidden_units": internals.hidden_units,
+        "parameters": internals.parameters,
+        "seconds": result.seconds,
+        **({"members": internals.members} if internals.members else {}),
+    }
+
+
+def _positive(text: str, scores: Summary) -> str:
+    if scores.positive_share is None:
+        return text
+    return f"{text} ({scores.positives:,} rows, {scores.positive_share:.2%})"
+
+
+def _score_lines(overall: Summary, recent: Summary) -> Mapping[str, str]:
+    lines = {}
+    for title, (name, show, others) in _LINES.items():
+        if (score := getattr(overall, name)) is not None:
+            beside = {other: getattr(overall, field) for other, field in others.items()}
+            beside["recent"] = getattr(recent, name)
+            known = [f"{other} {show(v)}" for other, v in beside.items() if v is not None]
+            lines[title] = show(score) + (f" ({', '.join(known)})" if known else "")
+    return lines

@@ -1,0 +1,55 @@
+"""The scores, as plain values. docs/scores.md defines each."""
+
+import msgspec
+
+RECENT = 1000  # scored labels
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    """Scores over some labels. Each is None while there are none, and in the other task."""
+
+    scored: int = 0
+    unanswered: int = 0  # of those, rows that came before the model had learnt any label
+
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    kappa: float | None = None
+    log_loss: float | None = None
+    no_change_accuracy: float | None = None
+    majority_accuracy: float | None = None
+
+    # Of the positive class.
+    positives: int | None = None
+    positive_share: float | None = None
+    roc_auc: float | None = None
+    pr_auc: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    calibration: float | None = None  # the mean probability over the actual share
+    flagged_share: float | None = None  # of the rows answered, whether labelled or not
+
+    mae: float | None = None
+    rmse: float | None = None
+    coverage: float | None = None
+    interval_width: float | None = None
+    last_value_mae: float | None = None
+    last_value_rmse: float | None = None
+    running_mean_mae: float | None = None
+    running_mean_rmse: float | None = None
+
+
+REGRESSION_SCORES = Summary.__struct_fields__[Summary.__struct_fields__.index("mae") :]
+CLASSIFICATION_SCORES = Summary.__struct_fields__[2 : -len(REGRESSION_SCORES)]
+
+# What the scores keep with each row: the two baselines' guesses, and how many rows had been scored
+# before it. By that number a correction finds the row in the recent windows.
+LATEST_GUESS, USUAL_GUESS, NUMBER = range(3)
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def amount(value: float) -> str:
+    """A number of any size, to about four figures."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
