@@ -5,7 +5,7 @@ import numpy as np
 from latelearn.core.arrays import Array, State, enlarged, prefixed, section
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.memo import TRENDS
-from latelearn.models.skipe_rnn.tracking.tracker import DRIFT, SIZE_PENALTY
+from latelearn.models.skipe_rnn.tracking.tracker import SIZE_PENALTY
 
 # Arrays of single numbers, each of which now has a name.
 _SPLIT = {
@@ -133,13 +133,17 @@ def _tracking(old: State, width: int, classes: int) -> State:
         "sizes": sizes,
         "variances": by_mixture(variance[:, None].repeat(lanes, axis=1), 1),
         "means": means,
-        "first_means": by_mixture(old["first_place"])[:, :size],
         "velocities": np.zeros_like(means),
         "labels": by_mixture(old["label"])[:, :size],
         "weights": weights.astype(np.float32),
         "spreads": used,
         "class_shares": np.ones(classes) / max(classes, 1),
+        "recent_class_shares": np.ones(classes) / max(classes, 1),
         "disagreement": old["stray"],
         "likelihood": by_mixture(likelihood - _PENALTY_OF_SET) + SIZE_PENALTY,
-        "drift": np.array([-DRIFT[0]]),
+        "cells": np.array([size]),
+        "rows_counted": np.zeros(1, np.int64),
+        "cell_centres": old["first_place"][old["size"].argmax(), :size],
+        "first_cell_shares": np.zeros(len(old["stray"])),
+        "recent_cell_shares": np.zeros(len(old["stray"])),
     }

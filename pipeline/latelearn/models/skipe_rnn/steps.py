@@ -38,6 +38,7 @@ from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.structure import UNITS
 from latelearn.models.skipe_rnn.state import Learnt
 from latelearn.models.skipe_rnn.tracking import control, mixtures, tracker
+from latelearn.models.skipe_rnn.tracking.drift import has_drifted
 from latelearn.models.skipe_rnn.weights import LIVE
 
 
@@ -132,8 +133,9 @@ def _observe(learnt: Learnt, settings: Settings, table: Table, row: int, work: S
     trends.follow_trends(learnt.trend, work.sketch, work.network.x, inputs.padded(width))
     if settings.mapping:
         mapping.train_autoencoder(learnt.autoencoder, work.sketch, lanes, work.coding)
-    mode = counts[at.MODE]
-    if mode != at.IDLE and tracker.follow(learnt.tracker, lanes, work.point, mode == at.ANSWERING):
+    if counts[at.MODE] != at.IDLE:
+        tracker.follow(learnt.tracker, lanes, work.point)
+    if counts[at.MODE] == at.FOLLOWING and has_drifted(learnt.tracker.histogram, lanes, work.point):
         counts[at.MODE] = at.ANSWERING
     counts[at.WIDTH] = inputs.observe_row(learnt.scaler, learnt.flags, table, row, rows, width)
     counts[at.ROWS] += 1

@@ -10,6 +10,7 @@ from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.paper import structure
 from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
 from latelearn.models.skipe_rnn.state import Learnt, new_learnt, with_room
+from latelearn.models.skipe_rnn.tracking import drift
 from latelearn.models.skipe_rnn.tracking.mixtures import ROOM
 from latelearn.models.skipe_rnn.tracking.tracker import Tracker
 
@@ -29,7 +30,7 @@ def restored(state: State, schema: Schema) -> Learnt:
         or not 0 <= learnt.counts[at.WIDTH] <= len(schema.columns)
         or not 0 <= learnt.counts[at.CLASSES] <= len(schema.classes)
         or not 0 <= learnt.structure.counts[UNITS] <= MAX_UNITS
-        or learnt.tracker.mixtures.size.max() > ROOM
+        or max(*learnt.tracker.mixtures.size, learnt.tracker.histogram.counts[drift.CELLS]) > ROOM
     ):
         raise ValueError("they were made for other features or classes")
     _fill(_arrays(learnt), state)
@@ -70,6 +71,8 @@ def _totals(learnt: Learnt) -> State:
         "tracking.new_labels": (counts, at.NEW_LABELS),
         "tracking.next_try": (counts, at.NEXT_TRY),
         "tracking.lead": (means, at.TRACKER_LEAD),
+        "tracking.cells": (learnt.tracker.histogram.counts, drift.CELLS),
+        "tracking.rows_counted": (learnt.tracker.histogram.counts, drift.ROWS),
     }
     totals = {name: array[place : place + 1] for name, (array, place) in places.items()}
     return totals | {"tracking.sizes": learnt.tracker.mixtures.size}
@@ -109,7 +112,7 @@ def _arrays(learnt: Learnt) -> State:
 
 
 def _tracking(tracked: Tracker, width: int, classes: int) -> State:
-    mixtures = tracked.mixtures
+    mixtures, histogram = tracked.mixtures, tracked.histogram
     size = mixtures.size.max()
     return {
         "recent_rows": tracked.recent[: width if width <= LANES else 0],
@@ -118,13 +121,15 @@ def _tracking(tracked: Tracker, width: int, classes: int) -> State:
         "zero_if_absent": tracked.zero_if_absent,
         "variances": mixtures.variance,
         "means": mixtures.mean[:, :size],
-        "first_means": tracked.first_mean[:, :size],
         "velocities": mixtures.velocity[:, :size],
         "labels": mixtures.label[:, :size],
         "weights": mixtures.weight[:, :size],
         "spreads": mixtures.spread[:, :size],
         "class_shares": mixtures.share[:classes],
+        "recent_class_shares": tracked.recent_share[:classes],
         "disagreement": tracked.disagreement,
         "likelihood": tracked.likelihood,
-        "drift": tracked.drift,
+        "cell_centres": histogram.centre[:size],
+        "first_cell_shares": histogram.first,
+        "recent_cell_shares": histogram.recent,
     }

@@ -53,6 +53,7 @@ from latelearn.models.skipe_rnn.paper import mapping, network, penalty
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.structure import UNITS
 from latelearn.models.skipe_rnn.tracking import control, mixtures, tracker
+from latelearn.models.skipe_rnn.tracking.drift import has_drifted
 from latelearn.models.skipe_rnn.twin_structure import adapt, grow
 from latelearn.models.skipe_rnn.weights import (
     AVERAGE,
@@ -263,7 +264,9 @@ class SkipERNNTwin(SkipERNNBase):
             loss = (rebuilt - torch.from_numpy(sketch[: self._lanes])).square().sum() / 2
             _descend(loss, leaves, [mapping.STEP / max(self._lanes, 8)] * len(leaves))
         mode, tracked = counts[at.MODE], self._learnt.tracker
-        if mode != at.IDLE and tracker.follow(tracked, self._lanes, point, mode == at.ANSWERING):
+        if mode != at.IDLE:
+            tracker.follow(tracked, self._lanes, point)
+        if mode == at.FOLLOWING and has_drifted(tracked.histogram, self._lanes, point):
             counts[at.MODE] = at.ANSWERING
 
     def _take_label(self, sketch: F32, memo: F32, label: int) -> None:

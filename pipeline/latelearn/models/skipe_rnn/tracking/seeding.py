@@ -14,8 +14,9 @@ from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.tracking.control import FIRST_LEAD
+from latelearn.models.skipe_rnn.tracking.drift import CELLS
 from latelearn.models.skipe_rnn.tracking.mixtures import LEAST_VARIANCE, PER_CLASS, PROTOTYPES, ROOM
-from latelearn.models.skipe_rnn.tracking.tracker import ABSENT, DRIFT, Tracker
+from latelearn.models.skipe_rnn.tracking.tracker import ABSENT, Tracker
 
 SEED_ROWS = 320
 ROWS_PER_COMPONENT = 2
@@ -52,12 +53,7 @@ def start_tracker(learnt: at.Learnt) -> None:
     allowed = np.minimum(allowed, means[at.NETWORK_ERROR] + TOLERANCE)
     if allowed.max() <= 0 or np.count_nonzero(members) > ROOM:
         return
-    origin, scale = _present_scaling(learnt)
-    if 0 < len(scale) <= LANES:  # the sketches were scaled as they came, each a little differently
-        values = tracker.recent[: len(scale), latest].T
-        rows = (np.where(values == ABSENT, 0, values - origin) * scale).clip(-CLIP, CLIP)
-    else:
-        rows = learnt.memory.sketch[:, latest].T.astype(np.float64)
+    rows = _rows(learnt, latest)
     deviation = _deviation_within_classes(rows, labels)
     rows /= deviation
     share = (members + PRIOR_ROWS) * (members > 0)
@@ -69,11 +65,26 @@ def start_tracker(learnt: at.Learnt) -> None:
     if (errors < allowed).any():
         _install(tracker, fits, share)
         tracker.likelihood[:] = -HANDICAP * (errors >= allowed)
-        width, lanes = len(scale), np.arange(len(scale)) % LANES
-        tracker.origin[:width], tracker.scale[:width] = origin, scale / deviation[lanes]
-        is_sparse = learnt.scaler.is_category[:width] | (learnt.flags.offset[:width] > 0)
-        tracker.zero_if_absent[:] = np.bincount(lanes, is_sparse, LANES) > 0
+        _freeze_scaling(learnt, deviation)
         counts[at.MODE], means[at.TRACKER_LEAD] = at.FOLLOWING, FIRST_LEAD
+
+
+def _rows(learnt: at.Learnt, places: I64) -> F64:
+    """A narrow model's are scaled anew, since each was scaled a little differently as it came."""
+    origin, scale = _present_scaling(learnt)
+    if not 0 < len(scale) <= LANES:
+        return learnt.memory.sketch[:, places].T.astype(np.float64)
+    values = learnt.tracker.recent[: len(scale), places].T
+    rows: F64 = (np.where(values == ABSENT, 0, values - origin) * scale).clip(-CLIP, CLIP)
+    return rows
+
+
+def _freeze_scaling(learnt: at.Learnt, deviation: F64) -> None:
+    tracker, (origin, scale) = learnt.tracker, _present_scaling(learnt)
+    width, lanes = len(scale), np.arange(len(scale)) % LANES
+    tracker.origin[:width], tracker.scale[:width] = origin, scale / deviation[lanes]
+    is_sparse = learnt.scaler.is_category[:width] | (learnt.flags.offset[:width] > 0)
+    tracker.zero_if_absent[:] = np.bincount(lanes, is_sparse, LANES) > 0
 
 
 def _present_scaling(learnt: at.Learnt) -> tuple[F64, F64]:
@@ -154,9 +165,10 @@ def _distances(rows: F64, places: F64) -> F64:
 
 def _install(tracker: Tracker, fits: list[_Fit], share: F64) -> None:
     mixtures = tracker.mixtures
-    for array in (*mixtures, tracker.disagreement):
+    for array in (*mixtures, *tracker.histogram, tracker.disagreement):
         array.fill(0)
-    mixtures.share[:], mixtures.variance[:], tracker.drift[:] = share, 1, -DRIFT[0]
+    mixtures.share[:] = tracker.recent_share[:] = share
+    mixtures.variance[:] = 1
     for which, fit in enumerate(fits):
         size, lanes = fit.mean.shape
         mixtures.size[which] = size
@@ -165,4 +177,5 @@ def _install(tracker: Tracker, fits: list[_Fit], share: F64) -> None:
         mixtures.label[which, :size] = fit.label
         mixtures.weight[which, :size] = fit.weight
         mixtures.spread[which, :size] = fit.spread
-    tracker.first_mean[:] = mixtures.mean
+    tracker.histogram.counts[CELLS] = mixtures.size[PROTOTYPES]
+    tracker.histogram.centre[:] = mixtures.mean[PROTOTYPES]

@@ -17,7 +17,7 @@ from latelearn.core.compiled import inlined, inner, kernel
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.network import argmax
-from latelearn.models.skipe_rnn.tracking import mixtures, prototypes
+from latelearn.models.skipe_rnn.tracking import drift, mixtures, prototypes
 from latelearn.models.skipe_rnn.tracking.mixtures import (
     MIXTURES,
     PROTOTYPES,
@@ -27,13 +27,11 @@ from latelearn.models.skipe_rnn.tracking.mixtures import (
     log_likelihood,
 )
 
-# By mixture, in log-likelihood a row:
-SIZE_PENALTY = (0.0, 0.0, 0.04, 0.1, 0.2)  # what it must gain to lead
-DRIFT = (0.3, 0.3, 0.5, 0.6, 1.2)  # the gain over its first means that shows the rows have moved
+SIZE_PENALTY = (0.0, 0.0, 0.04, 0.1, 0.2)  # by mixture: the log-likelihood it must gain to lead
 
 LIKELIHOOD_RATE = 0.002
-DRIFT_RATE = 0.005
-SHARE_RATE = 0.0001  # slow: classes that overlap are told apart by their shares too
+SHARE_RATE, RECENT_RATE = 0.0001, 0.005
+SHARE_CHANGE = 0.04  # χ² a row between the recent shares and those in use, beyond chance's
 LEAST_SHARE = 0.001
 FARTHEST = 1e6
 ABSENT = 1e300  # beyond any value
@@ -46,24 +44,23 @@ class Tracker(NamedTuple):
     scale: F64
     zero_if_absent: F32  # by lane: 1 for one that holds a category or a flag
     mixtures: Mixtures
-    first_mean: F32
     disagreement: F32  # by prototype
+    recent_share: F64  # by class
     likelihood: F64  # by mixture: the fading mean of its log
-    drift: F64  # one number: the leader's fading gain over its first means, less `DRIFT`
+    histogram: drift.Histogram
 
 
 def new_tracker() -> Tracker:
-    empty = mixtures.new_mixtures()
     return Tracker(
         np.full((LANES, MEMORY), ABSENT),
         np.zeros(0),
         np.zeros(0),
         np.zeros(LANES, np.float32),
-        empty,
-        empty.mean.copy(),
+        mixtures.new_mixtures(),
         np.zeros(ROOM, np.float32),
+        np.zeros(0),
         np.zeros(MIXTURES),
-        np.zeros(1),
+        drift.new_histogram(),
     )
 
 
@@ -71,6 +68,7 @@ def with_room(tracker: Tracker, slots: int, classes: int) -> Tracker:
     return tracker._replace(
         origin=enlarged(tracker.origin, slots),
         scale=enlarged(tracker.scale, slots),
+        recent_share=enlarged(tracker.recent_share, classes),
         mixtures=tracker.mixtures._replace(share=enlarged(tracker.mixtures.share, classes)),
     )
 
@@ -109,36 +107,47 @@ def _leader(tracker: Tracker) -> int:
 
 
 @kernel
-def follow(tracker: Tracker, lanes: int, point: Point, has_moved: bool) -> bool:
-    """Learn from an unlabelled row. Returns whether the rows have moved since the start."""
+def follow(tracker: Tracker, lanes: int, point: Point) -> None:
+    """Learn from an unlabelled row."""
     mixed, leader = tracker.mixtures, _leader(tracker)
-    first = 0.0 if has_moved else log_likelihood(mixed, leader, tracker.first_mean, lanes, point)
     for which in range(MIXTURES):
         if mixed.size[which]:
             fit = log_likelihood(mixed, which, mixed.mean, lanes, point)
             tracker.likelihood[which] += LIKELIHOOD_RATE * (fit - tracker.likelihood[which])
-            if which == leader and not has_moved:
-                tracker.drift[0] += DRIFT_RATE * (fit - first - DRIFT[which] - tracker.drift[0])
     _classify(mixed, leader, point)
+    _follow_shares(mixed.share, tracker.recent_share, point.posterior)
     for which in range(PROTOTYPES):
         mixtures.move(mixed, which, lanes, point)
     if mixed.size[PROTOTYPES]:
         verdict = -1 if leader == PROTOTYPES else argmax(point.posterior, len(point.posterior))
         prototypes.move(mixed, tracker.disagreement, verdict, lanes, point)
-    return has_moved or bool(tracker.drift[0] > 0)
 
 
 @inlined
 def _classify(mixed: Mixtures, leader: int, point: Point) -> None:
-    """Write the leader's posterior, and count it towards the classes' shares."""
+    """Write the leader's posterior."""
     posterior, total = point.posterior, 0.0
     mixtures.sum_by_class(mixed, leader, point, posterior)
     for component in range(mixed.size[leader]):
         total += point.density[leader, component]
     for label in range(len(posterior)):
         posterior[label] /= total
-        if mixed.share[label]:
-            mixed.share[label] += SHARE_RATE * (posterior[label] + LEAST_SHARE - mixed.share[label])
+
+
+@inlined
+def _follow_shares(share: F64, recent: F64, posterior: F32) -> None:
+    """The classes' shares move slowly, unless they have clearly changed.
+
+    Classes that overlap are told apart by their shares too. But a class that has become rare must
+    not go looking for rows among another's.
+    """
+    excess = -SHARE_CHANGE
+    for label in range(len(share)):
+        if share[label]:
+            recent[label] += RECENT_RATE * (posterior[label] + LEAST_SHARE - recent[label])
+            excess += (recent[label] - share[label]) ** 2 / share[label] - RECENT_RATE
+    for label in range(len(share)):
+        share[label] += (RECENT_RATE if excess > 0 else SHARE_RATE) * (recent[label] - share[label])
 
 
 @kernel
