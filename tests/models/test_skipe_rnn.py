@@ -62,7 +62,8 @@ def in_lockstep(scene, **options):
         np.testing.assert_allclose(*answers, atol=1e-5, err_msg=f"row {row}")
         expected, found = compiled.predictor.model.state(), twin.predictor.model.state()
         for name, array in expected.items():
-            if not np.allclose(found[name], array, rtol=1e-4, atol=1e-5):
+            is_same = found[name].tobytes() == array.tobytes()
+            if not is_same and not np.allclose(found[name], array, rtol=1e-4, atol=1e-5):
                 pytest.fail(f"{name} differs after row {row}")
         twin.predictor.model.restore(expected, twin.predictor.schema)
     return compiled

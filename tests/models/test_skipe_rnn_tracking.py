@@ -50,6 +50,24 @@ def test_it_stays_near_the_best_possible_however_many_labels_come_first(stream, 
     assert hits(learner, run(learner, scene)[1], classes[own]).mean() > best - 0.025
 
 
+def test_heavy_tails_that_stand_still_are_left_to_the_network():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=20_000)
+    matrix = np.exp(rng.normal(size=(20_000, 3)) + 2.5 * labels[:, None])
+    learner = learner_of()
+    run(learner, scene_of(numbers(matrix), labels[:200].tolist()))
+    assert learner.predictor.model.state()["tracking.mode"] == state.FOLLOWING
+
+
+def test_a_class_that_becomes_rare_does_not_take_half_of_another():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(12_000) < np.where(np.arange(12_000) < 3000, 0.5, 0.05)).astype(int)
+    matrix = rng.normal(size=(12_000, 2)) + labels[:, None] * [5, 0]
+    learner = learner_of()
+    _, probabilities = run(learner, scene_of(numbers(matrix), labels[:200].tolist()))
+    assert hits(learner, probabilities, labels)[-6000:].mean() > 0.97
+
+
 def test_a_model_that_is_stored_while_it_tracks_goes_on_exactly():
     matrix, labels = marching_classes(3000)
     learner = learner_of()
