@@ -53,7 +53,7 @@ def test_it_stays_near_the_best_possible_however_many_labels_come_first(stream, 
 def test_heavy_tails_that_stand_still_are_left_to_the_network():
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=20_000)
-    matrix = np.exp(rng.normal(size=(20_000, 3)) + 2.5 * labels[:, None])
+    matrix = rng.standard_t(2, size=(20_000, 3)) + 4 * labels[:, None]
     learner = learner_of()
     run(learner, scene_of(numbers(matrix), labels[:200].tolist()))
     assert learner.predictor.model.state()["tracking.mode"] == state.FOLLOWING

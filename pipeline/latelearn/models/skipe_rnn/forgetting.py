@@ -3,6 +3,7 @@
 import numpy as np
 
 from latelearn.core.arrays import I32
+from latelearn.models import scaling
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.additions.trend_choice import restart_trends
@@ -15,7 +16,8 @@ from latelearn.models.skipe_rnn.weights import clear_inputs
 
 def forget(learnt: Learnt, slots: I32) -> None:
     counts, trend, tracked = learnt.counts, learnt.trend, learnt.tracker
-    for by_slot in (*learnt.scaler, *learnt.flags, trend.sampled, tracked.origin, tracked.scale):
+    scaling.forget(learnt.scaler, slots)
+    for by_slot in (*learnt.flags, trend.sampled, tracked.origin, tracked.scale):
         by_slot[slots] = 0
     clear_inputs(learnt.weights, learnt.structure.counts[UNITS], TRENDS + slots.astype(np.int64))
     restart_trends(learnt, np.flatnonzero(np.isin(trend.source, TRENDS + slots)))

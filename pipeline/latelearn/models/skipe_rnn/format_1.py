@@ -3,6 +3,7 @@
 import numpy as np
 
 from latelearn.core.arrays import Array, State, enlarged, prefixed, section
+from latelearn.models import scaling
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.memo import TRENDS
 from latelearn.models.skipe_rnn.tracking.tracker import SIZE_PENALTY
@@ -63,7 +64,7 @@ def from_format_1(state: State) -> State:
     (width, classes), units = state["counts"][:2], state["structure.counts"][0]
     new["structure.expected"] = state["structure.expected"][:classes]
     new["structure.activity"] = state["structure.activity"][:units]
-    new |= prefixed("scaler", section("scaler", state))
+    new |= prefixed("scaler", scaling.from_format_1(section("scaler", state)))
     new |= prefixed("flags", _flags(state["scaler.seen"][:width]))
     new |= prefixed("trends", _trends(section("trend", state), width, classes))
     new["tracking.recent_rows"] = _unscaled(state, width if width <= LANES else 0)

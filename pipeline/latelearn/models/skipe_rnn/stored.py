@@ -1,8 +1,8 @@
 """The names that SkipE-RNN's arrays are stored under. They are part of the file format."""
 
-from latelearn.core.arrays import State, from_state, prefixed, section, shapes, to_state
+from latelearn.core.arrays import State, prefixed, section
 from latelearn.models import scaling
-from latelearn.models.contract import Schema
+from latelearn.models.contract import Schema, fill
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.memo import TRENDS
@@ -17,33 +17,26 @@ from latelearn.models.skipe_rnn.tracking.tracker import Tracker
 
 def stored(learnt: Learnt) -> State:
     parts = {name: part.copy() for name, part in (_totals(learnt) | _arrays(learnt)).items()}
-    return parts | prefixed("scaler", to_state(learnt.scaler))
+    return parts | prefixed("scaler", scaling.stored(learnt.scaler))
 
 
 def restored(state: State, schema: Schema) -> Learnt:
     """The kernels check no index, so the checks here stand between a wrong file and a crash."""
     learnt = with_room(new_learnt(0), schema)
-    _fill(_totals(learnt), state)
-    scaler = scaling.fitted(from_state(learnt.scaler, section("scaler", state)), schema)
+    fill(_totals(learnt), state)
+    scaler = scaling.fitted(scaling.restored(section("scaler", state)), schema)
     if (
-        shapes(scaler) != shapes(learnt.scaler)
+        len(scaler.seen) != len(learnt.scaler.seen)
         or not 0 <= learnt.counts[at.WIDTH] <= len(schema.columns)
         or not 0 <= learnt.counts[at.CLASSES] <= len(schema.classes)
         or not 0 <= learnt.structure.counts[UNITS] <= MAX_UNITS
         or max(*learnt.tracker.mixtures.size, learnt.tracker.histogram.counts[drift.CELLS]) > ROOM
     ):
         raise ValueError("they were made for other features or classes")
-    _fill(_arrays(learnt), state)
+    fill(_arrays(learnt), state)
     if not 0 <= learnt.trend.source.min() <= learnt.trend.source.max() < len(learnt.trend.level):
         raise ValueError("their trends are of other features")
     return learnt._replace(scaler=scaler)
-
-
-def _fill(views: State, state: State) -> None:
-    for name, view in views.items():
-        if (state[name].dtype, state[name].shape) != (view.dtype, view.shape):
-            raise ValueError(f"the array {name!r} has the wrong type or shape")
-        view[...] = state[name]
 
 
 def _totals(learnt: Learnt) -> State:

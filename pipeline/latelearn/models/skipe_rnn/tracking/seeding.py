@@ -94,6 +94,8 @@ def _present_scaling(learnt: at.Learnt) -> tuple[F64, F64]:
     scale = np.where(is_category, 1, scaler.scale[:width])
     scale = np.where(scale > 0, scale, offset)
     origin = np.where(is_category, 0, scaler.mean[:width] - offset / np.where(scale, scale, 1))
+    if width > LANES:  # it starts from sketches, in which such a slot may be on no straight line
+        scale[scaler.is_special[:width]] = 0
     return origin, scale * math.sqrt(LANES / max(width, LANES))
 
 
