@@ -7,12 +7,14 @@ import numba
 import numpy as np
 
 from latelearn.core.kernel_cache import KernelCache
+from latelearn.core.linked_only import LinkedOnly
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # Without reference counts, passing a tuple of arrays costs nothing; in return a kernel may not
 # allocate. NaN and infinity keep their meaning, but sums may be reordered so that they vectorise.
 _OPTIONS = {"_nrt": False, "nogil": True, "error_model": "numpy"}
+_BARE = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": LinkedOnly}
 _FAST = {"reassoc", "contract", "nsz", "arcp"}
 
 
@@ -29,11 +31,9 @@ def kernel(function: _F) -> _F:
 
 def inner(function: _F) -> _F:
     """Compile a function that only kernels call. A Python wrapper would be slow to build."""
-    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_F, numba.njit(fastmath=_FAST, **bare, **_OPTIONS)(function))
+    return cast(_F, numba.njit(fastmath=_FAST, **_BARE, **_OPTIONS)(function))
 
 
 def inlined(function: _F) -> _F:
     """Like `inner`, for lines in a hot loop that cost less than passing a tuple would."""
-    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_F, numba.njit(forceinline=True, fastmath=_FAST, **bare, **_OPTIONS)(function))
+    return cast(_F, numba.njit(forceinline=True, fastmath=_FAST, **_BARE, **_OPTIONS)(function))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from latelearn.core.by_reference import by_reference
 from latelearn.core.compiled import inlined, inner, kernel, whole
 from latelearn.core.steps import ARRIVE, ASSUMED, FINAL, LEARN, RESCORE, SCORE
 from latelearn.join import heap
@@ -25,19 +26,24 @@ _Half = np.uint64  # of a key
 
 
 @kernel
-def join(state: JoinState, rules: Rules, events: Events, is_idle: bool, plan: Plan) -> int:
+def join(
+    whole_state: JoinState, all_rules: Rules, all_events: Events, is_idle: bool, whole_plan: Plan
+) -> int:
     """Fill `plan` and return its length. The rows must be staged, and room reserved.
 
     With `is_idle`, no row is coming, so labels that came ahead of their time need wait no longer.
     """
-    state.totals[at.STEPS] = rows = labels = 0
+    state, rules = by_reference(whole_state), by_reference(all_rules)
+    events, plan = by_reference(all_events), by_reference(whole_plan)
+    state.totals[at.STEPS] = rows = labels = whole(0)
     for event in events.order:
+        is_ahead = event & AHEAD != 0
         if event & LABEL:
             if not math.isnan(events.label_value[labels]):
-                _receive_label(state, rules, events, labels, event & AHEAD != 0, plan)
+                _receive_label(state, rules, events, labels, is_ahead, plan)
             labels += 1
         else:
-            _receive_row(state, rules, events, rows, event & AHEAD != 0, plan)
+            _receive_row(state, rules, events, rows, is_ahead, plan)
             rows += 1
     if is_idle and state.totals[at.DEFERRED_NOW]:
         for entry in range(state.scheduled.marks[SIZE]):
@@ -80,7 +86,7 @@ def _receive_row(
     state.is_waiting[row] = True
     totals[at.WAITING] += 1
     totals[at.WAITING_VALUES] += state.size[row]
-    _add_step(state, plan, ARRIVE, row, np.nan, np.nan, np.nan)
+    _add_step(state, plan, whole(ARRIVE), row, np.nan, np.nan, np.nan)
     if len(state.by_draw.rank):
         heap.push(state.by_draw, -_draw_of(low), row)
     if state.sample_share[0] < 1:
@@ -171,10 +177,12 @@ def _meet(
         return
     if rows.flags[row] & at.HAS_NEGATIVE and value != rules.expiry_value:
         note_positive(state.negatives, delay)
+    if rows.time[row] > rows.value[row]:  # its delay is not that of its lesson
+        _add_step(state, plan, whole(0), row, value, np.nan, delay)
+        delay = np.nan
     if rows.time[row] > max(time, rows.value[row]):
         totals[at.HELD_NOW] += 1
         _schedule_for(state, row, rows.time[row], value, flags | at.HELD_LABEL)
-        _add_step(state, plan, 0, row, value, np.nan, delay)
     else:
         _settle(state, rules, row, value, flags, delay, plan)
 
@@ -217,7 +225,9 @@ def _relabel(
             totals[at.LABELS] += 1
             totals[at.AFTER_EXPIRY] += 1
             note_positive(state.negatives, time - state.rows.value[row])
-            _add_step(state, plan, 0, row, value, np.nan, max(0.0, time - state.rows.value[row]))
+            _add_step(
+                state, plan, whole(0), row, value, np.nan, max(0.0, time - state.rows.value[row])
+            )
         else:
             totals[at.CORRECTED] += 1
         _reteach(state, rules, row, kind, value, former, plan)

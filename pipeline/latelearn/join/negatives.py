@@ -35,7 +35,7 @@ def new_negatives(positive_share: float = 0.0) -> Negatives:
 
 @inner
 def note_positive(negatives: Negatives, delay: float) -> None:
-    delays, pacing = negatives
+    delays, pacing = negatives.delays, negatives.pacing
     bucket = int(_PER_DOUBLING * math.log2(max(delay, _SHORTEST) / _SHORTEST))
     delays[min(bucket, _BUCKETS - 1)] += 1
     pacing[_POSITIVES] += 1
