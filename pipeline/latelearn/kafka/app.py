@@ -1,33 +1,35 @@
-"""The Faust agent, and the life of a worker process."""
+"""The Faust agent, and the life of a worker process.
+
+Faust spends several asyncio tasks on each event, so one event is one whole poll of the transport.
+The next poll is made only when the agent has dealt with the last, since it says what to fetch.
+"""
 
 import asyncio
 import gc
 import logging
 import signal
-import ssl
+import sys
 import time
 from collections.abc import AsyncIterable, Callable
 from contextlib import closing, suppress
 from typing import Any
 
-import uvloop
-from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+import faust
+from faust.app import base
 
-from latelearn.core.errors import BrokerError, SettingsError, StateError
-from latelearn.kafka.checkpoint_topic import Cluster
-from latelearn.kafka.clients import connect
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.faust_internals import BatchApp
+from latelearn.kafka.kafka_transport import KafkaTransport
 from latelearn.kafka.operation import Operation
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.topics import ensure_topics
-from latelearn.kafka.worker import Poll, Worker
+from latelearn.kafka.task import Context
+from latelearn.kafka.topics import ensure_topics, warn_of_risks
+from latelearn.kafka.transport import Poll, Transport
+from latelearn.kafka.worker import Worker
 from latelearn.monitoring.metrics import Metrics
-from latelearn.monitoring.server import serve
+from latelearn.monitoring.server import STALLED_SECONDS, serve
 from latelearn.state.choices import Choices
 
 _log = logging.getLogger(__name__)
-_STALLED_SECONDS = 180  # longer than any wait of ours for the broker
 _LEAVING_SECONDS = 5
 
 Watcher = Callable[[Worker], bool]
@@ -41,131 +43,94 @@ def run_worker(
     is_finished: Watcher = lambda _: False,
 ) -> None:
     """Work until SIGTERM or SIGINT, or until `is_finished`, which is asked after every poll."""
-    layout = ensure_topics(connection, topics)
-    cluster, metrics = (
-        Cluster(connection, topics, layout, connect(connection)),
-        Metrics(topics.stream),
-    )
-    service = _Service(Worker(cluster, choices, operation, metrics), is_finished)
-    host, port = operation.metrics_host, operation.metrics_port
-    server = serve(metrics, host, port, is_alive=service.is_alive, is_ready=service.is_ready)
-    with closing(server):
-        _log.info("metrics are at http://%s:%d/metrics", host, server.port)
-        # A batch makes many short-lived containers and no cycles, so collecting often is waste.
-        gc.freeze()
-        gc.set_threshold(100_000)
-        uvloop.run(service.run(topics, _consumer_settings(connection, operation)))
+    layout, metrics = ensure_topics(connection, topics), Metrics(topics.stream)
+    with closing(KafkaTransport(connection, topics, operation.session_timeout)) as transport:
+        worker = Worker(Context(transport, topics, choices, operation, metrics), layout)
+        service = _Service(worker, transport, is_finished)
+        server = serve(
+            *(metrics, operation.metrics_host, operation.metrics_port),
+            is_alive=service.is_alive,
+            is_ready=lambda: not service.problem(),
+            explain=service.problem,
+        )
+        with closing(server):
+            _log.info("metrics are at http://%s:%d/metrics", operation.metrics_host, server.port)
+            warn_of_risks(layout, topics)
+            # A batch makes many short-lived containers and no cycles, so collecting often is waste.
+            gc.freeze()
+            gc.set_threshold(100_000)
+            _run(service.run(topics.group))
+
+
+def _run(main: Any) -> None:
+    if sys.platform == "win32":
+        asyncio.run(main)
+    else:
+        import uvloop
+
+        uvloop.run(main)
+
+
+class _App(faust.App):
+    """Faust runs and supervises the agent. Its own Kafka client, web server and disk are unused."""
+
+    class BootStrategy(base.BootStrategy):
+        enable_kafka = False
+
+    def __init__(self, name: str) -> None:
+        # Without a prefix, variables such as APP_VERSION would override these settings.
+        loop, prefix = asyncio.get_running_loop(), "LATELEARN_FAUST_"
+        super().__init__(name, loop=loop, web_enabled=False, env_prefix=prefix)
+
+    def _create_directories(self) -> None:
+        """A worker needs no disk."""
 
 
 class _Service:
-    def __init__(self, worker: Worker, is_finished: Watcher) -> None:
-        self._worker, self._is_finished = worker, is_finished
-        self._stop = asyncio.Event()
-        self._failure: BaseException | None = None
+    def __init__(self, worker: Worker, transport: Transport, is_finished: Watcher) -> None:
+        self._worker, self._transport, self._is_finished = worker, transport, is_finished
+        self._is_stopping = False
         self._beat_at = time.monotonic()
 
     def is_alive(self) -> bool:
-        return time.monotonic() - self._beat_at < _STALLED_SECONDS
+        return time.monotonic() - self._beat_at < STALLED_SECONDS and not self._worker.is_stuck
 
-    def is_ready(self) -> bool:
-        return self._worker.is_ready and not self._stop.is_set()
+    def problem(self) -> str | None:
+        return "it is stopping" if self._is_stopping else self._worker.problem
 
-    async def run(self, topics: Topics, consumer_settings: dict[str, Any]) -> None:
+    async def run(self, name: str) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
-        app = self._build_app(topics, consumer_settings)
-        starting = asyncio.create_task(app.start())
-        while not self._stop.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stop.wait(), 1.0)
-            self._beat_at = time.monotonic()
-            if crash := app.crash_reason or (starting.done() and starting.exception()):
-                self._fail(crash)
-        # After a failure the state may be half updated, so it is not saved.
-        self._guarded(self._worker.close, even_when_stopping=True)
-        with suppress(Exception):
-            async with asyncio.timeout(_LEAVING_SECONDS):
-                if offsets := self._worker.uncommitted():
-                    await app.commit_offsets(offsets)
-                await app.stop()
-        if self._failure:
-            raise _explained(self._failure)
+            signal.signal(number, self._stop)
+        app, outcomes = _App(name), asyncio.Queue[Exception | None]()
+        polls: Any = app.channel()
 
-    def _build_app(self, topics: Topics, consumer_settings: dict[str, Any]) -> BatchApp:
-        worker = self._worker
-        app = BatchApp(topics.group, consumer_settings, worker.request, self._fail)
+        async def learn(stream: AsyncIterable[Poll]) -> None:
+            async for poll in stream:
+                outcomes.put_nowait(self._step(poll))
 
-        async def learn(polls: AsyncIterable[Poll]) -> None:
-            async for poll in polls:
-                self._guarded(self._step, poll)
-                app.is_idle.set()
+        app.agent(polls, name="learn")(learn)
+        await app.start()
+        app.flow_control.resume()
+        try:
+            while not self._is_stopping:
+                await polls.put(self._transport.poll(self._worker.request(), self._worker))
+                if failure := await outcomes.get():
+                    raise failure  # the state may be half updated, so it is not saved
+            self._worker.close()
+        finally:
+            with suppress(Exception):
+                await asyncio.wait_for(app.stop(), _LEAVING_SECONDS)
 
-        async def on_assigned(_: Any, /, *arguments: Any, **__: Any) -> None:
-            self._guarded(worker.assign, {place.partition for place in arguments[0]})
-            self._guarded(self._step, {})  # with no partitions, no poll will come
-
-        async def on_revoked(*_: Any, **__: Any) -> None:
-            self._guarded(worker.revoke)
-
-        app.agent(app.polls_of(topics.features, topics.labels), name="learn")(learn)
-        app.on_partitions_assigned.connect(on_assigned)
-        app.on_partitions_revoked.connect(on_revoked)
-        return app
-
-    def _step(self, poll: Poll) -> None:
-        self._worker.step(poll)
-        if self._is_finished(self._worker):
-            self._stop.set()
-
-    def _guarded(
-        self, action: Callable[..., object], *arguments: object, even_when_stopping: bool = False
-    ) -> None:
+    def _step(self, poll: Poll) -> Exception | None:
         """Faust would log an agent's exception, skip the event and go on. We stop instead."""
-        if self._failure is None and (even_when_stopping or not self._stop.is_set()):
-            try:
-                action(*arguments)
-            except Exception as error:
-                self._fail(error)
+        try:
+            self._worker.step(poll)
+            if self._is_finished(self._worker):
+                self._stop()
+        except Exception as error:
+            return error
+        self._beat_at = time.monotonic()
+        return None
 
-    def _fail(self, error: BaseException) -> None:
-        self._failure = self._failure or error
-        self._stop.set()
-
-
-def _explained(error: BaseException) -> BaseException:
-    if isinstance(error, OffsetOutOfRangeError):
-        return StateError(
-            f"input was deleted before it was read ({error.args[0]}): "
-            "restart with --skip-lost-input to keep the model and go on"
-        )
-    if isinstance(error, KafkaError):
-        return BrokerError(f"cannot read from the broker: {error}")
-    return error
-
-
-def _consumer_settings(connection: Connection, operation: Operation) -> dict[str, Any]:
-    session_ms = int(operation.session_timeout * 1000)
-    return {
-        "bootstrap_servers": [s.strip() for s in connection.bootstrap_servers.split(",")],
-        "client_id": "latelearn",
-        "session_timeout_ms": session_ms,
-        "heartbeat_interval_ms": min(2000, session_ms // 4),
-        "rebalance_timeout_ms": 60_000,
-        "request_timeout_ms": 70_000,  # a request to join waits for the whole rebalance
-        "security_protocol": connection.security_protocol,
-        "sasl_mechanism": connection.sasl_mechanism,
-        "sasl_plain_username": connection.sasl_username,
-        "sasl_plain_password": connection.sasl_password,
-        "ssl_context": _tls(connection) if connection.uses_tls else None,
-    }
-
-
-def _tls(connection: Connection) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=connection.ssl_ca_file)
-        if connection.ssl_cert_file:
-            password = connection.ssl_key_password or ""  # None would prompt for it
-            context.load_cert_chain(connection.ssl_cert_file, connection.ssl_key_file, password)
-    except OSError as error:
-        raise SettingsError(f"cannot use the certificates: {error}") from None
-    return context
+    def _stop(self, *_: object) -> None:
+        self._is_stopping = True

@@ -15,9 +15,10 @@ import numpy as np
 
 from latelearn.core.arrays import U8
 from latelearn.core.batches import NO_LABELS, NO_ROWS, Labels, Rows
-from latelearn.join.merge import labels_in, merge_fetched
+from latelearn.join.merge import LABEL, labels_in, merge_fetched
+from latelearn.kafka.transport import Fetched
 from latelearn.records.decoder import Decoder
-from latelearn.records.events import Decoded, Record, Rejected, size_of
+from latelearn.records.events import Decoded, Record, Rejected
 
 SILENCE_SECONDS = 1.0
 _MOST_RECORDS, _MOST_BYTES = 16_384, 8 << 20  # beyond either, a side is not fetched
@@ -25,14 +26,11 @@ _MOST_RECORDS, _MOST_BYTES = 16_384, 8 << 20  # beyond either, a side is not fet
 _Batch = TypeVar("_Batch", Rows, Labels)
 
 
-class Fetched(NamedTuple):
-    """The answer to a request for a topic's records from `start` on."""
-
-    start: int
-    records: Sequence[Record]
-    position: int  # where to go on; transaction markers and compaction leave gaps
-    end: int | None  # the last stable offset, when the broker last told it
-    told_at: float
+class Taken(NamedTuple):
+    rows: Decoded[Rows]
+    labels: Decoded[Labels]
+    order: U8
+    is_idle: bool  # no row is on its way
 
 
 class Side(Generic[_Batch]):
@@ -43,9 +41,10 @@ class Side(Generic[_Batch]):
         self.records: list[Record] = []
         self.position = position
         self.end: int | None = None
+        self.least_end = 0  # known from when the partition was taken, whatever a fetch may say
         self.told_at = self.arrived_at = 0.0
         self._decode: Callable[[Sequence[Record]], Decoded[_Batch]] = decode
-        self._rejected: deque[Rejected] = deque()
+        self.rejected: deque[Rejected] = deque()
         self._loads: deque[tuple[int, int]] = deque()  # each fetch's end and bytes
 
     @property
@@ -55,29 +54,34 @@ class Side(Generic[_Batch]):
 
     @property
     def lag(self) -> int:
-        return max(0, (self.end or 0) - self.applied)
+        return max(0, max(self.end or 0, self.least_end) - self.applied)
 
     @property
     def is_level(self) -> bool:
-        return self.end is not None and self.position >= self.end
+        return self.end is not None and self.position >= max(self.end, self.least_end)
 
     @property
     def has_room(self) -> bool:
-        held = len(self.records) + len(self._rejected)
+        held = len(self.records) + len(self.rejected)
         return held < _MOST_RECORDS and sum(size for _, size in self._loads) < _MOST_BYTES
 
+    @property
+    def expects_more(self) -> bool:
+        return not self.is_level and self.has_room
+
     def add(self, fetched: Fetched, now: float) -> None:
+        """If decoding raises, the records count as not yet fetched."""
         if fetched.start != self.position:
             return  # asked for before this partition was restored
-        self.position, self.end, self.told_at = fetched.position, fetched.end, fetched.told_at
+        self.end, self.told_at = fetched.end, fetched.told_at
         if fetched.records:
             batch, records, rejected = self._decode(fetched.records)
             self.queue = type(batch).concat([self.queue, batch])
             self.records += records
-            self._rejected += rejected
+            self.rejected += rejected
             self.arrived_at = now
-            size = size_of(fetched.records)
-            self._loads.append((self.position, size))
+            self._loads.append((fetched.position, fetched.size))
+        self.position = fetched.position
 
     def take(self, count: int) -> Decoded[_Batch]:
         """The first records, and the bad ones that the applied offset thereby passes."""
@@ -88,8 +92,8 @@ class Side(Generic[_Batch]):
             self.queue = self.queue.between(count, len(self.queue))
             del self.records[:count]
         applied, rejected = self.applied, []
-        while self._rejected and self._rejected[0].record.offset < applied:
-            rejected.append(self._rejected.popleft())
+        while self.rejected and self.rejected[0].record.offset < applied:
+            rejected.append(self.rejected.popleft())
         while self._loads and self._loads[0][0] <= applied:
             self._loads.popleft()
         return Decoded(batch, records, rejected)
@@ -104,23 +108,27 @@ class Inbox:
         self._label_ends: deque[tuple[float, int]] = deque()  # when each new end was first told
         self._told_end = self._ripe_end = 0
 
-    def take(self, now: float) -> tuple[Decoded[Rows], Decoded[Labels], U8]:
+    def take(self, now: float) -> Taken:
         """All that can apply now, and the order in which to apply it."""
-        merged = merge_fetched(self.rows.queue.times, self.labels.queue.times)
-        order = merged.order[: merged.certain]
-        labels = labels_in(order)
-        rows = len(order) - labels
+        rows, labels = self.rows, self.labels
+        order, count = merge_fetched(
+            rows.queue.times,
+            labels.queue.times,
+            more_rows=rows.expects_more,
+            more_labels=labels.expects_more,
+        )
         self._ripen_labels(now)
-        if rows < len(self.rows.records):
-            if self._rows_may_go(now):
-                order = np.append(order, np.zeros(len(self.rows.records) - rows, np.bool_))
-                rows = len(self.rows.records)
-        elif self.rows.is_level and self.rows.told_at - self.rows.arrived_at >= SILENCE_SECONDS:
-            ripe = bisect_left(
-                self.labels.records, self._ripe_end, labels, key=attrgetter("offset")
-            )
-            order, labels = np.append(order, np.ones(ripe - labels, np.bool_)), ripe
-        return self.rows.take(rows), self.labels.take(labels), order
+        is_silent = rows.is_level and rows.told_at - rows.arrived_at >= SILENCE_SECONDS
+        if count < len(order) and not order[-1] & LABEL:
+            count = len(order) if self._rows_may_go(now) else count
+        elif count < len(order) and is_silent:
+            first = labels_in(order[:count])
+            ripe = bisect_left(labels.records, self._ripe_end, first, key=attrgetter("offset"))
+            count += ripe - first
+        order = order[:count]
+        told = labels_in(order)
+        taken = rows.take(len(order) - told), labels.take(told)
+        return Taken(*taken, order, is_silent and not rows.records)
 
     def _rows_may_go(self, now: float) -> bool:
         if not self.labels.is_level:

@@ -1,44 +1,104 @@
 """Decides where a partition begins, and refuses when going on would lose something."""
 
 import logging
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import msgspec
 
 from latelearn.core.errors import SettingsError, StateError
 from latelearn.kafka.operation import Operation
 from latelearn.kafka.partition import Start
-from latelearn.kafka.stream import Topics
+from latelearn.kafka.transport import Place, UnavailableError
 from latelearn.learner import Learner
-from latelearn.state.checkpoint import Archive, Header, Journal, Loaded
+from latelearn.state.checkpoint import Archive, Header, Loaded
 from latelearn.state.choices import Choices
 from latelearn.state.container import DamagedError
+from latelearn.state.model_file import check_trusted
+from latelearn.state.versions import History
 
 _log = logging.getLogger(__name__)
 _AFRESH = "start afresh with another --checkpoints-topic"
 
-OffsetRange = Callable[[str], tuple[int, int]]  # a topic's first offset and its end
+
+class DoubtError(UnavailableError):
+    """Something seems to be lost, but the broker that says so may be out of date."""
+
+
+class Extent(NamedTuple):
+    """Of one partition of an input."""
+
+    first: int
+    end: int
+    topic_id: str = ""
+
+
+class _Timed(Protocol):
+    def offsets_at(self, places: Collection[Place], time: float) -> dict[Place, int]: ...
+
+
+def start_offsets(
+    cluster: _Timed, ranges: dict[Place, tuple[int, int]], time: float
+) -> dict[Place, int]:
+    """Where `--start-from` is in each of these."""
+    found = cluster.offsets_at(ranges, time) if math.isfinite(time) else {}
+    return {
+        place: first if time == -math.inf else found.get(place, end)
+        for place, (first, end) in ranges.items()
+    }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """What the cluster says of a partition, besides its checkpoint."""
+
+    name: str  # what messages call it
+    inputs: dict[str, Extent]  # by topic: features, then labels
+    start_offsets: Callable[[], dict[str, int]]
+    sign_of_loss: Callable[[], str | None] = lambda: None  # that it once had a checkpoint
+    partitions: int = 1
+    may_be_stale: bool = False  # False once the brokers have said the same for a while
+
+    @property
+    def topic_ids(self) -> dict[str, str]:
+        return {topic: extent.topic_id for topic, extent in self.inputs.items()}
 
 
 def begin(
-    name: str,
+    situation: Situation,
     archive: Archive,
-    offset_range: OffsetRange,
-    topics: Topics,
     choices: Choices,
     operation: Operation,
+    in_memory: Start | None = None,
 ) -> tuple[Start, Loaded | None]:
-    """`name` is what messages call the partition."""
-    ranges = {topic: offset_range(topic) for topic in (topics.features, topics.labels)}
-    if (loaded := _load(name, archive, operation)) is None:
-        offsets = {topic: first for topic, (first, _) in ranges.items()}
-        learner, shape = choices.new_learner(), choices.new_shape()
-        return Start(
-            learner=learner, shape=shape, offsets=offsets, journal=Journal(), dead_letters={}
-        ), None
+    """`in_memory` is what this worker held when it last lost the partition. What is stored wins."""
+    name = situation.name
+    loaded = _load(name, archive, operation, may_be_damaged=in_memory is not None)
+    if loaded is None and in_memory:
+        offsets = _offsets(situation, in_memory.offsets, in_memory.topic_ids, operation)
+        _log.error("the checkpoint of %s has been deleted: writing it again from memory", name)
+        return replace(in_memory, offsets=offsets, topic_ids=situation.topic_ids), None
+    if loaded is None:
+        if sign := situation.sign_of_loss():
+            raise (DoubtError if situation.may_be_stale else StateError)(
+                f"{name} has no checkpoint, but {sign}. If the model is lost, {_AFRESH}, "
+                "and with --load if you have exported it"
+            )
+        return _afresh(situation, choices, situation.start_offsets()), None
     header = loaded.header
-    _check_settings(name, header, choices, operation)
-    offsets = _offsets(name, header, ranges, operation)
+    if _is_blank(header):  # there is nothing to lose, so the flags may differ
+        offsets = header.offsets
+        if list(offsets) != list(situation.inputs):
+            offsets = situation.start_offsets()
+        start = _afresh(
+            situation, choices, _offsets(situation, offsets, header.topic_ids, operation)
+        )
+        loaded.journal.must_restart = True
+        return replace(start, journal=loaded.journal), loaded
+    _check_settings(situation, header, choices, operation)
+    offsets = _offsets(situation, header.offsets, header.topic_ids, operation)
     if choices.load:
         _log.info("%s has a checkpoint, so --load is not used", name)
     limits, shape = choices.overriding(header.learner.limits, header.shape)
@@ -50,17 +110,40 @@ def begin(
         learner=learner,
         shape=shape,
         offsets=offsets,
+        topic_ids=situation.topic_ids,
         journal=loaded.journal,
+        history=header.history,
         dead_letters=header.dead_letters,
         fallbacks=header.fallbacks + bool(loaded.damage),
     )
     return start, loaded
 
 
-def _load(name: str, archive: Archive, operation: Operation) -> Loaded | None:
+def _afresh(situation: Situation, choices: Choices, offsets: dict[str, int]) -> Start:
+    return Start(
+        learner=choices.new_learner(situation.partitions),
+        shape=choices.new_shape(),
+        offsets=offsets,
+        topic_ids=situation.topic_ids,
+        history=History(loaded_from=choices.load.name if choices.load else None),
+    )
+
+
+def _is_blank(header: Header) -> bool:
+    """Whether this is the first checkpoint of a new model, which is written before any record."""
+    history, report = header.history, header.report
+    has_seen = report["rows"] or report["labels_waiting"] or any(header.dead_letters.values())
+    return bool(history.versions) and not (has_seen or history.loaded_from or history.outcomes)
+
+
+def _load(
+    name: str, archive: Archive, operation: Operation, *, may_be_damaged: bool
+) -> Loaded | None:
     try:
         loaded = archive.load()
     except DamagedError as error:
+        if may_be_damaged:
+            return None
         raise StateError(
             f"the checkpoint of {name} is damaged ({error}): {_AFRESH}, "
             "and with --load if you have exported the model"
@@ -78,37 +161,61 @@ def _load(name: str, archive: Archive, operation: Operation) -> Loaded | None:
     return loaded
 
 
-def _check_settings(name: str, header: Header, choices: Choices, operation: Operation) -> None:
-    if found := choices.model_contradictions(header.learner.predictor.spec):
+def _check_settings(
+    situation: Situation, header: Header, choices: Choices, operation: Operation
+) -> None:
+    name, spec = situation.name, header.learner.predictor.spec
+    found = choices.model_contradictions(spec)
+    if found and all(map(choices.model_contradictions, header.history.former_specs)):
         raise SettingsError(
             f"the flags contradict the checkpoint of {name}: {'; '.join(found)}. "
-            f"Leave them out to go on with the stored model, or {_AFRESH}"
+            "Leave them out to go on with the stored model, change it with "
+            f"`latelearn model replace`, or {_AFRESH}"
         )
+    check_trusted(spec, choices.spec.get("name"))
     found = choices.other_contradictions(header.learner.limits, header.shape)
     if found and not operation.change_settings:
         raise SettingsError(
             f"the flags contradict the checkpoint of {name}: {'; '.join(found)}. "
             "Leave them out to keep the stored settings, or add --change-settings"
         )
-
-
-def _offsets(
-    name: str, header: Header, ranges: dict[str, tuple[int, int]], operation: Operation
-) -> dict[str, int]:
-    if list(header.offsets) != list(ranges):
+    if list(header.offsets) != list(situation.inputs):
         raise SettingsError(
             f"the checkpoint of {name} was made from {' and '.join(header.offsets)}: "
             f"name those with --features-topic and --labels-topic, or {_AFRESH}"
         )
-    offsets = dict(header.offsets)
-    for topic, (first, end) in ranges.items():
-        if not first <= offsets[topic] <= end:
-            problem = (
-                f"{name} is at offset {offsets[topic]} of {topic}, "
-                f"but records were deleted and it now runs from {first} to {end}"
-            )
-            if not operation.skip_lost_input:
-                raise StateError(f"{problem}: add --skip-lost-input to keep the model and go on")
-            _log.warning("%s: going on from %d", problem, first)
-            offsets[topic] = first
-    return offsets
+
+
+def _offsets(
+    situation: Situation, stored: dict[str, int], ids: dict[str, str], operation: Operation
+) -> dict[str, int]:
+    return {
+        topic: checked_offset(
+            f"{situation.name} is at offset {stored[topic]} of {topic}",
+            stored[topic],
+            ids.get(topic, ""),
+            extent,
+            may_be_stale=situation.may_be_stale,
+            may_skip=operation.skip_lost_input,
+        )
+        for topic, extent in situation.inputs.items()
+    }
+
+
+def checked_offset(
+    where: str, offset: int, topic_id: str, extent: Extent, *, may_be_stale: bool, may_skip: bool
+) -> int:
+    """The offset from which to go on, if the input is still the one that was being read."""
+    first, end, current_id = extent
+    if topic_id and current_id and topic_id != current_id:
+        problem = f"{where}, but that topic has been deleted and created again"
+    elif first <= offset <= end:
+        return offset
+    else:
+        problem = f"{where}, but records were deleted and it now runs from {first} to {end}"
+        if offset > end and may_be_stale:  # a former leader's end is too low; its first never high
+            raise DoubtError(f"{where}, but a broker says that it ends at {end}")
+    if not may_skip:
+        raise StateError(f"{problem}: add --skip-lost-input to go on from what is left")
+    _log.warning("%s: going on from %d", problem, first)
+    return first

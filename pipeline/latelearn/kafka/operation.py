@@ -2,8 +2,29 @@
 
 import math
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
 
 from latelearn.core.errors import SettingsError
+
+
+def parse_time(text: str) -> float | None:
+    """An ISO 8601 time in Unix seconds, or None if it is not one. Without a zone it is UTC."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def start_time(start_from: str) -> float:
+    ends = {"earliest": -math.inf, "latest": math.inf}
+    if (time := ends.get(start_from.lower()) or parse_time(start_from)) is None:
+        raise SettingsError(
+            "--start-from must be earliest, latest or a time such as 2026-03-01T12:00Z, "
+            f"not {start_from!r}"
+        )
+    return time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +34,17 @@ class Operation:
     exactly_once: bool = False
     """Publish predictions with the checkpoint, so that read_committed readers see each once."""
     checkpoint_interval: float | None = None
-    """Seconds between checkpoints. By default 5, or 1 with --exactly-once."""
+    """Seconds between checkpoints. By default 5 to 300, or 1 with --exactly-once."""
+    start_from: str = "earliest"
+    """Where a partition with no checkpoint begins: earliest, latest, or an ISO 8601 time."""
+    version_interval: float = 6 * 3600.0
+    """Seconds between the versions of the model that are kept for a rollback."""
+    keep_versions: int = 40
+    """How many versions each partition keeps."""
+    reasons: int = 0
+    """Give this many reasons in each prediction of the positive class."""
+    predictions_format: Literal["json", "avro"] = "json"
+    """Avro needs --schema-registry-url."""
     max_idle: float = 0.0
     """Seconds that rows may wait, once for each silence, for labels that run behind."""
     session_timeout: float = 10.0
@@ -30,11 +61,14 @@ class Operation:
     def __post_init__(self) -> None:
         if self.checkpoint_interval is not None and not 0 < self.checkpoint_interval < math.inf:
             raise SettingsError("--checkpoint-interval must be a number above 0")
+        start_time(self.start_from)
+        if not 1 <= self.version_interval < math.inf:
+            raise SettingsError("--version-interval must be at least 1 second")
+        if not 2 <= self.keep_versions <= 1000:
+            raise SettingsError("--keep-versions must be from 2 to 1000")
+        if self.reasons < 0:
+            raise SettingsError("--reasons must be 0 or more")
         if not self.max_idle >= 0:
             raise SettingsError("--max-idle must be 0 or more")
         if not 1 <= self.session_timeout <= 300:
             raise SettingsError("--session-timeout must be from 1 to 300 seconds")
-
-    @property
-    def checkpoint_seconds(self) -> float:
-        return self.checkpoint_interval or (1.0 if self.exactly_once else 5.0)

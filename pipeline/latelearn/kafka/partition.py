@@ -1,24 +1,35 @@
 """One partition: records in, records out. It does no I/O, so tests drive it with bytes alone."""
 
 import time
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
+from latelearn.core.batches import Predictions, Rows
 from latelearn.core.errors import RecordError
-from latelearn.kafka.inbox import Inbox, Side
+from latelearn.kafka.headers import passed_on, served_answers, without_answer
+from latelearn.kafka.inbox import Inbox, Side, Taken
+from latelearn.kafka.operation import Operation
+from latelearn.kafka.transport import Headers
 from latelearn.learner import Learner
 from latelearn.records.decoder import Decoder
 from latelearn.records.events import Record, Rejected
 from latelearn.records.predictions import encode_predictions
 from latelearn.records.shape import RecordShape
 from latelearn.state.checkpoint import Header, Journal, Snapshot
+from latelearn.state.versions import History
 
 
 class Output(NamedTuple):
     rows: list[Record]
-    predictions: list[bytes]  # one for each row
+    # One of each for each row. Most streams have no headers at all.
+    keys: Sequence[bytes | str | None]
+    predictions: list[bytes]
+    headers: list[Headers | None] | None
     dead_letters: list[tuple[str, Rejected]]  # with their source topic
 
 
@@ -29,60 +40,115 @@ class Start:
     learner: Learner
     shape: RecordShape
     offsets: dict[str, int]  # by topic: features, then labels
-    journal: Journal
-    dead_letters: dict[str, int]
+    topic_ids: dict[str, str]
+    journal: Journal = field(default_factory=Journal)
+    history: History = field(default_factory=History)
+    dead_letters: dict[str, int] = field(default_factory=dict)
     fallbacks: int = 0
 
 
+class Formats(NamedTuple):
+    """How records are read and written."""
+
+    registry: Any = None
+    rewrite: Callable[[list[bytes]], list[bytes]] = list  # predictions, from JSON
+    most_bytes: int = 1 << 19  # of a prediction with its headers
+
+
 class Partition:
-    def __init__(self, start: Start, max_idle: float) -> None:
-        self.learner = start.learner
-        self.inbox = Inbox(Decoder(start.shape), list(start.offsets.values()), max_idle)
+    def __init__(self, start: Start, operation: Operation, formats: Formats) -> None:
+        self.learner, self.history = start.learner, start.history
+        self.decoder = Decoder(start.shape)
+        self.inbox = Inbox(self.decoder, list(start.offsets.values()), operation.max_idle)
         features, labels = start.offsets
         self.sides: dict[str, Side[Any]] = {features: self.inbox.rows, labels: self.inbox.labels}
         self.dead_letters = dict.fromkeys(RecordError.REASONS, 0) | start.dead_letters
         self.fallbacks = start.fallbacks
+        self.counts = Counter[str]()  # of headers, since this worker took the partition
+        self.steps = 0  # it rises whenever the learner may have changed
         self.learning_seconds = 0.0
-        self._shape, self._journal = start.shape, start.journal
+        self._start, self._formats, self._reasons = start, formats, operation.reasons
 
     def offsets(self) -> dict[str, int]:
         return {topic: side.applied for topic, side in self.sides.items()}
 
     def advance(self, now: float) -> Output:
         """Apply all that the inbox lets go."""
-        rows, labels, order = self.inbox.take(now)
-        predictions = []
-        if len(order):
-            began = time.perf_counter()
-            applied = self.learner.apply(rows.batch, labels.batch, order)
-            self.learning_seconds += time.perf_counter() - began
-            if rows.records:
-                model = self.learner.predictor.model.spec.name
-                predictions = encode_predictions(applied.predictions, model)
-            for i in applied.refused.tolist():
-                why = f"there are {self.learner.join.limits.max_classes} classes already"
-                labels.rejected.append(
-                    Rejected(labels.records[i], RecordError("too_many_classes", why))
-                )
-        by_topic = zip(self.sides, (rows.rejected, labels.rejected), strict=True)
-        dead_letters = [(topic, one) for topic, rejected in by_topic for one in rejected]
-        for _, rejected in dead_letters:
-            self.dead_letters[rejected.error.reason] += 1
-        return Output(rows.records, predictions, dead_letters)
+        rows, labels, order, is_idle = taken = self.inbox.take(now)
+        output = Output([], [], [], None, [])
+        if len(order) or (is_idle and self.learner.join.has_deferred):
+            output = self._apply(taken, now)
+        for topic, bad in zip(self.sides, (rows.rejected, labels.rejected), strict=True):
+            for rejected in bad:
+                output.dead_letters.append((topic, rejected))
+                self.dead_letters[rejected.error.reason] += 1
+        return output
 
     def snapshot(self, now: float) -> Snapshot:
         """The next generation. If it is not then written, this partition must be dropped."""
-        state, needed_by_last = self.learner.state(), self._journal.oldest
-        change = self._journal.advance(self.learner.join)
+        journal = self._start.journal
+        state, needed_by_last = self.learner.state(), journal.oldest
+        change = journal.advance(self.learner.join)
         header = Header(
-            generation=self._journal.generation,
-            oldest=self._journal.oldest,
+            generation=journal.generation,
+            oldest=journal.oldest,
             time=now,
             offsets=self.offsets(),
-            shape=self._shape,
+            shape=self._start.shape,
             learner=self.learner.header(),
             dead_letters=dict(self.dead_letters),
             fallbacks=self.fallbacks,
             report=msgspec.to_builtins(self.learner.report()),
+            topic_ids=self._start.topic_ids,
+            history=self.history,
         )
         return Snapshot(header, state, change, needed_by_last)
+
+    def handed_on(self) -> Start:
+        """For going on from memory when what was stored has gone. This one is of no more use."""
+        self._start.journal.must_restart = True
+        return Start(
+            learner=self.learner,
+            shape=self._start.shape,
+            offsets=self.offsets(),
+            topic_ids=self._start.topic_ids,
+            journal=self._start.journal,
+            history=self.history,
+            dead_letters=self.dead_letters,
+            fallbacks=self.fallbacks,
+        )
+
+    def _apply(self, taken: Taken, now: float) -> Output:
+        (rows, records, _), labels, order, is_idle = taken
+        headers = list(map(attrgetter("headers"), records))
+        room = self._formats.most_bytes
+        served = served_answers(headers, room, self.counts) if any(headers) else {}
+        answers = {i: answer for i, (answer, _) in served.items()}
+        began = time.perf_counter()
+        applied = self.learner.apply(
+            rows, labels.batch, order, served=answers, now=now, is_idle=is_idle
+        )
+        self.learning_seconds += time.perf_counter() - began
+        self.steps += 1
+        for i in applied.refused.tolist():
+            why = f"there are {self.learner.join.limits.max_classes} classes already"
+            labels.rejected.append(Rejected(labels.records[i], RecordError("too_many_classes", why)))
+        if not records:
+            return Output([], [], [], None, [])
+        values = self._encode(rows, applied.predictions)
+        for i, (_, value) in served.items():
+            values[i] = value
+        values = self._formats.rewrite(values)
+        keys = list(map(attrgetter("key"), records))
+        if None in keys:  # a compacted topic would refuse it
+            keys = [id_ if key is None else key for key, id_ in zip(keys, rows.ids, strict=True)]
+        if not any(headers):
+            return Output(records, keys, values, None, [])
+        copies = [
+            passed_on(without_answer(own), room - len(value), self.counts)
+            for own, value in zip(headers, values, strict=True)
+        ]
+        return Output(records, keys, values, copies, [])
+
+    def _encode(self, rows: Rows, predictions: Predictions) -> list[bytes]:
+        return encode_predictions(predictions, self.learner.predictor.model.spec.name)

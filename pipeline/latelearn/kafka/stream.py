@@ -28,7 +28,7 @@ class Topics:
     """Copies of each topic that is created. By default 3, or fewer on a smaller cluster."""
 
     def __post_init__(self) -> None:
-        names = [self.features, self.labels, self.predictions, self.dead_letters, self.checkpoints]
+        names = self.all
         for name in (self.stream, *names):
             if not _TOPIC_NAME.fullmatch(name):
                 raise SettingsError(f"{name!r} must be 1 to 249 letters, digits, '.', '_' or '-'")
@@ -56,6 +56,10 @@ class Topics:
     @property
     def checkpoints(self) -> str:
         return self.checkpoints_topic or f"{self.stream}.checkpoints"
+
+    @property
+    def all(self) -> tuple[str, ...]:
+        return self.features, self.labels, self.predictions, self.dead_letters, self.checkpoints
 
     @property
     def group(self) -> str:

@@ -2,23 +2,28 @@
 
 import logging
 import time
-from concurrent.futures import Executor, Future
-from functools import partial
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
 from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelearn.kafka.checkpoint_topic import CheckpointWriter, Cluster, sorting_failures
-from latelearn.kafka.clients import Sender
-from latelearn.kafka.opening import begin
-from latelearn.kafka.operation import Operation
-from latelearn.kafka.partition import Output, Partition
+from latelearn.kafka.checkpoint_writer import CheckpointWriter
+from latelearn.kafka.input_warnings import RefusalWarning, UnmatchedWarning
+from latelearn.kafka.opening import Extent, Situation, begin, start_offsets
+from latelearn.kafka.operation import Operation, start_time
+from latelearn.kafka.partition import Formats, Output, Partition, Start
 from latelearn.kafka.publishing import publish
-from latelearn.kafka.topics import offset_range
+from latelearn.kafka.spacing import Spacing
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.transport import Fetched, Place, Transport, UnavailableError, Writer
+from latelearn.kafka.version_records import part_bytes
+from latelearn.kafka.versioning import Versioning
 from latelearn.monitoring.metrics import Metrics
 from latelearn.monitoring.status import PartitionStatus
 from latelearn.records.events import size_of
-from latelearn.report import Report
 from latelearn.state.choices import Choices
 from latelearn.warm_up import warm_up
 
@@ -26,137 +31,249 @@ _log = logging.getLogger(__name__)
 _MOST_HELD = 100_000  # records that wait for a checkpoint, under --exactly-once
 _MOST_HELD_BYTES = 32 << 20
 _MOST_UNSAVED = 20_000  # more waiting rows; writing copies them several times, and holds rows up
-_LABELS_TO_JUDGE = 50
-_SECONDS_BETWEEN_WARNINGS = 600
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all of a worker's tasks share."""
+
+    transport: Transport
+    topics: Topics
+    choices: Choices
+    operation: Operation
+    metrics: Metrics
+    registry: Any = None
+
+
+class Remains(NamedTuple):
+    """Of a task that was lost. They are needed only if its checkpoint turns out to be gone."""
+
+    start: Start
+    unpublished: list[Output]
 
 
 class PartitionTask:
     def __init__(
-        self,
-        number: int,
-        cluster: Cluster,
-        choices: Choices,
-        operation: Operation,
-        metrics: Metrics,
+        self, number: int, context: Context, remains: Remains | None, *, may_be_stale: bool
     ) -> None:
         """Fence the former owner, then restore. This is slow, and runs in a thread."""
-        self.number, self.name = number, f"partition {number} of {cluster.topics.stream}"
-        self._cluster, self._operation, self._metrics = cluster, operation, metrics
-        began = time.monotonic()
-        with sorting_failures():
-            self._writer = CheckpointWriter(cluster, number)
-            ranges = partial(offset_range, cluster.admin, partition=number)
-            start, loaded = begin(
-                self.name, self._writer.archive, ranges, cluster.topics, choices, operation
-            )
+        transport, topics, operation = context.transport, context.topics, context.operation
+        self.number, self.name = number, f"partition {number} of {topics.stream}"
+        self._context, began = context, transport.now()
+        self.layout = layout = transport.layout()
+        if number >= (count := layout.partitions[topics.labels]):
+            raise UnavailableError(f"{topics.labels} has only {count} partitions: add more to it")
+        formats = Formats(context.registry, list, layout.largest_value(topics.predictions))
+        self._writer = CheckpointWriter(transport, topics, layout, number)
+        situation = self._situation(may_be_stale)
+        in_memory = remains.start if remains else None
+        start, loaded = begin(situation, self._writer.archive, context.choices, operation, in_memory)
         warm_up(start.learner.predictor.model.spec)
-        start.learner.predictor.model.state()  # if it cannot be stored, fail before it learns
-        self.partition = Partition(start, operation.max_idle)
+        self.partition = partition = Partition(start, operation, formats)
+        for topic, side in partition.sides.items():
+            side.least_end = situation.inputs[topic].end
+        now = transport.now()
         if loaded:
-            took = time.monotonic() - began
-            _log.info(
-                "restored %s, generation %d, in %.1f s", self.name, loaded.header.generation, took
-            )
-        self.saved_offsets = dict(start.offsets)
-        self._snapshot_offsets = self.saved_offsets
+            generation = loaded.header.generation
+            _log.info("restored %s, generation %d, in %.1f s", self.name, generation, now - began)
+        most_bytes = part_bytes(layout, topics.checkpoints)
+        self._versioning = Versioning(number, partition, operation, most_bytes, now)
+        self._spacing = Spacing(operation, now)
+        self.saved_offsets = loaded.header.offsets if loaded else {}
+        self._snapshot_offsets = dict(start.offsets)
         self._saved_at = loaded.header.time if loaded else None
         self._saved_bytes = loaded.stored_bytes if loaded else 0
         self._writing: Future[int] | None = None
-        self._snapshot_at = time.time()
-        self._waiting_then = start.learner.join.rows_waiting
-        self._held: list[Output] = []
+        self._snapshot_at, self._waiting_then = now, start.learner.join.rows_waiting
+        self._held = remains.unpublished[:] if remains and not loaded else []
         self._in_transaction: list[Output] = []
         self._held_records = self._held_bytes = 0
         # What the flags changed, and a fallback, must be stored even if no record ever comes.
-        self._must_save = bool(loaded and loaded.damage) or operation.change_settings
-        self._must_save |= operation.skip_lost_input or (choices.load is not None and not loaded)
-        self._judged, self._warned_at = self.partition.learner.report(), -np.inf
+        self._must_save = not loaded or bool(loaded.damage) or operation.change_settings
+        self._must_save |= start.offsets != self.saved_offsets
+        self._must_save |= bool(loaded and loaded.header.topic_ids != start.topic_ids)
+        self.is_confirmed = True  # False while another worker may have had the partition
+        self.waits_for: str | None = None  # something besides Kafka
+        self._retry_at = 0.0
+        self._measured: object = None
+        self._refusals = {topic: RefusalWarning(topic) for topic in partition.sides}
+        self._unmatched = UnmatchedWarning(self.name, start.learner.report())
 
     @property
     def is_changed(self) -> bool:
-        return self._must_save or self.partition.offsets() != self._snapshot_offsets
+        return self._is_urgent or self.partition.offsets() != self._snapshot_offsets
+
+    @property
+    def is_writing(self) -> bool:
+        return self._writing is not None
 
     @property
     def is_busy(self) -> bool:
-        """Whether something will happen even if no record comes."""
-        holds = any(side.records for side in self.partition.sides.values())
-        return holds or self.is_changed or self._writing is not None
+        """Whether something will happen soon even if no record comes."""
+        holds = self._held or any(side.records for side in self.partition.sides.values())
+        return bool(holds) or self.is_writing or self._is_urgent or self._versioning.is_preparing
+
+    @property
+    def _is_urgent(self) -> bool:
+        return self._must_save or bool(self._versioning.unsaved)
 
     @property
     def _holds_too_much(self) -> bool:
         return self._held_records > _MOST_HELD or self._held_bytes > _MOST_HELD_BYTES
 
-    def advance(self, sender: Sender, now: float) -> None:
-        output = self.partition.advance(now)
-        if not (output.rows or output.dead_letters):
+    def positions(self) -> dict[Place, int]:
+        """Of its two inputs, and of its checkpoints, among which there may be requests."""
+        sides = self.partition.sides.items()
+        own = {(topic, self.number): side.position for topic, side in sides}
+        return own | {self._writer.place: self._writer.position}
+
+    def full(self, now: float) -> list[Place]:
+        waits = now < self._retry_at
+        return [(t, self.number) for t, s in self.partition.sides.items() if waits or not s.has_room]
+
+    def is_quiet(self, now: float) -> bool:
+        """Whether labels are held only because no later row has come."""
+        rows, labels = self.partition.inbox.rows, self.partition.inbox.labels
+        return bool(labels.records) and now - rows.arrived_at > 0.5
+
+    def check_topics(self, ids: Mapping[str, str]) -> None:
+        for topic in (*self.partition.sides, self._context.topics.checkpoints):
+            if ids.get(topic) != self.layout.ids[topic]:
+                raise UnavailableError(f"the topic {topic} has been deleted")
+
+    def step(self, fetched: Mapping[Place, Fetched], sender: Writer | None, now: float) -> None:
+        """With no `sender`, the brokers are behind with predictions, and no more may be made."""
+        context, began, steps = self._context, time.thread_time(), self.partition.steps
+        self.finish_checkpoint(wait=False)
+        self._receive(fetched, now)
+        if sender is None or not self.is_confirmed or self._holds_too_much:
             return
-        if self._operation.exactly_once:
+        self._versioning.keep_if_due(now)
+        self._versioning.obey(self._writer.requests, context.choices, context.transport.restores, now)
+        output = self.partition.advance(now)
+        if output.rows or output.dead_letters:
+            self._publish(output, sender)
+        if self.partition.steps != steps or output.dead_letters:
+            self._spacing.note_work(time.thread_time() - began, now)
+
+    def is_due(self, now: float) -> bool:
+        if self.is_writing or not self.is_changed:
+            return False
+        has_grown = self.partition.learner.join.rows_waiting - self._waiting_then > _MOST_UNSAVED
+        is_pressed = self._is_urgent or has_grown or self._holds_too_much
+        return is_pressed or self._spacing.is_due(now, self._saved_bytes)
+
+    def doubt_ownership(self) -> None:
+        """Pause until a checkpoint has been committed, which proves that nobody has fenced us."""
+        self.is_confirmed, self._must_save = False, True
+
+    def start_checkpoint(self, now: float) -> None:
+        """What was published outside the transaction must have been delivered by now."""
+        self.finish_checkpoint(wait=True)
+        self._snapshot_at, self._must_save = now, False
+        self._spacing.note_checkpoint(now)
+        snapshot = self.partition.snapshot(now)
+        self._snapshot_offsets = snapshot.header.offsets
+        self._waiting_then = self.partition.learner.join.rows_waiting
+        self._in_transaction, self._held = self._held, []
+        self._held_records = self._held_bytes = 0
+        more, self._versioning.unsaved = self._versioning.unsaved, []
+        write = self._writer.write, snapshot, self._in_transaction, more
+        self._writing = self._context.transport.writes.submit(*write)
+
+    def finish_checkpoint(self, *, wait: bool) -> None:
+        """Take the outcome of the checkpoint being written, which may be a `BrokerError`."""
+        if self._writing is None or not (wait or self._writing.done()):
+            return
+        self._saved_bytes, self._writing = self._writing.result(), None
+        self._saved_at, self.saved_offsets = self._snapshot_at, self._snapshot_offsets
+        self.is_confirmed |= not self._must_save
+        while self._in_transaction:
+            self._note_latency(self._in_transaction.pop())
+
+    def remains(self) -> Remains:
+        return Remains(self.partition.handed_on(), self._in_transaction + self._held)
+
+    def update_metrics(self, now: float) -> None:
+        partition, inbox = self.partition, self.partition.inbox
+        lag = {"features": inbox.rows.lag, "labels": inbox.labels.lag}
+        marks = partition.steps, partition.offsets(), lag, self._saved_at, partition.history.current
+        if marks == self._measured:
+            return
+        self._measured, report = marks, partition.learner.report()
+        status = PartitionStatus(
+            report=report,
+            dead_letters=dict(partition.dead_letters),
+            lag=lag,
+            checkpoint_time=self._saved_at,
+            checkpoint_bytes=self._saved_bytes,
+            checkpoint_fallbacks=partition.fallbacks,
+            version=partition.history.current,
+            changes=partition.history.changes,
+            counts=dict(partition.counts),
+        )
+        self._context.metrics.update(self.number, status)
+        self._unmatched.note(report, now)
+
+    def _situation(self, may_be_stale: bool) -> Situation:
+        transport, topics = self._context.transport, self._context.topics
+        ranges = transport.offset_ranges([(t, self.number) for t in (topics.features, topics.labels)])
+        inputs = {t: Extent(*found, self.layout.ids[t]) for (t, _), found in ranges.items()}
+
+        def offsets() -> dict[str, int]:
+            found = start_offsets(transport, ranges, start_time(self._context.operation.start_from))
+            return {topic: offset for (topic, _), offset in found.items()}
+
+        return Situation(
+            name=self.name,
+            inputs=inputs,
+            start_offsets=offsets,
+            sign_of_loss=lambda: self._sign_of_loss(inputs[topics.features].first),
+            partitions=self.layout.partitions[topics.features],
+            may_be_stale=may_be_stale,
+        )
+
+    def _sign_of_loss(self, first_row: int) -> str | None:
+        topics = self._context.topics
+        if self._writer.has_lost_records:
+            return f"records were deleted from {topics.checkpoints}, which must be compacted"
+        place = topics.features, self.number
+        if committed := self._context.transport.committed(topics.group, [place]).get(place):
+            # The first release left no note, and committed its start before any checkpoint.
+            is_old = not (committed.note or topics.checkpoints_topic) and committed.offset > first_row
+            if is_old or committed.note == topics.checkpoints:
+                return f"the offsets of the group {topics.group} show that it had one"
+        return None
+
+    def _receive(self, fetched: Mapping[Place, Fetched], now: float) -> None:
+        if written := fetched.get(self._writer.place):
+            self._writer.follow(_readable(written))
+        for topic, side in self.partition.sides.items():
+            if own := fetched.get((topic, self.number)):
+                held, refused = len(side.records), len(side.rejected)
+                side.add(_readable(own), now)
+                if own.records:
+                    bad = [side.rejected[i] for i in range(refused, len(side.rejected))]
+                    self._refusals[topic].note(len(side.records) - held, bad, now)
+
+    def _publish(self, output: Output, sender: Writer) -> None:
+        if self._context.operation.exactly_once:
             records = [*output.rows, *(rejected.record for _, rejected in output.dead_letters)]
             self._held.append(output)
             self._held_records += len(records)
             self._held_bytes += size_of(records)
         else:
-            publish(sender, output, self.number, self._cluster.topics, self._cluster.layout)
+            publish(sender, output, self.number, self._context.topics, self.layout)
             self._note_latency(output)
-
-    def is_due(self, now: float) -> bool:
-        if self._holds_too_much:
-            return True
-        has_waited = now - self._snapshot_at >= self._operation.checkpoint_seconds
-        has_grown = self.partition.learner.join.rows_waiting - self._waiting_then > _MOST_UNSAVED
-        return (has_waited or has_grown) and self._writing is None and self.is_changed
-
-    def start_checkpoint(self, executor: Executor) -> None:
-        """What was published outside the transaction must have been delivered by now."""
-        self.finish_checkpoint(wait=True)
-        self._snapshot_at, self._must_save = time.time(), False
-        snapshot = self.partition.snapshot(self._snapshot_at)
-        self._snapshot_offsets = snapshot.header.offsets
-        self._waiting_then = self.partition.learner.join.rows_waiting
-        self._in_transaction, self._held = self._held, []
-        self._held_records = self._held_bytes = 0
-        self._writing = executor.submit(self._writer.write, snapshot, self._in_transaction)
-
-    def finish_checkpoint(self, *, wait: bool) -> None:
-        """Take the outcome of the checkpoint being written, which may be a `LostError`."""
-        if self._writing is None or not (wait or self._writing.done()):
-            return
-        self._saved_bytes, self._writing = self._writing.result(), None
-        self._saved_at, self.saved_offsets = self._snapshot_at, self._snapshot_offsets
-        while self._in_transaction:
-            self._note_latency(self._in_transaction.pop())
-
-    def update_metrics(self, now: float) -> None:
-        partition, report = self.partition, self.partition.learner.report()
-        status = PartitionStatus(
-            report=report,
-            dead_letters=dict(partition.dead_letters),
-            lag={"features": partition.inbox.rows.lag, "labels": partition.inbox.labels.lag},
-            checkpoint_time=self._saved_at,
-            checkpoint_bytes=self._saved_bytes,
-            checkpoint_fallbacks=partition.fallbacks,
-        )
-        self._metrics.update(self.number, status)
-        self._warn_of_unmatched_labels(report, now)
 
     def _note_latency(self, output: Output) -> None:
         if output.rows:
             stamps = np.fromiter(filter(None, map(attrgetter("timestamp"), output.rows)), np.int64)
-            waited = np.maximum(0, time.time() - stamps[stamps > 0] / 1000)
-            self._metrics.observe_latency(self.number, waited)
+            waited = np.maximum(0, self._context.transport.now() - stamps[stamps > 0] / 1000)
+            self._context.metrics.observe_latency(self.number, waited)
 
-    def _warn_of_unmatched_labels(self, report: Report, now: float) -> None:
-        before = self._judged
-        unmatched = report.labels_waiting + report.labels_orphaned
-        unmatched -= before.labels_waiting + before.labels_orphaned
-        labels = unmatched + report.labels - before.labels
-        if labels < _LABELS_TO_JUDGE:
-            return
-        self._judged = report
-        if 2 * unmatched > labels and now - self._warned_at > _SECONDS_BETWEEN_WARNINGS:
-            self._warned_at = now
-            _log.warning(
-                "in %s, %d of the last %d labels found no row. Check the ids and --max-age. If the "
-                "two topics have different keys, copy them with `latelearn route`",
-                *(self.name, unmatched, labels),
-            )
+
+def _readable(fetched: Fetched) -> Fetched:
+    if fetched.failure:
+        raise UnavailableError(fetched.failure)
+    return fetched

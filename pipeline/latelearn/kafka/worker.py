@@ -1,157 +1,221 @@
-"""Keeps a task for each assigned partition. The Faust agent calls it, always from one thread."""
+"""Keeps a task for each assigned partition. The Faust agent calls it, always from one thread.
+
+Whatever goes wrong with a partition, the cure is the same: drop its task, fence whoever may be
+writing, and restore it from what is stored.
+"""
 
 import logging
-import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
 
 from latelearn.core.errors import BrokerError
-from latelearn.kafka.checkpoint_topic import Cluster, LostError
-from latelearn.kafka.clients import REQUEST_SECONDS, Sender, UndeliveredError, producer_config
-from latelearn.kafka.inbox import Fetched
-from latelearn.kafka.operation import Operation
-from latelearn.kafka.task import PartitionTask
-from latelearn.monitoring.metrics import Metrics
-from latelearn.state.choices import Choices
+from latelearn.kafka.opening import DoubtError
+from latelearn.kafka.task import Context, PartitionTask, Remains
+from latelearn.kafka.transport import (
+    Layout,
+    Place,
+    Poll,
+    RefusedError,
+    Request,
+    UnavailableError,
+)
 
 _log = logging.getLogger(__name__)
-_BUSY_TICK, _IDLE_TICK = 0.1, 1.0  # the longest that a poll may wait for records
+_BUSY_TICK, _IDLE_TICK = 0.05, 0.25  # the longest that a poll may wait for records
 _SECONDS_BETWEEN_METRICS = 0.1
-_FLUSH_SECONDS = 5.0
-_SILENT_BROKER_SECONDS = 20.0
+_FLUSH_SECONDS, _LAST_FLUSH_SECONDS = 0.5, 15.0
+_MOST_QUEUED = 50_000  # predictions that the brokers have not yet taken
+_SILENT_SECONDS = 20.0
+_DOUBT_SECONDS = 15.0  # longer than a former leader takes to learn that it has been replaced
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
+_PAUSE_AFTER_LOSS = 1.5  # longer than a heartbeat
+_STUCK_SECONDS = 120.0
 
-Place = tuple[str, int]  # a topic and a partition
-Poll = dict[Place, Fetched]
 
+@dataclass
+class _Vacancy:
+    """An assigned partition that has no task."""
 
-class Request(NamedTuple):
-    """What the worker wants of the consumer's next poll."""
-
-    positions: dict[Place, int]  # of every side that the worker has
-    full: set[Place]  # not to be fetched for now
-    timeout: float
-    commit: dict[Place, int]  # only so that lag tools work: the checkpoint says where to read
-    rejoin: bool
+    since: float
+    retry_at: float = 0.0
+    pause: float = _FIRST_PAUSE
+    opening: Future[PartitionTask] | None = None
+    remains: Remains | None = None
+    problem: str | None = None
+    doubted_since: float = math.inf
 
 
 class Worker:
-    def __init__(
-        self, cluster: Cluster, choices: Choices, operation: Operation, metrics: Metrics
-    ) -> None:
+    def __init__(self, context: Context, layout: Layout) -> None:
         self.tasks: dict[int, PartitionTask] = {}
-        self.is_ready = False
-        self._open: Callable[[int], PartitionTask] = lambda number: PartitionTask(
-            number, cluster, choices, operation, metrics
-        )
-        self._metrics = metrics
-        config = producer_config(cluster.connection) | cluster.layout.batch_config
-        # Predictions come in batches already, and must outlast any outage.
-        self._sender = Sender(config | {"linger.ms": 1, "message.timeout.ms": 0})
-        self._restorers = ThreadPoolExecutor(8, "restore")
-        self._writers = ThreadPoolExecutor(4, "checkpoint")
-        self._opening: dict[int, Future[PartitionTask]] = {}
-        self._is_assigned = self._must_rejoin = self._is_cut_off = False
+        self.problem: str | None = "it has not joined the group yet"  # why it is not ready
+        self.is_stuck = False  # a restart may help
+        self._context, self._transport, self._layout = context, context.transport, layout
+        self._sender = self._transport.writer(layout)
+        self._vacancies: dict[int, _Vacancy] = {}
+        self._is_assigned = False
         self._committed: dict[Place, int] = {}
-        self._measured_at = self._heard_at = 0.0
+        self._measured_at = 0.0
+        self._delivered_at = self._settled_at = self._transport.now()
 
     def assign(self, numbers: set[int]) -> None:
+        now = self._transport.now()
         for number in self.tasks.keys() - numbers:
             self._drop(number)
-        # A partition that comes back is still good if nobody has fenced us, which a commit proves.
-        self._checkpoint(self.tasks.values(), wait=True)
-        self._must_rejoin, self._is_assigned = False, True
-        for number in numbers - self.tasks.keys():
-            self._opening[number] = self._restorers.submit(self._open, number)
+        for task in self.tasks.values():
+            task.doubt_ownership()
+        self._vacancies = {
+            number: self._vacancies.get(number) or _Vacancy(now)
+            for number in numbers - self.tasks.keys()
+        }
+        self._is_assigned, self._settled_at = True, now
         self._committed.clear()
-        self._heard_at = time.time()
         _log.info("assigned partitions: %s", ", ".join(map(str, sorted(numbers))) or "none")
 
     def revoke(self) -> bool:
         """Stop, and save all that has changed. Returns whether that worked."""
-        self._is_assigned = self.is_ready = False
-        while self._opening:
-            self._opening.popitem()[1].cancel()
-        held = len(self.tasks)
+        self._is_assigned, self.problem = False, "the group is rebalancing"
+        self._settled_at, held = self._transport.now(), len(self.tasks)
+        self._commit_offsets()
+        for vacancy in self._vacancies.values():
+            if vacancy.opening:  # whoever restores next must be the last to fence
+                vacancy.opening.cancel()
         changed = [task for task in self.tasks.values() if task.is_changed]
-        self._checkpoint(changed, wait=True)
+        if changed and not self._checkpoint(changed, _LAST_FLUSH_SECONDS):
+            for task in changed:
+                self._lose(task, UnavailableError("its predictions have not been delivered"))
         self._each(self.tasks.values(), lambda task: task.finish_checkpoint(wait=True))
+        self._commit_offsets()
         return len(self.tasks) == held
 
     def close(self) -> None:
         is_saved = self.revoke()
-        self._restorers.shutdown(wait=False)
-        self._sender.producer.purge(blocking=False)
+        self._sender.discard()
         if not is_saved:
             raise BrokerError("the last checkpoint failed: the next worker redoes what it lacks")
 
     def request(self) -> Request:
+        now, positions = self._transport.now(), dict[Place, int]()
         tasks = list(self.tasks.values()) if self._is_assigned else []
-        sides = {(t, x.number): side for x in tasks for t, side in x.partition.sides.items()}
-        is_busy = self._opening or not self._is_assigned or any(x.is_busy for x in tasks)
-        rejoin, self._must_rejoin = self._must_rejoin and self._is_assigned, False
+        for task in tasks:  # several may share a partition of the checkpoints topic
+            positions |= {p: min(at, positions.get(p, at)) for p, at in task.positions().items()}
+        is_busy = self._vacancies or not self._is_assigned or any(task.is_busy for task in tasks)
+        features = self._context.topics.features
         return Request(
-            positions={place: side.position for place, side in sides.items()},
-            full={place for place, side in sides.items() if not side.has_room},
+            positions=positions,
+            full={place for task in tasks for place in task.full(now)},
+            quiet={(features, task.number) for task in tasks if task.is_quiet(now)},
             timeout=_BUSY_TICK if is_busy else _IDLE_TICK,
-            commit=self.uncommitted(),
-            rejoin=rejoin,
         )
 
-    def uncommitted(self) -> dict[Place, int]:
-        saved = {(t, n): at for n, x in self.tasks.items() for t, at in x.saved_offsets.items()}
-        news, self._committed = dict(saved.items() - self._committed.items()), saved
-        return news
-
     def step(self, poll: Poll) -> None:
-        if not self._is_assigned:
-            return
-        now = time.time()
-        for number, task in self.tasks.items():
-            for topic, side in task.partition.sides.items():
-                if fetched := poll.get((topic, number)):
-                    side.add(fetched, now)
-                    self._heard_at = max(self._heard_at, fetched.told_at)
-            task.advance(self._sender, now)
-        self._each(self.tasks.values(), lambda task: task.finish_checkpoint(wait=False))
-        self._checkpoint([x for x in self.tasks.values() if x.is_due(now)], wait=False)
-        self._take_opened()
+        now = self._transport.now()
+        if self._is_assigned:
+            if (ids := poll.topic_ids) is not None:
+                self._each(self.tasks.values(), lambda task: task.check_topics(ids))
+            self._advance(poll, now)
+            self._fill_vacancies(now)
+            self._commit_offsets()
         if abs(now - self._measured_at) >= _SECONDS_BETWEEN_METRICS:
             self._measured_at = now
             for task in self.tasks.values():
                 task.update_metrics(now)
-        self._judge_readiness(now)
+            self._context.metrics.unserved = len(self._vacancies)
+            self._judge_health(poll.heard_at, now)
 
-    def _take_opened(self) -> None:
-        for number in [number for number, future in self._opening.items() if future.done()]:
-            try:
-                self.tasks[number] = self._opening.pop(number).result()
-            except LostError as error:
-                _log.warning("could not restore partition %d (%s): trying again", number, error)
-                self._must_rejoin = True
-            self._measured_at, self._heard_at = 0.0, time.time()
+    def _advance(self, poll: Poll, now: float) -> None:
+        if not self._is_delivered(0) and self._sender.queued > _MOST_QUEUED:
+            self._is_delivered(_BUSY_TICK)
+        sender = self._sender if self._sender.queued <= _MOST_QUEUED else None
+        self._each(self.tasks.values(), lambda task: task.step(poll.fetched, sender, now))
+        if due := [task for task in self.tasks.values() if task.is_due(now)]:
+            self._checkpoint(due, _FLUSH_SECONDS)
 
-    def _judge_readiness(self, now: float) -> None:
-        is_cut_off = bool(self.tasks) and now - self._heard_at > _SILENT_BROKER_SECONDS
-        if is_cut_off and not self._is_cut_off:
-            _log.warning("the broker does not answer: waiting for it")
-        self._is_cut_off, was_ready = is_cut_off, self.is_ready
-        self.is_ready = not (self._opening or self._must_rejoin or is_cut_off)
-        if self.is_ready and not was_ready:
+    def _checkpoint(self, tasks: list[PartitionTask], timeout: float) -> bool:
+        """A checkpoint may not pass predictions that could still be lost."""
+        if is_delivered := self._is_delivered(timeout):
+            self._each(tasks, lambda task: task.start_checkpoint(self._transport.now()))
+        return is_delivered
+
+    def _is_delivered(self, timeout: float) -> bool:
+        queued = self._sender.queued
+        try:
+            is_delivered = self._sender.is_delivered(timeout)
+        except UnavailableError as error:
+            for task in list(self.tasks.values()):
+                self._lose(task, error)
+            self._sender.discard()
+            self._sender = self._transport.writer(self._layout)
+            return False
+        if not 0 < queued <= self._sender.queued:
+            self._delivered_at = self._transport.now()
+        return is_delivered
+
+    def _fill_vacancies(self, now: float) -> None:
+        for number, vacancy in list(self._vacancies.items()):
+            if vacancy.opening is None and now >= vacancy.retry_at:
+                vacancy.opening = self._transport.restores.submit(
+                    *(PartitionTask, number, self._context, vacancy.remains),
+                    may_be_stale=now - vacancy.doubted_since < _DOUBT_SECONDS,
+                )
+            elif vacancy.opening and vacancy.opening.done():
+                opening, vacancy.opening = vacancy.opening, None
+                if not opening.cancelled():
+                    self._take(number, opening, now)
+
+    def _take(self, number: int, opening: Future[PartitionTask], now: float) -> None:
+        vacancy = self._vacancies[number]
+        try:
+            task = self.tasks[number] = opening.result()
+        except (UnavailableError, RefusedError) as error:
+            if isinstance(error, RefusedError) and not vacancy.remains:
+                raise  # otherwise we may hold the only copy of the model
+            if str(error) != vacancy.problem:
+                _log.warning("cannot restore partition %d yet: %s", number, error)
+            is_doubt = isinstance(error, DoubtError)
+            vacancy.doubted_since = min(now, vacancy.doubted_since) if is_doubt else math.inf
+            vacancy.problem, vacancy.retry_at = str(error), now + vacancy.pause
+            vacancy.pause = min(2 * vacancy.pause, _LONGEST_PAUSE)
+            self._context.metrics.restore_failures += 1
+        else:
+            del self._vacancies[number]
+            self._layout, self._measured_at, self._settled_at = task.layout, 0.0, now
+
+    def _commit_offsets(self) -> None:
+        """For lag tools, and as a sign that these partitions have had a checkpoint."""
+        saved = {(t, n): at for n, x in self.tasks.items() for t, at in x.saved_offsets.items()}
+        if saved != self._committed and saved:
+            self._transport.commit(saved, self._context.topics.checkpoints)
+        self._committed = saved
+
+    def _judge_health(self, heard_at: float, now: float) -> None:
+        is_cut_off = now - heard_at > _SILENT_SECONDS
+        waits = [vacancy.since for vacancy in self._vacancies.values() if not vacancy.remains]
+        is_long = now - min(waits, default=now) > _STUCK_SECONDS
+        has_failed = any(vacancy.problem for vacancy in self._vacancies.values())
+        self.is_stuck = is_long and has_failed and not is_cut_off
+        former, trouble = self.problem, self._trouble(is_cut_off, now)
+        if trouble and trouble != former:
+            _log.warning("%s: waiting", trouble)
+        if trouble or self._is_assigned:
+            self.problem = trouble or next(self._unserved(), None)
+        if former and not self.problem:
             _log.info("ready")
 
-    def _checkpoint(self, tasks: Iterable[PartitionTask], *, wait: bool) -> None:
-        if not (tasks := list(tasks)):
-            return
-        try:
-            self._sender.flush(REQUEST_SECONDS / 2 if wait else _FLUSH_SECONDS)
-        except UndeliveredError as error:
-            if wait:
-                self._lose(tasks, error)
-            return  # a checkpoint may not pass predictions that could still be lost
-        self._each(tasks, lambda task: task.start_checkpoint(self._writers))
-        if wait:
-            self._each(tasks, lambda task: task.finish_checkpoint(wait=True))
+    def _trouble(self, is_cut_off: bool, now: float) -> str | None:
+        if is_cut_off:
+            return "the broker does not answer"
+        if now - self._delivered_at > _SILENT_SECONDS:
+            return "the broker does not take predictions"
+        if not self._is_assigned and now - self._settled_at > 3 * _SILENT_SECONDS:
+            return f"the group {self._context.topics.group} has not let this worker in"
+        return next((task.waits_for for task in self.tasks.values() if task.waits_for), None)
+
+    def _unserved(self) -> Iterator[str]:
+        for number, vacancy in self._vacancies.items():
+            yield f"partition {number} is not served: {vacancy.problem or 'it is being restored'}"
 
     def _each(
         self, tasks: Iterable[PartitionTask], action: Callable[[PartitionTask], None]
@@ -159,16 +223,20 @@ class Worker:
         for task in [x for x in tasks if x.number in self.tasks]:
             try:
                 action(task)
-            except LostError as error:
-                self._lose([task], error)
+            except UnavailableError as error:
+                self._lose(task, error)
 
-    def _lose(self, tasks: Iterable[PartitionTask], error: BrokerError) -> None:
-        """Only the group can say whose the partition is now, so ask it rather than fence back."""
-        for task in tasks:
-            _log.warning("lost %s (%s): dropping what no checkpoint holds", task.name, error)
-            self._drop(task.number)
-        self._must_rejoin = True
+    def _lose(self, task: PartitionTask, error: BrokerError) -> None:
+        if task.number not in self.tasks:
+            return
+        _log.warning("lost %s (%s): going back to its checkpoint", task.name, error)
+        self._drop(task.number)
+        # If the partition has moved, the group gets time to say so before we fence its new owner.
+        now = self._transport.now()
+        vacancy = _Vacancy(now, now + _PAUSE_AFTER_LOSS, remains=task.remains())
+        vacancy.problem = str(error)
+        self._vacancies[task.number] = vacancy
 
     def _drop(self, number: int) -> None:
         del self.tasks[number]
-        self._metrics.remove(number)
+        self._context.metrics.remove(number)

@@ -1,4 +1,4 @@
-"""The HTTP endpoints of a worker: /metrics, /healthz and /readyz."""
+"""The HTTP endpoints of a service: /metrics, /healthz and /readyz."""
 
 import socket
 import sys
@@ -6,14 +6,18 @@ from collections.abc import Callable
 from http import HTTPStatus
 from socketserver import ThreadingTCPServer
 from threading import Thread
-from typing import Any
+from typing import Any, Protocol
 
-from prometheus_client import MetricsHandler
+from prometheus_client import CollectorRegistry, MetricsHandler
 
 from latelearn.core.errors import SettingsError
-from latelearn.monitoring.metrics import Metrics
 
+STALLED_SECONDS = 180  # longer than any one wait of ours for the broker
 Probe = Callable[[], bool]
+
+
+class Metrics(Protocol):
+    registry: CollectorRegistry
 
 
 class _Handler(MetricsHandler):
@@ -30,18 +34,19 @@ class _Handler(MetricsHandler):
         elif self.server.probes[path]():
             self._answer(HTTPStatus.OK)
         else:
-            self._answer(HTTPStatus.SERVICE_UNAVAILABLE)
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, self.server.explain())
 
-    def _answer(self, status: HTTPStatus) -> None:
+    def _answer(self, status: HTTPStatus, why: str | None = None) -> None:
         self.send_response(status)
-        self.send_header("Content-Type", "text/plain")
+        self.send_header("Content-Type", "text/plain; charset=utf-8")
         self.end_headers()
-        self.wfile.write(f"{status.phrase}\n".encode())
+        self.wfile.write(f"{why or status.phrase}\n".encode(errors="replace"))
 
 
 class Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
+    explain: Callable[[], str | None]
 
     def __init__(self, metrics: Metrics, host: str, port: int, probes: dict[str, Probe]) -> None:
         self.metrics, self.probes = metrics, probes
@@ -58,8 +63,11 @@ class Server(ThreadingTCPServer):
             super().handle_error(request, client_address)
 
 
-def serve(metrics: Metrics, host: str, port: int, *, is_alive: Probe, is_ready: Probe) -> Server:
-    """Answer from a daemon thread until `close`. Port 0 picks a free one."""
+def serve(metrics: Metrics, host: str, port: int, *, is_alive: Probe, is_ready: Probe, explain: Callable[[], str | None] = lambda: None,) -> Server:
+    """Answer from a daemon thread until `close`. Port 0 picks a free one.
+
+    `explain` says why a probe fails.
+    """
     try:
         server = Server(metrics, host, port, {"/healthz": is_alive, "/readyz": is_ready})
     except (OSError, OverflowError) as error:
@@ -67,5 +75,6 @@ def serve(metrics: Metrics, host: str, port: int, *, is_alive: Probe, is_ready: 
             f"cannot serve metrics on {host}:{port}: {getattr(error, 'strerror', error)}; "
             "choose another --metrics-port (0 picks a free one) or --metrics-host"
         ) from None
+    server.explain = explain
     Thread(target=server.serve_forever, args=(0.2,), name="metrics", daemon=True).start()
     return server

@@ -1,7 +1,7 @@
 """What a worker tells its metrics about one partition."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from latelearn.report import Report
 
@@ -17,3 +17,6 @@ class PartitionStatus:
     checkpoint_time: float | None  # Unix; None before the first checkpoint
     checkpoint_bytes: int
     checkpoint_fallbacks: int
+    version: int = 1
+    changes: Mapping[str, int] = field(default_factory=dict)  # of the model, by kind
+    counts: Mapping[str, int] = field(default_factory=dict)  # since this worker took the partition

@@ -37,6 +37,7 @@ class Outcome(msgspec.Struct, frozen=True):
 
 class History(msgspec.Struct, frozen=True, kw_only=True):
     versions: tuple[Version, ...] = ()
+    loaded_from: str | None = None  # the file that --load began it with
     changes: dict[str, int] = {}  # how many of each kind there have been
     outcomes: tuple[Outcome, ...] = ()  # of the latest few requests
     # Workers are restarted with the flags that they had, which may name one of these.

@@ -1,0 +1,160 @@
+"""Follows the models in the checkpoints topic, without taking a partition from its worker."""
+
+import logging
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import closing
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+
+from latelearn.core.errors import StateError
+from latelearn.kafka.clients import REQUEST_SECONDS, connect, consumer_config, failing_as
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.fetcher import problem_of
+from latelearn.kafka.monitor import Monitor
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import describe_topics, persistently
+from latelearn.kafka.transport import UnavailableError
+from latelearn.state.checkpoint import Archive, Loaded
+from latelearn.state.container import DamagedError
+
+_log = logging.getLogger(__name__)
+_STATE_KEY = re.compile(rb"(\d{1,9})/state/.*")
+_SILENT_SECONDS = 20
+
+
+def places_of(partition: int, count: int) -> list[int]:
+    """Where a partition's checkpoints belong, and then where they did when the topic was smaller."""
+    return list(dict.fromkeys(partition % size for size in range(count, 0, -1)))
+
+
+class CheckpointReader:
+    """For one thread. It holds two generations of each partition, without the rows that wait.
+
+    With `only`, it reads that partition alone. `on_other` is given all records but the states.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        topics: Topics,
+        *,
+        only: int | None = None,
+        on_other: Callable[[bytes, bytes | None], object] = lambda *_: None,
+    ) -> None:
+        self.is_current = False  # whether it has been read to its end once
+        self.latest: dict[int, Loaded] = {}
+        self.places: dict[int, int] = {}  # where each partition's checkpoints are
+        self.damaged: dict[int, DamagedError] = {}
+        self._topic, self._only, self._on_other = topics.checkpoints, only, on_other
+        config = consumer_config(connection, topics.group) | {"auto.offset.reset": "earliest"}
+        self._consumer = Consumer(config)
+        self._monitor = Monitor(connection, topics.group, [self._topic])
+        self._id: str | None = None
+        self._is_at_end: dict[int, bool] = {}
+        self._states: defaultdict[tuple[int, int], dict[bytes, bytes | None]] = defaultdict(dict)
+        self._changed: set[tuple[int, int]] = set()  # a partition, and its place
+
+    def poll(self, timeout: float) -> dict[int, Loaded]:
+        """The partitions that have a newer checkpoint. After a `BrokerError`, just call again."""
+        with failing_as(f"cannot read {self._topic}"):
+            self._follow_topic()
+            messages = self._consumer.consume(64, 0)
+            for message in messages or self._consumer.consume(1, timeout):
+                self._add(message)
+        if self._is_at_end and all(self._is_at_end.values()):
+            self.is_current = True
+        if news := self._load() if self.is_current else {}:
+            return news
+        if not messages and time.time() - self._monitor.heard_at > _SILENT_SECONDS:
+            raise UnavailableError(f"the brokers of {self._topic} do not answer")
+        return {}
+
+    def catch_up(self) -> dict[int, Loaded]:
+        def read() -> None:
+            while not self.is_current:
+                self.poll(0.1)
+
+        persistently(read, REQUEST_SECONDS)
+        return self.latest
+
+    def close(self) -> None:
+        self._monitor.close()
+        self._consumer.close()
+
+    def _follow_topic(self) -> None:
+        for survey in self._monitor.news():
+            if survey.ids is None or survey.partitions is None:
+                continue
+            if self._topic not in survey.ids:
+                raise UnavailableError(f"there is no topic {self._topic}")
+            if survey.ids[self._topic] != self._id:
+                self._consumer.incremental_unassign(self._consumer.assignment())
+                self._id, self._is_at_end = survey.ids[self._topic], {}
+                self._states.clear()
+                self.places.clear()
+            count = survey.partitions[self._topic]
+            self._assign(range(count) if self._only is None else places_of(self._only, count))
+
+    def _assign(self, places: Iterable[int]) -> None:
+        if new := [place for place in places if place not in self._is_at_end]:
+            self._is_at_end |= dict.fromkeys(new, False)
+            self._consumer.incremental_assign(
+                [TopicPartition(self._topic, place, OFFSET_BEGINNING) for place in new]
+            )
+            self._monitor.places = [(self._topic, place) for place in self._is_at_end]
+
+    def _add(self, message: Message) -> None:
+        place, key = message.partition() or 0, message.key() or b""
+        if error := message.error():
+            if error.code() == KafkaError._PARTITION_EOF:
+                self._is_at_end[place] = True
+            elif problem := problem_of(error, self._topic):
+                _log.debug(problem)  # librdkafka tries again by itself
+            return
+        self._is_at_end[place] = False
+        if not (match := _STATE_KEY.fullmatch(key)):
+            self._on_other(key, message.value())
+        elif self._only in (None, partition := int(match[1])):
+            self._states[partition, place][key] = message.value()
+            self._changed.add((partition, place))
+
+    def _load(self) -> dict[int, Loaded]:
+        news = {}
+        for partition, place in [found for found in self._changed if self._is_at_end.get(found[1])]:
+            self._changed.remove((partition, place))
+            archive = Archive(partition, with_changes=False)
+            for key, value in self._states[partition, place].items():
+                archive.add(key, value)
+            try:
+                loaded = archive.load()
+            except DamagedError as error:
+                self.damaged[partition] = error
+                continue
+            is_elsewhere = self.places.get(partition, place) != place
+            if loaded and not (is_elsewhere and loaded.header.time < self._time_of(partition)):
+                news[partition] = self.latest[partition] = loaded
+                self.places[partition] = place
+        return news
+
+    def _time_of(self, partition: int) -> float:
+        return self.latest[partition].header.time
+
+
+def require_checkpoints(connection: Connection, topics: Topics) -> None:
+    """Fail within seconds if the cluster cannot be reached, or no worker has ever run."""
+    admin = connect(connection)
+    if not persistently(lambda: describe_topics(admin, [topics.checkpoints])):
+        raise StateError(f"{topics.checkpoints} has no checkpoint: there is no such topic")
+
+
+def latest_checkpoint(connection: Connection, topics: Topics, partition: int) -> Loaded:
+    require_checkpoints(connection, topics)
+    with closing(CheckpointReader(connection, topics, only=partition)) as reader:
+        if loaded := reader.catch_up().get(partition):
+            return loaded
+    raise reader.damaged.get(partition) or StateError(
+        f"{topics.checkpoints} has no checkpoint of partition {partition}"
+    )

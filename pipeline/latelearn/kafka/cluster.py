@@ -1,0 +1,107 @@
+"""Questions to a real cluster, and writers to it.
+
+Each question gets a new client. One that has lived through a failover may go on asking a former
+leader for minutes, and these questions are rare.
+"""
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
+
+from latelearn.kafka.clients import (
+    ANSWER_SECONDS,
+    Sender,
+    consumer_config,
+    failing_as,
+    new_admin,
+    producer_config,
+)
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.fetcher import problem_of, records_of
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import checked_range, current_layout
+from latelearn.kafka.transport import Committed, Layout, Place, Record, UnavailableError
+
+_TRANSACTION_SECONDS = 60
+_SILENT_SECONDS = 15
+
+
+class Cluster:
+    def __init__(self, connection: Connection, topics: Topics) -> None:
+        self.connection, self.topics = connection, topics
+
+    def layout(self) -> Layout:
+        return current_layout(new_admin(self.connection), self.topics)
+
+    def committed(self, group: str, places: Collection[Place]) -> dict[Place, Committed]:
+        with self._consumer(f"cannot read the offsets of the group {group}", group) as consumer:
+            asked = [TopicPartition(*place) for place in places]
+            found = _checked(consumer.committed(asked, timeout=2 * ANSWER_SECONDS))
+        return {
+            (p.topic, p.partition): Committed(p.offset, p.metadata or "")
+            for p in found
+            if p.offset >= 0
+        }
+
+    def offset_ranges(self, places: Collection[Place]) -> dict[Place, tuple[int, int]]:
+        ranges = {}
+        with self._consumer("cannot find the offsets") as consumer:
+            for topic, number in places:
+                with failing_as(f"cannot find the offsets of {topic}"):
+                    found = consumer.get_watermark_offsets(
+                        TopicPartition(topic, number), ANSWER_SECONDS
+                    )
+                ranges[topic, number] = checked_range(topic, *found or (-1, -1))
+        return ranges
+
+    def offsets_at(self, places: Collection[Place], time: float) -> dict[Place, int]:
+        with self._consumer("cannot find the offsets of --start-from") as consumer:
+            asked = [TopicPartition(*place, max(0, int(time * 1000))) for place in places]
+            found = _checked(consumer.offsets_for_times(asked, ANSWER_SECONDS))
+        return {(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
+
+    def read(self, topic: str, partitions: Collection[int]) -> Iterator[tuple[int, Record]]:
+        with self._consumer(f"cannot read {topic}") as consumer:
+            consumer.assign([TopicPartition(topic, n, OFFSET_BEGINNING) for n in partitions])
+            heard_at = time.monotonic()
+            while time.monotonic() - heard_at < _SILENT_SECONDS:
+                if (message := consumer.poll(1.0)) is None:
+                    continue
+                if (error := message.error()) is None:
+                    yield message.partition() or 0, records_of([message])[0]
+                    heard_at = time.monotonic()
+                elif problem := problem_of(error, topic):
+                    raise UnavailableError(problem)
+        raise UnavailableError(f"{topic} could not be read to its end")
+
+    def writer(self, layout: Layout, name: str | None = None) -> Sender:
+        if name is None:
+            # Predictions come in batches already, must outlast any outage, and never block.
+            unbounded = {
+                "message.timeout.ms": 0,
+                "queue.buffering.max.messages": 0,
+                "queue.buffering.max.kbytes": 2**31 - 1,
+            }
+            config = producer_config(self.connection, {"linger.ms": 1})
+            return Sender(config | layout.batch_config | unbounded)
+        tuning = {"compression.type": "lz4", "queue.buffering.max.kbytes": 32 << 10}
+        own = {"transactional.id": name, "transaction.timeout.ms": _TRANSACTION_SECONDS * 1000}
+        sender = Sender(producer_config(self.connection, tuning) | layout.batch_config | own)
+        sender.fence()
+        return sender
+
+    @contextmanager
+    def _consumer(self, what: str, group: str | None = None) -> Iterator[Consumer]:
+        config = consumer_config(self.connection, group or self.topics.group)
+        # Any other reset could pass over records unnoticed.
+        with failing_as(what), closing(Consumer(config | {"auto.offset.reset": "error"})) as client:
+            yield client
+
+
+def _checked(answers: list[TopicPartition]) -> list[TopicPartition]:
+    for answer in answers:
+        if answer.error:
+            raise KafkaException(answer.error)
+    return answers

@@ -1,0 +1,86 @@
+"""Membership of the workers' consumer group, which only shares out the partitions.
+
+This consumer fetches nothing, since the checkpoint says where to read.
+"""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from latelearn.core.errors import SettingsError
+from latelearn.kafka.clients import consumer_config, failure
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.transport import Member, Place, RefusedError
+
+_log = logging.getLogger(__name__)
+
+
+class Group:
+    def __init__(self, connection: Connection, topics: Topics, session_seconds: float) -> None:
+        self._topics, self._session_seconds = topics, session_seconds
+        session_ms = int(session_seconds * 1000)
+        self._consumer = Consumer(
+            consumer_config(connection, topics.group)
+            | {
+                "partition.assignment.strategy": "range",
+                "session.timeout.ms": session_ms,
+                "heartbeat.interval.ms": min(1000, session_ms // 4),
+                "max.poll.interval.ms": 300_000,
+            }
+        )
+        self._member: Member | None = None
+        self._is_shut_out = False
+        # The labels' partitions follow those of the rows, whoever the group gives them to.
+        self._consumer.subscribe(
+            [topics.features, topics.labels], on_assign=self._assign, on_revoke=self._revoke
+        )
+
+    def poll(self, member: Member, timeout: float = 0) -> None:
+        self._member = member
+        if (event := self._consumer.poll(timeout)) is not None and (error := event.error()):
+            self._judge(error, member)
+
+    def commit(self, offsets: Mapping[Place, int], note: str) -> None:
+        ends = [TopicPartition(*place, offset, note) for place, offset in offsets.items()]
+        with suppress(KafkaException):
+            self._consumer.commit(offsets=ends, asynchronous=True)
+
+    def close(self) -> None:
+        self._member = None
+        self._consumer.close()
+
+    def _assign(self, consumer: Any, places: list[TopicPartition]) -> None:
+        consumer.assign([])
+        self._is_shut_out = False
+        if self._member:
+            self._member.assign({p.partition for p in places if p.topic == self._topics.features})
+
+    def _revoke(self, *_: object) -> None:
+        if self._member:
+            self._member.revoke()
+
+    def _judge(self, error: KafkaError, member: Member) -> None:
+        group = self._topics.group
+        if error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
+            raise SettingsError(
+                f"the broker refuses --session-timeout {self._session_seconds:g}: it must be within "
+                "the broker's group.min.session.timeout.ms (usually 6 s) and its maximum"
+            )
+        if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
+            if not self._is_shut_out:
+                self._is_shut_out = True
+                _log.warning(
+                    "the group %s has members of another kind, such as workers of an earlier "
+                    "release: standing by until they have all stopped",
+                    group,
+                )
+                member.assign(set())  # ready, so that a rolling upgrade goes on
+            return
+        found = failure(error, f"cannot join the group {group}")
+        if isinstance(found, RefusedError) or error.fatal():
+            raise found
+        _log.warning("%s: trying again", found)

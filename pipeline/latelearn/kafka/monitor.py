@@ -1,0 +1,83 @@
+"""Asks the cluster, from a thread, what a consumer does not say.
+
+librdkafka is as silent about a dead leader as about a quiet partition, and reads on in a topic
+that has been deleted and made again.
+"""
+
+import threading
+import time
+from collections.abc import Collection
+from contextlib import closing, suppress
+from queue import SimpleQueue
+from typing import NamedTuple
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from latelearn.core.errors import BrokerError
+from latelearn.kafka.clients import ANSWER_SECONDS, consumer_config, new_admin
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.topics import describe_topics, topic_ids
+from latelearn.kafka.transport import Place
+
+_TICK, _SECONDS_BETWEEN_SURVEYS = 0.2, 3.0
+
+
+class Survey(NamedTuple):
+    asked_at: float
+    ends: dict[Place, int]
+    ids: dict[str, str] | None = None  # of the topics that exist
+    partitions: dict[str, int] | None = None
+
+
+class Monitor:
+    """Its owner sets `places`, and those of them that are `urgent`, and collects the `news`."""
+
+    def __init__(self, connection: Connection, group: str, topics: Collection[str]) -> None:
+        self.places: Collection[Place] = ()
+        self.urgent: Collection[Place] = ()
+        self.heard_at = time.time()  # from the leaders of all the places
+        self._connection, self._group, self._topics = connection, group, topics
+        self._surveys: SimpleQueue[Survey] = SimpleQueue()
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="monitor", daemon=True)
+        self._thread.start()
+
+    def news(self) -> list[Survey]:
+        return [self._surveys.get() for _ in range(self._surveys.qsize())]
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join(2 * ANSWER_SECONDS)
+
+    def _run(self) -> None:
+        config = consumer_config(self._connection, self._group)
+        while not self._stop.is_set():
+            # After any failure the clients are made anew, lest they keep to a former leader.
+            with suppress(KafkaException, BrokerError), closing(Consumer(config)) as consumer:
+                self._watch(consumer, new_admin(self._connection))
+            self._stop.wait(1.0)
+
+    def _watch(self, consumer: Consumer, admin: AdminClient) -> None:
+        surveyed_at = 0.0
+        while not self._stop.wait(_TICK if surveyed_at else 0):
+            if abs((now := time.time()) - surveyed_at) >= _SECONDS_BETWEEN_SURVEYS:
+                found, surveyed_at = describe_topics(admin, self._topics), now
+                counts = {name: len(topic.partitions) for name, topic in found.items()}
+                self._surveys.put(Survey(now, {}, topic_ids(found), counts))
+                self._ask_ends(consumer, self.places)
+                self.heard_at = now
+                consumer.poll(0)  # or their logs pile up
+                admin.poll(0)
+            else:
+                self._ask_ends(consumer, self.urgent)
+
+    def _ask_ends(self, consumer: Consumer, places: Collection[Place]) -> None:
+        if not places:
+            return
+        now, asked = time.time(), [TopicPartition(*place, OFFSET_END) for place in places]
+        answers = consumer.offsets_for_times(asked, ANSWER_SECONDS)
+        ends = {(a.topic, a.partition): a.offset for a in answers if a.offset >= 0 and not a.error}
+        self._surveys.put(Survey(now, ends))
+        if len(ends) < len(asked):
+            raise BrokerError("a leader did not answer")

@@ -1,0 +1,151 @@
+"""All that a worker needs of Kafka, so that its logic also runs against a simulated cluster.
+
+Any call may raise `UnavailableError`, which trying again may mend, or `RefusedError`. A call that
+fails may still have had its effect, and an answer may be out of date.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from latelearn.core.errors import BrokerError
+
+Place = tuple[str, int]  # a topic and a partition
+Headers = list[tuple[str, bytes | None]]
+Entry = tuple[bytes, bytes | None]  # a key of a compacted topic, and its value or a tombstone
+_HEADROOM = 8 << 10  # for a record's key, headers and framing
+
+
+class UnavailableError(BrokerError):
+    """A broker is away or has changed its role. Starting over from what is stored mends it."""
+
+
+class FencedError(UnavailableError):
+    """A later writer of the same name has shut this one out."""
+
+
+class RefusedError(BrokerError):
+    """The cluster will go on refusing until somebody changes a right or a setting."""
+
+
+class Record(msgspec.Struct, gc=False):
+    offset: int
+    timestamp: int | None  # milliseconds
+    key: bytes | None
+    value: bytes | None
+    headers: Headers | None = None
+
+
+class Fetched(NamedTuple):
+    """The answer to a request for a partition's records from `start` on."""
+
+    start: int
+    records: Sequence[Record]
+    position: int  # where to go on; transaction markers and compaction leave gaps
+    end: int | None  # how far the partition can be read, as far as is known
+    told_at: float  # when its leader last vouched for `end`
+    size: int = 0  # of the records' values
+    first: int = 0  # the earliest offset that the partition still has
+    failure: str | None = None  # why it cannot be read on from here
+
+
+class Request(NamedTuple):
+    """What the worker wants of the next poll."""
+
+    positions: dict[Place, int]
+    full: set[Place]  # nothing of these is wanted for now
+    quiet: set[Place]  # their leaders should vouch for their ends soon
+    timeout: float
+
+
+class Poll(NamedTuple):
+    fetched: Mapping[Place, Fetched]
+    heard_at: float  # when the leaders of all the inputs last answered
+    topic_ids: Mapping[str, str] | None = None  # now and then, of the topics that exist
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the cluster says of a stream's topics."""
+
+    partitions: dict[str, int]
+    message_bytes: dict[str, int]  # the most that each topic takes
+    ids: dict[str, str]  # empty where the brokers give topics no ids
+    policies: dict[str, str | None]  # cleanup.policy, or None if we may not see it
+    replicas: dict[str, int]
+
+    @property
+    def batch_config(self) -> dict[str, int]:
+        """A topic's limit is on a producer's whole batch, not on one record."""
+        return {"batch.size": min(self.message_bytes.values()) // 2}
+
+    def largest_value(self, topic: str) -> int:
+        limit = self.message_bytes[topic]
+        return max(limit // 2, limit - _HEADROOM)
+
+
+class Committed(NamedTuple):
+    offset: int
+    note: str
+
+
+class Writer(Protocol):
+    @property
+    def queued(self) -> int: ...
+
+    def send(
+        self,
+        topic: str,
+        keys: Sequence[bytes | str | None],
+        values: Sequence[bytes | None],
+        partition: int = -1,
+        headers: Sequence[Headers | None] | None = None,
+    ) -> None:
+        """Queue records in order. A partition of -1 is chosen by key."""
+
+    def is_delivered(self, timeout: float) -> bool:
+        """Wait until every record is safely with the brokers."""
+
+    def begin(self) -> None: ...
+    def commit(self) -> None: ...
+    def discard(self) -> None: ...
+
+
+class Member(Protocol):
+    """Told from within `Transport.poll` what the consumer group has decided."""
+
+    def assign(self, numbers: set[int]) -> None: ...
+    def revoke(self) -> object: ...
+
+
+class Transport(Protocol):
+    """`poll` and `commit` are for one thread. The others may block, and any thread may call."""
+
+    restores: Executor
+    writes: Executor
+
+    def now(self) -> float: ...
+    def poll(self, request: Request, member: Member) -> Poll: ...
+
+    def commit(self, offsets: Mapping[Place, int], note: str) -> None:
+        """To the consumer group, without waiting and without any promise."""
+
+    def committed(self, group: str, places: Collection[Place]) -> dict[Place, Committed]: ...
+
+    def layout(self) -> Layout:
+        """Outputs that have been deleted are created again."""
+
+    def offset_ranges(self, places: Collection[Place]) -> dict[Place, tuple[int, int]]:
+        """The first offset that each still has, and where its committed records end."""
+
+    def offsets_at(self, places: Collection[Place], time: float) -> dict[Place, int]:
+        """Of the first record at or after that time, in each that has one."""
+
+    def read(self, topic: str, partitions: Collection[int]) -> Iterator[tuple[int, Record]]:
+        """Committed records from the start. It never ends, but fails if nothing more comes."""
+
+    def writer(self, layout: Layout, name: str | None = None) -> Writer:
+        """With a name it is transactional, and no earlier one of that name can commit any more."""

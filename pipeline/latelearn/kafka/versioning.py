@@ -1,0 +1,137 @@
+"""Keeps versions of one partition's model, and changes the model when asked to.
+
+All of it is stored by the next checkpoint's transaction, together with the state that it belongs
+to. A crash before then undoes it, and the next owner finds the request still there.
+"""
+
+import logging
+from concurrent.futures import Executor, Future
+
+import msgspec
+
+from latelearn.core.errors import LatelearnError, StateError
+from latelearn.kafka.operation import Operation
+from latelearn.kafka.partition import Partition
+from latelearn.kafka.transport import Entry
+from latelearn.kafka.version_records import ChangeRequest, Pending, Requests, split, version_keys
+from latelearn.predictor import Predictor
+from latelearn.state.choices import Choices
+from latelearn.state.model_file import check_trusted, model_of, parse_model
+from latelearn.state.versions import FIRST, Cause, Outcome, Version
+from latelearn.warm_up import warm_up
+
+_log = logging.getLogger(__name__)
+_OUTCOMES_KEPT = 8
+
+
+class Versioning:
+    def __init__(
+        self, number: int, partition: Partition, operation: Operation, part_bytes: int, now: float
+    ) -> None:
+        self.unsaved: list[Entry] = []  # for the next checkpoint
+        self._number, self._partition, self._part_bytes = number, partition, part_bytes
+        self._interval, self._most = operation.version_interval, operation.keep_versions
+        self._preparing: tuple[Pending, Future[Predictor]] | None = None
+        if not partition.history.versions:
+            self._keep(FIRST, now, "start", partition.history.loaded_from)
+        last = partition.history.versions[-1]
+        first_wait = last.time + self._interval if last.number == FIRST else 0
+        self._due_at = max(first_wait, self._start_of_interval(last.time) + self._interval)
+
+    @property
+    def is_preparing(self) -> bool:
+        return self._preparing is not None
+
+    def keep_if_due(self, now: float) -> None:
+        """Intervals are counted from 1970, so that all partitions give one moment one number."""
+        if now < self._due_at:
+            return
+        start = self._start_of_interval(now)
+        self._due_at = start + self._interval
+        last, report = self._partition.history.versions[-1], self._partition.learner.report()
+        if int(start) > last.number and (report.rows, report.labels) != (last.rows, last.labels):
+            self._keep(int(start), now, "interval")
+
+    def obey(self, requests: Requests, choices: Choices, executor: Executor, now: float) -> None:
+        """The new model is built in a thread, since it may have to be compiled."""
+        if self._preparing is None and (pending := requests.next()):
+            self._preparing = pending, executor.submit(_prepare, pending, choices)
+        if self._preparing is None or not self._preparing[1].done():
+            return
+        (pending, prepared), self._preparing = self._preparing, None
+        refusal = None
+        try:
+            predictor = prepared.result()
+            if pending.request:
+                self._change(pending.request, predictor, now)
+        except LatelearnError as error:
+            refusal = str(error)
+            _log.error("partition %d keeps its model: %s", self._number, refusal)
+        history = self._partition.history
+        outcomes = (*history.outcomes, Outcome(pending.id, refusal))[-_OUTCOMES_KEPT:]
+        self._partition.history = history.updated(outcomes=outcomes)
+        self.unsaved += requests.remove(pending.id)
+
+    def _change(self, request: ChangeRequest, predictor: Predictor, now: float) -> None:
+        partition, kind = self._partition, request.kind
+        number, former = max(request.number, partition.history.current + 1), partition.learner.predictor
+        before = self._described(number, now, "before rollback" if kind == "rollback" else "before replace")
+        partition.learner.replace(predictor)
+        self._add(*before)
+        self._keep(number + 1, now, kind, request.source)
+        history, spec = partition.history, former.model.spec
+        partition.history = history.updated(
+            changes=history.changes | {kind: history.changes.get(kind, 0) + 1},
+            former_specs=(*(s for s in history.former_specs if s != spec), spec),
+        )
+        _log.info(
+            "partition %d now has version %d, from %s. To undo that, roll back to %d",
+            *(self._number, number + 1, request.source, number),
+        )
+
+    def _keep(self, number: int, now: float, cause: Cause, source: str | None = None) -> None:
+        self._add(*self._described(number, now, cause, source))
+
+    def _described(
+        self, number: int, now: float, cause: Cause, source: str | None = None
+    ) -> tuple[Version, list[bytes]]:
+        learner = self._partition.learner
+        parts = split(model_of(learner.predictor, learner.join.limits).to_bytes(), self._part_bytes)
+        report = learner.report()
+        # After a change, the recent scores are still those of the model that has gone.
+        recent = {} if source else msgspec.structs.asdict(report.recent)
+        version = Version(
+            number=number,
+            time=now,
+            cause=cause,
+            source=source,
+            model=report.model,
+            rows=report.rows,
+            labels=report.labels,
+            scores={name: x for name, x in recent.items() if isinstance(x, float)},
+            parts=len(parts),
+        )
+        return version, parts
+
+    def _add(self, version: Version, parts: list[bytes]) -> None:
+        versions = (*self._partition.history.versions, version)
+        self._partition.history = self._partition.history.updated(versions=versions[-self._most :])
+        self.unsaved += zip(self._keys(version), parts, strict=True)
+        self.unsaved += [(key, None) for old in versions[: -self._most] for key in self._keys(old)]
+
+    def _keys(self, version: Version) -> list[bytes]:
+        return version_keys(self._number, version.number, version.parts)
+
+    def _start_of_interval(self, time: float) -> float:
+        return time // self._interval * self._interval
+
+
+def _prepare(pending: Pending, choices: Choices) -> Predictor:
+    if pending.request is None:
+        raise StateError("the request is not whole: give the command again")
+    model = parse_model(pending.model)
+    check_trusted(model.header.predictor.spec, choices.spec.get("name"))
+    predictor = model.predictor(allow_pickle=choices.allow_pickle)
+    warm_up(predictor.model.spec)
+    predictor.state()  # if it cannot be stored, fail before it is taken
+    return predictor
