@@ -1,25 +1,17 @@
 """A partition on raw bytes, with no broker and a clock that is moved by hand."""
 
 import json
-from typing import NamedTuple
 
-from latelearn.kafka.inbox import Fetched
-from latelearn.kafka.opening import begin
+from latelearn.kafka.opening import Extent, Situation, begin
 from latelearn.kafka.operation import Operation
-from latelearn.kafka.partition import Partition
+from latelearn.kafka.partition import Formats, Partition
 from latelearn.kafka.stream import Topics
+from latelearn.kafka.transport import Fetched, Record
 from latelearn.state.checkpoint import Archive
 from latelearn.state.choices import Choices
 
 TOPICS = Topics(stream="s")
 NOW = 1_700_000_000.0
-
-
-class Record(NamedTuple):
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
 
 
 def record(value, key=None, offset=0):
@@ -45,10 +37,12 @@ class Driver:
         self.archive, operation = Archive(0), operation or Operation()
         for key, value in self.checkpoints.items():
             self.archive.add(key, value)
-        start, _ = begin(
-            "it", self.archive, lambda _: kept, topics, choices or Choices(), operation
+        inputs = dict.fromkeys((topics.features, topics.labels), Extent(*kept))
+        situation = Situation(
+            name="it", inputs=inputs, start_offsets=lambda: dict.fromkeys(inputs, kept[0])
         )
-        self.partition = Partition(start, operation.max_idle)
+        start, _ = begin(situation, self.archive, choices or Choices(), operation)
+        self.partition = Partition(start, operation, Formats())
         self.learner, self.now, self.dead_letters = self.partition.learner, NOW, []
 
     def poll(self, rows=(), labels=(), *, after=0.0, rows_behind=0, labels_behind=0, is_heard=True):
@@ -60,9 +54,10 @@ class Driver:
             (inbox.labels, labels, labels_behind),
         ):
             records = [record(v, offset=side.position + i) for i, v in enumerate(values)]
+            size = sum(len(one.value or b"") for one in records)
             position, told_at = side.position + len(records), self.now if is_heard else side.told_at
             side.add(
-                Fetched(side.position, records, position, position + behind, told_at), self.now
+                Fetched(side.position, records, position, position + behind, told_at, size), self.now
             )
         output = self.partition.advance(self.now)
         self.dead_letters += output.dead_letters

@@ -1,7 +1,7 @@
 import pytest
 
-from latelearn.kafka.inbox import Fetched
 from latelearn.kafka.operation import Operation
+from latelearn.kafka.transport import Fetched
 from latelearn.state.choices import Choices
 from tests.kafka.driver import Driver, label, record, row
 

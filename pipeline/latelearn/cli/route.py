@@ -1,9 +1,14 @@
 """`latelearn route`."""
 
+from typing import Annotated
+
+from cyclopts import Parameter
+
 from latelearn.cli import flags
 from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import start_logging
 from latelearn.kafka.connection import Connection
+from latelearn.kafka.operation import Routing
 from latelearn.kafka.stream import Topics
 from latelearn.records.shape import RecordShape
 
@@ -13,6 +18,7 @@ def route(
     from_features: str,
     from_labels: str,
     partitions: int = 1,
+    routing: Annotated[Routing, Parameter(name="*")] = Routing(),
     shape: flags.ShapeGroup = flags.ShapeFlags(),
     topics: flags.TopicsGroup = Topics(),
     connection: flags.ConnectionGroup = Connection(),
@@ -35,7 +41,7 @@ def route(
 
     start_logging(is_service=True)
     inputs, fields = (from_features, from_labels), RecordShape(**shape.given())
-    routed = router.route(connection, inputs, fields, topics, partitions, stop)
+    routed = router.route(connection, inputs, fields, topics, partitions, routing, stop)
     print(
-        f"copied {routed.rows:,} rows, {routed.labels:,} labels, {routed.dead_letters:,} bad ones"
+        "copied {rows:,} rows, {labels:,} labels, {dead_letters:,} bad ones".format_map(routed)
     )

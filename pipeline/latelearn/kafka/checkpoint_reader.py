@@ -16,13 +16,12 @@ from latelearn.kafka.fetcher import problem_of
 from latelearn.kafka.monitor import Monitor
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import describe_topics, persistently
-from latelearn.kafka.transport import UnavailableError
+from latelearn.kafka.transport import SILENT_SECONDS, UnavailableError
 from latelearn.state.checkpoint import Archive, Loaded
 from latelearn.state.container import DamagedError
 
 _log = logging.getLogger(__name__)
 _STATE_KEY = re.compile(rb"(\d{1,9})/state/.*")
-_SILENT_SECONDS = 20
 
 
 def places_of(partition: int, count: int) -> list[int]:
@@ -68,7 +67,7 @@ class CheckpointReader:
             self.is_current = True
         if news := self._load() if self.is_current else {}:
             return news
-        if not messages and time.time() - self._monitor.heard_at > _SILENT_SECONDS:
+        if not messages and time.time() - self._monitor.heard_at > SILENT_SECONDS:
             raise UnavailableError(f"the brokers of {self._topic} do not answer")
         return {}
 

@@ -177,7 +177,8 @@ class Sender:
                 self.check(0.01)
             except KafkaException as error:
                 self.check()  # an earlier record's failure is the likelier cause
-                raise failure(error.args[0], f"cannot write to {topic}") from None
+                self._failures.append(failure(error.args[0], f"cannot write to {topic}"))
+                break
         self.check()
 
     def check(self, wait: float = 0) -> None:

@@ -20,6 +20,7 @@ from latelearn.state.model_file import check_trusted
 from latelearn.state.versions import History
 
 _log = logging.getLogger(__name__)
+DOUBT_SECONDS = 15.0  # longer than a former leader takes to learn that it has been replaced
 _AFRESH = "start afresh with another --checkpoints-topic"
 
 
@@ -102,7 +103,8 @@ def begin(
     if choices.load:
         _log.info("%s has a checkpoint, so --load is not used", name)
     limits, shape = choices.overriding(header.learner.limits, header.shape)
-    stored = msgspec.structs.replace(header.learner, limits=limits)
+    predictor = choices.deciding(header.learner.predictor)
+    stored = msgspec.structs.replace(header.learner, limits=limits, predictor=predictor)
     learner = Learner.restored(
         stored, loaded.state, loaded.changes, allow_pickle=choices.allow_pickle
     )

@@ -72,3 +72,20 @@ class Operation:
             raise SettingsError("--max-idle must be 0 or more")
         if not 1 <= self.session_timeout <= 300:
             raise SettingsError("--session-timeout must be from 1 to 300 seconds")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Routing:
+    """How `route` runs."""
+
+    start_from: str = "earliest"
+    """Where the very first run begins: earliest, latest, or an ISO 8601 time."""
+    skip_lost_input: bool = False
+    """Go on from the earliest record, if some were deleted before they were copied."""
+    metrics_host: str = "127.0.0.1"
+    """Where /metrics, /healthz and /readyz listen."""
+    metrics_port: int | None = None
+    """Their port. 0 picks a free one. By default nothing listens."""
+
+    def __post_init__(self) -> None:
+        start_time(self.start_from)

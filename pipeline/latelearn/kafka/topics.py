@@ -60,6 +60,10 @@ def current_layout(admin: AdminClient, topics: Topics) -> Layout:
     return _layout(admin, _completed(admin, topics, found, len(found[topics.features].partitions)))
 
 
+def layout_of(admin: AdminClient, names: Iterable[str]) -> Layout:
+    return _layout(admin, describe_topics(admin, names))
+
+
 def warn_of_risks(layout: Layout, topics: Topics) -> None:
     name = topics.checkpoints
     if layout.replicas[name] == 1 and topics.replication_factor != 1:

@@ -16,6 +16,7 @@ from latelearn.core.errors import BrokerError
 Place = tuple[str, int]  # a topic and a partition
 Headers = list[tuple[str, bytes | None]]
 Entry = tuple[bytes, bytes | None]  # a key of a compacted topic, and its value or a tombstone
+SILENT_SECONDS = 20.0  # after which brokers that do not answer are reported
 _HEADROOM = 8 << 10  # for a record's key, headers and framing
 
 

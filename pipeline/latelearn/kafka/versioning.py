@@ -68,7 +68,8 @@ class Versioning:
             refusal = str(error)
             _log.error("partition %d keeps its model: %s", self._number, refusal)
         history = self._partition.history
-        outcomes = (*history.outcomes, Outcome(pending.id, refusal))[-_OUTCOMES_KEPT:]
+        version = None if refusal else history.current
+        outcomes = (*history.outcomes, Outcome(pending.id, version, refusal))[-_OUTCOMES_KEPT:]
         self._partition.history = history.updated(outcomes=outcomes)
         self.unsaved += requests.remove(pending.id)
 
@@ -131,7 +132,8 @@ def _prepare(pending: Pending, choices: Choices) -> Predictor:
         raise StateError("the request is not whole: give the command again")
     model = parse_model(pending.model)
     check_trusted(model.header.predictor.spec, choices.spec.get("name"))
-    predictor = model.predictor(allow_pickle=choices.allow_pickle)
+    header = choices.deciding(model.header.predictor)
+    predictor = Predictor.restored(header, model.arrays, allow_pickle=choices.allow_pickle)
     warm_up(predictor.model.spec)
     predictor.state()  # if it cannot be stored, fail before it is taken
     return predictor

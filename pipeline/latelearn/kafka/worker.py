@@ -11,9 +11,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from latelearn.core.errors import BrokerError
-from latelearn.kafka.opening import DoubtError
+from latelearn.kafka.opening import DOUBT_SECONDS, DoubtError
 from latelearn.kafka.task import Context, PartitionTask, Remains
 from latelearn.kafka.transport import (
+    SILENT_SECONDS,
     Layout,
     Place,
     Poll,
@@ -27,8 +28,6 @@ _BUSY_TICK, _IDLE_TICK = 0.05, 0.25  # the longest that a poll may wait for reco
 _SECONDS_BETWEEN_METRICS = 0.1
 _FLUSH_SECONDS, _LAST_FLUSH_SECONDS = 0.5, 15.0
 _MOST_QUEUED = 50_000  # predictions that the brokers have not yet taken
-_SILENT_SECONDS = 20.0
-_DOUBT_SECONDS = 15.0  # longer than a former leader takes to learn that it has been replaced
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
 _PAUSE_AFTER_LOSS = 1.5  # longer than a heartbeat
 _STUCK_SECONDS = 120.0
@@ -158,7 +157,7 @@ class Worker:
             if vacancy.opening is None and now >= vacancy.retry_at:
                 vacancy.opening = self._transport.restores.submit(
                     *(PartitionTask, number, self._context, vacancy.remains),
-                    may_be_stale=now - vacancy.doubted_since < _DOUBT_SECONDS,
+                    may_be_stale=now - vacancy.doubted_since < DOUBT_SECONDS,
                 )
             elif vacancy.opening and vacancy.opening.done():
                 opening, vacancy.opening = vacancy.opening, None
@@ -191,7 +190,7 @@ class Worker:
         self._committed = saved
 
     def _judge_health(self, heard_at: float, now: float) -> None:
-        is_cut_off = now - heard_at > _SILENT_SECONDS
+        is_cut_off = now - heard_at > SILENT_SECONDS
         waits = [vacancy.since for vacancy in self._vacancies.values() if not vacancy.remains]
         is_long = now - min(waits, default=now) > _STUCK_SECONDS
         has_failed = any(vacancy.problem for vacancy in self._vacancies.values())
@@ -207,9 +206,9 @@ class Worker:
     def _trouble(self, is_cut_off: bool, now: float) -> str | None:
         if is_cut_off:
             return "the broker does not answer"
-        if now - self._delivered_at > _SILENT_SECONDS:
+        if now - self._delivered_at > SILENT_SECONDS:
             return "the broker does not take predictions"
-        if not self._is_assigned and now - self._settled_at > 3 * _SILENT_SECONDS:
+        if not self._is_assigned and now - self._settled_at > 3 * SILENT_SECONDS:
             return f"the group {self._context.topics.group} has not let this worker in"
         return next((task.waits_for for task in self.tasks.values() if task.waits_for), None)
 

@@ -46,6 +46,7 @@ _NO_LATENCIES = _Latencies(np.zeros(len(LATENCY_BUCKETS) + 1, np.int64), 0.0)
 
 class Metrics(Collector):
     def __init__(self, stream: str) -> None:
+        self.unserved = self.restore_failures = 0
         self._stream = stream
         self._owned: dict[int, _Owned] = {}
         self._latencies: dict[int, _Latencies] = {}
@@ -96,7 +97,19 @@ class Metrics(Collector):
             delays = _buckets(DELAY_BUCKETS, report.label_delays)
             delay.add_metric(labels, delays, report.label_delay_sum)
             latency.add_metric(labels, _buckets(LATENCY_BUCKETS, counts.tolist()), total)
-        yield from (age, delay, latency)
+        unserved = GaugeMetricFamily(
+            "latelearn_partitions_unserved",
+            "Partitions that this worker has been given but has not restored yet.",
+            labels=("stream",),
+        )
+        unserved.add_metric((self._stream,), self.unserved)
+        failures = CounterMetricFamily(
+            "latelearn_restore_failures_total",
+            "Attempts to take over a partition that failed, and were made again.",
+            labels=("stream",),
+        )
+        failures.add_metric((self._stream,), self.restore_failures)
+        yield from (age, delay, latency, unserved, failures)
 
 
 def _family(metric: Metric, partitions: Iterable[_Owned]) -> Family:

@@ -32,6 +32,7 @@ class Outcome(msgspec.Struct, frozen=True):
     """What became of a request to change the model."""
 
     request: str
+    version: int | None = None  # the new one
     refusal: str | None = None
 
 

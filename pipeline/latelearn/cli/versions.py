@@ -1,0 +1,119 @@
+"""`latelearn model versions`, `rollback` and `replace`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from latelearn.cli import flags
+from latelearn.cli.output import print_json, printable, start_logging
+from latelearn.core.errors import StateError
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
+
+if TYPE_CHECKING:
+    from latelearn.kafka.changing import Result
+    from latelearn.state.versions import Version
+
+_WAIT_SECONDS = 120.0  # a worker may have to compile a model of another kind
+_SCORES = ("accuracy", "balanced_accuracy", "log_loss", "roc_auc", "pr_auc", "mae", "rmse")
+
+
+def versions(
+    *,
+    json: bool = False,
+    topics: flags.TopicsGroup = Topics(),
+    connection: flags.ConnectionGroup = Connection(),
+) -> None:
+    """List the versions of a stream's model, with the recent scores that each had.
+
+    Parameters
+    ----------
+    json
+        Print one JSON object, with every score.
+    """
+    from latelearn.kafka.changing import histories
+
+    start_logging()
+    found = histories(connection, topics)
+    rows = [_facts(v, number) for number, history in found.items() for v in history.versions]
+    rows.sort(key=lambda row: (row["version"], row["partition"]))
+    if json:
+        print_json({"versions": rows})
+        return
+    scores = [name for name in _SCORES if any(name in row for row in rows)]
+    names = ["version", "partition", "time", "model", "labels", *scores, "cause", "source"]
+    table = [names, *([_cell(row.get(name)) for name in names] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for line in table:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def rollback(
+    *,
+    to: str,
+    wait: float = _WAIT_SECONDS,
+    topics: flags.TopicsGroup = Topics(),
+    connection: flags.ConnectionGroup = Connection(),
+) -> None:
+    """Have a stream's workers go back to an earlier version of the model.
+
+    Parameters
+    ----------
+    to
+        A version, or an ISO 8601 time for the last one before it.
+    wait
+        Seconds to wait for the workers. The request stands even if none has answered.
+    """
+    from latelearn.kafka.changing import roll_back
+
+    start_logging()
+    _report(roll_back(connection, topics, to, wait))
+
+
+def replace(
+    file: Path,
+    /,
+    *,
+    wait: float = _WAIT_SECONDS,
+    topics: flags.TopicsGroup = Topics(),
+    connection: flags.ConnectionGroup = Connection(),
+) -> None:
+    """Have a stream's workers take another model, of any kind.
+
+    Parameters
+    ----------
+    file
+        A model file, from `evaluate --save` or `model export`.
+    wait
+        Seconds to wait for the workers. The request stands even if none has answered.
+    """
+    from latelearn.kafka import changing
+    from latelearn.state.model_file import read_model
+
+    start_logging()
+    _report(changing.replace(connection, topics, read_model(file), printable(file.name), wait))
+
+
+def _facts(version: "Version", partition: int) -> dict[str, Any]:
+    return {
+        "version": version.number,
+        "partition": partition,
+        "time": datetime.fromtimestamp(version.time, UTC).isoformat(timespec="seconds"),
+        **{name: getattr(version, name) for name in ("model", "rows", "labels", "cause", "source")},
+        **version.scores,
+    }
+
+
+def _cell(value: object) -> str:
+    return f"{value:.3f}" if isinstance(value, float) else printable("" if value is None else str(value))
+
+
+def _report(results: dict[int, "Result"]) -> None:
+    for number, (version, refusal) in results.items():
+        if version:
+            print(f"partition {number} has version {version}; to undo, roll back to {version - 1}")
+        elif not refusal:
+            print(f"partition {number} has not answered: it will change when a worker takes it")
+    for number, (_, refusal) in results.items():
+        if refusal:
+            raise StateError(f"partition {number} keeps its model: {refusal}")

@@ -1,0 +1,138 @@
+"""Asks a stream's workers to change their models, and waits until they have."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from latelearn.core.errors import SettingsError, StateError
+from latelearn.kafka.checkpoint_reader import CheckpointReader, require_checkpoints
+from latelearn.kafka.clients import Sender, new_admin, producer_config
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.operation import parse_time
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import layout_of, persistently
+from latelearn.kafka.transport import UnavailableError
+from latelearn.kafka.version_records import (
+    ChangeRequest,
+    part_bytes,
+    request_entries,
+    split,
+    version_keys,
+)
+from latelearn.state.model_file import ModelFile, parse_model
+from latelearn.state.versions import Change, History, Version
+
+
+
+class Result(NamedTuple):
+    """In one partition. With neither field, no worker has taken the request yet."""
+
+    version: int | None = None
+    refusal: str | None = None
+
+
+def histories(connection: Connection, topics: Topics) -> dict[int, History]:
+    require_checkpoints(connection, topics)
+    with closing(CheckpointReader(connection, topics)) as reader:
+        return _histories(reader, topics)
+
+
+def roll_back(connection: Connection, topics: Topics, to: str, wait: float) -> dict[int, Result]:
+    chosen = choose(histories(connection, topics), to)
+    keys = {n: version_keys(n, version.number, version.parts) for n, version in chosen.items()}
+    parts: dict[bytes, bytes | None] = {key: None for own in keys.values() for key in own}
+
+    def keep(key: bytes, value: bytes | None) -> None:
+        if key in parts:
+            parts[key] = value
+
+    def model(number: int) -> tuple[bytes, str]:
+        data, name = b"".join(parts[key] or b"" for key in keys[number]), chosen[number].number
+        try:
+            parse_model(data)
+        except StateError as error:
+            raise StateError(f"version {name} of partition {number} is lost: {error}") from None
+        return data, f"version {name}"
+
+    with closing(CheckpointReader(connection, topics, on_other=keep)) as reader:
+        reader.catch_up()
+        return _change(connection, topics, reader, "rollback", {n: model(n) for n in chosen}, wait)
+
+
+def replace(
+    connection: Connection, topics: Topics, model: ModelFile, source: str, wait: float
+) -> dict[int, Result]:
+    data = model._replace(waiting={}).to_bytes()  # the stream keeps its own waiting rows
+    require_checkpoints(connection, topics)
+    with closing(CheckpointReader(connection, topics)) as reader:
+        models = dict.fromkeys(_histories(reader, topics), (data, source))
+        return _change(connection, topics, reader, "replace", models, wait)
+
+
+def choose(histories: Mapping[int, History], to: str) -> dict[int, Version]:
+    """The version of each partition that `--to` means."""
+    if to.isdecimal():
+        if not any(v.number == int(to) for history in histories.values() for v in history.versions):
+            raise SettingsError(f"there is no version {to}: `latelearn model versions` lists them")
+        found = {n: history.at_number(int(to)) for n, history in histories.items()}
+    elif (moment := parse_time(to)) is not None:
+        found = {n: history.at_time(moment) for n, history in histories.items()}
+    else:
+        raise SettingsError(
+            f"--to must be a version or a time such as 2026-03-01T12:00Z, not {to!r}"
+        )
+    if lacking := [number for number, version in found.items() if version is None]:
+        raise SettingsError(
+            f"partition {min(lacking)} has no version as old as {to}: "
+            "`latelearn model versions` lists them"
+        )
+    return {number: version for number, version in found.items() if version}
+
+
+def _histories(reader: CheckpointReader, topics: Topics) -> dict[int, History]:
+    if not (latest := reader.catch_up()):
+        raise StateError(f"{topics.checkpoints} has no checkpoint: start a worker first")
+    return {number: latest[number].header.history for number in sorted(latest)}
+
+
+def _change(
+    connection: Connection,
+    topics: Topics,
+    reader: CheckpointReader,
+    kind: Change,
+    models: Mapping[int, tuple[bytes, str]],
+    wait: float,
+) -> dict[int, Result]:
+    topic, id_ = topics.checkpoints, uuid.uuid4().hex
+    layout = persistently(lambda: layout_of(new_admin(connection), [topic]))
+    newest = max(loaded.header.history.current for loaded in reader.latest.values())
+    number = max(int(time.time()), newest + 1)
+    sender = Sender(producer_config(connection) | layout.batch_config)
+    entries = {
+        partition: request_entries(
+            partition,
+            ChangeRequest(id=id_, kind=kind, source=source, number=number),
+            split(data, part_bytes(layout, topic)),
+        )
+        for partition, (data, source) in models.items()
+    }
+    # No partition acts before its last record, so those go together, when all else has arrived.
+    for part in slice(-1), slice(-1, None):
+        for partition, own in entries.items():
+            for key, value in own[part]:
+                sender.send(topic, [key], [value], reader.places[partition])
+        sender.flush()
+    return _results(reader, id_, list(models), wait)
+
+
+def _results(reader: CheckpointReader, id_: str, numbers: list[int], wait: float) -> dict[int, Result]:
+    results, deadline = dict.fromkeys(numbers, Result()), time.monotonic() + wait
+    while Result() in results.values() and time.monotonic() < deadline:
+        with suppress(UnavailableError):
+            for number, loaded in reader.poll(0.1).items():
+                for outcome in loaded.header.history.outcomes:
+                    if outcome.request == id_:
+                        results[number] = Result(outcome.version, outcome.refusal)
+    return results

@@ -1,0 +1,110 @@
+"""Copies rows and labels from topics that already exist into a stream's own, keyed by id.
+
+Whatever goes wrong, the cure is the same: a new `Copier`, which goes on from what was committed.
+"""
+
+import logging
+import math
+import threading
+import time
+from contextlib import ExitStack, closing
+
+from latelearn.core.errors import BrokerError, SettingsError
+from latelearn.kafka.clients import connect
+from latelearn.kafka.cluster import Cluster
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.opening import DOUBT_SECONDS, DoubtError
+from latelearn.kafka.operation import Routing
+from latelearn.kafka.route.copier import Copier, Job
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import describe_topics, ensure_topics, persistently
+from latelearn.kafka.transport import FencedError, UnavailableError
+from latelearn.monitoring.route_metrics import RouteMetrics
+from latelearn.monitoring.server import STALLED_SECONDS, serve
+from latelearn.records.decoder import Decoder
+from latelearn.records.shape import RecordShape
+
+_log = logging.getLogger(__name__)
+_PAUSE_SECONDS = 1.0
+_RIVALRY_SECONDS = 60.0
+
+
+class _Router:
+    def __init__(self, job: Job, stop: threading.Event) -> None:
+        self.problem: str | None = "it is starting"
+        self._job, self._stop = job, stop
+        self._beat_at = time.monotonic()
+        self._doubted_since, self._fenced_at = math.inf, -math.inf
+
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._beat_at < STALLED_SECONDS
+
+    def run(self) -> None:
+        while not self._stop.is_set():
+            try:
+                self._copy()
+            except UnavailableError as error:
+                self._note_failure(error)
+                self._stop.wait(_PAUSE_SECONDS)
+
+    def _copy(self) -> None:
+        may_be_stale = time.monotonic() - self._doubted_since < DOUBT_SECONDS
+        with closing(Copier(self._job, may_be_stale=may_be_stale)) as copier:
+            self._doubted_since = math.inf
+            while not self._stop.is_set():
+                copier.step()
+                self._report(copier.problem)
+            copier.finish()
+
+    def _note_failure(self, error: UnavailableError) -> None:
+        now = time.monotonic()
+        if isinstance(error, DoubtError):
+            self._doubted_since = min(now, self._doubted_since)
+        # Once may be a transaction that timed out. Of two routers, the first is fenced twice first.
+        if isinstance(error, FencedError):
+            if now - self._fenced_at < _RIVALRY_SECONDS:
+                raise BrokerError("another `latelearn route` has taken over these topics")
+            self._fenced_at = now
+        self._job.metrics.restarts += 1
+        self._report(str(error))
+
+    def _report(self, problem: str | None) -> None:
+        if problem and problem != self.problem:
+            _log.warning("%s: waiting", problem)
+        elif self.problem and not problem:
+            _log.info("ready")
+        self.problem, self._beat_at = problem, time.monotonic()
+
+
+def route(
+    connection: Connection,
+    inputs: tuple[str, str],
+    shape: RecordShape,
+    topics: Topics,
+    partitions: int,
+    routing: Routing,
+    stop: threading.Event,
+) -> dict[str, int]:
+    """`inputs` are the topics of rows and of labels. Returns how many records were copied."""
+    if len({*inputs, topics.features, topics.labels}) < 4:
+        raise SettingsError("the two topics to copy must differ, also from the stream's own")
+    admin = connect(connection)
+    if missing := set(inputs) - persistently(lambda: describe_topics(admin, inputs)).keys():
+        raise SettingsError(f"there is no topic {min(missing)!r}")
+    ensure_topics(connection, topics, partitions)
+    metrics = RouteMetrics(topics.stream)
+    job = Job(Cluster(connection, topics), inputs, Decoder(shape), routing, metrics)
+    router = _Router(job, stop)
+    with ExitStack() as stack:
+        if routing.metrics_port is not None:
+            server = serve(
+                *(metrics, routing.metrics_host, routing.metrics_port),
+                is_alive=router.is_alive,
+                is_ready=lambda: not router.problem,
+                explain=lambda: router.problem,
+            )
+            stack.enter_context(closing(server))
+            _log.info("metrics are at http://%s:%d/metrics", routing.metrics_host, server.port)
+        _log.info("copying %s to %s, and %s to %s", inputs[0], topics.features, inputs[1], topics.labels)
+        router.run()
+    return metrics.copied
