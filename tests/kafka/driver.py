@@ -57,7 +57,8 @@ class Driver:
             size = sum(len(one.value or b"") for one in records)
             position, told_at = side.position + len(records), self.now if is_heard else side.told_at
             side.add(
-                Fetched(side.position, records, position, position + behind, told_at, size), self.now
+                Fetched(side.position, records, position, position + behind, told_at, size),
+                self.now,
             )
         output = self.partition.advance(self.now)
         self.dead_letters += output.dead_letters

@@ -42,6 +42,4 @@ def route(
     start_logging(is_service=True)
     inputs, fields = (from_features, from_labels), RecordShape(**shape.given())
     routed = router.route(connection, inputs, fields, topics, partitions, routing, stop)
-    print(
-        "copied {rows:,} rows, {labels:,} labels, {dead_letters:,} bad ones".format_map(routed)
-    )
+    print("copied {rows:,} rows, {labels:,} labels, {dead_letters:,} bad ones".format_map(routed))

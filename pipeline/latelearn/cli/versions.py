@@ -105,7 +105,11 @@ def _facts(version: "Version", partition: int) -> dict[str, Any]:
 
 
 def _cell(value: object) -> str:
-    return f"{value:.3f}" if isinstance(value, float) else printable("" if value is None else str(value))
+    return (
+        f"{value:.3f}"
+        if isinstance(value, float)
+        else printable("" if value is None else str(value))
+    )
 
 
 def _report(results: dict[int, "Result"]) -> None:

@@ -25,7 +25,6 @@ from latelearn.state.model_file import ModelFile, parse_model
 from latelearn.state.versions import Change, History, Version
 
 
-
 class Result(NamedTuple):
     """In one partition. With neither field, no worker has taken the request yet."""
 
@@ -127,7 +126,9 @@ def _change(
     return _results(reader, id_, list(models), wait)
 
 
-def _results(reader: CheckpointReader, id_: str, numbers: list[int], wait: float) -> dict[int, Result]:
+def _results(
+    reader: CheckpointReader, id_: str, numbers: list[int], wait: float
+) -> dict[int, Result]:
     results, deadline = dict.fromkeys(numbers, Result()), time.monotonic() + wait
     while Result() in results.values() and time.monotonic() < deadline:
         with suppress(UnavailableError):

@@ -25,7 +25,7 @@ _STATE_KEY = re.compile(rb"(\d{1,9})/state/.*")
 
 
 def places_of(partition: int, count: int) -> list[int]:
-    """Where a partition's checkpoints belong, and then where they did when the topic was smaller."""
+    """Where a partition's checkpoints belong, then where they did in a smaller topic."""
     return list(dict.fromkeys(partition % size for size in range(count, 0, -1)))
 
 

@@ -67,8 +67,8 @@ class Group:
         group = self._topics.group
         if error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
             raise SettingsError(
-                f"the broker refuses --session-timeout {self._session_seconds:g}: it must be within "
-                "the broker's group.min.session.timeout.ms (usually 6 s) and its maximum"
+                f"the broker refuses --session-timeout {self._session_seconds:g}: it must be "
+                "between its group.min.session.timeout.ms (usually 6 s) and its maximum"
             )
         if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
             if not self._is_shut_out:

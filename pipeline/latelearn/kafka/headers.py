@@ -16,7 +16,7 @@ _DECODER = msgspec.json.Decoder(Answer)
 def served_answers(
     headers: Sequence[Headers | None], most_bytes: int, counts: Counter[str]
 ) -> dict[int, tuple[Answer, bytes]]:
-    """By row, the answer that `serve` gave, and its record. A row with a bad one is answered anew."""
+    """By row, the answer that `serve` gave, and its record. A bad one is passed over."""
     answers = {}
     for i, own in enumerate(headers):
         for name, value in own or ():

@@ -132,7 +132,9 @@ class Partition:
         self.steps += 1
         for i in applied.refused.tolist():
             why = f"there are {self.learner.join.limits.max_classes} classes already"
-            labels.rejected.append(Rejected(labels.records[i], RecordError("too_many_classes", why)))
+            labels.rejected.append(
+                Rejected(labels.records[i], RecordError("too_many_classes", why))
+            )
         if not records:
             return Output([], [], [], None, [])
         values = self._encode(rows, applied.predictions)

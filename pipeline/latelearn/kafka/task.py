@@ -67,7 +67,9 @@ class PartitionTask:
         self._writer = CheckpointWriter(transport, topics, layout, number)
         situation = self._situation(may_be_stale)
         in_memory = remains.start if remains else None
-        start, loaded = begin(situation, self._writer.archive, context.choices, operation, in_memory)
+        start, loaded = begin(
+            situation, self._writer.archive, context.choices, operation, in_memory
+        )
         warm_up(start.learner.predictor.model.spec)
         self.partition = partition = Partition(start, operation, formats)
         for topic, side in partition.sides.items():
@@ -129,7 +131,9 @@ class PartitionTask:
 
     def full(self, now: float) -> list[Place]:
         waits = now < self._retry_at
-        return [(t, self.number) for t, s in self.partition.sides.items() if waits or not s.has_room]
+        return [
+            (t, self.number) for t, s in self.partition.sides.items() if waits or not s.has_room
+        ]
 
     def is_quiet(self, now: float) -> bool:
         """Whether labels are held only because no later row has come."""
@@ -149,7 +153,9 @@ class PartitionTask:
         if sender is None or not self.is_confirmed or self._holds_too_much:
             return
         self._versioning.keep_if_due(now)
-        self._versioning.obey(self._writer.requests, context.choices, context.transport.restores, now)
+        self._versioning.obey(
+            self._writer.requests, context.choices, context.transport.restores, now
+        )
         output = self.partition.advance(now)
         if output.rows or output.dead_letters:
             self._publish(output, sender)
@@ -217,7 +223,9 @@ class PartitionTask:
 
     def _situation(self, may_be_stale: bool) -> Situation:
         transport, topics = self._context.transport, self._context.topics
-        ranges = transport.offset_ranges([(t, self.number) for t in (topics.features, topics.labels)])
+        ranges = transport.offset_ranges(
+            [(t, self.number) for t in (topics.features, topics.labels)]
+        )
         inputs = {t: Extent(*found, self.layout.ids[t]) for (t, _), found in ranges.items()}
 
         def offsets() -> dict[str, int]:
@@ -240,7 +248,9 @@ class PartitionTask:
         place = topics.features, self.number
         if committed := self._context.transport.committed(topics.group, [place]).get(place):
             # The first release left no note, and committed its start before any checkpoint.
-            is_old = not (committed.note or topics.checkpoints_topic) and committed.offset > first_row
+            is_old = (
+                not (committed.note or topics.checkpoints_topic) and committed.offset > first_row
+            )
             if is_old or committed.note == topics.checkpoints:
                 return f"the offsets of the group {topics.group} show that it had one"
         return None

@@ -75,8 +75,13 @@ class Versioning:
 
     def _change(self, request: ChangeRequest, predictor: Predictor, now: float) -> None:
         partition, kind = self._partition, request.kind
-        number, former = max(request.number, partition.history.current + 1), partition.learner.predictor
-        before = self._described(number, now, "before rollback" if kind == "rollback" else "before replace")
+        number, former = (
+            max(request.number, partition.history.current + 1),
+            partition.learner.predictor,
+        )
+        before = self._described(
+            number, now, "before rollback" if kind == "rollback" else "before replace"
+        )
         partition.learner.replace(predictor)
         self._add(*before)
         self._keep(number + 1, now, kind, request.source)

@@ -63,7 +63,15 @@ class Server(ThreadingTCPServer):
             super().handle_error(request, client_address)
 
 
-def serve(metrics: Metrics, host: str, port: int, *, is_alive: Probe, is_ready: Probe, explain: Callable[[], str | None] = lambda: None,) -> Server:
+def serve(
+    metrics: Metrics,
+    host: str,
+    port: int,
+    *,
+    is_alive: Probe,
+    is_ready: Probe,
+    explain: Callable[[], str | None] = lambda: None,
+) -> Server:
     """Answer from a daemon thread until `close`. Port 0 picks a free one.
 
     `explain` says why a probe fails.

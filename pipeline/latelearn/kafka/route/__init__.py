@@ -105,6 +105,8 @@ def route(
             )
             stack.enter_context(closing(server))
             _log.info("metrics are at http://%s:%d/metrics", routing.metrics_host, server.port)
-        _log.info("copying %s to %s, and %s to %s", inputs[0], topics.features, inputs[1], topics.labels)
+        _log.info(
+            "copying %s to %s, and %s to %s", inputs[0], topics.features, inputs[1], topics.labels
+        )
         router.run()
     return metrics.copied

@@ -124,7 +124,9 @@ class Copier:
         places = [(topic, n) for topic, count in self._counts.items() for n in range(count)]
         ranges = job.cluster.offset_ranges(places)
         known = {(topic, n): offset for topic, n, offset in backup.offsets if topic in job.inputs}
-        known |= {place: one.offset for place, one in job.cluster.committed(job.name, places).items()}
+        known |= {
+            place: one.offset for place, one in job.cluster.committed(job.name, places).items()
+        }
         # A partition that has been added since the first start is copied whole.
         begin = start_time("earliest" if known else job.routing.start_from)
         offsets = start_offsets(job.cluster, ranges, begin)
@@ -144,7 +146,10 @@ class Copier:
 
     def _check_topics(self) -> None:
         for survey in self._monitor.news():
-            if survey.ids is not None and (survey.ids, survey.partitions) != (self._ids, self._counts):
+            if survey.ids is not None and (survey.ids, survey.partitions) != (
+                self._ids,
+                self._counts,
+            ):
                 raise UnavailableError("a topic that is copied has grown, or has been deleted")
         is_cut_off = time.time() - self._monitor.heard_at > SILENT_SECONDS
         self.problem = "the broker does not answer" if is_cut_off else None

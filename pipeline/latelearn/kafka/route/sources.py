@@ -62,7 +62,10 @@ class Source:
     def turn(self) -> float:
         """The next record's time, or the middle of its followers' if that is earlier."""
         queue = self.queue
-        if len(queue) < 2 or queue[0].time <= queue[1].time <= queue[min(_FOLLOWERS, len(queue) - 1)].time:
+        if (
+            len(queue) < 2
+            or queue[0].time <= queue[1].time <= queue[min(_FOLLOWERS, len(queue) - 1)].time
+        ):
             return queue[0].time
         followers = sorted(item.time for item in islice(queue, 1, _FOLLOWERS + 1))
         return min(queue[0].time, followers[len(followers) // 2])
