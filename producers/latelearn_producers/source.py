@@ -118,8 +118,8 @@ class Source:
         if isinstance(whole.table, Matrix):
             return whole.table.values.astype(np.float64, copy=False), whole.labels
         features, place = whole.table, {name: i for i, name in enumerate(self.names)}
-        for name, category in features.columns:
-            if category is not None or name not in place:
+        for name, category, is_date in features.columns:
+            if category is not None or is_date or name not in place:
                 raise DataError(f"the feature {name!r} is not a column of numbers")
         matrix = np.full((len(whole), len(place)), np.nan)
         places = np.array([place[column.name] for column in features.columns], np.int64)

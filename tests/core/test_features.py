@@ -1,4 +1,5 @@
 import math
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ from latelearn.features.vocabulary import BUCKETS, MAX_CATEGORIES, Vocabulary
 from latelearn.models.contract import Schema
 from latelearn.records.flatten import flatten
 
-values = st.none() | st.booleans() | st.floats(-9, 9) | st.just(math.nan) | st.sampled_from("xyz")
+others = st.sampled_from([math.nan, *"xyz", ("x", "z"), datetime(2024, 1, 31, 14, 30, tzinfo=UTC)])
+values = st.none() | st.booleans() | st.floats(-9, 9) | others
 tables = st.lists(st.dictionaries(st.sampled_from("abcd"), values), max_size=8)
 
 

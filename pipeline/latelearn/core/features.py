@@ -3,22 +3,28 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, pairwise
-from typing import NamedTuple, Self
+from datetime import UTC, datetime
+from itertools import chain, count, groupby, pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from latelearn.core.arrays import F64, I32, I64, Array, Bools
 from latelearn.core.compiled import kernel
 
-Value = float | int | bool | str | None
+# A value that is present: a number, a text, a moment with its zone, or several different texts.
+Present = float | str | datetime | tuple[str, ...]
+Value = Present | None
+_Key = str | tuple[str, str | None, bool]  # a number's name, or the fields of a `Column`
 
 
 class Column(NamedTuple):
-    """A numeric feature, or one category of a text feature."""
+    """A numeric feature, a date, or one text of a feature. A list's texts share one name."""
 
     name: str
     category: str | None = None
+    is_date: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +38,7 @@ class Features:
     columns: Sequence[Column]
     start: I64
     column: I32
-    value: F64  # never NaN; 1 for a category
+    value: F64  # never NaN; 1 for a category, and seconds since 1970 for a date
 
     def __len__(self) -> int:
         return len(self.start) - 1
@@ -67,17 +73,15 @@ class Features:
         """From flat dicts, where None and NaN are absent."""
         start = np.zeros(len(rows) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)), out=start[1:])
-        keys: list[str | Column] = list(chain.from_iterable(rows))
-        values = list(chain.from_iterable([row.values() for row in rows]))
-        if any(issubclass(kind, str) for kind in set(map(type, values))):
-            for i, value in enumerate(values):
-                if isinstance(value, str):
-                    keys[i], values[i] = Column(str(keys[i]), value), 1.0
+        keys: list[_Key] = list(chain.from_iterable(rows))
+        values: list[Any] = list(chain.from_iterable([row.values() for row in rows]))
+        if any(issubclass(kind, (str, datetime, tuple)) for kind in set(map(type, values))):
+            start, keys, values = _entries(rows)
         elif rows and keys == (names := list(rows[0])) * len(rows) and _is_regular(start):
             return cls.from_matrix(names, np.array(values, np.float64).reshape(len(rows), -1))
-        index: defaultdict[str | Column, int] = defaultdict(count().__next__)
+        index: defaultdict[_Key, int] = defaultdict(count().__next__)
         column = np.fromiter(map(index.__getitem__, keys), np.int32, len(keys))
-        columns = [Column(key) if isinstance(key, str) else key for key in index]
+        columns = [Column(key) if isinstance(key, str) else Column(*key) for key in index]
         return cls.from_entries(columns, start, column, np.array(values, np.float64))
 
     @classmethod
@@ -91,15 +95,15 @@ class Features:
         value = np.concatenate([part.value for part in parts])
         return cls(columns, np.cumsum(lengths), np.concatenate(column), value)
 
-    def to_dicts(self) -> list[dict[str, float | str]]:
+    def to_dicts(self) -> list[dict[str, Present]]:
+        """What `from_dicts` takes. A list with one text comes back as that text."""
         names = np.array([c.name for c in self.columns], object)[self.column].tolist()
         values = self.value.tolist()
-        categories = [c.category for c in self.columns]
-        is_category = np.array([c is not None for c in categories], np.bool_)
-        for i in np.flatnonzero(is_category[self.column]).tolist():
-            values[i] = categories[self.column[i]]
-        start = self.start.tolist()
-        return [dict(zip(names[a:b], values[a:b], strict=True)) for a, b in pairwise(start)]
+        is_number = np.array([c[1:] == (None, False) for c in self.columns], np.bool_)
+        for i in np.flatnonzero(~is_number[self.column]).tolist():
+            _, text, is_date = self.columns[self.column[i]]
+            values[i] = datetime.fromtimestamp(values[i], UTC) if is_date else text
+        return [_row(names[a:b], values[a:b]) for a, b in pairwise(self.start.tolist())]
 
     def keep(self, entries: Bools) -> Self:
         """The same rows, with only the chosen entries."""
@@ -128,8 +132,39 @@ def gather(start: I64, rows: I64) -> tuple[I64, I64]:
     return packed, np.repeat(start[rows] - packed[:-1], lengths) + np.arange(packed[-1])
 
 
-def _sort_key(column: Column) -> tuple[str, bool, str]:
-    return column.name, column.category is not None, column.category or ""
+def _sort_key(column: Column) -> tuple[str, bool, str, bool]:
+    return column.name, column.category is not None, column.category or "", column.is_date
+
+
+def _entries(rows: Sequence[Mapping[str, Value]]) -> tuple[I64, list[_Key], list[float | None]]:
+    start = [0]
+    keys: list[_Key] = []
+    values: list[float | None] = []
+    for row in rows:
+        for name, value in row.items():
+            if isinstance(value, str):
+                keys.append((name, value, False))
+                values.append(1.0)
+            elif isinstance(value, tuple):
+                keys += [(name, text, False) for text in value]
+                values += [1.0] * len(value)
+            elif isinstance(value, datetime):
+                keys.append((name, None, True))
+                values.append(value.timestamp())
+            else:
+                keys.append(name)
+                values.append(value)
+        start.append(len(keys))
+    return np.array(start, np.int64), keys, values
+
+
+def _row(names: list[str], values: list[Any]) -> dict[str, Present]:
+    row = dict(zip(names, values, strict=True))
+    if len(row) < len(names):
+        for name, entries in groupby(zip(names, values, strict=True), itemgetter(0)):
+            if len(texts := tuple(text for _, text in entries)) > 1:
+                row[name] = texts
+    return row
 
 
 def _is_regular(start: I64) -> bool:

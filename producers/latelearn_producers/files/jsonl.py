@@ -123,7 +123,7 @@ def _note(warnings: ValueWarnings, features: Features, lines: list[int]) -> None
     present, first_entry = np.unique(features.column, return_index=True)
     first_row = np.searchsorted(features.start, first_entry, side="right") - 1
     for row, place in sorted(zip(first_row.tolist(), present.tolist(), strict=True)):
-        name, category = features.columns[place]
+        name, category, _ = features.columns[place]
         if category is None:
             warnings.note_numbers(name)
         else:
