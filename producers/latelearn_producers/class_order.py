@@ -20,8 +20,9 @@ def warn_if_sorted(blocks: Iterable[Block]) -> Iterator[Block]:
     """The same blocks, and perhaps a warning after the last."""
     counts: Counter[Label] = Counter()
     last: list[Label | None] = [None]
-    runs = 0
+    runs = rows = 0
     for block in blocks:
+        rows += len(block)
         if runs <= _MOST_RUNS and (labels := [one for one in block.labels if one is not None]):
             runs += sum(map(ne, labels, last + labels))
             counts.update(labels)
@@ -29,7 +30,10 @@ def warn_if_sorted(blocks: Iterable[Block]) -> Iterator[Block]:
         yield block
     total = counts.total()
     by_chance = sum(count * (1 - count / total) for count in counts.values())
-    if runs == 1 and total >= _TELLING_RUN:
+    if runs == 1 and _TELLING_RUN <= total < rows:
+        message = "only %r is ever a label: if the other rows are negatives, see --label-on-expiry"
+        _log.warning(message, last[0])
+    elif runs == 1 and total >= _TELLING_RUN:
         _log.warning("every label is %r: if the data is sorted by class, add --shuffle", last[0])
     elif 1 < runs <= min(_RUNS_PER_CLASS * len(counts), by_chance / _FEWER_THAN_CHANCE, _MOST_RUNS):
         _log.warning("the data is sorted by class, which makes its scores mislead: add --shuffle")

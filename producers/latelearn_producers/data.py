@@ -21,11 +21,18 @@ from latelearn_producers.source import Block, Matrix, Source
 NAMES = (*GENERATORS, *BENCHMARKS, "permuted-mnist")
 
 
-def open_data(data: str | Path, reading: Reading = Reading(), seed: int = 0) -> Source:  # noqa: B008
-    """A file wins over a name. `seed` is for the generators and `permuted-mnist`."""
+def open_data(
+    data: str | Path,
+    reading: Reading = Reading(),  # noqa: B008
+    seed: int = 0,
+    *,
+    regression: bool = False,
+) -> Source:
+    """A file wins over a name, and a name over a folder. `seed` is for the generators and `permuted-mnist`."""
     path, name = Path(data), str(data).lower().replace("_", "-")
-    if os.path.isfile(path):  # noqa: PTH113  (pathlib raises on a name that is too long)
-        return open_file(path, reading)
+    # pathlib would raise on a name that is too long.
+    if os.path.isfile(path) or (name not in NAMES and os.path.isdir(path)):  # noqa: PTH112, PTH113
+        return open_file(path, reading, regression=regression)
     if name not in NAMES:
         raise DataError(_why_not(str(data), name))
     if flags := [*named_roles(reading), *["ignore"] * bool(reading.ignore)]:
@@ -39,7 +46,7 @@ def open_data(data: str | Path, reading: Reading = Reading(), seed: int = 0) -> 
 
 def _why_not(data: str, name: str) -> str:
     if os.path.exists(data):  # noqa: PTH110
-        return f"{data!r} is a folder or a pipe, and only a plain file can be read"
+        return f"{data!r} is a pipe or a device, and only a file or a folder can be read"
     close = get_close_matches(name, NAMES, n=1, cutoff=0.7)
     hint = f"did you mean {close[0]}?" if close else f"the names are {', '.join(NAMES)}"
     return f"there is no file or data set {data!r}: {hint}"

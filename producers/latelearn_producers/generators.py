@@ -7,6 +7,7 @@ import numpy as np
 
 from latelearn.core.arrays import F64, I64, Bools
 from latelearn_producers.chance import Purpose, generator
+from latelearn_producers.payments import payments
 from latelearn_producers.source import Block, Matrix, Source, numbered, rows_per_block
 
 _ROWS = 50_000
@@ -59,4 +60,8 @@ def _blocks(
         yield Block(Matrix(numbered(width), x), labels.astype(np.int64).tolist())
 
 
-GENERATORS = {"synthetic-sea": sea, "synthetic-hyperplane": hyperplane}
+GENERATORS = {
+    "synthetic-sea": sea,
+    "synthetic-hyperplane": hyperplane,
+    "synthetic-payments": payments,
+}

@@ -28,10 +28,12 @@ def play(
     seed: int = 0,
     base_features: Sequence[str] = (),
     loop: bool = False,
+    positives_only: bool = False,
 ) -> Iterator[Scene]:
     """The stream that `scenario` describes, however the source cuts its blocks.
 
     With `loop` the data starts again whenever it ends, until the scenario's limit if it has one.
+    `positives_only` says that labels of a single class are expected.
     """
     _check(source, scenario, base_features)
     if source.resized and scenario.limit and scenario.limit > (source.size or 0):
@@ -39,7 +41,7 @@ def play(
     blocks = _passes(source, scenario.shuffle, seed, loop)
     if scenario.limit:
         blocks = _limited(blocks, scenario.limit)
-    if not scenario.shuffle:
+    if not (scenario.shuffle or positives_only):
         blocks = warn_if_sorted(blocks)
     return _scenes(blocks, source, scenario, _Mask(scenario, base_features, seed))
 
@@ -134,5 +136,6 @@ def _scenes(
         times, labels = schedule.advance(block, ids, following)
         initial = min(len(block), max(0, scenario.initial_labels - position))
         withheld = [None] * initial + block.labels[initial:] if withholds else None
-        yield kind(Rows(ids, times, mask.apply(block.features, position)), labels, withheld)
+        rows = Rows(ids, times, mask.apply(block.features, position), due=block.due)
+        yield kind(rows, labels, withheld)
         position += len(block)

@@ -24,6 +24,10 @@ class Reading:
     """The column of row times: seconds, or ISO 8601 dates."""
     label_time: str | None = None
     """The column that says when each row's label arrived. Needs --time."""
+    due: str | None = None
+    """The column of each row's due time, before which its label is not taught. Needs --time."""
+    missing_label: str | None = None
+    """Labels that mean there is none, with commas between. '' leaves only an empty cell."""
     ignore: tuple[str, ...] = ()
     """Columns that are not features."""
     header: bool | None = None

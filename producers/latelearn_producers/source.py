@@ -37,6 +37,7 @@ class Block:
     ids: list[str] | None = None
     times: F64 | None = None  # seconds, never falling
     waits: F64 | None = None  # seconds from each row to its label; NaN if that never came
+    holds: F64 | None = None  # seconds from each row to its due time; NaN if it has none
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -47,6 +48,12 @@ class Block:
             return Features.from_matrix(self.table.names, self.table.values)
         return self.table
 
+    @property
+    def due(self) -> F64 | None:
+        if self.times is None or self.holds is None or np.isnan(self.holds).all():
+            return None
+        return self.times + self.holds
+
     def take(self, rows: I64) -> Self:
         return type(self)(
             self.table.take(rows),
@@ -54,6 +61,7 @@ class Block:
             None if self.ids is None else _picked(self.ids, rows),
             None if self.times is None else self.times[rows],
             None if self.waits is None else self.waits[rows],
+            None if self.holds is None else self.holds[rows],
         )
 
     def pieces(self, order: I64 | None = None) -> Iterator[Self]:
@@ -71,6 +79,7 @@ class Block:
         ids = [part.ids for part in parts if part.ids is not None]
         times = [part.times for part in parts if part.times is not None]
         waits = [part.waits for part in parts if part.waits is not None]
+        holds = [part.holds for part in parts if part.holds is not None]
         return cls(
             Matrix(matrices[0].names, np.concatenate([matrix.values for matrix in matrices]))
             if len(matrices) == len(parts)
@@ -79,6 +88,7 @@ class Block:
             list(chain.from_iterable(ids)) if ids else None,
             np.concatenate(times) if times else None,
             np.concatenate(waits) if waits else None,
+            np.concatenate(holds) if holds else None,
         )
 
 

@@ -1,20 +1,22 @@
 """Python's values as checked features and labels. Nothing here touches a model."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from latelearn.core.errors import DataError
-from latelearn.core.features import Features
+from latelearn.core.features import Features, Present
 from latelearn.core.labels import Label
+from latelearn.records.columns import are_ordinary, features_of, read_column
 from latelearn.records.flatten import flatten
-from latelearn.records.limits import MAX_LABEL_LENGTH
+from latelearn.records.values import label_of
 from latelearn_producers.source import numbered
 
+__all__ = ["label_of", "labels_of", "row_of", "rows_of"]
 
-def row_of(x: object) -> dict[str, float | str]:
+
+def row_of(x: object) -> dict[str, Present]:
     if not isinstance(x, Mapping):
         raise DataError(f"a row must be a dict of features, not a {type(x).__name__}")
     return flatten(x)
@@ -33,31 +35,19 @@ def rows_of(table: Any, names: Sequence[str] | None) -> Features:
     names = list(map(str, names))
     if not len(set(names)) == len(names) == matrix.shape[1]:
         raise DataError(f"the {matrix.shape[1]} columns need as many different names")
-    if matrix.dtype.kind not in "biuf":
-        rows = (dict(zip(names, row, strict=True)) for row in matrix.tolist())
-        return Features.from_dicts([flatten(row) for row in rows])
-    # One row stands for all in the checks: it has every name, and is infinite where any row is.
-    flatten(dict(zip(names, np.where(np.isinf(matrix).any(axis=0), math.inf, 0), strict=True)))
-    return Features.from_matrix(names, matrix)
+    flatten(dict.fromkeys(names, 0.0))  # checks the names
+    if not len(matrix):
+        return Features.from_dicts([])
+    if matrix.dtype.kind in "biuf" and are_ordinary(matrix):
+        return Features.from_matrix(names, matrix)
+    if matrix.dtype.kind == "f" and hasattr(table, "astype"):
+        matrix = np.asarray(table.astype(object))  # a frame's long integers, with all their digits
+    columns = zip(names, map(list, matrix.T), strict=True)
+    return features_of({name: read_column(name, cells) for name, cells in columns}, len(matrix))
 
 
-def label_of(y: object) -> Label | None:
-    """None and NaN are no label. Whole floats, as arrays often hold, become integers."""
-    if isinstance(y, np.generic):
-        y = y.item()
-    if y is None or (isinstance(y, float) and math.isnan(y)):
-        return None
-    if isinstance(y, float) and y.is_integer():
-        y = int(y)
-    if not isinstance(y, str | int):
-        raise DataError(f"a label must be a string, integer or boolean, not {y!r:.40}")
-    if len(y) > MAX_LABEL_LENGTH if isinstance(y, str) else not -(2**63) <= y < 2**63:
-        raise DataError(f"a label is over {MAX_LABEL_LENGTH} characters or 64 bits")
-    return y
-
-
-def labels_of(labels: Any, rows: int) -> list[Label | None]:
+def labels_of(labels: Any, rows: int, *, regression: bool = False) -> list[Label | None]:
     array = np.asarray(labels, object)
     if array.shape != (rows,):
         raise DataError(f"{rows} rows need as many labels, not the shape {array.shape}")
-    return list(map(label_of, array.tolist()))
+    return [label_of(label, regression=regression) for label in array.tolist()]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 from itertools import chain, islice
 
 from latelearn.cli.flags import Seeding, split
@@ -13,16 +14,36 @@ from latelearn_producers.settings import Reading, Scenario
 
 
 class Playing:
-    def __init__(self, data: str, reading: Reading, scenario: Scenario, seeding: Seeding) -> None:
+    """`regression` and `positives_only` may also be set later, once a stored model has told them."""
+
+    def __init__(
+        self,
+        data: str,
+        reading: Reading,
+        scenario: Scenario,
+        seeding: Seeding,
+        *,
+        regression: bool = False,
+        positives_only: bool = False,
+    ) -> None:
+        self.regression, self.positives_only = regression, positives_only
         self._data, self._scenario, self._seed = data, scenario, seeding.seed or 0
-        self._source = open_data(data, replace(reading, ignore=split(reading.ignore)), self._seed)
-        self.base_features = resolve_base_features(self._source, split(seeding.base_features))
-        self.total = expected_rows(self._source, scenario)
+        reading = replace(reading, ignore=split(reading.ignore))
+        self._open = cache(partial(open_data, data, reading, self._seed))
+        source = self._open(regression=regression)
+        self.base_features = resolve_base_features(source, split(seeding.base_features))
+        self.total = expected_rows(source, scenario)
 
     def scenes(self, base_features: tuple[str, ...] = (), *, loop: bool = False) -> Iterator[Scene]:
         """Reads the first scene at once, so that a bad file fails before anything is started."""
-        base = base_features or self.base_features
-        scenes = play(self._source, self._scenario, seed=self._seed, base_features=base, loop=loop)
+        scenes = play(
+            self._open(regression=self.regression),
+            self._scenario,
+            seed=self._seed,
+            base_features=base_features or self.base_features,
+            loop=loop,
+            positives_only=self.positives_only,
+        )
         if not (first := list(islice(scenes, 1))):
             raise DataError(f"{self._data} has no rows")
         return chain(first, scenes)

@@ -1,222 +1,247 @@
-"""Records into rows and labels, and a verdict on each one that is neither."""
+"""Records into rows and labels, and a verdict on each one that is neither.
 
-import json
+There are three ways through, with one result. `uniform` is the quickest, for numbers in our own
+shape. Other batches are read by column. If anything in a batch is wrong, or it is small, it is
+read record by record, which alone gives verdicts.
+"""
+
+import logging
 import time
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
-from typing import Any, TypeVar
+from contextlib import suppress
+from itertools import repeat
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import msgspec
 import numpy as np
 
+from latelearn.core.arrays import F64
 from latelearn.core.batches import Labels, Rows
 from latelearn.core.errors import RecordError
 from latelearn.core.features import Features
+from latelearn.core.labels import Label
+from latelearn.records.columns import read_ids, read_objects, read_times
 from latelearn.records.events import (
-    LARGEST_INTEGER,
-    MAX_KEY_BYTES,
-    MAX_RECORD_BYTES,
     MAX_SECONDS_AHEAD,
     Decoded,
     LabelEvent,
     Record,
     Rejected,
     RowEvent,
+    labels_from,
+    rows_from,
 )
 from latelearn.records.flatten import flatten
-from latelearn.records.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
+from latelearn.records.paths import value_at, values_at
 from latelearn.records.shape import RecordShape
+from latelearn.records.spellings import MISSING, shown
 from latelearn.records.uniform import UniformRows, uniform_labels
+from latelearn.records.values import id_of, label_in, label_of, seconds_of
+from latelearn.records.wire import Content, Wire
 
+if TYPE_CHECKING:
+    from latelearn.records.registry import Registry
+
+_FEWEST_BY_COLUMN = 12  # records; fewer do not repay the work that each column takes
 _EXAMPLES = 8  # rows from which the next batch's names are guessed
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_FUTURE = "the time is over an hour after the record's timestamp"
+_TRUE = (True, "true", "True", "TRUE")
+
+_Object = dict[str, Any]
+_Batch = TypeVar("_Batch")
 _Event = TypeVar("_Event", RowEvent, LabelEvent)
+
+_log = logging.getLogger(__name__)
 
 
 class Decoder:
-    """Records in our own shape take typed fast paths. The general path alone gives verdicts."""
+    """With `regression` None, a label may be a class or a number.
 
-    def __init__(self, shape: RecordShape) -> None:
-        self._shape = shape
-        self._is_ours = shape == RecordShape()
+    With a `registry`, any method may raise `RegistryAway`, and has then had no effect.
+    """
+
+    def __init__(
+        self,
+        shape: RecordShape,
+        *,
+        regression: bool | None = False,
+        registry: "Registry | None" = None,
+    ) -> None:
+        self.tombstones = 0  # they are neither kept nor rejected
+        self._shape, self._regression = shape, regression
+        self._is_ours, self._ignore = shape.is_ours, shape.not_features
+        self._labels_are_ours = shape == RecordShape()
+        self._wire = Wire(shape, registry)
         self._uniform = UniformRows()
-        self._label_id = shape.label_id_field or shape.id_field
-        self._label_time = shape.label_time_field or shape.time_field
-        # A flat record's id, time and label are not features: the last would give the answer away.
-        parent = "" if shape.features_field == "." else f"{shape.features_field}."
-        own = (shape.id_field, shape.time_field, shape.label_field, *shape.ignore_field)
-        self._ignore = {path.removeprefix(parent) for path in own if path.startswith(parent)}
-        self._ignore.update(shape.ignore_field)
+        self._label_value = None if shape.label_value is None else label_in(shape.label_value)
+        self._unremarked = set() if shape.missing_label else set(MISSING)
 
     def rows(self, records: Sequence[Record]) -> Decoded[Rows]:
         if self._is_ours and (rows := self._uniform.read(records)):
             return Decoded(rows, list(records), [])
-        events, kept, rejected = self.row_events(records)
-        if self._is_ours and events:
-            self._uniform.expect([event.features for event in events[-_EXAMPLES:]])
+        contents = self._wire.contents(records)
+        if self._is_ours:
+            self._uniform.expect([value_at(one, "features") for one in contents[-_EXAMPLES:]])
+        if rows := _by_column(self._all_rows, records, contents):
+            return Decoded(rows, list(records), [])
+        events, kept, rejected = self._events(self._row, records, contents)
         features = Features.from_dicts([event.features for event in events])
-        return Decoded(Rows(*_ids_and_times(events), features), kept, rejected)
+        return Decoded(rows_from(events, *_ids_and_times(events), features), kept, rejected)
 
     def labels(self, records: Sequence[Record]) -> Decoded[Labels]:
-        if self._is_ours and (labels := uniform_labels(records)):
-            return Decoded(labels, list(records), [])
-        events, kept, rejected = self.label_events(records)
-        scored = np.array([event.score for event in events], np.bool_)
-        labels = Labels(*_ids_and_times(events), [event.label for event in events], scored)
+        labels = uniform_labels(records, self._regression) if self._labels_are_ours else None
+        kept, rejected = list(records), list[Rejected]()
+        if not labels:
+            contents = self._wire.contents(records)
+            if not (labels := _by_column(self._all_labels, records, contents)):
+                events, kept, rejected = self._events(self._label, records, contents)
+                labels = labels_from(events, *_ids_and_times(events))
+        if not self._regression:
+            self._remark_on(labels.values)
         return Decoded(labels, kept, rejected)
 
     def row_events(self, records: Sequence[Record]) -> Decoded[list[RowEvent]]:
-        return self._events(records, _ROW_DECODER.decode, self._row)
+        """As JSON, each event is its record in our own shape. Likewise `label_events`."""
+        return self._events(self._row, records, self._wire.contents(records))
 
     def label_events(self, records: Sequence[Record]) -> Decoded[list[LabelEvent]]:
-        return self._events(records, _LABEL_DECODER.decode, self._label)
+        return self._events(self._label, records, self._wire.contents(records))
 
     def _events(
         self,
+        read: Callable[[_Object, Record], _Event],
         records: Sequence[Record],
-        fast: Callable[[bytes], _Event],
-        general: Callable[[dict[str, Any]], _Event],
+        contents: list[Content],
     ) -> Decoded[list[_Event]]:
-        events, kept, rejected, is_ours = [], [], [], self._is_ours
-        for record in records:
-            value, key = record.value or b"", record.key
-            try:
-                if len(value) > MAX_RECORD_BYTES or (key and len(key) > MAX_KEY_BYTES):
-                    raise RecordError("too_large", _TOO_LARGE)
+        events, kept, rejected = [], [], []
+        for record, content in zip(records, contents, strict=True):
+            if isinstance(content, RecordError):
+                rejected.append(Rejected(record, content))
+            elif content is not None:
                 try:
-                    event = fast(value) if is_ours else None
-                except (ValueError, RecursionError, msgspec.DecodeError):
-                    event = None
-                event = event or general(_parse(value))
-                if event.id is None:
-                    event.id = _id_of_key(key)
-                stamp = record.timestamp
-                stamped = stamp / 1000 if stamp and stamp > 0 else time.time()
-                if event.time is None:
-                    event.time = stamped
-                elif event.time > stamped + MAX_SECONDS_AHEAD:
-                    raise RecordError("future_time", _FUTURE)
-            except RecordError as error:
-                rejected.append(Rejected(record, error.with_traceback(None)))
-            else:
-                events.append(event)
-                kept.append(record)
+                    events.append(read(content, record))
+                    kept.append(record)
+                except RecordError as error:
+                    rejected.append(Rejected(record, error.with_traceback(None)))
+        self.tombstones += len(records) - len(kept) - len(rejected)
         return Decoded(events, kept, rejected)
 
-    def _row(self, record: dict[str, Any]) -> RowEvent:
-        path = self._shape.features_field
-        features = record if path == "." else _at(record, path)
+    def _row(self, content: _Object, record: Record) -> RowEvent:
+        shape = self._shape
+        path = shape.features_field
+        features = content if path == "." else value_at(content, path)
         if not isinstance(features, dict):
             raise RecordError("wrong_shape", f"there is no object of features at {path!r}")
-        flat: dict[str, Any] = flatten(features, self._ignore)
-        when = self._time(record, self._shape.time_field)
-        return RowEvent(id=_id(record, self._shape.id_field), features=flat, time=when)
+        return RowEvent(
+            features=flatten(features, self._ignore),
+            time=self._time(content, record, shape.time_field),
+            id=self._id(content, record, shape.id_field),
+            due=self._seconds(content, shape.due_path) if shape.due_path else None,
+        )
 
-    def _label(self, record: dict[str, Any]) -> LabelEvent:
-        path = self._shape.label_field
+    def _label(self, content: _Object, record: Record) -> LabelEvent:
+        shape = self._shape
         # In records of another shape, "score" may well mean something else.
-        label, score = _at(record, path), record.get("score") if self._is_ours else None
-        if not isinstance(label, (str, int)):
-            raise RecordError("wrong_shape", f"there is no string, integer or boolean at {path!r}")
-        if len(label) > MAX_LABEL_LENGTH if isinstance(label, str) else _is_huge(label):
-            raise RecordError(
-                "too_large", f"the label is over {MAX_LABEL_LENGTH} characters or 64 bits"
-            )
-        if not isinstance(score, bool | None):
+        if not isinstance(score := content.get("score") if self._is_ours else None, bool | None):
             raise RecordError("wrong_shape", "'score' is not true or false")
-        when, id_ = self._time(record, self._label_time), _id(record, self._label_id)
-        return LabelEvent(id=id_, label=label, time=when, score=score is not False)
+        return LabelEvent(
+            label=self._meaning(value_at(content, shape.label_field)),
+            time=self._time(content, record, shape.label_time_path),
+            id=self._id(content, record, shape.label_id_path),
+            score=score is not False,
+            correction=content.get("correction") in _TRUE,
+        )
 
-    def _time(self, record: dict[str, Any], path: str) -> float | None:
-        value = _at(record, path)
+    def _meaning(self, value: Any) -> Label:
+        value = value if self._label_value is None else self._label_value
+        label = label_of(value, regression=self._regression)
+        if label is None or (self._shape.missing_label and str(label) in self._shape.missing_label):
+            path = self._shape.label_field
+            hint = ": see --label-field and --label-value" if value is None else ""
+            raise RecordError("wrong_shape", f"there is no label at {path!r}{hint}")
+        return label
+
+    def _id(self, content: _Object, record: Record, path: str) -> str:
+        id_ = id_of(value_at(content, path))
+        return id_ or self._wire.id_in_key(record.key if id_ is None else None, path)
+
+    def _seconds(self, content: _Object, path: str) -> float | None:
         try:
-            if isinstance(value, str):
-                moment = datetime.fromisoformat(value)
-                return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-            if type(value) in (int, float):
-                return float(value / _PER_SECOND[self._shape.time_unit])
-        except (ValueError, OverflowError):
-            pass
-        if value is None:
+            return seconds_of(value_at(content, path), self._shape.time_unit)
+        except RecordError as error:
+            raise RecordError(error.reason, f"at {path!r}, {error}") from None
+
+    def _time(self, content: _Object, record: Record, path: str) -> float:
+        stamp = record.timestamp
+        stamped = stamp / 1000 if stamp and stamp > 0 else time.time()
+        if (seconds := self._seconds(content, path)) is None:
+            return stamped
+        if seconds > stamped + MAX_SECONDS_AHEAD:
+            raise RecordError("future_time", _FUTURE)
+        return seconds
+
+    def _all_rows(self, contents: list[_Object], records: Sequence[Record]) -> Rows | None:
+        shape = self._shape
+        path, due = shape.features_field, None
+        objects = contents if path == "." else values_at(contents, path)
+        if (features := read_objects(objects, self._ignore)) is None:
             return None
-        raise RecordError("wrong_shape", f"{path!r} is neither a number nor an ISO 8601 time")
+        if shape.due_path:
+            due = read_times(values_at(contents, shape.due_path), shape.time_unit)
+        return Rows(
+            self._all_ids(contents, records, shape.id_field),
+            self._all_times(contents, records, shape.time_field),
+            features,
+            due=None if due is None or np.isnan(due).all() else due,
+        )
+
+    def _all_labels(self, contents: list[_Object], records: Sequence[Record]) -> Labels | None:
+        shape = self._shape
+        marks = ("correction", "score") if self._is_ours else ("correction",)
+        if any(values_at(contents, mark).count(None) < len(contents) for mark in marks):
+            return None
+        values = values_at(contents, shape.label_field)
+        meaning: Callable[[Any], Label] = self._meaning
+        if set(map(type, values)) in ({int}, {bool}, {str}):  # apart, since 1 equals True
+            meaning = {value: meaning(value) for value in set(values)}.__getitem__
+        return Labels(
+            self._all_ids(contents, records, shape.label_id_path),
+            self._all_times(contents, records, shape.label_time_path),
+            list(map(meaning, values)),
+            np.ones(len(values), np.bool_),
+        )
+
+    def _all_ids(self, contents: list[_Object], records: Sequence[Record], path: str) -> list[str]:
+        ids = read_ids(values_at(contents, path))
+        return ids or list(map(self._id, contents, records, repeat(path)))
+
+    def _all_times(self, contents: list[_Object], records: Sequence[Record], path: str) -> F64:
+        times = read_times(values_at(contents, path), self._shape.time_unit)
+        stamps = np.fromiter(map(attrgetter("timestamp"), records), np.float64, len(records)) / 1000
+        stamps[~(stamps > 0)] = time.time()
+        if (times > stamps + MAX_SECONDS_AHEAD).any():
+            raise RecordError("future_time", _FUTURE)
+        return np.where(np.isnan(times), stamps, times)
+
+    def _remark_on(self, labels: list[Label]) -> None:
+        """Once for each class that may have been meant as no label."""
+        for label in set(labels):
+            if isinstance(label, str) and label.lower() in self._unremarked:
+                self._unremarked.remove(label.lower())
+                message = "the label %s is read as a class: if it means none, give --missing-label"
+                _log.warning(message, shown(label))
 
 
-_ROW_DECODER, _LABEL_DECODER = msgspec.json.Decoder(RowEvent), msgspec.json.Decoder(LabelEvent)
-_ENCODER = msgspec.json.Encoder()
-_TOO_LARGE = f"the value is over {MAX_RECORD_BYTES} bytes, or the key over {MAX_KEY_BYTES}"
-_FUTURE = "the time is over an hour after the record's timestamp: is it in milliseconds?"
+def _by_column(
+    read: Callable[[Any, Sequence[Record]], _Batch | None],
+    records: Sequence[Record],
+    contents: list[Content],
+) -> _Batch | None:
+    if len(records) >= _FEWEST_BY_COLUMN and set(map(type, contents)) == {dict}:
+        with suppress(RecordError):
+            return read(contents, records)
+    return None
 
 
-def _parse(value: bytes) -> dict[str, Any]:
-    try:
-        try:
-            record = msgspec.json.decode(value)
-        except msgspec.DecodeError as error:
-            if "out of range" in str(error):
-                raise RecordError("infinite_value", "a number is too large") from None
-            # Python's json writes a bare NaN, which is not JSON but means absent.
-            record = json.loads(value.decode(), parse_constant=_constant, parse_float=_float)
-            _ENCODER.encode(record)  # refuses the half characters that json lets through
-    except RecordError:
-        raise
-    except RecursionError:
-        raise RecordError("too_deep", "the JSON is nested too deeply") from None
-    except ValueError as error:
-        raise RecordError("not_json", f"the value is not JSON: {error}") from None
-    if not isinstance(record, dict):
-        raise RecordError("wrong_shape", "the value is not a JSON object")
-    return record
-
-
-def _constant(text: str) -> None:
-    if text != "NaN":
-        raise RecordError("infinite_value", "a number is infinite")
-
-
-def _float(text: str) -> float:
-    if (number := float(text)) - number:
-        _constant(text)
-    return number
-
-
-def _at(record: Any, path: str) -> Any:
-    """The value at a path, or None. A name may itself hold dots."""
-    if not isinstance(record, dict):
-        return None
-    if path in record or "." not in path:
-        return record.get(path)
-    name, rest = path.split(".", 1)
-    return _at(record.get(name), rest)
-
-
-def _is_huge(number: int) -> bool:
-    return abs(number) > LARGEST_INTEGER
-
-
-def _id(record: dict[str, Any], path: str) -> str | None:
-    value = _at(record, path)
-    if value is None:
-        return None
-    if type(value) not in (str, int):
-        raise RecordError("wrong_shape", f"{path!r} is neither a string nor an integer")
-    return _checked_id(str(value))
-
-
-def _id_of_key(key: bytes | None) -> str:
-    try:
-        return _checked_id((key or b"").decode())
-    except UnicodeDecodeError:
-        raise RecordError("no_id", "there is no id, and the key is not text") from None
-
-
-def _checked_id(id_: str) -> str:
-    if not id_:
-        raise RecordError("no_id", "there is no id, in the value or as the key")
-    if len(id_) > MAX_ID_LENGTH:
-        raise RecordError("too_large", f"the id is over {MAX_ID_LENGTH} characters")
-    return id_
-
-
-def _ids_and_times(events: Sequence[Any]) -> tuple[list[str], Any]:
+def _ids_and_times(events: Sequence[Any]) -> tuple[list[str], F64]:
     return [event.id for event in events], np.array([event.time for event in events], np.float64)

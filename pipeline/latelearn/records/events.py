@@ -1,23 +1,22 @@
 """What a row and a label look like on the wire, and their limits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import Annotated, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
+import numpy as np
 
-from latelearn.core.errors import RecordError
-from latelearn.records.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_NAME_LENGTH
+from latelearn.core.arrays import F64
+from latelearn.core.batches import Labels, Rows
+from latelearn.core.errors import BrokerError, RecordError
+from latelearn.core.features import Features, Present
+from latelearn.core.labels import Label
 
 MAX_RECORD_BYTES = 512 << 10
 MAX_KEY_BYTES = 1 << 10
 MAX_SECONDS_AHEAD = 3600.0  # of the record's timestamp
-LARGEST_INTEGER = 2**63 - 1
 
-Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
-_Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
-_Text = Annotated[str, msgspec.Meta(max_length=MAX_LABEL_LENGTH)]
-_Integer = Annotated[int, msgspec.Meta(ge=-LARGEST_INTEGER, le=LARGEST_INTEGER)]
 _Batch = TypeVar("_Batch")
 
 
@@ -32,17 +31,23 @@ class Record(Protocol):
     def value(self) -> bytes | None: ...
 
 
-class RowEvent(msgspec.Struct, gc=False, kw_only=True):
-    id: Id | None = None
-    features: dict[_Name, float | bool | str | None]
-    time: float | None = None
+class RegistryAway(BrokerError):
+    """The schema registry does not answer, or refuses us. No record is to blame: try again."""
+
+
+class RowEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
+    id: str
+    features: dict[str, Present]
+    time: float
+    due: float | None = None
 
 
 class LabelEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
-    id: Id | None = None
-    label: _Text | _Integer | bool
-    time: float | None = None
+    id: str
+    label: Label
+    time: float
     score: bool = True
+    correction: bool = False
 
 
 class Rejected(NamedTuple):
@@ -58,3 +63,27 @@ class Decoded(NamedTuple, Generic[_Batch]):
 
 def size_of(records: Iterable[Record]) -> int:
     return sum(map(len, filter(None, map(attrgetter("value"), records))))
+
+
+def are_small(values: list[Any], records: Sequence[Record]) -> bool:
+    """Whether there are values, none is a tombstone, and all are within the limits with their keys."""
+    try:
+        longest_key = max(map(len, filter(None, map(attrgetter("key"), records))), default=0)
+        return max(map(len, values)) <= MAX_RECORD_BYTES and longest_key <= MAX_KEY_BYTES
+    except (TypeError, ValueError):
+        return False
+
+
+def rows_from(events: Sequence[Any], ids: list[str], times: F64, features: Features) -> Rows:
+    dues = list(map(attrgetter("due"), events))
+    due = np.array(dues, np.float64) if dues.count(None) < len(dues) else None
+    return Rows(ids, times, features, due=due)
+
+
+def labels_from(events: Sequence[Any], ids: list[str], times: F64) -> Labels:
+    scored, corrects = (
+        np.frombuffer(bytearray(map(attrgetter(field), events)), np.bool_)
+        for field in ("score", "correction")
+    )
+    values = list(map(attrgetter("label"), events))
+    return Labels(ids, times, values, scored, corrects=corrects if corrects.any() else None)

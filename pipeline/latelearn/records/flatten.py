@@ -1,64 +1,74 @@
-"""Nested features as one flat, checked dict."""
+"""One row's nested features as a flat dict, read by the value rules."""
 
-import math
-from collections.abc import Container, Mapping
-from decimal import Decimal
-from numbers import Real
+from collections.abc import Container, Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
 from latelearn.core.errors import RecordError
-from latelearn.records.limits import MAX_DEPTH, MAX_NAME_LENGTH
+from latelearn.core.features import Present
+from latelearn.records.limits import MAX_DEPTH, MAX_LIST_LENGTH, MAX_NAME_LENGTH
+from latelearn.records.spellings import MISSING, shown
+from latelearn.records.values import LARGEST_EXACT, feature_of, tidy
 
 
-def flatten(features: Mapping[Any, Any], ignore: Container[str] = ()) -> dict[str, float | str]:
-    """`{"a": {"b": 1}}` becomes `{"a.b": 1.0}`. Absent values and ignored paths are left out."""
-    flat: dict[str, float | str] = {}
-    _add(features, "", 1, ignore, flat)
+def flatten(features: Mapping[Any, Any], ignore: Container[str] = ()) -> dict[str, Present]:
+    """`{"a": {"b": 1}}` becomes `{"a.b": 1.0}`. Absent values and ignored paths are left out.
+
+    A list's strings are categories of the list's own name, and its other items are named by place.
+    """
+    flat: dict[str, Present] = {}
+    _add(features.items(), "", 1, ignore, flat)
     return flat
 
 
 def _add(
-    features: Mapping[Any, Any],
+    items: Iterable[tuple[Any, Any]],
     prefix: str,
     depth: int,
     ignore: Container[str],
-    flat: dict[str, float | str],
+    flat: dict[str, Present],
 ) -> None:
     if depth > MAX_DEPTH:
         raise RecordError("too_deep", f"the features are nested more than {MAX_DEPTH} deep")
-    for key, value in features.items():
+    for key, given in items:
         name = f"{prefix}{key}"
-        if value is None or name in ignore:
+        if given is None or name in ignore:
             continue
         if len(name) > MAX_NAME_LENGTH:
-            raise RecordError(
-                "too_large", f"the name {name[:40]!r}… is over {MAX_NAME_LENGTH} characters"
-            )
-        if not isinstance(value, (float, int, str)):
-            if isinstance(value, Mapping):
-                _add(value, f"{name}.", depth + 1, ignore, flat)
+            message = f"the name {shown(name)} is over {MAX_NAME_LENGTH} characters"
+            raise RecordError("too_large", message)
+        is_usual = type(given) is float and -LARGEST_EXACT < given < LARGEST_EXACT
+        value = given if is_usual else feature_of(name, given)
+        if not isinstance(value, (float, str, datetime)):
+            value = _add_nested(name, value, depth, ignore, flat)
+            if not value:
                 continue
-            if not isinstance(value, (Real, Decimal, np.bool_)):
-                raise RecordError(
-                    "wrong_shape",
-                    f"the feature {name!r} is a {type(value).__name__}, "
-                    "not a number, boolean, string or object",
-                )
         if name in flat:
-            raise RecordError("wrong_shape", f"two features have the path {name!r}")
-        if isinstance(value, str):
-            flat[name] = value
-        elif not math.isnan(number := _finite(name, value)):
-            flat[name] = number
+            raise RecordError("wrong_shape", f"two features have the path {shown(name)}")
+        flat[name] = value
 
 
-def _finite(name: str, value: Any) -> float:
-    try:
-        number = float(value)
-    except OverflowError:
-        number = math.inf
-    if math.isinf(number):
-        raise RecordError("infinite_value", f"the feature {name!r} is infinite")
-    return number
+def _add_nested(
+    name: str, value: Any, depth: int, ignore: Container[str], flat: dict[str, Present]
+) -> tuple[str, ...]:
+    """Adds all that has a path of its own, and returns the rest: a list's strings."""
+    if isinstance(value, Mapping):
+        _add(value.items(), f"{name}.", depth + 1, ignore, flat)
+    elif isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        items = np.atleast_1d(value) if isinstance(value, np.ndarray) else value
+        if len(items) > MAX_LIST_LENGTH:
+            message = f"the list {shown(name)} has over {MAX_LIST_LENGTH:,} items"
+            raise RecordError("too_large", message)
+        others = [(place, item) for place, item in enumerate(items) if not isinstance(item, str)]
+        _add(others, f"{name}.", depth + 1, ignore, flat)
+        texts = {tidy(item) for item in items if isinstance(item, str)}
+        return tuple(sorted(text for text in texts if text.lower() not in MISSING))
+    elif value is not None:
+        raise RecordError(
+            "wrong_shape",
+            f"the feature {shown(name)} is a {type(value).__name__}, "
+            "not a number, boolean, string, date, list or object",
+        )
+    return ()

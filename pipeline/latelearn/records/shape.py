@@ -1,6 +1,6 @@
-"""Where the parts of a row and a label are in their JSON. Light enough for `--help`."""
+"""Where the parts of a row and a label are in their records. Light enough for `--help`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -16,3 +16,31 @@ class RecordShape:
     label_time_field: str | None = None
     time_unit: Literal["s", "ms", "us", "ns"] = "s"
     ignore_field: tuple[str, ...] = ()
+    due_field: str | None = None
+    label_value: str | None = None  # what every record of the labels topic means
+    missing_label: tuple[str, ...] = ()  # texts that are no label
+
+    @property
+    def is_ours(self) -> bool:
+        return replace(self, label_value=None, missing_label=()) == RecordShape()
+
+    @property
+    def due_path(self) -> str | None:
+        """In a record of another layout, `due` may well be an amount."""
+        return self.due_field or ("due" if self.features_field == "features" else None)
+
+    @property
+    def label_id_path(self) -> str:
+        return self.label_id_field or self.id_field
+
+    @property
+    def label_time_path(self) -> str:
+        return self.label_time_field or self.time_field
+
+    @property
+    def not_features(self) -> frozenset[str]:
+        """As paths within the features. A flat record's label would give the answer away."""
+        parent = "" if self.features_field == "." else f"{self.features_field}."
+        own = (self.id_field, self.time_field, self.label_field, self.due_field, *self.ignore_field)
+        inner = {path.removeprefix(parent) for path in own if path and path.startswith(parent)}
+        return frozenset(inner.union(self.ignore_field))

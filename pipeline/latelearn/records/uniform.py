@@ -1,34 +1,35 @@
 """The fast path for a batch whose records are all good and in our own shape.
 
-No loop here runs in Python. Anything unusual gives None, and the decoder then goes record by
-record, with the same result for those that are good.
+No loop here runs in Python. Anything unusual gives None, and the decoder then takes a slower
+path, with the same result for those that are good.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from latelearn.core.arrays import F64
 from latelearn.core.batches import Labels, Rows
-from latelearn.core.features import Features, Value
-from latelearn.records.events import (
-    MAX_KEY_BYTES,
-    MAX_RECORD_BYTES,
-    MAX_SECONDS_AHEAD,
-    Id,
-    LabelEvent,
-    Record,
-)
-from latelearn.records.limits import MAX_ID_LENGTH
+from latelearn.core.features import Features
+from latelearn.records.columns import are_ordinary
+from latelearn.records.events import MAX_SECONDS_AHEAD, Record, are_small, labels_from, rows_from
+from latelearn.records.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_NAME_LENGTH
 from latelearn.records.objects import struct_of
+from latelearn.records.values import LARGEST_INTEGER, MOST_SECONDS
 
 _Decode = Callable[[bytes], Any]
-_decode_label = msgspec.json.Decoder(LabelEvent).decode
+_Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+_Seconds = Annotated[float, msgspec.Meta(gt=-MOST_SECONDS, lt=MOST_SECONDS)]
+_Class = (
+    Annotated[str, msgspec.Meta(max_length=MAX_LABEL_LENGTH)]
+    | Annotated[int, msgspec.Meta(ge=-LARGEST_INTEGER, le=LARGEST_INTEGER)]
+    | bool
+)
 
 
 class _Read(NamedTuple):
@@ -44,9 +45,13 @@ class UniformRows:
         self._names: tuple[str, ...] = ()
         self._decode: _Decode | None = None
 
-    def expect(self, examples: Sequence[Mapping[str, Value]]) -> None:
-        names, self._decode = tuple(dict.fromkeys(chain(self._names, *examples))), None
-        if not any(isinstance(value, str) for row in examples for value in row.values()):
+    def expect(self, examples: Sequence[Any]) -> None:
+        """From the features of some records, good or bad, as they were written."""
+        rows = [row for row in examples if isinstance(row, dict)]
+        names, self._decode = tuple(dict.fromkeys(chain(self._names, *rows))), None
+        kinds = set(map(type, chain.from_iterable(map(dict.values, rows))))
+        is_short = max(map(len, names), default=0) <= MAX_NAME_LENGTH
+        if is_short and kinds <= {float, int, bool, type(None)}:
             self._decode = _row_decoder(names)
         self._names = names if self._decode else ()
 
@@ -56,42 +61,46 @@ class UniformRows:
         cells = map(msgspec.structs.astuple, map(attrgetter("features"), read.events))
         shape = len(records), len(self._names)
         matrix = np.fromiter(chain.from_iterable(cells), np.float64, shape[0] * shape[1])
-        return Rows(read.ids, read.times, Features.from_matrix(self._names, matrix.reshape(shape)))
+        if not are_ordinary(matrix):
+            return None
+        return rows_from(*read, Features.from_matrix(self._names, matrix.reshape(shape)))
 
 
-def uniform_labels(records: Sequence[Record]) -> Labels | None:
-    if not (read := _read(records, _decode_label)):
-        return None
-    scored = np.fromiter(map(attrgetter("score"), read.events), np.bool_, len(records))
-    return Labels(read.ids, read.times, _column(read.events, "label"), scored)
+def uniform_labels(records: Sequence[Record], regression: bool | None) -> Labels | None:
+    read = _read(records, _decode_target if regression else _decode_class)
+    return labels_from(*read) if read else None
+
+
+def _decoder(first: tuple[str, Any], *others: tuple[str, Any, Any]) -> _Decode:
+    fields: Any = [("id", _Id | None, None), first, ("time", _Seconds | None, None), *others]
+    return msgspec.json.Decoder(msgspec.defstruct("Event", fields, gc=False, kw_only=True)).decode
+
+
+_MARKS = ("score", bool, True), ("correction", bool, False)
+_decode_class, _decode_target = (_decoder(("label", kind), *_MARKS) for kind in (_Class, float))
 
 
 @lru_cache(64)
 def _row_decoder(names: tuple[str, ...]) -> _Decode | None:
-    if not (features := struct_of(names)):
-        return None
-    fields: Any = [("features", features), ("id", Id | None, None), ("time", float | None, None)]
-    return msgspec.json.Decoder(msgspec.defstruct("Row", fields, gc=False)).decode
-
-
-def _column(items: Sequence[Any], name: str) -> list[Any]:
-    return list(map(attrgetter(name), items))
+    features = struct_of(names)
+    return _decoder(("features", features), ("due", _Seconds | None, None)) if features else None
 
 
 def _read(records: Sequence[Record], decode: _Decode) -> _Read | None:
-    values, keys = _column(records, "value"), _column(records, "key")
+    if not are_small(values := list(map(attrgetter("value"), records)), records):
+        return None
     try:
-        longest_key = max(map(len, filter(None, keys)), default=0)
-        if max(map(len, values)) > MAX_RECORD_BYTES or longest_key > MAX_KEY_BYTES:
-            return None
-        stamps = np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records)) / 1000
         events = list(map(decode, values))
-        if not all(ids := _column(events, "id")):
+        stamps = np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records)) / 1000
+        if not all(ids := list(map(attrgetter("id"), events))):
+            keys = map(attrgetter("key"), records)
             ids = [id_ or key.decode() for id_, key in zip(ids, keys, strict=True)]
-            if not all(ids) or max(map(len, ids)) > MAX_ID_LENGTH:
+            text = "".join(ids)  # a key may also be an integer, or have a schema
+            is_plain = text.isprintable() and '{"schema"' not in text
+            if not (is_plain and all(ids)) or max(map(len, ids)) > MAX_ID_LENGTH:
                 return None
-    except (AttributeError, TypeError, ValueError, RecursionError, msgspec.DecodeError):
-        return None  # the first two are for a key, value or timestamp that is None
+    except (AttributeError, TypeError, ValueError, RecursionError):
+        return None  # the first two are for a key or timestamp that is None
     times = np.fromiter(map(attrgetter("time"), events), np.float64, len(records))
     if not (stamps > 0).all() or (times > stamps + MAX_SECONDS_AHEAD).any():
         return None

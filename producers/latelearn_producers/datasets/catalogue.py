@@ -95,6 +95,28 @@ BENCHMARKS = {
             )
         ],
     ),
+    "1csurr": Benchmark(
+        55_283,
+        convert.label_last,
+        [
+            Upstream(
+                _SCARGC,
+                "src/datasets/synthetic/1CSurr.txt",
+                "e8dcbc79d8f220a52ca42de2eeeaade6fa5dcf4ffbe3b5d1ea1d565092d199c5",
+            )
+        ],
+    ),
+    "4cre-v2": Benchmark(
+        183_000,
+        convert.label_last,
+        [
+            Upstream(
+                _SCARGC,
+                "src/datasets/synthetic/4CRE-V2.txt",
+                "cea60d285d6b8718a96130b9c26d736bd9cf85da69048db745aa92ca78e8b695",
+            )
+        ],
+    ),
     "gears-2c-2d": Benchmark(
         200_000,
         convert.label_last,
@@ -121,7 +143,14 @@ BENCHMARKS = {
     "ug-2c-5d": Benchmark(
         None,
         convert.label_last,
-        [Upstream(_SCARGC, "src/datasets/synthetic/UG_2C_5D.txt", None, git_blob="09d6fe02")],
+        [
+            Upstream(
+                _SCARGC,
+                "src/datasets/synthetic/UG_2C_5D.txt",
+                None,
+                git_blob="09d6fe02554a0797e4810773eab992f80e11ea88",
+            )
+        ],
     ),
     "noaa": Benchmark(
         18_159,

@@ -1,6 +1,5 @@
 """Finds a benchmark: in `--data-dir` if there is one, else in the user's cache or upstream."""
 
-import logging
 import tempfile
 import zipfile
 from dataclasses import replace
@@ -17,8 +16,6 @@ from latelearn_producers.settings import Reading
 from latelearn_producers.source import Source
 
 _CACHE_FOLDER = "benchmarks-1"  # count up when a converter's result changes
-
-_log = logging.getLogger(__name__)
 
 
 def open_benchmark(name: str, data_dir: Path | None) -> Source:
@@ -41,8 +38,6 @@ def open_benchmark(name: str, data_dir: Path | None) -> Source:
 def _converted(benchmark: Benchmark, files: list[Path]) -> Table:
     for upstream, file in zip(benchmark.files, files, strict=True):
         upstream.check(file)
-        if not upstream.sha256:
-            _log.warning("%s is checked only against the start of its git hash", upstream.name)
     return benchmark.convert(files)
 
 

@@ -20,7 +20,7 @@ class Upstream(NamedTuple):
     commit: str  # as owner/repository/hash
     path: str
     sha256: str | None
-    git_blob: str = ""  # how git's hash of the file starts; a weaker check, for want of a sha256
+    git_blob: str = ""  # git's hash of the file, for want of a sha256
 
     @property
     def name(self) -> str:
@@ -36,7 +36,7 @@ class Upstream(NamedTuple):
             matches = hashlib.sha256(content).hexdigest() == self.sha256
         else:
             blob = hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False)
-            matches = blob.hexdigest().startswith(self.git_blob)
+            matches = blob.hexdigest() == self.git_blob
         if not matches:
             raise DataError(f"this {self.name} has not the hash of the one published at {self.url}")
 

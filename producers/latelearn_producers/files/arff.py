@@ -9,20 +9,23 @@ from itertools import islice
 from typing import Any
 
 import arff
-import numpy as np
 
 from latelearn.core.errors import DataError
-from latelearn_producers.files.assembler import Assembler, table_of
+from latelearn.records.spellings import shown
+from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import File, Lines
 from latelearn_producers.files.roles import Roles, assign_roles
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source, rows_per_block
 
-_DECLARATION = re.compile(r"(@relation|@attribute)\s+(.*)", re.IGNORECASE)
-_WORD = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s{},'"]++"""
+_ATTRIBUTE = re.compile(r"@attribute\s+(.*)", re.IGNORECASE)
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_WORD = rf"""{_QUOTED}|[^\s{{}},'"]++"""
 _NAME_AND_TYPE = re.compile(
-    rf"({_WORD})\s*(?:([a-zA-Z]+).*|(\{{\s*(?:{_WORD})(?:\s*,\s*(?:{_WORD}))*+\s*\}})\s*(?:%.*)?)"
+    rf"({_WORD})\s*(?:([a-zA-Z]+).*|(\{{\s*(?:(?:{_WORD})[\s,]*+)++\}})\s*(?:%.*)?)"
 )
+_WEIGHT = re.compile(r",\s*\{[\d.]+\}$")
+_LONGEST_DECLARATION = 100_000  # characters, of one that has several lines
 _PROBLEMS = {
     arff.BadDataFormat: "the row does not have one value for each attribute",
     arff.BadNominalValue: "a value is not among those that its attribute declares",
@@ -37,30 +40,34 @@ def open_arff(file: File, reading: Reading) -> Source:
     with _decoded(file) as (relation, _):
         names = [bytes.fromhex(name).decode() for name, _ in relation["attributes"]]
     roles = assign_roles(file, names, reading)
+    for column in roles.features:
+        values = relation["attributes"][column][1]
+        if isinstance(values, list) and len(values) > 2 and all(map(str.isdecimal, values)):
+            message = f"the values of {shown(names[column])} are read as numbers: see --category"
+            file.warn(("nominal", column), message)
     return roles.source(partial(_blocks, file, roles))
 
 
 def _blocks(file: File, roles: Roles) -> Iterator[Block]:
     assembler, names = Assembler(file, from_text=True), roles.feature_names
     with _decoded(file) as (relation, lines):
-        is_numeric = [kind in ("NUMERIC", "REAL") for _, kind in relation["attributes"]]
         numbered_rows = ((lines.number, *row) for row in relation["data"])
-        while rows := list(islice(numbered_rows, rows_per_block(len(is_numeric)))):
+        while rows := list(islice(numbered_rows, rows_per_block(len(roles.names)))):
             numbers, *columns = zip(*rows, strict=True)
             features = [
-                np.array(columns[c], float) if is_numeric[c] else assembler.categories(columns[c])
-                for c in roles.features
+                assembler.column(name, columns[c], numbers)
+                for name, c in zip(names, roles.features, strict=True)
             ]
             special: dict[str, Any] = {role: columns[c] for role, c in roles.special.items()}
             special["label"] = [None if v is None else str(v) for v in special["label"]]
-            yield assembler.block(table_of(names, features), special, numbers)
+            yield assembler.block(assembler.table(names, features, len(rows)), special, numbers)
 
 
 @contextmanager
 def _decoded(file: File) -> Iterator[tuple[dict[str, Any], Lines]]:
     with file.lines() as lines:
         try:
-            yield arff.load(map(_in_plain_terms, lines), return_type=arff.DENSE_GEN), lines
+            yield arff.load(_plain_lines(file, lines), return_type=arff.DENSE_GEN), lines
         except (DataError, UnicodeError):
             raise
         except (arff.ArffException, csv.Error, ValueError) as error:
@@ -68,19 +75,46 @@ def _decoded(file: File) -> Iterator[tuple[dict[str, Any], Lines]]:
             raise file.error(problem, lines.number) from error
 
 
-def _in_plain_terms(line: str) -> str:
-    """A declaration as the library can take it.
+def _plain_lines(file: File, lines: Lines) -> Iterator[str]:
+    """The forms that Weka takes, in the one form that the library does."""
+    yield "@relation data"
+    width = 0
+    for line in map(str.strip, lines):
+        if line.lower().startswith("@data"):
+            yield "@data"
+            break
+        if declaration := _ATTRIBUTE.fullmatch(line):
+            text, width = declaration[1], width + 1
+            while _is_unclosed(text) and (more := next(lines, "@").strip())[:1] != "@":
+                text += "" if more.startswith("%") else f" {more}"
+            yield _plain_attribute(text)
+    else:
+        raise file.error("it has no @data line")
+    for line in map(str.strip, lines):
+        if line.endswith("}") and _WEIGHT.search(line):
+            raise file.error("the row has a weight, and weights are not read", lines.number)
+        # MOA ends each row with a comma, and Weka takes spaces for commas.
+        if (line.endswith(",") or line.count(",") < width - 1) and line[:1] not in "{%":
+            words = re.findall(_WORD, line)
+            yield ",".join(words) if len(words) == width else line
+        else:
+            yield line
 
-    It knows no tabs or dates, cuts the fractions off integers, misreads quoted names, and can
-    take hours to refuse a bad list of values.
-    """
-    if "@" not in line or not (declaration := _DECLARATION.fullmatch(line.strip())):
-        return line
-    if declaration[1].lower() == "@relation":
-        return "@relation data"
-    if not (parts := _NAME_AND_TYPE.fullmatch(declaration[2])):
+
+def _is_unclosed(declaration: str) -> bool:
+    bare = re.sub(_QUOTED, "", declaration).partition("%")[0]
+    return "{" in bare and "}" not in bare and len(declaration) < _LONGEST_DECLARATION
+
+
+def _plain_attribute(declaration: str) -> str:
+    """The library knows no tabs or dates, cuts the fractions off integers, misreads quoted names,
+    and can take hours to refuse a bad list of values."""
+    if not (parts := _NAME_AND_TYPE.fullmatch(declaration)):
         raise arff.BadAttributeFormat
     name, kind, values = parts.groups()
     name = re.sub(r"\\(.)", r"\1", name[1:-1]) if name[0] in "'\"" else name
-    kind = values or {"date": "string", "integer": "numeric"}.get(kind.lower(), kind)
+    if values:
+        kind = f"{{{','.join(re.findall(_WORD, values))}}}"
+    else:
+        kind = {"date": "string", "integer": "numeric"}.get(kind.lower(), kind)
     return f"@attribute {name.encode().hex()} {kind}"

@@ -1,65 +1,72 @@
-"""Checks the columns that a reader has split, and makes blocks of them."""
+"""Reads the columns that a reader has split by the value rules, and makes blocks of them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32
-from latelearn.core.features import Column, Features
-from latelearn.core.labels import Label
-from latelearn_producers.files import values
-from latelearn_producers.files.file import File, shown
+from latelearn.core.arrays import F64
+from latelearn.core.errors import RecordError
+from latelearn.core.features import Features
+from latelearn.records.columns import Part, are_ordinary, features_of, read_column, read_times
+from latelearn.records.flatten import flatten
+from latelearn.records.spellings import shown
+from latelearn.records.values import id_of, read_text, seconds_of
+from latelearn_producers.clock import LATEST
+from latelearn_producers.files.file import File
+from latelearn_producers.files.labels import LabelColumn
 from latelearn_producers.files.warnings import ValueWarnings
 from latelearn_producers.source import Block, Matrix
 
-_Out = TypeVar("_Out")
-
 # Numbers that are more likely a spreadsheet's count of days, or a date like 20240131.
 _NOT_SECONDS = ((35_000, 55_000), (19_000_101, 21_000_101))
-
-
-class Mixed(NamedTuple):
-    """A feature that has categories."""
-
-    numbers: F64  # 1 for a category
-    codes: I32  # 0 for a number, else a place in `categories` from 1
-    categories: list[str]
+# How a text table, which has no types, writes a number that is too large.
+_INFINITE = re.compile(r"[+-]?(?:inf|infinity|\d(?:\.\d*)?e\+?\d{3})", re.IGNORECASE)
 
 
 class Assembler:
-    """For one pass over a file. With `from_text`, labels are text that may spell a number."""
+    """For one pass over a file. `LabelColumn` says what `from_text` and `has_nulls` mean."""
 
-    def __init__(self, file: File, *, from_text: bool, decimal: str | None = "point") -> None:
-        self.warnings = ValueWarnings(file)
-        self._file = file
-        self._from_text = from_text
-        self._decimal = decimal
+    def __init__(
+        self, file: File, *, from_text: bool, has_nulls: bool = True, decimal: str | None = "point"
+    ) -> None:
+        self._file, self._decimal, self._from_text = file, decimal, from_text
+        self._warnings = ValueWarnings(file)
+        self._labels = LabelColumn(
+            file, self._warnings, from_text=from_text, has_nulls=has_nulls, decimal=decimal
+        )
         self._latest = -math.inf
 
-    def cells(self, name: str, cells: Sequence[str], lines: Sequence[int]) -> F64 | Mixed:
-        """A feature from a text table, where each cell speaks for itself."""
+    def cells(self, name: str, cells: Sequence[str], lines: Sequence[int]) -> Part:
+        """A feature from a text table."""
         joined = "".join(cells)  # Python reads 1_000 as a number, and 1.000 as one
         if "_" not in joined and not (self._decimal == "comma" and "." in joined):
             with suppress(ValueError):
-                numbers = np.array(cells, np.float64)
-                if not np.isnan(numbers).all():
-                    self.warnings.note_numbers(name)
-                return numbers
-        meaning = self._meanings(partial(values.cell_in, decimal=self._decimal), cells, lines)
-        if any(isinstance(value, float) and value == value for value in meaning.values()):
-            self.warnings.note_numbers(name)
-        line_of = dict(zip(reversed(cells), reversed(lines), strict=True))
-        texts = ((text, line_of[cell]) for cell, text in meaning.items() if isinstance(text, str))
-        self.warnings.note_texts(name, texts)
-        return _coded(cells, meaning)
+                if are_ordinary(numbers := np.array(cells, np.float64)):
+                    return numbers
+        return self.column(name, cells, lines, partial(self._cell, name))
 
-    def categories(self, cells: Sequence[str | None]) -> F64 | Mixed:
-        """A feature that its file declares to be text."""
-        return _coded(cells, {c: math.nan if c is None else c for c in dict.fromkeys(cells)})
+    def column(
+        self, name: str, cells: Sequence[Any], lines: Sequence[int], read: Any = None
+    ) -> Part:
+        """A feature from a format that has types."""
+        try:
+            return read_column(name, cells, read)
+        except RecordError:
+            self._file.each(lambda c: flatten({name: read(c) if read else c}), cells, lines)
+            raise
+
+    def table(self, names: Sequence[str], parts: Sequence[Part], rows: int) -> Matrix | Features:
+        if len(numbers := [part for part in parts if isinstance(part, np.ndarray)]) == len(parts):
+            return Matrix(names, np.column_stack(numbers))
+        try:
+            return features_of(dict(zip(names, parts, strict=True)), rows)
+        except RecordError as error:
+            raise self._file.error(str(error)) from error
 
     def block(
         self,
@@ -69,33 +76,40 @@ class Assembler:
     ) -> Block:
         """`special` has the values of the label, and perhaps of the id and the times."""
         self._check_finite(table, lines)
-        ids = self._each(values.id_of, special["id"], lines) if "id" in special else None
+        self._warnings.look_at(table, lines)
+        ids = self._file.each(self._id, special["id"], lines) if "id" in special else None
         times = self._row_times(special["time"], lines) if "time" in special else None
-        waits = None
+        waits = holds = None
         if times is not None and "label_time" in special:
             waits = self._seconds(special["label_time"], lines) - times
             if (early := np.flatnonzero(waits < 0)).size:
                 message = "a label's time is before its row's: it will follow its row at once"
                 self._file.warn("early", message, lines[early[0]])
-        return Block(table, self._labels(special["label"], lines), ids, times, waits)
+        if times is not None and "due" in special:
+            holds = self._seconds(special["due"], lines) - times
+        return Block(table, self._labels.read(special["label"], lines), ids, times, waits, holds)
 
-    def _labels(self, cells: Sequence[Any], lines: Sequence[int]) -> list[Label | None]:
-        if self._from_text:
-            meaning = self._meanings(partial(values.label_in, decimal=self._decimal), cells, lines)
-            labels = list(map(meaning.__getitem__, cells))
-        else:
-            labels = self._each(values.label_of, cells, lines)
-        if texts := [label for label in dict.fromkeys(labels) if isinstance(label, str)]:
-            line_of = dict(zip(reversed(labels), reversed(lines), strict=True))
-            for text in texts:
-                self.warnings.check_spelling("label", text, line_of[text])
-                if (number := values.number_in(text)) is not None and not number.is_integer():
-                    message = f"the label {shown(text)} is read as a class: check --label"
-                    self._file.warn("fraction", message, line_of[text])
-        return labels
+    def _cell(self, name: str, cell: str) -> Any:
+        value = read_text(cell, self._decimal)
+        if isinstance(value, str) and _INFINITE.fullmatch(value):
+            raise RecordError("infinite_value", f"the value of {shown(name)} is infinite")
+        return value
+
+    def _id(self, cell: Any) -> str:
+        if not (id_ := id_of(cell.strip() if self._from_text and isinstance(cell, str) else cell)):
+            raise RecordError("no_id", "the id is missing")
+        return id_
 
     def _seconds(self, cells: Sequence[Any], lines: Sequence[int]) -> F64:
-        return np.array(self._each(partial(values.seconds_of, decimal=self._decimal), cells, lines))
+        try:
+            times = read_times(cells, decimal=self._decimal)
+        except RecordError:
+            self._file.each(partial(seconds_of, decimal=self._decimal), cells, lines)
+            raise
+        if (far := np.flatnonzero(abs(times) > LATEST)).size:
+            message = f"the time {shown(cells[far[0]])} is not between the years 1844 and 2095"
+            raise self._file.error(message, lines[far[0]])
+        return times
 
     def _row_times(self, cells: Sequence[Any], lines: Sequence[int]) -> F64:
         times = self._seconds(cells, lines)
@@ -121,54 +135,3 @@ class Assembler:
         row = int(np.searchsorted(features.start, entry, side="right")) - 1
         name = features.columns[features.column[entry]].name
         raise self._file.error(f"the value of {shown(name)} is infinite", lines[row])
-
-    def _meanings(
-        self, convert: Callable[[Any], _Out], cells: Sequence[Any], lines: Sequence[int]
-    ) -> dict[Any, _Out]:
-        """Converts each distinct cell once."""
-        meaning = {}
-        try:
-            for cell in dict.fromkeys(cells):
-                meaning[cell] = convert(cell)
-        except ValueError as error:
-            raise self._file.error(str(error), lines[cells.index(cell)]) from error
-        return meaning
-
-    def _each(
-        self, convert: Callable[[Any], _Out], cells: Sequence[Any], lines: Sequence[int]
-    ) -> list[_Out]:
-        converted: list[_Out] = []
-        try:
-            for cell in cells:
-                converted.append(convert(cell))
-        except (ValueError, OverflowError) as error:
-            raise self._file.error(str(error), lines[len(converted)]) from error
-        return converted
-
-
-def table_of(names: Sequence[str], features: Sequence[F64 | Mixed]) -> Matrix | Features:
-    numbers = np.column_stack([f.numbers if isinstance(f, Mixed) else f for f in features])
-    if not any(isinstance(feature, Mixed) for feature in features):
-        return Matrix(names, numbers)
-    columns: list[Column] = []
-    codes = np.zeros(numbers.shape, np.int32)
-    for place, (name, feature) in enumerate(zip(names, features, strict=True)):
-        codes[:, place] = len(columns)
-        columns.append(Column(name))
-        if isinstance(feature, Mixed):
-            codes[:, place] += feature.codes
-            columns.extend(Column(name, category) for category in feature.categories)
-    start = np.arange(len(numbers) + 1, dtype=np.int64) * len(names)
-    return Features.from_entries(columns, start, codes.ravel(), numbers.ravel())
-
-
-def _coded(cells: Sequence[Any], meaning: Mapping[Any, float | str]) -> F64 | Mixed:
-    place = {cell: i for i, cell in enumerate(meaning)}
-    which = np.fromiter(map(place.__getitem__, cells), np.intp, len(cells))
-    numbers = np.array([1.0 if isinstance(value, str) else value for value in meaning.values()])
-    categories = list(dict.fromkeys(v for v in meaning.values() if isinstance(v, str)))
-    if not categories:
-        return numbers[which]
-    code: dict[float | str, int] = {category: i for i, category in enumerate(categories, 1)}
-    codes = np.array([code.get(value, 0) for value in meaning.values()], np.int32)
-    return Mixed(numbers[which], codes[which], categories)

@@ -10,8 +10,10 @@ from itertools import chain, groupby, islice
 import numpy as np
 
 from latelearn.core.arrays import Array
-from latelearn_producers.files.assembler import Assembler, table_of
-from latelearn_producers.files.file import File, Lines, shown
+from latelearn.records.columns import are_ordinary
+from latelearn.records.spellings import shown
+from latelearn_producers.files.assembler import Assembler
+from latelearn_producers.files.file import File, Lines
 from latelearn_producers.files.layout import SPACES, Layout, find_layout, split
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Matrix, Source
@@ -39,9 +41,8 @@ class _Reader:
     def __init__(self, file: File, layout: Layout) -> None:
         self._file, self._layout, self._roles = file, layout, layout.roles
         self._names = layout.roles.feature_names
-        self._assembler = Assembler(file, from_text=True, decimal=layout.decimal)
+        self._assembler = Assembler(file, from_text=True, has_nulls=False, decimal=layout.decimal)
         self._runs = _runs(len(self._roles.names), self._roles.features)
-        self._without_numbers = np.ones(len(self._names), np.bool_)
 
     def all_numbers(self, first: int, chunk: list[str]) -> Block | None:
         """The fast way, which gives up unless every feature is a plain number."""
@@ -57,10 +58,8 @@ class _Reader:
             return None
         runs = [parsed[field] for field, length in self._runs if length]
         matrix = np.concatenate(runs, axis=1, dtype=np.float64)
-        if self._without_numbers.any():
-            for place in np.flatnonzero(self._without_numbers & ~np.isnan(matrix).all(axis=0)):
-                self._without_numbers[place] = False
-                self._assembler.warnings.note_numbers(self._names[place])
+        if not are_ordinary(matrix):
+            return None
         lines = range(first, first + len(chunk))
         return self._assembler.block(Matrix(self._names, matrix), special, lines)
 
@@ -74,7 +73,9 @@ class _Reader:
             for name, c in zip(self._names, self._roles.features, strict=True)
         ]
         special = {role: columns[c] for role, c in self._roles.special.items()}
-        return self._assembler.block(table_of(self._names, features), special, lines)
+        return self._assembler.block(
+            self._assembler.table(self._names, features, len(rows)), special, lines
+        )
 
     def _parse(self, chunk: list[str], number: type) -> Array | None:
         separator = None if self._layout.separator == SPACES else self._layout.separator

@@ -8,33 +8,32 @@ import logging
 import lzma
 import zipfile
 import zlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, Self, TextIO
+from typing import IO, Any, Self, TextIO, TypeVar
 
-from latelearn.core.errors import DataError, SettingsError
+from latelearn.core.errors import DataError, RecordError, SettingsError
+from latelearn.records.spellings import shown
+from latelearn_producers.settings import Reading
 
 MAX_LINE_LENGTH = 16_000_000  # characters
 CHUNK_LENGTH = 250_000  # characters that are read at once
 SPARSE_CHUNK_LENGTH = 2_000_000  # more, where every block pays for each name that it has
 _MAX_WARNINGS = 10
-_MAX_SHOWN = 60  # characters of a value in a message
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+_Out = TypeVar("_Out")
 
 _log = logging.getLogger(__name__)
 
 
-def shown(value: object) -> str:
-    """A user's value for a message: short, and with no control characters."""
-    text = repr(value)
-    return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
-
-
 class File:
-    def __init__(self, path: Path, encoding: str = "utf-8") -> None:
-        self.path = path
+    def __init__(self, path: Path, reading: Reading, *, regression: bool = False) -> None:
+        self.path, self.reading, self.regression = path, reading, regression
+        encoding = reading.encoding
         self.inner_name = path.stem if path.suffix.lower() in _COMPRESSED else path.name
         self.unit = "line"  # what places in the file are counted in
         self._warned: set[Hashable] = set()
@@ -54,6 +53,28 @@ class File:
             self._warned.add(topic)
             last = " (no more warnings follow)" if len(self._warned) == _MAX_WARNINGS else ""
             _log.warning("%s%s", self._placed(message, line), last)
+
+    def each(
+        self, read: Callable[[Any], _Out], cells: Sequence[Any], lines: Sequence[int]
+    ) -> list[_Out]:
+        """Reads each cell, and names the line of one that is bad."""
+        meanings: list[_Out] = []
+        try:
+            for cell in cells:
+                meanings.append(read(cell))
+        except RecordError as error:
+            raise self.error(str(error), lines[len(meanings)]) from error
+        return meanings
+
+    def each_distinct(
+        self, read: Callable[[Any], _Out], cells: Sequence[Any], lines: Sequence[int]
+    ) -> dict[Any, _Out]:
+        """Likewise, but once for equal cells."""
+        try:
+            return {cell: read(cell) for cell in dict.fromkeys(cells)}
+        except RecordError:
+            self.each(read, cells, lines)
+            raise
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
@@ -132,6 +153,15 @@ class Lines:
         if len(line) > MAX_LINE_LENGTH:
             raise self._file.error(f"it has over {MAX_LINE_LENGTH:,} characters", self.number)
         return line
+
+    def head(self, lines: int, length: int, at_least: int = 1) -> list[str]:
+        """The first lines, but no more than `at_least` once they have `length` characters."""
+        head: list[str] = []
+        for line in islice(self, lines):
+            head.append(line)
+            if (length := length - len(line)) < 0 and len(head) >= at_least:
+                break
+        return head
 
     def chunks(self, at_least: int = 0) -> Iterator[tuple[int, list[str]]]:
         """Some lines at a time, after the number of the first."""

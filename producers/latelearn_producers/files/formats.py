@@ -1,5 +1,6 @@
 """Opens a file with the reader for its format. Each reader is imported only if it is needed."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -21,10 +22,14 @@ _FORMAT_OF_SUFFIX = {
 }
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _HEAD_LINES = 1000
+# A label, perhaps a weight and a tag, then a bar with a namespace or with several features.
+_VOWPAL_WABBIT = re.compile(
+    r"(?:[-+.:,\d]++ ){1,3}(?:'?\w++ ?)?\|(?:[^\s|]++ [^\s|]| [^\s|]++ [^|]| \w++:)"
+)
 
 
-def open_file(path: Path, reading: Reading) -> Source:
-    file = File(path, reading.encoding)
+def open_file(path: Path, reading: Reading, *, regression: bool = False) -> Source:
+    file = File(path, reading, regression=regression)
     match _format(file):
         case "parquet":
             from latelearn_producers.files.parquet import open_parquet as reader
@@ -42,6 +47,8 @@ def open_file(path: Path, reading: Reading) -> Source:
 
 def _format(file: File) -> str:
     """By the name, else by the first lines."""
+    if file.path.is_dir():
+        return "parquet"
     with file.binary() as stream:  # which also finds the name inside a zip
         mark = stream.read(4)
     suffix = PurePath(file.inner_name).suffix.lower()
@@ -56,8 +63,10 @@ def _format(file: File) -> str:
         head = list(islice((line for line in stripped if line[:1] not in "#%"), 10))
     if head and head[0].startswith("{"):
         return "jsonl"
-    if head and head[0].lower().startswith("@relation"):
+    if head and head[0].lower().startswith(("@relation", "@attribute")):
         return "arff"
+    if suffix == ".vw" or (head and all(map(_VOWPAL_WABBIT.match, head))):
+        raise file.error("it is in Vowpal Wabbit's format: save it as CSV or JSON Lines")
     rows = [libsvm.ROW.fullmatch(line.partition("#")[0].strip()) for line in head]
     return "libsvm" if any(row and row[2] for row in rows) else "table"
 

@@ -2,22 +2,23 @@
 
 import json
 from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from latelearn.core.errors import RecordError, SettingsError
-from latelearn.core.features import Features
+from latelearn.core.features import Features, Present
+from latelearn.records.columns import read_objects
 from latelearn.records.flatten import flatten
 from latelearn.records.limits import MAX_DEPTH
+from latelearn.records.paths import pop_at
+from latelearn.records.spellings import shown
 from latelearn_producers.files.assembler import Assembler
-from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File, shown
+from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File
 from latelearn_producers.files.roles import check_times, find, named_roles
-from latelearn_producers.files.warnings import ValueWarnings
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source
 
@@ -35,7 +36,8 @@ class _Shape:
 
 def open_jsonl(file: File, reading: Reading) -> Source:
     with file.lines() as lines:
-        head = list(_decode_all(file, islice(enumerate(lines, 1), _HEAD_LINES)).values())
+        first = lines.head(_HEAD_LINES, SPARSE_CHUNK_LENGTH)
+    head = list(_decode_all(file, enumerate(first, 1)).values())
     if not head:
         raise file.error("it has no rows")
     shape = _shape(file, head, reading)
@@ -62,6 +64,8 @@ def _shape(file: File, head: list[_Record], reading: Reading) -> _Shape:
     for field in ("id", "time") if enveloped else ():
         if field in paths:
             special.setdefault(field, field)
+    if enveloped and "time" in special and "due" not in ignored:
+        special.setdefault("due", "due")
     if "label" not in special:
         free = [path for path in _paths(head[:1], ignored) if path not in special.values()]
         named = [path for path in paths if path.lower() == "label"]
@@ -95,51 +99,28 @@ def _blocks(file: File, shape: _Shape) -> Iterator[Block]:
     assembler = Assembler(file, from_text=False)
     for records in _records(file):
         special = {
-            role: [_pop(record, path) for record in records.values()]
+            role: [pop_at(record, path) for record in records.values()]
             for role, path in shape.special.items()
         }
-        rows = [_features(file, line, record, shape) for line, record in records.items()]
-        features = Features.from_dicts(rows)
-        _note(assembler.warnings, features, list(records))
-        yield assembler.block(features, special, list(records))
+        yield assembler.block(_all_features(file, records, shape), special, list(records))
 
 
-def _features(file: File, line: int, record: _Record, shape: _Shape) -> Mapping[str, float | str]:
-    features = record.get("features") if shape.enveloped else record
+def _all_features(file: File, records: dict[int, _Record], shape: _Shape) -> Features:
+    objects = [one.get("features") if shape.enveloped else one for one in records.values()]
+    with suppress(RecordError):  # row by row finds the line
+        if (features := read_objects(objects, shape.ignored)) is not None:
+            return features
+    rows = zip(records, objects, strict=True)
+    return Features.from_dicts([_features(file, line, row, shape) for line, row in rows])
+
+
+def _features(file: File, line: int, features: Any, shape: _Shape) -> Mapping[str, Present]:
     if not isinstance(features, dict):
         raise file.error("it has no object named 'features', as the first row has", line)
     try:
         return flatten(features, shape.ignored)
     except RecordError as error:
         raise file.error(f"{error} (--ignore leaves a field out)", line) from error
-
-
-def _note(warnings: ValueWarnings, features: Features, lines: list[int]) -> None:
-    """Shows `warnings` the features that have text."""
-    if not (texts := {column.name for column in features.columns if column.category is not None}):
-        return
-    has_text = np.array([column.name in texts for column in features.columns])
-    features = features.keep(has_text[features.column])
-    present, first_entry = np.unique(features.column, return_index=True)
-    first_row = np.searchsorted(features.start, first_entry, side="right") - 1
-    for row, place in sorted(zip(first_row.tolist(), present.tolist(), strict=True)):
-        name, category, _ = features.columns[place]
-        if category is None:
-            warnings.note_numbers(name)
-        else:
-            warnings.note_texts(name, [(category, lines[row])])
-
-
-def _pop(record: Any, path: str) -> Any:
-    """Takes a value out. A key may itself have dots."""
-    if not isinstance(record, dict):
-        return None
-    if path in record:
-        return record.pop(path)
-    for key, inner in record.items():
-        if path.startswith(f"{key}."):
-            return _pop(inner, path[len(key) + 1 :])
-    return None
 
 
 def _records(file: File) -> Iterator[dict[int, _Record]]:

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
-from latelearn_producers.files.file import File, shown
+from latelearn.records.spellings import BOOLEANS, MISSING, decimal_marks, number_in, shown
+from latelearn.records.values import tidy
+from latelearn_producers.files.file import File
 from latelearn_producers.files.roles import Roles, assign_roles, named_roles
-from latelearn_producers.files.values import BOOLEANS, MISSING, decimal_marks, number_in, tidy
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import numbered
 
@@ -49,7 +49,9 @@ def split(lines: Iterable[str], separator: str, *, strict: bool = True) -> "Read
 
 
 def find_layout(file: File, reading: Reading) -> Layout:
-    separator, rows = _separated(_head(file))
+    with file.lines() as lines:
+        head = lines.head(_HEAD_LINES, _HEAD_LENGTH, at_least=_MAX_TITLE_ROWS + 1)
+    separator, rows = _separated(head)
     if not rows:
         raise file.error("it is empty")
     header, rows = _header_and_body(file, rows, reading)
@@ -60,17 +62,6 @@ def find_layout(file: File, reading: Reading) -> Layout:
         roles = assign_roles(file, _names(file, header, rows), reading, header.line)
         return Layout(separator, decimal, header.line, roles)
     return Layout(separator, decimal, rows[0].line - 1, _unnamed_roles(file, rows, reading))
-
-
-def _head(file: File) -> list[str]:
-    head, length = [], 0
-    with file.lines() as lines:
-        for line in islice(lines, _HEAD_LINES):
-            head.append(line)
-            length += len(line)
-            if length > _HEAD_LENGTH and len(head) > _MAX_TITLE_ROWS:
-                break
-    return head
 
 
 def _rows(head: list[str], separator: str) -> list[_Row]:

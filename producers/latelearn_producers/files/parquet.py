@@ -1,53 +1,87 @@
-"""Parquet, with structs flattened by path."""
+"""Parquet: a file, or a folder of parts as Spark writes it. Structs are flattened by path."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from latelearn.core.arrays import F64
-from latelearn_producers.files.assembler import Assembler, Mixed, table_of
-from latelearn_producers.files.file import File, shown
+from latelearn.records.columns import Part, are_ordinary
+from latelearn_producers.files.assembler import Assembler
+from latelearn_producers.files.file import File
 from latelearn_producers.files.roles import Roles, assign_roles
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source, rows_per_block
 
 _BUFFER_BYTES = 1 << 16  # for each column, so that a large row group is not read whole
 _PANDAS_INDEX = "__index_level_"
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_LIST_WIDTH = 50  # the values that a list is taken to have, in sizing a block
 
 
 def open_parquet(file: File, reading: Reading) -> Source:
     file.unit = "row"
-    with _opened(file) as parquet:
-        schema = _flat(parquet.schema_arrow.empty_table()).schema
-        size = parquet.metadata.num_rows
-    names = ["" if name.startswith(_PANDAS_INDEX) else name for name in schema.names]
+    parts = _parts(file) if file.path.is_dir() else [file]
+    names: list[str] = []
+    size = 0
+    for part in parts:
+        with _opened(part) as parquet:
+            own = _flat(parquet.schema_arrow.empty_table(), _partition(file, part)).column_names
+            size += parquet.metadata.num_rows
+        if (names := names or own) != own:
+            raise file.error(f"its part {part.path.name} has other columns than the first")
+    names = ["" if name.startswith(_PANDAS_INDEX) else name for name in names]
     ignore: list[str] = []
     for given in reading.ignore:
         ignore += [name for name in names if name.startswith(f"{given}.")] or [given]
     roles = assign_roles(file, names, replace(reading, ignore=tuple(ignore)))
-    for field in map(schema.field, roles.features):
-        if pa.types.is_nested(field.type):
-            raise file.error(f"{shown(field.name)} is a list or map: leave it out with --ignore")
-    return roles.source(partial(_blocks, file, roles), size)
+    return roles.source(partial(_blocks, file, parts, roles), size)
 
 
-def _blocks(file: File, roles: Roles) -> Iterator[Block]:
+def _parts(folder: File) -> list[File]:
+    """In the order of their names, less what Spark keeps beside them."""
+    if (folder.path / "_delta_log").exists():
+        raise folder.error("it is a Delta table, whose folder also holds deleted rows: export it")
+    paths = [
+        path
+        for path in sorted(folder.path.rglob("*.parquet"))
+        if path.is_file() and not any(name[0] in "._" for name in _names_within(folder, path))
+    ]
+    if not paths:
+        raise folder.error("it is a folder with no .parquet files in it")
+    return [File(path, folder.reading) for path in paths]
+
+
+def _names_within(folder: File, path: Path) -> tuple[str, ...]:
+    return path.relative_to(folder.path).parts
+
+
+def _partition(folder: File, part: File) -> dict[str, str | None]:
+    """The columns that are in the names of folders, as in `day=2024-01-31`."""
+    pairs = (name.split("=", 1) for name in _names_within(folder, part.path)[:-1] if "=" in name)
+    return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
+
+
+def _blocks(file: File, parts: Sequence[File], roles: Roles) -> Iterator[Block]:
     assembler, names, first = Assembler(file, from_text=False), roles.feature_names, 1
-    with _opened(file) as parquet:
-        for batch in filter(len, parquet.iter_batches(rows_per_block(len(roles.names)))):
-            columns = _flat(pa.Table.from_batches([batch])).columns
-            rows = range(first, first := first + len(batch))
-            features = [
-                _feature(assembler, name, columns[c], rows)
-                for name, c in zip(names, roles.features, strict=True)
-            ]
-            special = {role: _listed(columns[c]) for role, c in roles.special.items()}
-            yield assembler.block(table_of(names, features), special, rows)
+    for part in parts:
+        with _opened(part) as parquet:
+            lists = sum(column.max_repetition_level > 0 for column in parquet.schema)
+            step = rows_per_block(len(roles.names) + lists * _LIST_WIDTH)
+            for batch in filter(len, parquet.iter_batches(step)):
+                columns = _flat(pa.Table.from_batches([batch]), _partition(file, part)).columns
+                rows = range(first, first := first + len(batch))
+                features = [
+                    _feature(assembler, name, columns[c], rows)
+                    for name, c in zip(names, roles.features, strict=True)
+                ]
+                special = {role: _listed(columns[c]) for role, c in roles.special.items()}
+                yield assembler.block(assembler.table(names, features, len(rows)), special, rows)
 
 
 @contextmanager
@@ -55,34 +89,28 @@ def _opened(file: File) -> Iterator[Any]:
     with file.binary() as stream:
         try:
             yield pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OverflowError) as error:
             raise file.error(f"it cannot be read as Parquet: {error}") from error
 
 
-def _flat(table: Any) -> Any:
+def _flat(table: Any, partition: dict[str, str | None]) -> Any:
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
+    for place, (name, value) in enumerate(partition.items()):  # first, since the label may be last
+        if name not in table.column_names:
+            table = table.add_column(place, name, pa.array([value] * len(table), pa.string()))
     return table
 
 
-def _feature(assembler: Assembler, name: str, column: Any, rows: Sequence[int]) -> F64 | Mixed:
-    kind = getattr(column.type, "value_type", column.type)  # of a dictionary's values
-    is_number = (
-        pa.types.is_integer,
-        pa.types.is_floating,
-        pa.types.is_decimal,
-        pa.types.is_boolean,
-    )
-    if any(test(kind) for test in is_number):
-        numbers: F64 = column.cast(pa.float64(), safe=False).to_numpy()
-        return numbers
-    texts = column.cast(pa.large_string()).to_pylist()
-    row_of = dict(zip(reversed(texts), reversed(rows), strict=True))
-    assembler.warnings.note_texts(name, ((t, row_of[t]) for t in dict.fromkeys(texts) if t))
-    return assembler.categories(texts)
+def _feature(assembler: Assembler, name: str, column: Any, rows: Sequence[int]) -> Part:
+    if any(test(column.type) for test in (pa.types.is_integer, pa.types.is_floating)):
+        numbers: Part = column.cast(pa.float64(), safe=False).to_numpy()
+        if are_ordinary(numbers):
+            return numbers
+    return assembler.column(name, _listed(column), rows)
 
 
 def _listed(column: Any) -> list[Any]:
     if pa.types.is_timestamp(column.type):  # Python's dates have no nanoseconds
         column = column.cast(pa.timestamp("us"), safe=False)
-    return list(column.to_pylist())
+    return list(column.to_pylist(maps_as_pydicts="lossy"))

@@ -7,8 +7,9 @@ from difflib import get_close_matches
 
 from latelearn.core.errors import SettingsError
 from latelearn.records.limits import MAX_NAME_LENGTH
-from latelearn_producers.files.file import File, shown
-from latelearn_producers.files.values import tidy
+from latelearn.records.spellings import shown
+from latelearn.records.values import tidy
+from latelearn_producers.files.file import File
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source
 
@@ -18,7 +19,7 @@ _MAX_LISTED = 8  # names in a message
 @dataclass(frozen=True)
 class Roles:
     names: Sequence[str]  # of every column
-    special: dict[str, int]  # the columns of `label`, and perhaps `id`, `time` and `label_time`
+    special: dict[str, int]  # the columns of `label`, and perhaps `id` and the times
     features: list[int]
 
     @property
@@ -50,13 +51,14 @@ def assign_roles(
 
 
 def named_roles(reading: Reading) -> dict[str, str]:
-    flags = {role: getattr(reading, role) for role in ("label", "id", "time", "label_time")}
+    flags = {role: getattr(reading, role) for role in ("label", "id", "time", "label_time", "due")}
     return {role: given for role, given in flags.items() if given is not None}
 
 
 def check_times(roles: Container[str]) -> None:
-    if "label_time" in roles and "time" not in roles:
-        raise SettingsError("--label-time needs --time, the column of the rows' own times")
+    for role, flag in (("label_time", "--label-time"), ("due", "--due")):
+        if role in roles and "time" not in roles:
+            raise SettingsError(f"{flag} needs --time, the column of the rows' own times")
 
 
 def _check_names(file: File, names: Sequence[str], line: int | None) -> None:

@@ -2,15 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import compress
 
-from latelearn_producers.files.file import File, shown
+import numpy as np
+
+from latelearn.core.features import Features
+from latelearn.records.spellings import shown
+from latelearn_producers.files.file import File
+from latelearn_producers.source import Matrix
 
 _AMOUNT = re.compile(r"[(+-]?[$€£¥]?\s?-?\d[\d.,]*\s?[^\s\d]{0,10}\)?")
 _DATE = re.compile(r"\d{1,4}([-/. ])(?:\d{1,2}|[A-Za-z]{3,9})\1\d{1,4}\b.*")
 _MAX_NAMES = 100_000  # that are watched; JSON can bring new ones for ever
 _MAX_SPELLINGS = 10_000  # remembered, in all columns together
 _MAX_SPELLING_LENGTH = 100
+_ID_DIGITS = 15  # a whole number with more may be text because a double cannot hold it
 
 
 class ValueWarnings:
@@ -20,23 +27,38 @@ class ValueWarnings:
         self._with_numbers: set[str] = set()
         self._first_text: dict[str, tuple[str, int]] = {}
 
-    def note_numbers(self, name: str) -> None:
+    def look_at(self, table: Matrix | Features, lines: Sequence[int]) -> None:
+        if isinstance(table, Matrix):
+            if not self._with_numbers.issuperset(table.names):
+                for name in compress(table.names, ~np.isnan(table.values).all(axis=0)):
+                    self._note_number(name)
+            return
+        present, first_entry = np.unique(table.column, return_index=True)
+        first_row = np.searchsorted(table.start, first_entry, side="right") - 1
+        for row, place in sorted(zip(first_row.tolist(), present.tolist(), strict=True)):
+            name, text, is_date = table.columns[place]
+            if text is not None:
+                self._note_text(name, text, lines[row])
+            elif not is_date:
+                self._note_number(name)
+
+    def _note_number(self, name: str) -> None:
         if len(self._with_numbers) < _MAX_NAMES:
             self._with_numbers.add(name)
         self._check_mixed(name)
 
-    def note_texts(self, name: str, texts: Iterable[tuple[str, int]]) -> None:
-        """Categories of a feature, each with a line that has it."""
-        for text, line in texts:
-            if len(self._first_text) < _MAX_NAMES:
-                self._first_text.setdefault(name, (text, line))
-            if _DATE.fullmatch(text):
-                self._warn(name, text, line, "not a time: see --time and --ignore")
-            elif _AMOUNT.fullmatch(text):
-                self._warn(name, text, line, "not a number")
-            self.check_spelling(name, text, line)
-            if len(self._spellings) >= _MAX_SPELLINGS:
-                break
+    def _note_text(self, name: str, text: str, line: int) -> None:
+        if len(text) > _MAX_SPELLING_LENGTH or (text.isdecimal() and len(text) > _ID_DIGITS):
+            return
+        if name not in self._first_text and len(self._first_text) < _MAX_NAMES:
+            self._first_text[name] = text, line
+        elif len(self._spellings) >= _MAX_SPELLINGS:
+            return
+        if _DATE.fullmatch(text):
+            self._warn(name, text, line, "not a date: write it like 2024-01-31")
+        elif _AMOUNT.fullmatch(text) and not text.isdecimal():
+            self._warn(name, text, line, "not a number")
+        self.check_spelling(name, text, line)
         self._check_mixed(name)
 
     def check_spelling(self, name: str, text: str, line: int) -> None:

@@ -21,9 +21,16 @@ class ShapeFlags:
     label_time_field: str | None = None
     """The path of the time in labels, if it differs."""
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
-    """The unit of a time that is a number. By default s."""
+    """The unit of a time that is a number. By default s, or a smaller one if its size says so."""
     ignore_field: tuple[str, ...] = ()
     """Paths that are not features, with commas between."""
+    due_field: str | None = None
+    """The path of a row's due time, before which its label is not taught. By default due."""
+    label_value: str | None = None
+    """The label that every record on the labels topic means, for a topic with no label field."""
+    missing_label: tuple[str, ...] = ()
+    """Labels that mean there is none, such as NA, with commas between."""
 
     def given(self) -> dict[str, Any]:
-        return given(asdict(self) | {"ignore_field": split(self.ignore_field)})
+        lists = {"ignore_field": self.ignore_field, "missing_label": self.missing_label}
+        return given(asdict(self) | {name: split(texts) for name, texts in lists.items()})

@@ -1,0 +1,202 @@
+"""The value rules for whole columns, which read each distinct value once.
+
+The result is that of `flatten` on each row. Tables, data frames and batches of records come
+this way.
+"""
+
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import chain, repeat
+from operator import itemgetter, sub
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latelearn.core.arrays import F64, I32
+from latelearn.core.errors import RecordError
+from latelearn.core.features import Column, Features
+from latelearn.records.flatten import flatten
+from latelearn.records.limits import MAX_DEPTH, MAX_ID_LENGTH, MAX_NAME_LENGTH
+from latelearn.records.spellings import shown
+from latelearn.records.values import LARGEST_EXACT, feature_of, in_seconds, seconds_of
+
+_NUMBERS = {float, int, bool, type(None)}
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MOST_CELLS_PER_VALUE = 4  # beyond this, objects are too sparse to be read by column
+_SCALARS = {float, str, datetime, type(None)}
+
+
+class Coded(NamedTuple):
+    """A feature that has texts or dates."""
+
+    columns: list[Column]  # sorted
+    code: I32  # each row's place in `columns`
+    value: F64
+
+
+# One column of a table, where NaN is absent: numbers, or codes, or what its lists and objects hold.
+Part = F64 | Coded | Features
+
+
+def read_column(
+    name: str,
+    cells: Sequence[Any],
+    read: Callable[[Any], Any] | None = None,
+    ignore: Container[str] = (),
+) -> Part:
+    """`read` says what one cell means, by default as `feature_of` does."""
+    if not isinstance(cells[0], str) and set(map(type, cells)) <= _NUMBERS:
+        with suppress(OverflowError):
+            numbers = np.fromiter(cells, np.float64, len(cells))
+            if are_ordinary(numbers):
+                return numbers
+    read = read or partial(feature_of, name)
+    try:
+        distinct = list(dict.fromkeys(cells))
+    except TypeError:  # it has lists or objects
+        return _nested(name, cells, ignore)
+    meanings = list(map(read, distinct))
+    if not set(map(type, meanings)) <= _SCALARS:
+        return _nested(name, list(map(read, cells)), ignore)
+    place = dict(zip(distinct, range(len(distinct)), strict=True))
+    which = np.fromiter(map(place.__getitem__, cells), np.intp, len(cells))
+    return _coded(name, meanings, which)
+
+
+def read_objects(objects: Sequence[Any], ignore: Container[str] = ()) -> Features | None:
+    """From a dict for each row, or None if they are better read one by one."""
+    if set(map(type, objects)) != {dict}:
+        return None
+    try:
+        table = list(_columns(objects, "", 1, ignore))
+    except _Irregular:
+        return None
+    parts = {name: read_column(name, cells, ignore=ignore) for name, cells in table}
+    return features_of(parts, len(objects)) if len(parts) == len(table) else None
+
+
+def read_ids(cells: list[Any]) -> list[str] | None:
+    """Those of `id_of`, if they are all good strings or all integers."""
+    kinds = set(map(type, cells))
+    ids = list(map(str, cells)) if kinds == {int} else cells
+    is_usual = kinds in ({int}, {str}) and all(ids) and max(map(len, ids)) <= MAX_ID_LENGTH
+    return ids if is_usual else None
+
+
+def read_times(cells: Sequence[Any], unit: str = "s", decimal: str | None = "point") -> F64:
+    """Those of `seconds_of`, and NaN where there is none."""
+    kinds = set(map(type, cells))
+    with suppress(LookupError, OverflowError, TypeError, ValueError):
+        if kinds <= _NUMBERS - {bool}:
+            numbers = np.fromiter(cells, np.float64, len(cells))
+            if not np.isinf(numbers).any():
+                seconds: F64 = in_seconds(numbers, unit)
+                return seconds
+        elif kinds == {datetime}:
+            return _seconds(cells)
+        elif kinds == {str} and set(map(itemgetter(4), cells)) == {"-"}:
+            return _seconds(list(map(datetime.fromisoformat, cells)))
+    return np.array([seconds_of(cell, unit, decimal) for cell in cells], np.float64)
+
+
+def are_ordinary(numbers: Any) -> bool:
+    """Whether an array's numbers stand for themselves: none is infinite, or may have been an id."""
+    return not ((numbers >= LARGEST_EXACT) | (numbers <= -LARGEST_EXACT)).any()
+
+
+def features_of(parts: Mapping[str, Part], rows: int) -> Features:
+    """The columns side by side."""
+    flat = {name: part for name, part in sorted(parts.items()) if not isinstance(part, Features)}
+    columns: list[Column] = []
+    code, value = np.empty((rows, len(flat)), np.int32), np.empty((rows, len(flat)))
+    for place, (name, part) in enumerate(flat.items()):
+        if isinstance(part, Coded):
+            code[:, place], value[:, place] = part.code + len(columns), part.value
+            columns += part.columns
+        else:
+            code[:, place], value[:, place] = len(columns), part
+            columns.append(Column(name))
+    start = np.arange(rows + 1, dtype=np.int64) * len(flat)
+    features = Features(columns, start, code.ravel(), value.ravel()).keep(~np.isnan(value.ravel()))
+    nested = [part for part in parts.values() if isinstance(part, Features)]
+    return _beside([features, *nested]) if nested else features
+
+
+class _Irregular(Exception):
+    """The objects do not make a table."""
+
+
+def _columns(
+    objects: Sequence[dict[str, Any]], prefix: str, depth: int, ignore: Container[str]
+) -> Iterator[tuple[str, Sequence[Any]]]:
+    for key, cells in _transposed(objects):
+        if (name := prefix + key) in ignore:
+            continue
+        if len(name) > MAX_NAME_LENGTH or depth > MAX_DEPTH // 2:
+            raise _Irregular  # `flatten` knows the limits
+        first = next((cell for cell in cells if cell is not None), None)
+        if type(first) is dict and (kinds := set(map(type, cells))) <= {dict, type(None)}:
+            inner = cells if len(kinds) == 1 else [cell or {} for cell in cells]
+            yield from _columns(inner, f"{name}.", depth + 1, ignore)
+        elif first is not None:
+            yield name, cells
+
+
+def _transposed(objects: Sequence[dict[str, Any]]) -> Iterator[tuple[str, Sequence[Any]]]:
+    keys, values = list(objects[0]), sum(map(len, objects))
+    if len(keys) > 1 and values == len(keys) * len(objects):
+        with suppress(KeyError):
+            return zip(keys, zip(*map(itemgetter(*keys), objects), strict=True), strict=True)
+    keys = list(set().union(*objects))
+    if len(keys) * len(objects) > _MOST_CELLS_PER_VALUE * max(values, len(objects)):
+        raise _Irregular
+    return ((key, list(map(dict.get, objects, repeat(key)))) for key in keys)
+
+
+def _seconds(moments: Sequence[datetime]) -> F64:
+    """Raises TypeError unless all have a zone, or none has."""
+    since = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)))
+    return np.fromiter(map(timedelta.total_seconds, since), np.float64, len(moments))
+
+
+def _nested(name: str, cells: Sequence[Any], ignore: Container[str]) -> Features:
+    return Features.from_dicts([flatten({name: cell}, ignore) for cell in cells])
+
+
+def _coded(name: str, meanings: list[Any], which: Any) -> F64 | Coded:
+    """`which` is each row's place in `meanings`."""
+    kinds = set(map(type, meanings))
+    if kinds <= _NUMBERS:
+        numbers: F64 = np.array(meanings, np.float64)[which]
+        return numbers
+    columns = [Column(name)] * (float in kinds) + [Column(name, None, True)] * (datetime in kinds)
+    texts = sorted({meaning for meaning in meanings if type(meaning) is str})
+    code_of = dict(zip(texts, range(len(columns), len(columns) + len(texts)), strict=True))
+    code = np.fromiter(map(code_of.get, meanings, repeat(-1)), np.int32, len(meanings))
+    value = np.ones(len(meanings))
+    for other in np.flatnonzero(code < 0).tolist():
+        meaning = meanings[other]
+        is_date = isinstance(meaning, datetime)
+        code[other] = len(columns) - 1 if is_date else 0
+        value[other] = meaning.timestamp() if is_date else meaning
+    columns += map(tuple.__new__, repeat(Column), zip(repeat(name), texts, repeat(False)))
+    return Coded(columns, code[which], value[which])
+
+
+def _beside(parts: Sequence[Features]) -> Features:
+    names: set[str] = set()
+    for own in ({column.name for column in part.columns} for part in parts):
+        if twice := names & own:
+            raise RecordError("wrong_shape", f"two features have the path {shown(min(twice))}")
+        names |= own
+    firsts = np.cumsum([0, *(len(part.columns) for part in parts[:-1])], dtype=np.int32)
+    row = np.concatenate([np.repeat(np.arange(len(p)), np.diff(p.start)) for p in parts])
+    order = np.argsort(row, kind="stable")
+    return Features.from_entries(
+        list(chain.from_iterable(part.columns for part in parts)),
+        np.sum([part.start for part in parts], axis=0),
+        np.concatenate([p.column + first for p, first in zip(parts, firsts, strict=True)])[order],
+        np.concatenate([part.value for part in parts])[order],
+    )
