@@ -28,7 +28,7 @@ def open_data(
     *,
     regression: bool = False,
 ) -> Source:
-    """A file wins over a name, and a name over a folder. `seed` is for the generators and `permuted-mnist`."""
+    """A file wins over a name, and a name over a folder. `seed` is for what is made up."""
     path, name = Path(data), str(data).lower().replace("_", "-")
     # pathlib would raise on a name that is too long.
     if os.path.isfile(path) or (name not in NAMES and os.path.isdir(path)):  # noqa: PTH112, PTH113

@@ -14,7 +14,7 @@ from latelearn_producers.settings import Reading, Scenario
 
 
 class Playing:
-    """`regression` and `positives_only` may also be set later, once a stored model has told them."""
+    """`regression` and `positives_only` may also be set later, when a stored model tells them."""
 
     def __init__(
         self,

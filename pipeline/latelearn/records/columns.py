@@ -71,7 +71,7 @@ def read_objects(objects: Sequence[Any], ignore: Container[str] = ()) -> Feature
         return None
     try:
         table = list(_columns(objects, "", 1, ignore))
-    except _Irregular:
+    except _IrregularError:
         return None
     parts = {name: read_column(name, cells, ignore=ignore) for name, cells in table}
     return features_of(parts, len(objects)) if len(parts) == len(table) else None
@@ -124,7 +124,7 @@ def features_of(parts: Mapping[str, Part], rows: int) -> Features:
     return _beside([features, *nested]) if nested else features
 
 
-class _Irregular(Exception):
+class _IrregularError(Exception):
     """The objects do not make a table."""
 
 
@@ -135,7 +135,7 @@ def _columns(
         if (name := prefix + key) in ignore:
             continue
         if len(name) > MAX_NAME_LENGTH or depth > MAX_DEPTH // 2:
-            raise _Irregular  # `flatten` knows the limits
+            raise _IrregularError  # `flatten` knows the limits
         first = next((cell for cell in cells if cell is not None), None)
         if type(first) is dict and (kinds := set(map(type, cells))) <= {dict, type(None)}:
             inner = cells if len(kinds) == 1 else [cell or {} for cell in cells]
@@ -151,7 +151,7 @@ def _transposed(objects: Sequence[dict[str, Any]]) -> Iterator[tuple[str, Sequen
             return zip(keys, zip(*map(itemgetter(*keys), objects), strict=True), strict=True)
     keys = list(set().union(*objects))
     if len(keys) * len(objects) > _MOST_CELLS_PER_VALUE * max(values, len(objects)):
-        raise _Irregular
+        raise _IrregularError
     return ((key, list(map(dict.get, objects, repeat(key)))) for key in keys)
 
 

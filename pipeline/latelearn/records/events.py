@@ -31,7 +31,7 @@ class Record(Protocol):
     def value(self) -> bytes | None: ...
 
 
-class RegistryAway(BrokerError):
+class RegistryAway(BrokerError):  # noqa: N818  (a state that passes)
     """The schema registry does not answer, or refuses us. No record is to blame: try again."""
 
 
@@ -66,7 +66,7 @@ def size_of(records: Iterable[Record]) -> int:
 
 
 def are_small(values: list[Any], records: Sequence[Record]) -> bool:
-    """Whether there are values, none is a tombstone, and all are within the limits with their keys."""
+    """Whether there are values, none is a tombstone, and they and their keys fit the limits."""
     try:
         longest_key = max(map(len, filter(None, map(attrgetter("key"), records))), default=0)
         return max(map(len, values)) <= MAX_RECORD_BYTES and longest_key <= MAX_KEY_BYTES

@@ -62,7 +62,7 @@ def read_text(text: str, decimal: str | None = "point") -> Any:
 
 
 def feature_of(name: str, value: Any) -> Any:
-    """A number, a text, a date in UTC, or None if it is absent. Objects and lists stay as they are."""
+    """A number, a text, a date in UTC, or None if it is absent. An object or list stays one."""
     if isinstance(value, str):
         return read_text(value)
     if isinstance(value, float | int):
@@ -155,7 +155,7 @@ def in_seconds(numbers: Any, unit: str) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """The scalars of NumPy, pandas, Parquet and Avro as Python's own, and None for what is absent."""
+    """The scalars of NumPy, pandas, Parquet and Avro as Python's own, or None if absent."""
     if type(value) in (str, int, bool, dict, list) or value is None:
         return value
     if isinstance(value, np.datetime64 | np.timedelta64):
