@@ -1,11 +1,12 @@
 """Writes a played stream to its features and labels topics."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,12 +21,17 @@ from latelearn.kafka.clients import REQUEST_SECONDS, Sender, connect, describe, 
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics, offset_range
+from latelearn.records.events import MAX_RECORD_BYTES
 from latelearn.records.objects import objects_of
+from latelearn.records.registry import Registry, Writer
+from latelearn.records.schemas import LABEL, ROW
+from latelearn.records.values import read_text
 from latelearn_producers.play import DatedScene
 from latelearn_producers.timetable import Departures, Timetable
 
 _SLICE = 128  # records that go out together, rows first; less than a producer's batch
 _REPORT_SECONDS = 0.1
+_FRAMING = 400  # bytes of a batch with one record, besides its value
 _PRODUCER = {
     # A short queue keeps the two topics level when the broker is slow.
     "queue.buffering.max.messages": 20_000,
@@ -42,10 +48,11 @@ class Sent:
     labels: int = 0
 
 
-class _Row(msgspec.Struct, gc=False):
+class _Row(msgspec.Struct, gc=False, omit_defaults=True):
     id: str
     features: Any
     time: float
+    due: float | None = None
 
 
 class _Label(msgspec.Struct, gc=False, omit_defaults=True):
@@ -60,6 +67,28 @@ class _Records(NamedTuple):
     values: list[bytes]
 
 
+class _Outlet(NamedTuple):
+    """One of the two topics."""
+
+    topic: str
+    largest: int  # bytes of a value
+    write: Writer | None  # from JSON to another format
+
+    def fitted(self, records: _Records) -> _Records:
+        """In the topic's format. Raises if one is too large for the topic, or for a worker."""
+        values = self.write(records.values) if self.write else records.values
+        if max(map(len, values), default=0) > self.largest:
+            key, value = next(
+                r for r in zip(records.keys, values, strict=True) if len(r[1]) > self.largest
+            )
+            limit = "a worker" if self.largest == MAX_RECORD_BYTES else f"the topic {self.topic}"
+            raise DataError(
+                f"the record of the row {key!r} has {len(value):,} bytes, "
+                f"and {limit} takes {self.largest:,}"
+            )
+        return _Records(records.keys, values)
+
+
 def replay(
     scenes: Iterable[Scene],
     connection: Connection,
@@ -69,24 +98,34 @@ def replay(
     rate: float | None = None,
     on_progress: Callable[[Sent], None] | None = None,
     stop: threading.Event | None = None,
+    avro: Registry | None = None,
 ) -> Sent:
     """Send until the scenes end or `stop` is set. All that is counted is with the broker by then.
 
-    `rate` is in rows a second, and should be that of the scenes' scenario.
+    `rate` is in rows a second, and should be that of the scenes' scenario. With `avro`, records
+    are Avro, under schemas that are registered there.
     """
     scenes = iter(scenes)
     first = list(islice(scenes, 1))  # a file that is bad from the start leaves no topics behind
     stop, sent, reported = stop or threading.Event(), Sent(), 0.0
     try:
-        count = ensure_topics(connection, topics, partitions).partitions[topics.features]
+        layout = ensure_topics(connection, topics, partitions)
+        count = layout.partitions[topics.features]
+        limits = {topic: layout.message_bytes[topic] for topic in (topics.features, topics.labels)}
+        outlets = [
+            _Outlet(
+                topic, min(limit - _FRAMING, MAX_RECORD_BYTES), avro and avro.writer(topic, schema)
+            )
+            for (topic, limit), schema in zip(limits.items(), (ROW, LABEL), strict=True)
+        ]
         is_dated = any(isinstance(scene, DatedScene) for scene in first)
         keeps_times = is_dated and _is_unused(connection, topics, count)
-        sender = _ready_sender(connection, topics)
+        sender = _ready_sender(connection, limits)
         timetable = Timetable(rate, is_dated=is_dated, keeps_times=keeps_times)
         try:
             for rows, labels in _slices(chain(first, scenes), timetable, stop):
-                sender.send(topics.features, *rows)
-                sender.send(topics.labels, *labels)
+                for outlet, records in zip(outlets, (rows, labels), strict=True):
+                    sender.send(outlet.topic, *outlet.fitted(records))
                 sent = Sent(sent.rows + len(rows.keys), sent.labels + len(labels.keys))
                 if on_progress and time.monotonic() - reported >= _REPORT_SECONDS:
                     reported = time.monotonic()
@@ -110,10 +149,11 @@ def _is_unused(connection: Connection, topics: Topics, partitions: int) -> bool:
     return True
 
 
-def _ready_sender(connection: Connection, topics: Topics) -> Sender:
+def _ready_sender(connection: Connection, limits: dict[str, int]) -> Sender:
     """One that knows both topics. Else the first to be found would get a long start."""
-    sender = Sender(producer_config(connection) | _PRODUCER)
-    for topic in (topics.features, topics.labels):
+    batch = {"batch.size": min(limits.values()) // 2}  # a topic's limit is on a whole batch
+    sender = Sender(producer_config(connection) | _PRODUCER | batch)
+    for topic in limits:
         sender.producer.list_topics(topic, timeout=REQUEST_SECONDS)
     return sender
 
@@ -139,7 +179,11 @@ def _slices(
 def _encoded(scene: Scene, departures: Departures) -> tuple[_Records, _Records]:
     rows, labels, times = scene.rows, scene.labels, departures.times
     row_times, label_times = times[~departures.is_label], times[departures.is_label]
-    row_records = map(_Row, rows.ids, _objects(rows.features), row_times.tolist())
+    dues: Iterable[float | None] = repeat(None)
+    if rows.due is not None:  # each stays as long after its row as it was
+        moved = rows.due + (row_times - rows.times)
+        dues = [None if math.isnan(due) else due for due in moved.tolist()]
+    row_records = map(_Row, rows.ids, _objects(rows.features), row_times.tolist(), dues)
     label_records = map(
         _Label, labels.ids, labels.values, label_times.tolist(), labels.scored.tolist()
     )
@@ -152,12 +196,16 @@ def _encoded(scene: Scene, departures: Departures) -> tuple[_Records, _Records]:
 
 def _objects(features: Features) -> list[Any]:
     columns = features.columns
-    if len(features.value) < len(features) * len(columns) or any(
-        c.category is not None for c in columns
-    ):
-        return features.to_dicts()
-    matrix = features.value.reshape(len(features), len(columns))
-    return objects_of(tuple(column.name for column in columns), matrix)
+    is_full = len(features.value) == len(features) * len(columns)
+    if is_full and not any(c.category is not None or c.is_date for c in columns):
+        matrix = features.value.reshape(len(features), len(columns))
+        return objects_of(tuple(column.name for column in columns), matrix)
+    rows = features.to_dicts()
+    # The one text of a list, such as ["17"], would be read as a number if it stood alone.
+    listed = {name for name, text, _ in columns if text is not None and read_text(text) != text}
+    for row in rows if listed else ():
+        row.update({k: (v,) for k, v in row.items() if k in listed and isinstance(v, str)})
+    return rows
 
 
 def _between(records: _Records, first: int, stop: int) -> _Records:

@@ -1,10 +1,12 @@
 """`latelearn replay`."""
 
 from dataclasses import asdict
+from typing import Literal
 
 from latelearn.cli import flags
 from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import print_json, start_logging
+from latelearn.core.errors import SettingsError
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn_producers.settings import Reading, Scenario
@@ -16,6 +18,7 @@ def replay(
     *,
     partitions: int = 1,
     loop: bool = False,
+    format: Literal["json", "avro"] = "json",
     json: bool = False,
     seeding: flags.SeedingGroup = flags.Seeding(),
     scenario: flags.ScenarioGroup = Scenario(),
@@ -28,20 +31,26 @@ def replay(
     Parameters
     ----------
     data
-        A file, a benchmark's name, synthetic-sea or synthetic-hyperplane.
+        A file, a benchmark's name, or synthetic-sea, synthetic-hyperplane or synthetic-payments.
     partitions
         How many partitions the topics get, if they do not exist yet.
     loop
         Start again at the end, with new ids and times, until interrupted or --limit.
+    format
+        The format of the records. avro needs --schema-registry-url.
     json
         Print the counts as one JSON object.
     """
     from rich.console import Console
 
     from latelearn.cli.playing import Playing
+    from latelearn.records.registry import open_registry
     from latelearn_producers import replay as producer
 
     start_logging()
+    registry = open_registry(connection.registry_config()) if format == "avro" else None
+    if format == "avro" and not registry:
+        raise SettingsError("--format avro needs --schema-registry-url")
     scenes = Playing(data, reading, scenario, seeding).scenes(loop=loop)
     with Console(stderr=True).status("Sending") as status:
         sent = producer.replay(
@@ -52,6 +61,7 @@ def replay(
             rate=scenario.rate,
             on_progress=lambda sent: status.update(f"Sending: {sent.rows:,} rows"),
             stop=stop_on_signal(),
+            avro=registry,
         )
     if json:
         print_json(asdict(sent))

@@ -55,7 +55,9 @@ def reader(text: str, references: Mapping[str, str]) -> Callable[[Sequence[bytes
         for index in indexes:
             names.append(messages[index].name)
             messages = messages[index].nested_type
-        return message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names).strip(".")))
+        return message_factory.GetMessageClass(
+            pool.FindMessageTypeByName(".".join(names).strip("."))
+        )
 
     def read_one(value: bytes) -> Any:
         indexes, start = _indexes(value)
