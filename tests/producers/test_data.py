@@ -71,17 +71,16 @@ def test_a_damaged_cache_is_named(host, tmp_path):
         open_data("1cht")
 
 
-def test_a_file_without_a_sha256_is_checked_by_git_hash_with_a_warning(host, monkeypatch, caplog):
-    def pin(start):
-        file = PINNED._replace(sha256=None, git_blob=start)
+def test_a_file_without_a_sha256_is_checked_by_its_git_hash(host, monkeypatch):
+    def pin(blob):
+        file = PINNED._replace(sha256=None, git_blob=blob)
         monkeypatch.setitem(BENCHMARKS, "1cht", Benchmark(None, convert.label_last, [file]))
 
-    pin("00000000")
+    pin("a28af843")
     with pytest.raises(DataError, match="not the hash"):
         open_data("1cht")
-    pin("a28af843")  # from `git hash-object`
+    pin("BLOB")  # from `git hash-object`
     assert_is_published(open_data("1cht"))
-    assert "only against the start of its git hash" in caplog.text
 
 
 def test_data_dir_may_hold_the_published_file_and_nothing_is_downloaded(host, tmp_path):

@@ -1,9 +1,11 @@
 import gzip
 import io
 import json
+import tracemalloc
 from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,6 +13,7 @@ import pytest
 
 from latelearn.core.errors import DataError, SettingsError
 from latelearn_producers.data import open_data
+from latelearn_producers.settings import Reading
 
 
 def lines_of(*records):
@@ -31,7 +34,7 @@ def test_json_objects_are_flattened_by_path_and_keep_their_types(read):
         {"a": 3},
     )
     expected = [
-        ({"a": 1.0, "user.city": "7", "user.new": 1.0}, "1"),
+        ({"a": 1.0, "user.city": 7.0, "user.new": 1.0}, "1"),
         ({"late": 2.0}, 2),
         ({}, False),
         ({"a": 3.0}, None),
@@ -65,9 +68,9 @@ def test_records_shaped_like_the_topics_bring_their_ids_and_times(opened):
         ('{"a": 1', "is not one whole JSON object"),
         ("[1]", "turns an array into lines"),
         ('{"a": Infinity}', "infinite"),
-        ('{"a": [1]}', "is a list.*--ignore"),
+        ('{"a": [1], "a.0": 2}', "two features have the path.*--ignore"),
         ('{"a": NaN, "b": "\\ud800"}', "is not one whole JSON object"),
-        ('{"label": [1]}', "the label .* is not text"),
+        ('{"label": [1]}', "a label must be"),
         (json.dumps({"n" * 257: 1}), "over 256"),
         ('{"a":' * 50 + "1" + "}" * 50, "nested more than"),
         ('{"a":' * 5000 + "1" + "}" * 5000, "is not one whole JSON object"),
@@ -94,7 +97,7 @@ def test_parquet_keeps_types_and_flattens_structs(opened):
     whole = source.whole()
     assert source.size == 2
     assert whole.features.to_dicts() == [
-        {"price": 1.5, "zip": "0123", "user.new": 1, "user.age": 30},
+        {"price": 1.5, "zip": 123, "user.new": 1, "user.age": 30},
         {},
     ]
     assert repr(whole.labels) == "[1, None]"
@@ -104,7 +107,7 @@ def test_parquet_keeps_types_and_flattens_structs(opened):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (parquet_of(a=[[1]], label=[0]), "'a' is a list or map"),
+        (parquet_of(a=[[1], [0] * 10_001], label=[0, 1]), "row 2: the list 'a' has over"),
         (parquet_of(a=[0.0] * 9000 + [float("inf")], label=[0] * 9001), "row 9001: .* infinite"),
         (parquet_of(a=[1], label=[0])[:-9], "cannot be read as Parquet"),
     ],
@@ -132,7 +135,7 @@ ARFF = """% a comment
 def test_arff_reads_dense_and_sparse_rows_by_their_declarations(read):
     assert read(ARFF, "data.txt", time="seen") == [
         ({"loan size": 1.5, "kind": "new car"}, 1),
-        ({"kind": "7"}, None),
+        ({"kind": 7}, None),
         ({"loan size": 3, "kind": "new car"}, 0),
     ]
 
@@ -144,9 +147,11 @@ def test_arff_reads_dense_and_sparse_rows_by_their_declarations(read):
         (ARFF + "big,other,2024-01-04,1", "line 12: .* not a number"),
         (ARFF + "1,other", "line 12: .* one value for each attribute"),
         (ARFF + r"1,other,'\q',1", "line 12: this is not valid ARFF"),
-        (ARFF.replace("{0,1}", "{" + "'a'," * 60 + "b c"), "line 6: an attribute needs"),
+        (ARFF.replace("{0,1}", "{" + "'a'," * 60 + "b c"), "line 7: an attribute needs"),
+        (ARFF + "1,other,2024-01-04,1,{2}", "line 12: the row has a weight"),
+        (ARFF.partition("@data")[0], "it has no @data line"),
     ],
-    ids=["undeclared", "text", "short", "escape", "unclosed list"],
+    ids=["undeclared", "text", "short", "escape", "unclosed list", "weight", "no data"],
 )
 def test_bad_arff_is_named_by_line(read, text, message):
     with pytest.raises(DataError, match=message):
@@ -202,3 +207,60 @@ def test_published_files_load_with_the_right_label(data_dir, name, width, classe
     source = open_data(data_dir / "raw" / name)
     assert len(source.names) == width
     assert Counter(label for block in source.blocks() for label in block.labels) == classes
+
+
+PLAIN_ARFF = "@relation r\n@attribute a numeric\n@attribute class {lo,hi}\n@data\n1.5,lo\n2,hi\n"
+WEKA_FORMS = {
+    "as MOA writes it": PLAIN_ARFF.replace("lo\n", "lo,\n").replace("hi\n", "hi,\n"),
+    "values on two lines": PLAIN_ARFF.replace("{lo,", "{lo,\n  % the other\n  "),
+    "values between spaces": PLAIN_ARFF.replace("lo,hi", "lo hi"),
+    "no relation": PLAIN_ARFF.removeprefix("@relation r"),
+    "spaces in rows": PLAIN_ARFF.replace(",lo", " lo").replace("2,", "2\t"),
+}
+
+
+@pytest.mark.parametrize("text", WEKA_FORMS.values(), ids=WEKA_FORMS)
+def test_arff_is_read_in_the_forms_that_weka_takes(read, text):
+    assert read(text, "data.txt") == [({"a": 1.5}, "lo"), ({"a": 2}, "hi")]
+
+
+def test_any_value_that_arff_declares_is_a_class(read):
+    text = PLAIN_ARFF.replace("lo", "+").replace("hi", "-") + "3,?\n"
+    assert [label for _, label in read(text, "data.arff")] == ["+", "-", None]
+
+
+def test_a_folder_of_parts_from_spark_is_read_in_order_with_its_partitions(tmp_path):
+    for day, number in (("2024-01-02", 2), ("2024-01-01", 1)):
+        (folder := tmp_path / f"day={day}").mkdir()
+        (folder / "part-0.snappy.parquet").write_bytes(parquet_of(a=[number], y=[b"up"]))
+        (folder / ".part-0.snappy.parquet.crc").write_bytes(b"crc")
+    (tmp_path / "_SUCCESS").touch()
+    whole = open_data(tmp_path, Reading(time="day")).whole()
+    assert (whole.features.to_dicts(), whole.labels) == ([{"a": 1}, {"a": 2}], ["up", "up"])
+    assert whole.times.tolist() == [1704067200, 1704153600]
+    (tmp_path / "other.parquet").write_bytes(parquet_of(b=[1], y=[0]))
+    with pytest.raises(DataError, match=r"other\.parquet has other columns"):
+        open_data(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "line", ["-1 |words lo price", "1 | price:0.5", "0 2 'tag|a x:1 |b y", "1 | red car"]
+)
+def test_vowpal_wabbit_text_is_refused_by_name(opened, line):
+    with pytest.raises(DataError, match="Vowpal Wabbit"):
+        opened(f"{line}\n" * 3, "data.txt")
+
+
+def test_a_table_with_spaces_around_its_bars_is_not_taken_for_vowpal_wabbit(read):
+    assert read("1 | 2 | 0\n3 | 4 | 1\n", "data.txt")[1] == ({"x1": 3, "x2": 4}, 1)
+
+
+def test_long_json_lines_are_read_in_bounded_memory(opened):
+    line = gzip.compress(lines_of({"note": "x" * 4_000_000, "label": 1}).encode())
+    tracemalloc.start()
+    try:
+        blocks = opened(line * 1000, "data.jsonl.gz").blocks()
+        assert sum(map(len, islice(blocks, 10))) == 10
+        assert tracemalloc.get_traced_memory()[1] < 200e6
+    finally:
+        tracemalloc.stop()

@@ -155,7 +155,7 @@ def test_a_column_that_turns_to_text_late_keeps_its_numbers_and_is_reported(read
     [
         (["$5", "$6"], "line 2: '$5' in 'a' is read as a category, not a number"),
         (["1_000", "2"], "line 2: '1_000' in 'a' is read as a category"),
-        (["2024-01-31", "2024-02-01"], "see --time and --ignore"),
+        (["31/01/2024", "01/02/2024"], "not a date: write it like 2024-01-31"),
         (["north", "North"], "line 3: 'North' and 'north' in 'a' are read as different"),
         (["\x1b[31m", "1"], r"'\x1b[31m'"),
     ],

@@ -1,12 +1,15 @@
 import json
 
+import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from latelearn.core.features import Features
 from latelearn.records.decoder import Decoder
 from latelearn.records.events import MAX_RECORD_BYTES
 from latelearn.records.shape import RecordShape
+from latelearn.records.wire import Wire
 from tests.kafka.driver import NOW, Driver, label, record, row
 
 OURS = Decoder(RecordShape())
@@ -18,24 +21,26 @@ def nested(depth):
 
 BAD_ROWS = {
     "not_json": [
-        *(None, b"", b"hello", b'{"id":"a","features":{', b'{"id":"\xff","features":{}}'),
+        *(b"", b"hello", b'{"id":"a","features":{', b'{"id":"\xff","features":{}}'),
         b'{"id":"\\ud800","features":{"x":NaN}}',
         b'{"id":"a","features":{}} {}',
     ],
     "wrong_shape": [
         *([], 7, b"null", {"id": "a"}, {"id": "a", "features": [1]}),
-        *({"id": 1.5, "features": {}}, {"id": True, "features": {}}, row("a", 0, x=[1])),
+        *({"id": 1.5, "features": {}}, {"id": True, "features": {}}),
         *(row("a", "noon", x=1), row("a", True, x=1)),
     ],
+    "no_schema": [b"\0\0\0\0\1\2a"],
     "no_id": [{"features": {}}, {"id": "", "features": {}}],
     "infinite_value": [
         *(row("a", 0, x=float("inf")), row("a", float("-inf"), x=1), row("a", 0, x=10**400)),
         b'{"id":"a","features":{"x":1e999}}',
         b'{"id":"a","features":{"y":NaN,"x":-1e999}}',
     ],
-    "future_time": [row("a", NOW + 3601), row("a", NOW * 1000)],
+    "future_time": [row("a", NOW + 3601), row("a", (NOW + 3601) * 1000)],
     "too_large": [
         *(row("a", 0, x="x" * MAX_RECORD_BYTES), row("a" * 257, 0), row("a", 0, **{"x" * 257: 1})),
+        row("a", 0, x=[0] * 10_001),
     ],
     "too_deep": [nested(17), nested(50_000), b'{"id":"a","features":{},"x":' + b"[" * 100_000],
 }
@@ -63,9 +68,9 @@ def test_id_and_time_default_to_the_key_and_the_timestamp():
     assert (rows.ids, rows.times.tolist()) == (["k", "17"], [NOW, 5])
 
 
-def test_null_and_a_bare_nan_are_absent_but_the_text_nan_is_not():
+def test_null_and_nan_are_absent():
     rows = OURS.rows([record(row("a", 0, x=float("nan"), y=None, z="NaN", on=True))]).batch
-    assert rows.features.to_dicts() == [{"on": 1.0, "z": "NaN"}]
+    assert rows.features.to_dicts() == [{"on": 1.0}]
 
 
 def test_zero_and_false_are_labels_and_score_false_is_kept():
@@ -130,42 +135,72 @@ def test_predictions_are_null_at_first_then_keep_the_type_of_the_label(recorder)
     ]
 
 
-names = st.sampled_from(["x", "y", "é", "", 'a"b'])
-usual = st.fixed_dictionaries(
-    {
-        "features": st.dictionaries(names, st.floats(-9, 9) | st.booleans() | st.none()),
-        "label": st.integers(0, 2) | st.booleans() | st.just("up"),
-    },
-    optional={"id": st.just("a"), "time": st.floats(0, NOW), "score": st.booleans()},
+names = st.sampled_from(["x", "y", "é", "", 'a"b', "x.y", "x.0"])
+numbers = st.floats(-9, 9) | st.booleans() | st.none()
+texts = st.sampled_from(["a", " a", "1.5", "NA", "2024-01-31", "[1]", "9" * 20, 2**60, 1e20])
+anything = st.recursive(
+    numbers | texts, lambda inner: st.lists(inner) | st.dictionaries(names, inner), max_leaves=3
 )
-unusual = st.sampled_from([v for bad in BAD_ROWS.values() for v in bad] + [row(1, 0, x="1.5")])
-keys = st.sampled_from([b"k"] * 9 + [None, b"", b"\xff", b"k" * 300, b"k" * 2000])
+iso_times = st.sampled_from(["2020-01-31T10:00:00", "2020-01-31 10:00:00.5+02:00", "2020-02-01"])
+unusual = st.sampled_from([v for bad in BAD_ROWS.values() for v in bad] + [None])
+keys = st.sampled_from([b"k"] * 9 + [None, b"", b"\xff", b"k" * 300, b"k" * 2000, bytes(8)])
 
 
-@given(st.lists(st.lists(st.tuples(usual | usual | unusual, keys), min_size=1, max_size=3)))
+def usual(values, times):
+    labels = st.integers(0, 2) | st.booleans() | st.sampled_from(["up", 1.0])
+    marks = {"score": st.booleans(), "correction": st.booleans(), "due": times}
+    return st.fixed_dictionaries(
+        {"features": st.dictionaries(names, values), "label": labels},
+        optional={"id": st.sampled_from(["a", 7]), "time": times, **marks},
+    )
+
+
+def batches_of(values, keys=keys):
+    return st.lists(st.tuples(values, keys), min_size=1, max_size=4)
+
+
+def dues(rows):
+    return [None] * len(rows) if rows.due is None else [d if d == d else None for d in rows.due]
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        batches_of(usual(numbers, st.floats(0, NOW)) | unusual)
+        | batches_of(usual(anything, iso_times), st.just(b"k"))
+        | batches_of(usual(texts, st.sampled_from([1e9, 1e12, "1000000000000"])), st.just(b"k")),
+        max_size=3,
+    )
+)
 def test_a_batch_read_at_once_is_the_batch_read_record_by_record(batches):
     fast, general = Decoder(RecordShape()), Decoder(RecordShape())
     fast.rows([record({"id": "a", "features": {"x": 1, "y": 2, "é": 3, "": 4}})])
     for batch in batches:
-        records = [record(*pair) for pair in batch]
-        for read, one_by_one, content, field in (
-            (fast.rows, general.row_events, lambda rows: rows.features.to_dicts(), "features"),
-            (fast.labels, general.label_events, lambda labels: labels.values, "label"),
-        ):
-            found, (events, kept, _) = read(records), one_by_one(records)
-            assert found.records == kept
-            assert found.batch.ids == [event.id for event in events]
-            assert found.batch.times.tolist() == [event.time for event in events]
-            expected = [getattr(event, field) for event in events]
-            if field == "features":
-                expected = [{k: v for k, v in row.items() if v is not None} for row in expected]
-            assert content(found.batch) == expected
+        records = [record(*pair) for pair in batch * 12]
+        (rows, kept, _), (events, expected, _) = fast.rows(records), general.row_events(records)
+        assert kept == expected
+        assert list(zip(rows.ids, rows.times, dues(rows), strict=True)) == [
+            (event.id, event.time, event.due) for event in events
+        ]
+        alike = Features.from_dicts([event.features for event in events]).to_dicts()
+        assert repr(rows.features.to_dicts()) == repr(alike)
+
+        (labels, kept, _), (events, expected, _) = (
+            fast.labels(records),
+            general.label_events(records),
+        )
+        corrects = [False] * len(labels) if labels.corrects is None else labels.corrects
+        found = zip(labels.ids, labels.values, labels.times, labels.scored, corrects, strict=True)
+        assert kept == expected
+        assert list(found) == list(map(msgspec.structs.astuple, events))
+        assert list(map(type, labels.values)) == [type(event.label) for event in events]
+    assert fast.tombstones == general.tombstones
 
 
 def test_numeric_rows_take_the_fast_path_once_their_names_are_known(monkeypatch):
     decoder = Decoder(RecordShape())
     decoder.rows([record(row("a", 0, x=1)), record(row("b", 0, y=1))])
-    monkeypatch.delattr(Decoder, "_events")
+    monkeypatch.delattr(Wire, "contents")
     records = [record(row("c", 0, y=True, x=0.1)), record({"features": {"x": None}}, b"d")]
     assert decoder.rows(records).batch.features.to_dicts() == [{"x": 0.1, "y": 1}, {}]
     assert decoder.labels([record(label("c", 0, 0))]).batch.values == [0]
