@@ -79,7 +79,7 @@ def test_a_file_without_a_sha256_is_checked_by_its_git_hash(host, monkeypatch):
     pin("a28af843")
     with pytest.raises(DataError, match="not the hash"):
         open_data("1cht")
-    pin("BLOB")  # from `git hash-object`
+    pin("a28af8435a1aff800dc04db28bd46f6e4ffe8ee6")  # from `git hash-object`
     assert_is_published(open_data("1cht"))
 
 

@@ -47,23 +47,22 @@ def _parts(folder: File) -> list[File]:
     """In the order of their names, less what Spark keeps beside them."""
     if (folder.path / "_delta_log").exists():
         raise folder.error("it is a Delta table, whose folder also holds deleted rows: export it")
-    paths = [
-        path
-        for path in sorted(folder.path.rglob("*.parquet"))
-        if path.is_file() and not any(name[0] in "._" for name in _names_within(folder, path))
-    ]
-    if not paths:
+    if not (paths := list(_part_paths(folder.path))):
         raise folder.error("it is a folder with no .parquet files in it")
     return [File(path, folder.reading) for path in paths]
 
 
-def _names_within(folder: File, path: Path) -> tuple[str, ...]:
-    return path.relative_to(folder.path).parts
+def _part_paths(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.glob("[!._]*")):
+        if "=" in path.name and path.is_dir():
+            yield from _part_paths(path)
+        elif path.suffix == ".parquet" and path.is_file():
+            yield path
 
 
 def _partition(folder: File, part: File) -> dict[str, str | None]:
     """The columns that are in the names of folders, as in `day=2024-01-31`."""
-    pairs = (name.split("=", 1) for name in _names_within(folder, part.path)[:-1] if "=" in name)
+    pairs = (name.split("=", 1) for name in part.path.relative_to(folder.path).parts[:-1])
     return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
 
 
