@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import pytest
 from confluent_kafka import Consumer, KafkaError, TopicPartition
+from confluent_kafka.admin import NewTopic
 
 from latelearn.core.errors import BrokerError, DataError
+from latelearn.kafka.clients import connect
 from latelearn.kafka.login import client_config
 from latelearn_producers.data import open_data
 from latelearn_producers.play import play
@@ -155,3 +157,14 @@ def test_a_record_that_the_broker_refuses_is_an_error(broker, topics, from_text)
     names, cells = ",".join("abcdefghijklmnopqrst"), ",".join(["x" * 100_000] * 20)
     with pytest.raises(BrokerError, match="not delivered"):
         replay(from_text(f"{names},label\n{cells},1\n"), broker, topics)
+
+
+def test_a_topics_message_limit_is_kept_and_a_row_beyond_it_is_named(broker, topics, from_text):
+    admin = connect(broker)
+    small = NewTopic(topics.features, 1, config={"max.message.bytes": "4000"})
+    admin.create_topics([small])[topics.features].result()
+    assert replay(sea(limit=2000), broker, topics) == Sent(2000, 2000)
+    with pytest.raises(
+        DataError, match=f"row '0' has 5,0.. bytes, and the topic {topics.features}"
+    ):
+        replay(from_text(f"a,label\n{'x' * 5000},1\n"), broker, topics)
