@@ -130,11 +130,15 @@ class Stage:
 
 
 @contextmanager
-def new_stage() -> Iterator[Stage]:
+def new_stage(address: str | None = None) -> Iterator[Stage]:
+    """With a broker of its own, unless `address` names one."""
     with tempfile.TemporaryDirectory(prefix="latelearn-") as name:
         folder = Path(name)
-        with LocalKafka(folder / "kafka", disposable=True) as kafka:
-            yield Stage(kafka.address, folder)
+        if address:
+            yield Stage(address, folder)
+        else:
+            with LocalKafka(folder / "kafka", disposable=True) as kafka:
+                yield Stage(kafka.address, folder)
 
 
 def _quix_python() -> str:

@@ -1,78 +1,144 @@
-"""CPU a row, while a backlog of Electricity's rows and labels is worked off."""
+"""CPU a row, while a backlog of rows and labels is worked off.
 
+`python -m benchmarks.kafka.throughput --help` says how to run one case, or a shorter one.
+"""
+
+import argparse
 import resource
 import subprocess
+import sys
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.kafka import flights
 from benchmarks.kafka.stage import FAUST, FLOOR, MODELS, QUIX, Stage, new_stage
 from benchmarks.ratios import print_table, ratios, spread
 from latelearn.kafka.stream import Topics
+from tests.records.apicurio import running_registry
 
-ROWS = 1_000_000
 DELAY = 500
-ROUNDS = 3
-PARTITIONS = (1, 4, 16)
+PARTITIONS = (4, 16)
+AVRO_LOOP = "Confluent's deserializer alone"
+_SLOW_SHARE = 10  # River's peers get a stream that is this many times shorter
 _QUIET = 0.1  # of a core
 
 
 class Cost(NamedTuple):
     cpu: float  # µs a row
-    rate: float  # rows a second, by the clock
+    rate: float | None  # rows a second, by the clock
+
+
+@dataclass(frozen=True)
+class Plan:
+    data_dir: Path | None
+    rows: int = 500_000  # of Electricity; the cases with wider records take fewer
+    rounds: int = 3
+    models: Sequence[str] = MODELS
+    river: bool = True
 
 
 def main(data_dir: Path | None) -> None:
     with new_stage() as stage:
-        against_peers(stage, data_dir)
-        by_partitions(stage, data_dir)
+        for case in CASES.values():
+            case(stage, Plan(data_dir))
 
 
-def against_peers(stage: Stage, data_dir: Path | None) -> None:
-    costs: dict[str, list[Cost]] = {name: [] for name in (*MODELS, FLOOR, QUIX, FAUST)}
-    replays = []
-    for number in range(ROUNDS):
-        inputs, cost = load(stage, data_dir, ROWS)
-        replays.append(cost)
-        for name, own in costs.items():
-            if name != FAUST or number == 0:  # it takes several minutes
-                own.append(work_off(stage, name, inputs, ROWS))
+def numbers(stage: Stage, plan: Plan) -> None:
+    inputs, replay = load(stage, plan.data_dir, plan.rows)
+    runs = {
+        name: partial(work_off, stage, name, inputs, plan.rows) for name in (*plan.models, FLOOR)
+    }
+    costs = _in_turns(runs, plan.rounds)
+    if plan.river:
+        short, _ = load(stage, plan.data_dir, few := plan.rows // _SLOW_SHARE)
+        costs |= {name: [work_off(stage, name, short, few)] for name in (QUIX, FAUST)}
+    costs["`replay`, start-up included"] = [replay]
+    _report(f"Electricity in our own shape: {plan.rows:,} rows at delay {DELAY}", costs, FLOOR)
+    stage.delete(inputs.features, inputs.labels)
+
+
+def nested(stage: Stage, plan: Plan) -> None:
+    if not (folder := _flights_folder(plan)):
+        return
+    inputs = flights.load(stage, folder, rows := plan.rows * 3 // 5)
+    flags = dict.fromkeys(plan.models, flights.FLAGS) | {FLOOR: ("flights",)}
+    runs = {name: partial(work_off, stage, name, inputs, rows, flags=flags[name]) for name in flags}
+    costs = _in_turns(runs, plan.rounds)
+    if plan.river:
+        short = flights.load(stage, folder, few := rows // _SLOW_SHARE)
+        costs[QUIX] = [work_off(stage, QUIX, short, few, flags=["flights"])]
+    _report(f"flights_late as nested JSON: {rows:,} rows with their real delays", costs, FLOOR)
+    stage.delete(inputs.features, inputs.labels)
+
+
+def avro(stage: Stage, plan: Plan) -> None:
+    if not (folder := _flights_folder(plan)):
+        return
+    with running_registry() as url:
+        inputs = flights.load(stage, folder, rows := plan.rows * 3 // 10, url)
+        flags = *flights.FLAGS, f"--schema-registry-url={url}"
+        runs = {
+            name: partial(work_off, stage, name, inputs, rows, flags=flags) for name in plan.models
+        }
+        costs = _in_turns(
+            runs | {AVRO_LOOP: partial(_avro_loop, stage, inputs, url, rows)}, plan.rounds
+        )
+    _report(f"flights_late as Avro: {rows:,} rows with their real delays", costs, AVRO_LOOP)
+    stage.delete(inputs.features, inputs.labels)
+
+
+def by_partitions(stage: Stage, plan: Plan) -> None:
+    lines, names = [], (*plan.models, FLOOR)
+    for count in PARTITIONS:
+        inputs, _ = load(stage, plan.data_dir, plan.rows, count)
+        cpu = [work_off(stage, name, inputs, plan.rows, count).cpu for name in names]
+        lines.append([count, *(f"{one:.1f}" for one in cpu)])
         stage.delete(inputs.features, inputs.labels)
-    cpu = {name: [cost.cpu for cost in own] for name, own in costs.items()}
-    cpu[FAUST] *= ROUNDS
-    print_table(
-        f"Through Kafka: {ROWS:,} rows at delay {DELAY}",
-        ["", "CPU, µs a row", "Thousand rows a second, by the clock"],
-        (
-            [name, spread([c.cpu for c in own]), spread([c.rate / 1000 for c in own])]
-            for name, own in (costs | {"`replay`, start-up included": replays}).items()
-        ),
-    )
-    print_table(
-        "The same, as ratios",
-        ["", f"Times as fast as {FAUST}", f"Times as fast as {QUIX}", "Times the floor's CPU"],
-        (
-            [
-                name,
-                *(spread(ratios(cpu[peer], cpu[name])) for peer in (FAUST, QUIX)),
-                spread(ratios(cpu[name], cpu[FLOOR]), 2),
-            ]
-            for name in MODELS
-        ),
-    )
+    print_table("Electricity by partitions: CPU in µs a row, once", ["Partitions", *names], lines)
 
 
-def by_partitions(stage: Stage, data_dir: Path | None) -> None:
-    lines = []
-    for partitions in PARTITIONS:
-        inputs, _ = load(stage, data_dir, ROWS, partitions)
-        cells = [
-            spread([work_off(stage, name, inputs, ROWS, partitions).cpu for _ in range(ROUNDS)])
-            for name in (*MODELS, FLOOR)
-        ]
-        lines.append([partitions, *cells])
-        stage.delete(inputs.features, inputs.labels)
-    print_table("CPU in µs a row, by partitions", ["Partitions", *MODELS, FLOOR], lines)
+CASES = {"numbers": numbers, "nested": nested, "avro": avro, "partitions": by_partitions}
+
+
+def _in_turns(runs: dict[str, partial[Cost]], rounds: int) -> dict[str, list[Cost]]:
+    by_round = [{name: run() for name, run in runs.items()} for _ in range(rounds)]
+    return {name: [costs[name] for costs in by_round] for name in runs}
+
+
+def _report(title: str, costs: dict[str, list[Cost]], yardstick: str) -> None:
+    rounds = len(costs[yardstick])
+    cpu = {name: [cost.cpu for cost in own] * (rounds // len(own)) for name, own in costs.items()}
+    slow = [name for name in (QUIX, FAUST) if name in costs]
+
+    def line(name: str) -> list[str]:
+        rates = [cost.rate / 1000 for cost in costs[name] if cost.rate]
+        cells = [name, spread(cpu[name]), spread(rates) if rates else ""]
+        if name not in MODELS:
+            return cells + [""] * (1 + len(slow))
+        speedups = [spread(ratios(cpu[peer], cpu[name])) for peer in slow]
+        return [*cells, spread(ratios(cpu[name], cpu[yardstick]), 2), *speedups]
+
+    header = ["", "CPU, µs a row", "Thousand rows a second, by the clock"]
+    header += [f"Times the CPU of {yardstick}", *(f"Times as fast as {peer}" for peer in slow)]
+    print_table(title, header, map(line, costs))
+
+
+def _flights_folder(plan: Plan) -> Path | None:
+    if plan.data_dir and (plan.data_dir / flights.FILE).is_file():
+        return plan.data_dir
+    print(f"\nLeft out, for want of {flights.FILE} in --data-dir: a case on flights_late")
+    return None
+
+
+def _avro_loop(stage: Stage, inputs: Topics, registry: str, rows: int) -> Cost:
+    script = Path(__file__).with_name("peers") / "avro_loop.py"
+    where = stage.connection.bootstrap_servers, inputs.features, inputs.labels
+    command = [sys.executable, str(script), *where, f"loop-{time.time_ns()}", registry, str(rows)]
+    return Cost(1e6 * float(subprocess.check_output(command)) / rows, None)
 
 
 def load(
@@ -88,14 +154,21 @@ def load(
     return topics, Cost(1e6 * (_children_cpu() - used) / rows, rows / (time.perf_counter() - began))
 
 
-def work_off(stage: Stage, name: str, inputs: Topics, rows: int, partitions: int = 1) -> Cost:
+def work_off(
+    stage: Stage,
+    name: str,
+    inputs: Topics,
+    rows: int,
+    partitions: int = 1,
+    flags: Sequence[str] = (),
+) -> Cost:
     """From the first prediction until every row is answered and the process has gone quiet."""
     topics = stage.new_stream(partitions, inputs)
 
     def answered() -> int:
         return stage.count(topics.predictions, partitions)
 
-    with stage.run(name, topics) as contender:
+    with stage.run(name, topics, *flags) as contender:
         contender.wait_for(answered, 0.01)
         began, used, left = time.perf_counter(), contender.cpu(), rows - answered()
         contender.wait_for(lambda: answered() >= rows, 0.1)
@@ -110,3 +183,17 @@ def work_off(stage: Stage, name: str, inputs: Topics, rows: int, partitions: int
 
 def _children_cpu() -> float:
     return float(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Runs one case of the throughput benchmark.")
+    parser.add_argument("case", choices=CASES)
+    parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--rows", type=int, default=Plan.rows, help="wider records take fewer")
+    parser.add_argument("--rounds", type=int, default=Plan.rounds)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--no-river", dest="river", action="store_false")
+    parser.add_argument("--broker", help="one that is running, as host:port")
+    settings = vars(parser.parse_args())
+    with new_stage(settings.pop("broker")) as own_stage:
+        CASES[settings.pop("case")](own_stage, Plan(**settings))

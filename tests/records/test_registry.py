@@ -36,7 +36,7 @@ from tests.records.confluent import CUSTOMER, ORDER_FIELDS, avro_record, avro_se
 pytestmark = pytest.mark.xdist_group("registry")
 
 FLAT = RecordShape(features_field=".", time_field="placed")
-PLACED = datetime(2024, 1, 31, 12, tzinfo=UTC)
+PLACED = datetime(2020, 1, 31, 12, tzinfo=UTC)
 ORDER = {
     "placed": PLACED,
     "amount": Decimal("13.44"),

@@ -18,6 +18,14 @@ class Label(msgspec.Struct, gc=False):
     time: float = 0.0
 
 
+class Departure(msgspec.Struct, gc=False):
+    leg: dict[str, str]
+    aircraft: dict[str, str]
+    route: dict[str, str]
+    plan: dict[str, float | None]
+    weather: dict[str, float | None]
+
+
 class Prediction(msgspec.Struct, gc=False):
     id: str
     prediction: int
@@ -25,7 +33,7 @@ class Prediction(msgspec.Struct, gc=False):
     model: str
 
 
-def main(servers: str, features: str, labels: str, predictions: str) -> None:
+def main(servers: str, features: str, labels: str, predictions: str, shape: str = "") -> None:
     consumer = Consumer(
         {
             "bootstrap.servers": servers,
@@ -44,12 +52,15 @@ def main(servers: str, features: str, labels: str, predictions: str) -> None:
         }
     )
     read_row, read_label = msgspec.json.Decoder(Row).decode, msgspec.json.Decoder(Label).decode
+    if shape == "flights":
+        read_row, read_label = msgspec.json.Decoder(Departure).decode, msgspec.json.decode
     encode, constant = msgspec.json.Encoder().encode, {"0": 0.5, "1": 0.5}
     consumer.subscribe([features, labels])
     while True:
         for message in consumer.consume(2000, 0) or consumer.consume(1, 1):
             if message.topic() == features:
-                answer = Prediction(read_row(message.value()).id, 0, constant, "floor")
+                row = read_row(message.value())
+                answer = Prediction(row.leg["id"] if shape else row.id, 0, constant, "floor")
                 producer.produce(predictions, encode(answer), message.key(), message.partition())
             else:
                 read_label(message.value())

@@ -3,10 +3,11 @@
 import sys
 
 from quixstreams import Application
-from river_join import on_label, on_row
+from river_join import on_arrival, on_departure, on_label, on_row
 
 
-def main(servers: str, features: str, labels: str, predictions: str) -> None:
+def main(servers: str, features: str, labels: str, predictions: str, shape: str = "") -> None:
+    answer, learn = (on_departure, on_arrival) if shape == "flights" else (on_row, on_label)
     app = Application(
         broker_address=servers,
         consumer_group=predictions,
@@ -14,8 +15,8 @@ def main(servers: str, features: str, labels: str, predictions: str) -> None:
         auto_create_topics=False,
         loglevel="WARNING",
     )
-    app.dataframe(app.topic(features)).apply(on_row).to_topic(app.topic(predictions))
-    app.dataframe(app.topic(labels)).update(on_label)
+    app.dataframe(app.topic(features)).apply(answer).to_topic(app.topic(predictions))
+    app.dataframe(app.topic(labels)).update(learn)
     app.run()
 
 

@@ -27,3 +27,16 @@ def on_label(label: Record) -> None:
         _model.learn_one(_rows.pop(label["id"]), label["label"])
     else:
         _early_labels[label["id"]] = label["label"]
+
+
+def on_departure(row: Record) -> Record:
+    """A nested record of flights, with an input for each value of a text."""
+    features = {f"{k}={v}": 1.0 for group in ("aircraft", "route") for k, v in row[group].items()}
+    features |= {
+        k: v for group in ("plan", "weather") for k, v in row[group].items() if v is not None
+    }
+    return on_row({"id": row["leg"]["id"], "features": features})
+
+
+def on_arrival(label: Record) -> None:
+    on_label({"id": label["leg_id"], "label": label["late"]})
