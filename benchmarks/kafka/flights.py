@@ -30,6 +30,7 @@ _NUMBERS = {
     "weather": ("temp", "humid", "wind_speed", "precip", "visib"),
 }
 _PASS = timedelta(weeks=18)  # a little more than the file covers
+_NUMBER = ["null", "double"]
 _MOMENT = {"type": "long", "logicalType": "timestamp-millis"}
 
 _Record = dict[str, Any]
@@ -77,7 +78,7 @@ def _schemas() -> tuple[_Record, _Record]:
 
     groups = {"leg": {"id": "string", "scheduled": _MOMENT}}
     groups |= {group: dict.fromkeys(names, "string") for group, names in _TEXTS.items()}
-    groups |= {group: dict.fromkeys(names, ["null", "double"]) for group, names in _NUMBERS.items()}
+    groups |= {group: dict.fromkeys(names, _NUMBER) for group, names in _NUMBERS.items()}
     row = record("departure", {group: record(group, fields) for group, fields in groups.items()})
     return row, record("arrival", {"leg_id": "string", "landed": _MOMENT, "late": "boolean"})
 

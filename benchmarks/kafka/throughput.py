@@ -20,6 +20,7 @@ from benchmarks.ratios import print_table, ratios, spread
 from latelearn.kafka.stream import Topics
 from tests.records.apicurio import running_registry
 
+ROWS = 500_000  # of Electricity; the cases with wider records take fewer
 DELAY = 500
 PARTITIONS = (4, 16)
 AVRO_LOOP = "Confluent's deserializer alone"
@@ -29,13 +30,13 @@ _QUIET = 0.1  # of a core
 
 class Cost(NamedTuple):
     cpu: float  # µs a row
-    rate: float | None  # rows a second, by the clock
+    rate: float  # rows a second, by the clock; 0 if it was not taken
 
 
 @dataclass(frozen=True)
 class Plan:
     data_dir: Path | None
-    rows: int = 500_000  # of Electricity; the cases with wider records take fewer
+    rows: int = ROWS
     rounds: int = 3
     models: Sequence[str] = MODELS
     river: bool = True
@@ -138,7 +139,7 @@ def _avro_loop(stage: Stage, inputs: Topics, registry: str, rows: int) -> Cost:
     script = Path(__file__).with_name("peers") / "avro_loop.py"
     where = stage.connection.bootstrap_servers, inputs.features, inputs.labels
     command = [sys.executable, str(script), *where, f"loop-{time.time_ns()}", registry, str(rows)]
-    return Cost(1e6 * float(subprocess.check_output(command)) / rows, None)
+    return Cost(1e6 * float(subprocess.check_output(command)) / rows, 0)
 
 
 def load(
