@@ -29,6 +29,8 @@ from latelearn.scoring.scores import Scores
 from latelearn.scoring.signals.signals import Signals
 from latelearn.scoring.targets import Classes, Numbers, code_of, targets_of
 
+_MOST_EVENTS = 1 << 16  # at a time, so that finding where to cut a long batch costs little
+
 
 class Applied(NamedTuple):
     predictions: Predictions
@@ -81,8 +83,11 @@ class Learner:
         order, values = order.view(np.uint8), self._targets.values(labels.values)
         parts, row, label = list[Predictions](), 0, 0
         while not parts or row + label < len(order):
-            rest, before_review = order[row + label :], self.predictor.features.rows_before_review()
-            piece = _first_events(rest, before_review, self._targets.admit(values[label:]))
+            piece = order[row + label :]
+            if not as_chunk:  # which would else see its own labels
+                before_review = self.predictor.features.rows_before_review()
+                piece = _first_rows(piece[:_MOST_EVENTS], before_review)
+            piece = _first_labels(piece, self._targets.admit(values[label : label + len(piece)]))
             label_stop = label + labels_in(piece)
             row_stop = row + len(piece) - (label_stop - label)
             own = rows if row_stop - row == len(rows) else rows.between(row, row_stop)
@@ -90,9 +95,8 @@ class Learner:
             told, told_values = labels.between(label, label_stop), values[label:label_stop]
             batch = Batch(own, waiting_rows.groups_of(encoded), told, told_values, piece)
             answers = {i - row: a for i, a in (served or {}).items() if row <= i < row_stop}
-            parts.append(
-                self._run(batch, answers, now, is_idle and len(piece) == len(rest), as_chunk)
-            )
+            is_last = row_stop + label_stop == len(order)
+            parts.append(self._run(batch, answers, now, is_idle and is_last, as_chunk))
             self.review_if_due()
             row, label = row_stop, label_stop
         self._advice.consider(self.join, self._delays, self.scores.rows)
@@ -100,9 +104,8 @@ class Learner:
 
     def review_if_due(self) -> None:
         """Let unused slots go, from the predictor and from the rows that wait."""
-        if self.predictor.features.rows_before_review() == 0 and len(
-            gone := self.predictor.review()
-        ):
+        is_due = self.predictor.features.rows_before_review() == 0
+        if is_due and len(gone := self.predictor.review()):
             join = self.join
             join.note_rewritten(waiting_rows.drop_slots(join.payload, join.rows.size, gone))
             self._signals.forget(gone)
@@ -233,13 +236,16 @@ def _targets_of(predictor: Predictor, limits: Limits, seen: list[Label]) -> Clas
     return targets_of(predictor.model.spec.task, predictor.schema.classes, limits.max_classes, seen)
 
 
-def _first_events(order: U8, rows: int | None, labels: int) -> U8:
-    """Up to and with the row of that number, and with no more than that many labels."""
-    count = labels_in(order)
-    stop = len(order) if labels >= count else np.flatnonzero(order & LABEL)[labels]
-    if rows is not None and rows <= len(order) - count:
-        stop = min(stop, np.flatnonzero(order & LABEL == 0)[rows - 1] + 1)
-    return order[:stop]
+def _first_rows(order: U8, rows: int | None) -> U8:
+    """Up to and with the row of that number."""
+    if rows is None or rows > len(order) - labels_in(order):
+        return order
+    return order[: np.flatnonzero(order & LABEL == 0)[rows - 1] + 1 if rows else 0]
+
+
+def _first_labels(order: U8, labels: int) -> U8:
+    """With no more than that many labels."""
+    return order if labels >= labels_in(order) else order[: np.flatnonzero(order & LABEL)[labels]]
 
 
 def _classes_known(steps: Steps, before: int, after: int, rows: int) -> I32:

@@ -27,7 +27,7 @@ def test_a_label_is_taught_no_sooner_than_its_row_settles_and_may_outlast_max_ag
     log, report = outcome(stream(100, lambda i: 2 + 21 * (i % 2)), settle_after=20, max_age=5)
     assert rows_before(log, ("learn", 50, "x")) == 71
     assert rows_before(log, ("learn", 51, "x")) == 75
-    assert (report.labels_held, report.rows_expired_by_age) == (10, 0)
+    assert (report.labels_held, report.rows_expired_by_age) == (9, 0)
     assert report.overall.scored == report.labels
 
 
