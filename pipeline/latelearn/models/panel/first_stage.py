@@ -11,7 +11,7 @@ from latelearn.models.panel import mixture
 from latelearn.models.panel.bayes import fitted_bayes, new_bayes
 from latelearn.models.panel.change import new_cusum
 from latelearn.models.panel.forest import TREES, fitted_forest, new_forest
-from latelearn.models.panel.format_1 import renamed
+from latelearn.models.panel.format_1 import from_format_1
 from latelearn.models.panel.growing import new_tree_scratch
 from latelearn.models.panel.inputs import (
     BIAS,
@@ -97,7 +97,7 @@ class FirstStage:
 
     def from_format_1(self, state: State, schema: Schema) -> State:
         own = {name: a for name, a in state.items() if name.partition(".")[0] not in WRAPPED}
-        state_now = renamed(own)
+        state_now = from_format_1(own)
         for name, model in self._wrapped.items():
             state_now |= prefixed(name, model.from_format_1(section(name, state), schema))
         return state_now

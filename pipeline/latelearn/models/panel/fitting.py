@@ -2,27 +2,28 @@
 
 import numpy as np
 
-from latelearn.core.arrays import F32, Bools
+from latelearn.core.arrays import F32, I32, Bools
 from latelearn.models.panel import lightgbm_api
-from latelearn.models.panel.boosted import ABSENT_CODE, DEPTH, MOST_TREES, Ensemble, new_ensemble
+from latelearn.models.panel.boosted import ABSENT_CODE, MOST_TREES, Ensemble, new_ensemble
 from latelearn.models.panel.examples import SERIAL, TARGET, WEIGHT, Batch
 
 MOST_CLASSES = 32
 _SETTINGS = {
     "num_leaves": 31,
-    "max_depth": DEPTH,
+    "max_depth": 8,
     "max_bin": 63,
     "lambda_l2": 5,
     "feature_fraction": 0.7,
     "bin_construct_sample_cnt": 5000,
     "num_threads": 1,
     "deterministic": True,
-    "force_row_wise": True,
+    "force_col_wise": True,
     "verbosity": -1,
 }
 _ROUNDS = {"regression": 100, "binary": 50, "multiclass": 20}
 _RATES = {"regression": 0.08, "binary": 0.16, "multiclass": 0.4}
 _HALF_LIFE = {"regression": 0.3, "binary": 1.0, "multiclass": 1.0}  # of a row's weight, in windows
+_LEAF = {"regression": 0.05, "binary": 0.1, "multiclass": 0.1}
 _WILD_SHARE = 0.001  # of the targets at each end, which are drawn in
 # The bits of a split's `decision_type`.
 _BY_CATEGORY, _MISSING_GOES_LEFT, _SAW_MISSING = 1, 2, 8
@@ -52,7 +53,9 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
     rounds = min(_ROUNDS[objective], MOST_TREES // outputs)
     weights *= recency / recency.mean()
     model = lightgbm_api.train(batch.values[kept], targets, weights, settings, rounds)
-    return parsed(model, outputs, batch.values.shape[1])
+    ensemble = parsed(model, outputs, batch.values.shape[1])
+    ensemble.rate[0] = _LEAF[objective]
+    return ensemble
 
 
 def _is_current(serials: F32) -> Bools:
@@ -70,13 +73,20 @@ def parsed(model: str, outputs: int, columns: int) -> Ensemble:
         for text in model.partition("end of trees")[0].split("\nTree=")[1:]
     ]
     ensemble = new_ensemble(sum(2 * int(tree["num_leaves"]) - 1 for tree in trees))
-    ensemble.sizes[:] = len(trees), outputs, columns
     free = len(trees)
     for root, tree in enumerate(trees):
         others = 2 * int(tree["num_leaves"]) - 2
         _copy(tree, np.r_[root, free : free + others], ensemble)
         free += others
+    ensemble.sizes[:] = len(trees), outputs, columns, _depth(ensemble.children, len(trees))
     return ensemble
+
+
+def _depth(children: I32, trees: int) -> int:
+    nodes, depth = np.arange(trees), 0
+    while len(splits := nodes[children[nodes, 0] != nodes]):
+        nodes, depth = children[splits].ravel(), depth + 1
+    return depth
 
 
 def _copy(tree: dict[str, str], nodes: np.ndarray, ensemble: Ensemble) -> None:

@@ -1,6 +1,7 @@
-"""Today's names for the arrays that the first stage stored in format 1."""
+"""Turns the arrays that the first stage stored in format 1 into today's."""
 
-from latelearn.core.arrays import State
+from latelearn.core.arrays import State, prefixed, section
+from latelearn.models import scaling
 
 _RENAMED = {
     "memory.": "window.",
@@ -11,8 +12,9 @@ _RENAMED = {
 }
 
 
-def renamed(state: State) -> State:
-    return {_new_name(name): array for name, array in state.items()}
+def from_format_1(state: State) -> State:
+    scaler = scaling.from_format_1(section("inputs.scaler", state))
+    return {_new_name(name): a for name, a in state.items()} | prefixed("inputs.scaler", scaler)
 
 
 def _new_name(name: str) -> str:

@@ -33,18 +33,3 @@ def unpack(state: State, table: Any) -> None:
         if cells.max(initial=0) >= len(array):
             raise ValueError("an array has the wrong shape")
         array[cells] = state[name]
-
-
-@inlined
-def token_feature(token: np.uint64) -> int:
-    return int(np.int64(token >> np.uint64(44)))
-
-
-@inlined
-def is_word(token: np.uint64) -> bool:
-    return bool((token >> np.uint64(43)) & np.uint64(1))
-
-
-def forget(scaler: Any, slots: Any) -> None:
-    for array in scaler:
-        array[slots] = 0

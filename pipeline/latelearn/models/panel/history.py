@@ -14,8 +14,8 @@ import numpy as np
 
 from latelearn.core.arrays import F32, F64, I64, U64
 from latelearn.core.compiled import inlined, inner
-from latelearn.models.contract import Table
-from latelearn.models.panel.hashing import cell_of, is_word, token_feature
+from latelearn.models.contract import Table, is_word, token_feature
+from latelearn.models.panel.hashing import cell_of
 
 FEATURES = 64  # that have codes
 MEMO_WIDTH = 16  # features that have a history too

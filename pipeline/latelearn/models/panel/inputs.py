@@ -13,8 +13,7 @@ import numpy as np
 from latelearn.core.arrays import F32, F64, I32, I64, capacity, enlarged
 from latelearn.core.compiled import inlined
 from latelearn.models.contract import Schema, Table
-from latelearn.models.panel.hashing import forget
-from latelearn.models.scaling import CLIP, Scaler, fitted, new_scaler, observe, scaled
+from latelearn.models.scaling import CLIP, Scaler, fitted, forget, new_scaler, observe, scaled
 
 VALUE, PRESENCE, CHANGE = range(3)
 KINDS = 3
@@ -76,10 +75,18 @@ def places_used(inputs: Inputs) -> int:
 
 
 @inlined
-def _follow(recent: F64, slot: int, when: int, value: float) -> None:
-    mean = recent[slot, when]
-    moved = mean + (value - mean) / _RECENT_ROWS
-    recent[slot, when] = moved if abs(value - mean) > 1e-200 else value  # NaN, or nearly denormal
+def _tamed(scaler: Scaler, slot: int, value: float) -> float:
+    """An outlier is drawn in, as the scaler does for its own statistics."""
+    mean, limit = scaler.mean[slot], scaler.limit[slot]
+    return min(mean + limit, max(mean - limit, value)) if limit > 0 else value
+
+
+@inlined
+def _follow(inputs: Inputs, slot: int, when: int, value: float) -> None:
+    value = _tamed(inputs.scaler, slot, value)
+    mean = inputs.recent[slot, when]
+    moved = _tamed(inputs.scaler, slot, mean + (value - mean) / _RECENT_ROWS)
+    inputs.recent[slot, when] = moved if abs(value - mean) > 1e-200 else value  # NaN, or denormal
 
 
 @inlined
@@ -88,9 +95,12 @@ def observe_row(inputs: Inputs, table: Table, row: int) -> None:
     for entry in range(table.start[row], table.start[row + 1]):
         slot, value = table.slot[entry], table.value[entry]
         if inputs.scaler.seen[slot] > 0:
-            inputs.changes[slot] += (value - inputs.recent[slot, AT_ARRIVAL]) ** 2
+            change = _tamed(inputs.scaler, slot, value) - inputs.recent[slot, AT_ARRIVAL]
+            inputs.changes[slot] += change**2
         observe(inputs.scaler, slot, value)
-        _follow(inputs.recent, slot, AT_ARRIVAL, value)
+        if inputs.scaler.weight[slot] == 1:  # its statistics have begun afresh
+            inputs.changes[slot], inputs.recent[slot, AT_ARRIVAL] = 0.0, value
+        _follow(inputs, slot, AT_ARRIVAL, value)
 
 
 @inlined
@@ -121,5 +131,5 @@ def expand(inputs: Inputs, table: Table, row: int, learning: bool, out: Row) -> 
             out.value[size] = by_kind[kind]
             size += inputs.place[slot, kind] != 0
         if learning:
-            _follow(inputs.recent, slot, when, value)
+            _follow(inputs, slot, when, value)
     return size

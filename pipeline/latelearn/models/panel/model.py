@@ -25,7 +25,7 @@ class Panel(Model):
     """Learners of several kinds, whose answers are combined by their recent record."""
 
     max_slots = 2**17
-    reads_tokens = True
+    tasks = ("classification", "regression")
 
     def __init__(self, spec: ModelSpec) -> None:
         options = {"members": _DEFAULT_MEMBERS[spec.task]} | spec.options
@@ -38,6 +38,7 @@ class Panel(Model):
         has_second = members & set(MEMBERS)
         self._second = SecondStage(spec, members, self.memo_width) if has_second else None
         self.memo_width += self._second.memo_width if self._second else 0
+        self.reads_tokens = bool(has_second) and not members & set(WRAPPED)
         self._stages = [stage for stage in (self._first, self._second) if stage]
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:

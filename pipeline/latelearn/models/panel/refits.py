@@ -12,7 +12,7 @@ import numpy as np
 
 from latelearn.core.arrays import I64, Bools, State, from_state, prefixed, section, to_state
 from latelearn.models.panel import examples
-from latelearn.models.panel.boosted import Ensemble, new_ensemble
+from latelearn.models.panel.boosted import Ensemble, catch_up, new_ensemble, new_walk
 from latelearn.models.panel.examples import ADDED, DUE_EXAMPLES, DUE_ROWS, OLDEST, SPARE_ROWS, WIDTH
 from latelearn.models.panel.fitting import fit
 
@@ -42,7 +42,7 @@ class Refits:
     def need_attention(self, rows: int) -> bool:
         return self._is_due(rows) or self.examples.totals[WIDTH] > self.examples.values.shape[1]
 
-    def attend(self, rows: int, classes: int, weight: float) -> None:
+    def attend(self, rows: int, classes: int, spread: float, weight: float) -> None:
         """Do what has fallen due. `weight` is the trees' own, and `classes` 0 for regression."""
         plan, (_, added, width) = self.plan, self.examples.totals
         if width > self.examples.values.shape[1]:
@@ -51,6 +51,8 @@ class Refits:
             return
         if running := self.resume():
             self.ensemble, self._running = running.result(), None
+            since = examples.batch_of(self.examples, int(plan[_STOP]), int(added), self._is_code)
+            catch_up(self.ensemble, new_walk(), spread, since, np.zeros(max(2, classes)))
             plan[DUE_EXAMPLES], plan[DUE_ROWS] = plan[_NEXT_FIT], _NEVER
         if added >= plan[_NEXT_FIT]:
             self._begin(rows, classes, weight)

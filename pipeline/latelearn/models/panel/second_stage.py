@@ -21,7 +21,7 @@ from latelearn.models.panel.second_steps import (
     take_steps,
 )
 from latelearn.models.panel.units import Units
-from latelearn.models.scaling import fitted, new_scaler
+from latelearn.models.scaling import fitted, forget, new_scaler
 from latelearn.models.spec import ModelSpec
 
 MEMBERS = {"sparse": stack.SPARSE, "boosted": stack.BOOSTED}
@@ -89,7 +89,7 @@ class SecondStage:
 
     def forget(self, slots: I32) -> None:
         slots = slots[slots < len(self._learnt.scaler.seen)]
-        hashing.forget(self._learnt.scaler, slots)
+        forget(self._learnt.scaler, slots)
         sparse.forget(self._hashed.weights, self._learnt.groups, slots, self._room[1])
         examples.retire(self._refits.columns, examples.FIRST_SLOT + slots.astype(np.int64))
 
@@ -121,7 +121,8 @@ class SecondStage:
             step = take_steps(*state, steps, table, step)
             if refits.need_attention(totals[ROWS]):
                 weight = float(self._shares()[stack.BOOSTED])
-                refits.attend(int(totals[ROWS]), int(totals[CLASSES]), weight)
+                spread = float(self._learnt.stack.totals[stack.SPREAD])
+                refits.attend(int(totals[ROWS]), int(totals[CLASSES]), spread, weight)
 
     def _to_label_units(self, steps: Steps, table: Table, medians: F64) -> None:
         """Until the members have had a label, the answer is the median of the first few."""

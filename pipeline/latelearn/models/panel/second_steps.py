@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64
+from latelearn.core.arrays import I64
 from latelearn.core.compiled import inlined, kernel
 from latelearn.core.randomness import uniform
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
@@ -135,14 +135,6 @@ def take_steps(
 
 
 @inlined
-def _to_probabilities(scores: F64, outputs: int) -> None:
-    """In place. With fewer than three outputs, the second is the log odds of class 1."""
-    if outputs <= 2:
-        scores[0] = 0.0
-    stack.softmax(scores, max(2, outputs))
-
-
-@inlined
 def _answer(
     state: Stack,
     ensemble: Ensemble,
@@ -161,17 +153,13 @@ def _answer(
         if regression:
             scores[0] += stack.usual(state, 0)
         else:
-            _to_probabilities(scores, width)
+            stack.to_probabilities(scores, width)
         for c in range(width):
             votes[SPARSE, c] = scores[c]
-    outputs = ensemble.sizes[boosted.OUTPUTS]
-    if outputs:
-        boosted.score(ensemble, work.walk, scores)
-        if not regression:
-            scores[1] = scores[0 if outputs == 1 else 1]
-            _to_probabilities(scores, outputs)
+    if ensemble.sizes[boosted.TREES]:
+        known = boosted.score(ensemble, work.walk, regression, scores)
         for c in range(width):
-            votes[BOOSTED, c] = scores[c] if c < max(2, outputs) else 0.0
+            votes[BOOSTED, c] = scores[c] if c < known else 0.0
     stack.combine(state, work.stack, width, regression, table.memo, row, settings.memo + STACK_MEMO)
     if regression:
         table.answer[row, 0] = work.stack.pooled[0]
@@ -211,7 +199,7 @@ def _learn(
         stack.learn_number(state, work.stack, table.memo, row, memo, target, earlier)
     else:
         target, undone = float(steps.label[step]), -1 if is_new else int(earlier)
-        _to_probabilities(terms.score, stop)
+        stack.to_probabilities(terms.score, stop)
         for c in range(first, stop):
             chance = terms.score[c]
             terms.error[c] = (c == target) - (chance if is_new else 1.0 * (c == undone))
@@ -222,6 +210,7 @@ def _learn(
         if is_new and labels > 1000 and share > 0:
             kept = min(1.0, max(_LEAST_KEPT, _MOST_ODDS * (1 - share) / share))
         stack.learn_class(state, work.stack, table.memo, row, memo, steps.label[step], undone)
+    stack.expect_words(state, sparse.share_of_words(table, row))
     history.learn(hashed.categories, learnt.codes, labels, table, row, residual, 1.0 * is_new)
     # A number's error is counted in spreads where it moves the penalties.
     unit = state.totals[SPREAD] if settings.regression else 1.0
@@ -231,3 +220,7 @@ def _learn(
         examples.add(
             trees.examples, work.walk.point, target, 1 / kept, serial if is_new else -serial
         )
+        if trees.ensemble.sizes[boosted.TREES]:
+            boosted.learn(
+                trees.ensemble, work.walk, state.totals[SPREAD], target, 1 / kept, terms.score
+            )

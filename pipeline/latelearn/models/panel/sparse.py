@@ -13,9 +13,9 @@ import numpy as np
 
 from latelearn.core.arrays import F32, F64, I32, I64, Bools
 from latelearn.core.compiled import inlined, inner, kernel
-from latelearn.models.contract import Table
+from latelearn.models.contract import Table, is_word, token_feature
 from latelearn.models.panel import history
-from latelearn.models.panel.hashing import cell_of, is_word, pair_of, token_feature
+from latelearn.models.panel.hashing import cell_of, pair_of
 from latelearn.models.scaling import Scaler, scaled
 
 # The table has a part for each, so that the many pairs cannot crowd out the rest.
@@ -116,7 +116,9 @@ def gather(
         size = _add(
             terms, size, sums, cell, group, _WORD_PENALTY if is_word(token) else _ID_PENALTY, 1.0
         )
-        if is_word(token) or ids == _PAIRED:
+        # Of a list's items, which come together, only the first is paired.
+        is_further = ids > 0 and _group(table.token[terms.ids[ids - 1]]) == group
+        if is_word(token) or is_further or ids == _PAIRED:
             continue
         for i in range(ids):
             other = table.token[terms.ids[i]]
@@ -125,6 +127,15 @@ def gather(
         terms.ids[ids] = entry
         ids += 1
     return size
+
+
+@inlined
+def share_of_words(table: Table, row: int) -> float:
+    """Among a row's words and slots."""
+    words = 0
+    for entry in range(table.token_start[row], table.token_start[row + 1]):
+        words += is_word(table.token[entry])
+    return float(words / (words + table.start[row + 1] - table.start[row] + 1))
 
 
 @inlined

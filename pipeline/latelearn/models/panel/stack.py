@@ -34,7 +34,7 @@ _SHARE_RATE, _LEAST_SHARE = 0.01, 1e-4
 _FLOOR = 3e-5  # added to a probability before its logarithm is taken
 _FADE = 0.999  # a label, of the members' records
 # The variance of a weight before any label, and how fast it returns there.
-_FOR_CLASSES, _FOR_NUMBERS = (0.002, 1e-4), (0.01, 1e-3)
+_FOR_CLASSES, _FOR_NUMBERS = (0.001, 2e-5), (0.003, 3e-4)
 
 
 class Stack(NamedTuple):
@@ -89,7 +89,24 @@ def usual(stack: Stack, output: int) -> float:
 
 
 @inlined
-def softmax(scores: F64, width: int) -> None:
+def expect_words(stack: Stack, share: float) -> None:
+    """Only the sparse regression reads words. Until it has a record, trust it by their share."""
+    if stack.totals[SCORED] == 0:
+        for member in range(MEMBERS):
+            wanted = _FIRST_SHARES[member] * (1 - share) + share * (member == SPARSE)
+            stack.shares[member] += (wanted - stack.shares[member]) / (stack.totals[LABELS] + 2)
+
+
+@inlined
+def to_probabilities(scores: F64, outputs: int) -> None:
+    """In place. With fewer than three outputs, the second is the log odds of class 1."""
+    if outputs <= 2:
+        scores[0] = 0.0
+    _softmax(scores, max(2, outputs))
+
+
+@inlined
+def _softmax(scores: F64, width: int) -> None:
     highest, mass = -np.inf, 0.0
     for c in range(width):
         highest = max(highest, scores[c])
@@ -126,7 +143,7 @@ def _pool(stack: Stack, work: StackScratch, width: int, regression: bool) -> Non
         for i in range(_INPUTS):
             work.pooled[c] += stack.weights[i] * inputs[i, c]
     if not regression:
-        softmax(work.pooled, width)
+        _softmax(work.pooled, width)
 
 
 @inlined
