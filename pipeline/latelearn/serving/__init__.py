@@ -1,0 +1,1 @@
+"""Private: `latelearn serve`, which answers over HTTP with the workers' latest models."""

@@ -1,0 +1,129 @@
+"""A request's body into prediction records, by the worker's own decoder and models. No I/O."""
+
+import json
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+import msgspec
+from confluent_kafka import murmur2
+
+from latelearn.core.batches import Rows
+from latelearn.core.errors import LatelearnError
+from latelearn.predictor import Predictor
+from latelearn.records.decoder import Decoder
+from latelearn.records.predictions import encode_predictions
+from latelearn.serving.settings import MAX_ROWS
+
+UNNAMED = b"-"  # as a key, the id of a row that has none, and that no label will look for
+_LIST = msgspec.json.Decoder(list[msgspec.Raw])
+# Rows answered at a stretch, before other requests have their turn. Reasons cost a row many times.
+_STEP, _STEP_WITH_REASONS = 128, 4
+
+
+class RequestError(LatelearnError):
+    """Why a request gets no predictions. `index` is the place of a bad record in a list."""
+
+    def __init__(
+        self, status: HTTPStatus, reason: str, message: str, index: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status, self.reason, self.index = status, reason, index
+
+
+class Row(msgspec.Struct, gc=False):
+    """A caller's record, as the worker will find it on the features topic."""
+
+    offset: int  # its place in the request
+    timestamp: int
+    key: bytes | None
+    value: bytes
+    partition: int = 0
+    answer: bytes = b""
+
+
+class ServedModel(NamedTuple):
+    predictor: Predictor
+    name: str
+    version: int
+    time: float  # of its checkpoint
+
+    def answers(self, rows: Rows, reasons: int) -> list[bytes]:
+        predictions = self.predictor.predict(rows.features, rows.times, rows.ids)
+        causes = self.predictor.reasons(rows.features, rows.times, reasons) if reasons else None
+        return encode_predictions(predictions, self.name, self.version, causes)
+
+
+@dataclass(frozen=True)
+class Models:
+    """A stream's models at one moment. A request keeps the ones that it began with."""
+
+    decoder: Decoder
+    partitions: int
+    by_partition: Mapping[int, ServedModel]
+
+    @property
+    def is_complete(self) -> bool:
+        return all(partition in self.by_partition for partition in range(self.partitions))
+
+    def answer(self, rows: list[Row], reasons: int) -> Iterator[None]:
+        """Give each row its key, partition and answer. It yields between steps of the work."""
+        step = _STEP_WITH_REASONS if reasons else _STEP
+        batch, groups = self._decoded(rows), defaultdict[int, list[Row]](list)
+        for row, id_ in zip(rows, batch.ids, strict=True):
+            if not row.key or row.key is UNNAMED:
+                row.key = id_.encode()
+            row.partition = murmur2(row.key, self.partitions)
+            groups[row.partition].append(row)
+        parts = [
+            group[first : first + step]
+            for group in groups.values()
+            for first in range(0, len(group), step)
+        ]
+        for part in parts:
+            if not (model := self.by_partition.get(part[0].partition)):
+                why = f"partition {part[0].partition} has no model yet: is a worker running?"
+                raise RequestError(HTTPStatus.SERVICE_UNAVAILABLE, "no_model", why)
+            if len(parts) > 1:
+                yield
+                batch = self._decoded(part)
+            for row, answer in zip(part, model.answers(batch, reasons), strict=True):
+                row.answer = answer
+
+    def _decoded(self, rows: list[Row]) -> Rows:
+        batch, _, rejected = self.decoder.rows(rows)
+        if rejected:
+            record, error = rejected[0]
+            is_large = error.reason == "too_large"
+            status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE if is_large else HTTPStatus.BAD_REQUEST
+            raise RequestError(status, error.reason, str(error), record.offset)
+        return batch
+
+
+def split_body(body: bytes) -> tuple[list[bytes], bool]:
+    """The JSON of each record, and whether they came as a list."""
+    body = body.removeprefix(BOM_UTF8).strip()
+    if not body.startswith(b"["):
+        return [body], False
+    try:
+        try:
+            values = list(map(bytes, _within_limit(_LIST.decode(body))))
+        except msgspec.DecodeError:  # Python's json writes a bare NaN, which means absent
+            values = [json.dumps(value).encode() for value in _within_limit(json.loads(body))]
+    except RecursionError:
+        why = "the JSON is nested too deeply"
+        raise RequestError(HTTPStatus.BAD_REQUEST, "too_deep", why) from None
+    except ValueError as error:
+        why = f"the body is not JSON: {error}"
+        raise RequestError(HTTPStatus.BAD_REQUEST, "not_json", why) from None
+    return values, True
+
+
+def _within_limit(values: list[Any]) -> list[Any]:
+    if len(values) > MAX_ROWS:
+        why = f"the list has over {MAX_ROWS} records"
+        raise RequestError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large", why)
+    return values

@@ -1,0 +1,84 @@
+"""Puts the parts of `serve` together, and runs them until a signal."""
+
+import asyncio
+import ipaddress
+import logging
+import sys
+import threading
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, closing
+from typing import Any
+
+from aiohttp import web
+
+from latelearn.core.errors import SettingsError
+from latelearn.kafka.clients import connect
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
+from latelearn.serving.app import Service
+from latelearn.serving.following import Follower, Trust
+from latelearn.serving.metrics import ServeMetrics
+from latelearn.serving.recording import Recorder
+from latelearn.serving.settings import IDLE_SECONDS, REQUEST_SECONDS, Listening
+
+_log = logging.getLogger(__name__)
+
+
+def run_server(
+    connection: Connection,
+    topics: Topics,
+    listening: Listening,
+    trust: Trust,
+    stop: threading.Event,
+) -> None:
+    connect(connection)  # so that a wrong address or login ends it with one line
+    metrics = ServeMetrics(topics.stream)
+    with closing(Recorder(connection, topics.features, metrics)) as recorder:
+        follower = Follower(connection, topics, recorder.partition_count, trust, metrics)
+        service = Service(follower, recorder.record, metrics, listening.token)
+
+        async def main() -> None:
+            async with listen(service, listening):
+                follower.start()
+                reports = asyncio.create_task(recorder.run())
+                await asyncio.to_thread(stop.wait)
+            reports.cancel()
+
+        with closing(follower):
+            run_loop(main())
+
+
+@asynccontextmanager
+async def listen(service: Service, listening: Listening) -> AsyncIterator[None]:
+    """On the way out, requests that have begun are answered."""
+    runner = web.AppRunner(
+        service.application(),
+        access_log=None,
+        keepalive_timeout=IDLE_SECONDS,
+        shutdown_timeout=REQUEST_SECONDS,
+    )
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, listening.host, listening.port, backlog=1024).start()
+        except (OSError, OverflowError) as error:
+            raise SettingsError(
+                f"cannot listen on {listening.host}:{listening.port}: {error}; "
+                "choose another --port or --host"
+            ) from None
+        host, port, *_ = runner.addresses[0]
+        _log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        if not listening.token and not ipaddress.ip_address(host).is_loopback:
+            _log.warning("whoever reaches this port can ask, and add rows: set LATELEARN_TOKEN")
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def run_loop(main: Coroutine[Any, Any, None]) -> None:
+    if sys.platform == "win32":
+        asyncio.run(main)
+    else:
+        import uvloop
+
+        uvloop.run(main)
