@@ -17,7 +17,8 @@ from latelearn.models.skipe_rnn.paper.structure import UNITS
 from latelearn.models.skipe_rnn.state import Learnt
 from latelearn.models.skipe_rnn.weights import clear_inputs
 
-EVERY = 256  # labels
+EVERY = 256  # labels between choices,
+SLOTS = 128  # and as many again for each so many slots, which are then sampled less often
 WANDERING = 0.01  # the merit of a feature that has a trend at all, as a share of variance explained
 MARGIN = 1.5  # times the merit of the feature that loses its trend,
 LEAST_MERIT = 0.002  # plus this
@@ -25,7 +26,9 @@ MOST_SAMPLES = 2000  # of a slot, beyond which the older fade
 
 
 def wants_choice(counts: I64, settings: Settings) -> bool:
-    return bool(settings.trends and counts[at.WIDTH] > TRENDS and counts[at.LABELS] % EVERY == 0)
+    if not settings.trends or counts[at.WIDTH] <= TRENDS:
+        return False
+    return bool(counts[at.LABELS] % (EVERY * (1 + counts[at.WIDTH] // SLOTS)) == 0)
 
 
 should_choose = inlined(wants_choice)
