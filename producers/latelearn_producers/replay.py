@@ -152,7 +152,7 @@ def _is_unused(connection: Connection, topics: Topics, partitions: int) -> bool:
 def _ready_sender(connection: Connection, limits: dict[str, int]) -> Sender:
     """One that knows both topics. Else the first to be found would get a long start."""
     batch = {"batch.size": min(limits.values()) // 2}  # a topic's limit is on a whole batch
-    sender = Sender(producer_config(connection) | _PRODUCER | batch)
+    sender = Sender(producer_config(connection, _PRODUCER | batch))
     for topic in limits:
         sender.producer.list_topics(topic, timeout=REQUEST_SECONDS)
     return sender

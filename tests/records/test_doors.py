@@ -33,6 +33,8 @@ MEANINGS = [
     ("TRUE", 1),
     ("su\u0308d ", "süd"),
     ("12e45678", "12e45678"),
+    ("9E-3459", "9E-3459"),
+    ("0.0e-10", 0),
     ("9007199254740993", "9007199254740993"),
     (9007199254740993, "9007199254740993"),
     (1e20, 1e20),
@@ -105,13 +107,13 @@ def predictions(features, labels):
 
 @pytest.mark.parametrize(("value", "meaning"), MEANINGS, ids=repr)
 def test_a_value_means_the_same_at_every_door(tmp_path, value, meaning):
-    expected = [{"n": 1} | ({} if meaning is None else {"x": meaning})] * 12
-    for door, features, _ in doors(tmp_path, [{"n": 1, "x": value}] * 12, [0, 1] * 6):
+    expected = [{"n": 1} | ({} if meaning is None else {"x": meaning})] * 16
+    for door, features, _ in doors(tmp_path, [{"n": 1, "x": value}] * 16, [0, 1] * 8):
         assert features.to_dicts() == expected, door
 
 
 cells = st.sampled_from([value for value, _ in MEANINGS] + [[1, 2.5]]) | st.floats(-1e3, 1e3)
-tables = st.lists(st.tuples(cells, cells, st.integers(0, 2)), min_size=12, max_size=30)
+tables = st.lists(st.tuples(cells, cells, st.integers(0, 2)), min_size=16, max_size=30)
 
 
 @settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])

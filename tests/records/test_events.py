@@ -176,7 +176,7 @@ def test_a_batch_read_at_once_is_the_batch_read_record_by_record(batches):
     fast, general = Decoder(RecordShape()), Decoder(RecordShape())
     fast.rows([record({"id": "a", "features": {"x": 1, "y": 2, "é": 3, "": 4}})])
     for batch in batches:
-        records = [record(*pair) for pair in batch * 12]
+        records = [record(*pair) for pair in batch * 16]
         (rows, kept, _), (events, expected, _) = fast.rows(records), general.row_events(records)
         assert kept == expected
         assert list(zip(rows.ids, rows.times, dues(rows), strict=True)) == [

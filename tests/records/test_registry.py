@@ -92,9 +92,9 @@ def test_avro_is_read_with_its_logical_types_and_references_as_its_schema_change
 def test_bad_avro_is_refused_and_its_neighbours_are_unharmed(decoder, order):
     good = order(ORDER)
     unknown = (999_999).to_bytes(5) + good[5:]
-    values = [good] * 12 + [good[:-1], good, good + b"\0", unknown, good[:5], b"hello", good]
+    values = [good] * 16 + [good[:-1], good, good + b"\0", unknown, good[:5], b"hello", good]
     rows, _, rejected = decoder.rows([record(value, b"k") for value in values])
-    assert rows.features.to_dicts() == [FEATURES] * 14
+    assert rows.features.to_dicts() == [FEATURES] * 18
     reasons = ["not_decodable", "not_decodable", "no_schema", "not_decodable", "not_json"]
     assert [one.error.reason for one in rejected] == reasons
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import chain, count, groupby, pairwise
+from itertools import chain, compress, count, groupby, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
@@ -88,9 +88,7 @@ class Features:
     def concat(cls, parts: Sequence[Self]) -> Self:
         columns, column = parts[0].columns, [part.column for part in parts]
         if any(part.columns != columns for part in parts):
-            columns = sorted({c for part in parts for c in part.columns}, key=_sort_key)
-            rank = {c: i for i, c in enumerate(columns)}
-            column = [np.array([rank[c] for c in p.columns], np.int32)[p.column] for p in parts]
+            columns, column = _merged(parts)
         lengths = np.concatenate([[0], *(np.diff(part.start) for part in parts)])
         value = np.concatenate([part.value for part in parts])
         return cls(columns, np.cumsum(lengths), np.concatenate(column), value)
@@ -134,6 +132,22 @@ def gather(start: I64, rows: I64) -> tuple[I64, I64]:
 
 def _sort_key(column: Column) -> tuple[str, bool, str, bool]:
     return column.name, column.category is not None, column.category or "", column.is_date
+
+
+def _merged(parts: Sequence[Features]) -> tuple[list[Column], list[I32]]:
+    """Only the columns in use, or a queue that never empties would gather every id there is."""
+    used = [np.bincount(part.column, minlength=len(part.columns)) > 0 for part in parts]
+    own = [list(compress(p.columns, u.tolist())) for p, u in zip(parts, used, strict=True)]
+    distinct = dict.fromkeys(chain(*own))  # in sorted runs, which are quick to merge
+    try:
+        columns = sorted(distinct)
+    except TypeError:  # a name has both numbers and texts
+        columns = sorted(distinct, key=_sort_key)
+    rank = dict(zip(columns, count()))
+    return columns, [
+        np.fromiter(map(rank.__getitem__, kept), np.int32, len(kept))[(u.cumsum() - 1)[part.column]]
+        for part, u, kept in zip(parts, used, own, strict=True)
+    ]
 
 
 def _entries(rows: Sequence[Mapping[str, Value]]) -> tuple[I64, list[_Key], list[float | None]]:

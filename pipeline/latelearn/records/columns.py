@@ -4,11 +4,12 @@ The result is that of `flatten` on each row. Tables, data frames and batches of 
 this way.
 """
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import partial
-from itertools import chain, repeat
+from functools import lru_cache, partial
+from itertools import chain, count, repeat
 from operator import itemgetter, sub
 from typing import Any, NamedTuple
 
@@ -18,13 +19,14 @@ from latelearn.core.arrays import F64, I32
 from latelearn.core.errors import RecordError
 from latelearn.core.features import Column, Features
 from latelearn.records.flatten import flatten
-from latelearn.records.limits import MAX_DEPTH, MAX_ID_LENGTH, MAX_NAME_LENGTH
+from latelearn.records.limits import MAX_DEPTH, MAX_ID_LENGTH
 from latelearn.records.spellings import shown
-from latelearn.records.values import LARGEST_EXACT, feature_of, in_seconds, seconds_of
+from latelearn.records.tables import IrregularError, Table
+from latelearn.records.values import LARGEST_EXACT, feature_of, in_seconds, read_text, seconds_of
 
 _NUMBERS = {float, int, bool, type(None)}
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_MOST_CELLS_PER_VALUE = 4  # beyond this, objects are too sparse to be read by column
+_SHORT_TEXT = 64  # characters
 _SCALARS = {float, str, datetime, type(None)}
 
 
@@ -52,35 +54,39 @@ def read_column(
             numbers = np.fromiter(cells, np.float64, len(cells))
             if are_ordinary(numbers):
                 return numbers
-    read = read or partial(feature_of, name)
+    place: defaultdict[Any, int] = defaultdict(count().__next__)
     try:
-        distinct = list(dict.fromkeys(cells))
+        which = np.fromiter(map(place.__getitem__, cells), np.intp, len(cells))
     except TypeError:  # it has lists or objects
         return _nested(name, cells, ignore)
-    meanings = list(map(read, distinct))
-    if not set(map(type, meanings)) <= _SCALARS:
-        return _nested(name, list(map(read, cells)), ignore)
-    place = dict(zip(distinct, range(len(distinct)), strict=True))
-    which = np.fromiter(map(place.__getitem__, cells), np.intp, len(cells))
-    return _coded(name, meanings, which)
+    if read is None:
+        are_short = set(map(type, place)) <= {str, type(None)} and _are_short(place)
+        read = _read_short_text if are_short else partial(feature_of, name)
+    meanings = list(map(read, place))
+    if not (kinds := set(map(type, meanings))) <= _SCALARS:
+        return _nested(name, [meanings[i] for i in which.tolist()], ignore)
+    if kinds <= _NUMBERS:
+        read_numbers: F64 = np.array(meanings, np.float64)[which]
+        return read_numbers
+    columns, code, value = _coded(name, meanings, kinds)
+    return Coded(columns, code[which], value[which])
 
 
-def read_objects(objects: Sequence[Any], ignore: Container[str] = ()) -> Features | None:
-    """From a dict for each row, or None if they are better read one by one."""
-    if set(map(type, objects)) != {dict}:
-        return None
-    try:
-        table = list(_columns(objects, "", 1, ignore))
-    except _IrregularError:
-        return None
-    parts = {name: read_column(name, cells, ignore=ignore) for name, cells in table}
-    return features_of(parts, len(objects)) if len(parts) == len(table) else None
+def read_table(table: Any, rows: int, ignore: Container[str] = ()) -> Features:
+    """From the `Table` of a batch's features. Raises `IrregularError` if a row has none."""
+    if not isinstance(table, Table) or table.has_gaps:
+        raise IrregularError
+    columns = list(table.columns(ignore))
+    parts = {name: read_column(name, cells, ignore=ignore) for name, cells in columns}
+    if len(parts) < len(columns):
+        raise IrregularError
+    return features_of(parts, rows)
 
 
-def read_ids(cells: list[Any]) -> list[str] | None:
+def read_ids(cells: Sequence[Any]) -> list[str] | None:
     """Those of `id_of`, if they are all good strings or all integers."""
     kinds = set(map(type, cells))
-    ids = list(map(str, cells)) if kinds == {int} else cells
+    ids = list(map(str, cells)) if kinds == {int} else list(cells)
     is_usual = kinds in ({int}, {str}) and all(ids) and max(map(len, ids)) <= MAX_ID_LENGTH
     return ids if is_usual else None
 
@@ -124,37 +130,6 @@ def features_of(parts: Mapping[str, Part], rows: int) -> Features:
     return _beside([features, *nested]) if nested else features
 
 
-class _IrregularError(Exception):
-    """The objects do not make a table."""
-
-
-def _columns(
-    objects: Sequence[dict[str, Any]], prefix: str, depth: int, ignore: Container[str]
-) -> Iterator[tuple[str, Sequence[Any]]]:
-    for key, cells in _transposed(objects):
-        if (name := prefix + key) in ignore:
-            continue
-        if len(name) > MAX_NAME_LENGTH or depth > MAX_DEPTH // 2:
-            raise _IrregularError  # `flatten` knows the limits
-        first = next((cell for cell in cells if cell is not None), None)
-        if type(first) is dict and (kinds := set(map(type, cells))) <= {dict, type(None)}:
-            inner = cells if len(kinds) == 1 else [cell or {} for cell in cells]
-            yield from _columns(inner, f"{name}.", depth + 1, ignore)
-        elif first is not None:
-            yield name, cells
-
-
-def _transposed(objects: Sequence[dict[str, Any]]) -> Iterator[tuple[str, Sequence[Any]]]:
-    keys, values = list(objects[0]), sum(map(len, objects))
-    if len(keys) > 1 and values == len(keys) * len(objects):
-        with suppress(KeyError):
-            return zip(keys, zip(*map(itemgetter(*keys), objects), strict=True), strict=True)
-    keys = list(set().union(*objects))
-    if len(keys) * len(objects) > _MOST_CELLS_PER_VALUE * max(values, len(objects)):
-        raise _IrregularError
-    return ((key, list(map(dict.get, objects, repeat(key)))) for key in keys)
-
-
 def _seconds(moments: Sequence[datetime]) -> F64:
     """Raises TypeError unless all have a zone, or none has."""
     since = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)))
@@ -162,15 +137,22 @@ def _seconds(moments: Sequence[datetime]) -> F64:
 
 
 def _nested(name: str, cells: Sequence[Any], ignore: Container[str]) -> Features:
-    return Features.from_dicts([flatten({name: cell}, ignore) for cell in cells])
+    depth = min(1 + name.count("."), MAX_DEPTH // 2)
+    return Features.from_dicts([flatten({name: cell}, ignore, depth) for cell in cells])
 
 
-def _coded(name: str, meanings: list[Any], which: Any) -> F64 | Coded:
-    """`which` is each row's place in `meanings`."""
-    kinds = set(map(type, meanings))
-    if kinds <= _NUMBERS:
-        numbers: F64 = np.array(meanings, np.float64)[which]
-        return numbers
+def _are_short(texts: Iterable[str | None]) -> bool:
+    return max(map(len, filter(None, texts)), default=0) <= _SHORT_TEXT
+
+
+@lru_cache(1 << 16)
+def _read_short_text(text: str | None) -> Any:
+    """The same ids and categories come in batch after batch."""
+    return None if text is None else read_text(text)
+
+
+def _coded(name: str, meanings: list[Any], kinds: set[type]) -> Coded:
+    """With a row for each of `meanings`."""
     columns = [Column(name)] * (float in kinds) + [Column(name, None, True)] * (datetime in kinds)
     texts = sorted({meaning for meaning in meanings if type(meaning) is str})
     code_of = dict(zip(texts, range(len(columns), len(columns) + len(texts)), strict=True))
@@ -182,7 +164,7 @@ def _coded(name: str, meanings: list[Any], which: Any) -> F64 | Coded:
         code[other] = len(columns) - 1 if is_date else 0
         value[other] = meaning.timestamp() if is_date else meaning
     columns += map(tuple.__new__, repeat(Column), zip(repeat(name), texts, repeat(False)))
-    return Coded(columns, code[which], value[which])
+    return Coded(columns, code, value)
 
 
 def _beside(parts: Sequence[Features]) -> Features:

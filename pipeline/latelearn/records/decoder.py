@@ -8,7 +8,6 @@ read record by record, which alone gives verdicts.
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import repeat
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,7 +19,7 @@ from latelearn.core.batches import Labels, Rows
 from latelearn.core.errors import RecordError
 from latelearn.core.features import Features
 from latelearn.core.labels import Label
-from latelearn.records.columns import read_ids, read_objects, read_times
+from latelearn.records.columns import read_ids, read_table, read_times
 from latelearn.records.events import (
     MAX_SECONDS_AHEAD,
     Decoded,
@@ -32,23 +31,22 @@ from latelearn.records.events import (
     rows_from,
 )
 from latelearn.records.flatten import flatten
-from latelearn.records.paths import value_at, values_at
+from latelearn.records.paths import value_at
 from latelearn.records.shape import RecordShape
 from latelearn.records.spellings import MISSING, shown
+from latelearn.records.tables import IrregularError, Table
 from latelearn.records.uniform import UniformRows, uniform_labels
 from latelearn.records.values import id_of, label_in, label_of, seconds_of
-from latelearn.records.wire import Content, Wire
+from latelearn.records.wire import Content, Tables, Wire
 
 if TYPE_CHECKING:
     from latelearn.records.registry import Registry
 
-_FEWEST_BY_COLUMN = 12  # records; fewer do not repay the work that each column takes
 _EXAMPLES = 8  # rows from which the next batch's names are guessed
 _FUTURE = "the time is over an hour after the record's timestamp"
 _TRUE = (True, "true", "True", "TRUE")
 
 _Object = dict[str, Any]
-_Batch = TypeVar("_Batch")
 _Event = TypeVar("_Event", RowEvent, LabelEvent)
 
 _log = logging.getLogger(__name__)
@@ -73,17 +71,20 @@ class Decoder:
         self._labels_are_ours = shape == RecordShape()
         self._wire = Wire(shape, registry)
         self._uniform = UniformRows()
+        self._row_tables, self._label_tables = Tables(self._wire), Tables(self._wire)
         self._label_value = None if shape.label_value is None else label_in(shape.label_value)
         self._unremarked = set() if shape.missing_label else set(MISSING)
 
     def rows(self, records: Sequence[Record]) -> Decoded[Rows]:
         if self._is_ours and (rows := self._uniform.read(records)):
             return Decoded(rows, list(records), [])
-        contents = self._wire.contents(records)
+        contents = self._row_tables.read(records, self._all_rows)
+        if isinstance(contents, Rows):
+            if self._is_ours:
+                self._expect(self._wire.contents(records[-_EXAMPLES:]))
+            return Decoded(contents, list(records), [])
         if self._is_ours:
-            self._uniform.expect([value_at(one, "features") for one in contents[-_EXAMPLES:]])
-        if rows := _by_column(self._all_rows, records, contents):
-            return Decoded(rows, list(records), [])
+            self._expect(contents[-_EXAMPLES:])
         events, kept, rejected = self._events(self._row, records, contents)
         features = Features.from_dicts([event.features for event in events])
         return Decoded(rows_from(events, *_ids_and_times(events), features), kept, rejected)
@@ -92,8 +93,10 @@ class Decoder:
         labels = uniform_labels(records, self._regression) if self._labels_are_ours else None
         kept, rejected = list(records), list[Rejected]()
         if not labels:
-            contents = self._wire.contents(records)
-            if not (labels := _by_column(self._all_labels, records, contents)):
+            contents = self._label_tables.read(records, self._all_labels)
+            if isinstance(contents, Labels):
+                labels = contents
+            else:
                 events, kept, rejected = self._events(self._label, records, contents)
                 labels = labels_from(events, *_ids_and_times(events))
         if not self._regression:
@@ -106,6 +109,9 @@ class Decoder:
 
     def label_events(self, records: Sequence[Record]) -> Decoded[list[LabelEvent]]:
         return self._events(self._label, records, self._wire.contents(records))
+
+    def _expect(self, examples: list[Content]) -> None:
+        self._uniform.expect([value_at(example, "features") for example in examples])
 
     def _events(
         self,
@@ -135,7 +141,7 @@ class Decoder:
         return RowEvent(
             features=flatten(features, self._ignore),
             time=self._time(content, record, shape.time_field),
-            id=self._id(content, record, shape.id_field),
+            id=self._id(value_at(content, shape.id_field), record, shape.id_field),
             due=self._seconds(content, shape.due_path) if shape.due_path else None,
         )
 
@@ -147,7 +153,7 @@ class Decoder:
         return LabelEvent(
             label=self._meaning(value_at(content, shape.label_field)),
             time=self._time(content, record, shape.label_time_path),
-            id=self._id(content, record, shape.label_id_path),
+            id=self._id(value_at(content, shape.label_id_path), record, shape.label_id_path),
             score=score is not False,
             correction=content.get("correction") in _TRUE,
         )
@@ -161,8 +167,8 @@ class Decoder:
             raise RecordError("wrong_shape", f"there is no label at {path!r}{hint}")
         return label
 
-    def _id(self, content: _Object, record: Record, path: str) -> str:
-        id_ = id_of(value_at(content, path))
+    def _id(self, value: Any, record: Record, path: str) -> str:
+        id_ = id_of(value)
         return id_ or self._wire.id_in_key(record.key if id_ is None else None, path)
 
     def _seconds(self, content: _Object, path: str) -> float | None:
@@ -180,43 +186,42 @@ class Decoder:
             raise RecordError("future_time", _FUTURE)
         return seconds
 
-    def _all_rows(self, contents: list[_Object], records: Sequence[Record]) -> Rows | None:
-        shape = self._shape
-        path, due = shape.features_field, None
-        objects = contents if path == "." else values_at(contents, path)
-        if (features := read_objects(objects, self._ignore)) is None:
-            return None
-        if shape.due_path:
-            due = read_times(values_at(contents, shape.due_path), shape.time_unit)
+    def _all_rows(self, table: Table, records: Sequence[Record]) -> Rows:
+        shape, size = self._shape, len(records)
+        features = table if shape.features_field == "." else table.at(shape.features_field)
+        dues = table.cells(shape.due_path, size)
+        due = read_times(dues, shape.time_unit) if dues.count(None) < size else None
         return Rows(
-            self._all_ids(contents, records, shape.id_field),
-            self._all_times(contents, records, shape.time_field),
-            features,
-            due=None if due is None or np.isnan(due).all() else due,
+            self._all_ids(table, records, shape.id_field),
+            self._all_times(table, records, shape.time_field),
+            read_table(features, size, self._ignore),
+            due,
         )
 
-    def _all_labels(self, contents: list[_Object], records: Sequence[Record]) -> Labels | None:
-        shape = self._shape
-        marks = ("correction", "score") if self._is_ours else ("correction",)
-        if any(values_at(contents, mark).count(None) < len(contents) for mark in marks):
-            return None
-        values = values_at(contents, shape.label_field)
+    def _all_labels(self, table: Table, records: Sequence[Record]) -> Labels:
+        shape, size = self._shape, len(records)
+        if self._is_ours and table.cells("score", size).count(None) < size:
+            raise IrregularError
+        values = table.cells(shape.label_field, size)
         meaning: Callable[[Any], Label] = self._meaning
-        if set(map(type, values)) in ({int}, {bool}, {str}):  # apart, since 1 equals True
+        if set(map(type, values)) in ({int}, {bool}, {str}, {type(None)}):  # apart: 1 equals True
             meaning = {value: meaning(value) for value in set(values)}.__getitem__
+        corrections = table.cells("correction", size)
+        has_any = corrections.count(None) < size
         return Labels(
-            self._all_ids(contents, records, shape.label_id_path),
-            self._all_times(contents, records, shape.label_time_path),
+            self._all_ids(table, records, shape.label_id_path),
+            self._all_times(table, records, shape.label_time_path),
             list(map(meaning, values)),
-            np.ones(len(values), np.bool_),
+            np.ones(size, np.bool_),
+            np.array([one in _TRUE for one in corrections], np.bool_) if has_any else None,
         )
 
-    def _all_ids(self, contents: list[_Object], records: Sequence[Record], path: str) -> list[str]:
-        ids = read_ids(values_at(contents, path))
-        return ids or list(map(self._id, contents, records, repeat(path)))
+    def _all_ids(self, table: Table, records: Sequence[Record], path: str) -> list[str]:
+        cells = table.cells(path, len(records))
+        return read_ids(cells) or list(map(self._id, cells, records, repeat(path)))
 
-    def _all_times(self, contents: list[_Object], records: Sequence[Record], path: str) -> F64:
-        times = read_times(values_at(contents, path), self._shape.time_unit)
+    def _all_times(self, table: Table, records: Sequence[Record], path: str) -> F64:
+        times = read_times(table.cells(path, len(records)), self._shape.time_unit)
         stamps = np.fromiter(map(attrgetter("timestamp"), records), np.float64, len(records)) / 1000
         stamps[~(stamps > 0)] = time.time()
         if (times > stamps + MAX_SECONDS_AHEAD).any():
@@ -230,17 +235,6 @@ class Decoder:
                 self._unremarked.remove(label.lower())
                 message = "the label %s is read as a class: if it means none, give --missing-label"
                 _log.warning(message, shown(label))
-
-
-def _by_column(
-    read: Callable[[Any, Sequence[Record]], _Batch | None],
-    records: Sequence[Record],
-    contents: list[Content],
-) -> _Batch | None:
-    if len(records) >= _FEWEST_BY_COLUMN and set(map(type, contents)) == {dict}:
-        with suppress(RecordError):
-            return read(contents, records)
-    return None
 
 
 def _ids_and_times(events: Sequence[Any]) -> tuple[list[str], F64]:

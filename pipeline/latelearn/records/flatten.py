@@ -13,13 +13,15 @@ from latelearn.records.spellings import MISSING, shown
 from latelearn.records.values import LARGEST_EXACT, feature_of, tidy
 
 
-def flatten(features: Mapping[Any, Any], ignore: Container[str] = ()) -> dict[str, Present]:
+def flatten(
+    features: Mapping[Any, Any], ignore: Container[str] = (), depth: int = 1
+) -> dict[str, Present]:
     """`{"a": {"b": 1}}` becomes `{"a.b": 1.0}`. Absent values and ignored paths are left out.
 
     A list's strings are categories of the list's own name, and its other items are named by place.
     """
     flat: dict[str, Present] = {}
-    _add(features.items(), "", 1, ignore, flat)
+    _add(features.items(), "", depth, ignore, flat)
     return flat
 
 

@@ -1,6 +1,5 @@
 """Paths into nested objects: names joined by dots, where a name may itself hold dots."""
 
-from itertools import repeat
 from typing import Any
 
 
@@ -8,19 +7,6 @@ def value_at(record: Any, path: str) -> Any:
     """The value at a path, or None."""
     holder, name = _holder(record, path)
     return holder.get(name)
-
-
-def values_at(records: list[dict[str, Any]], path: str) -> list[Any]:
-    """`value_at` for each of some objects, with no loop in Python if they are regular."""
-    found = list(map(dict.get, records, repeat(path)))
-    if "." not in path:
-        return found
-    if found.count(None) == len(found):
-        name, rest = path.split(".", 1)
-        inner = values_at(records, name)
-        if set(map(type, inner)) == {dict} and None not in (found := values_at(inner, rest)):
-            return found
-    return list(map(value_at, records, repeat(path)))
 
 
 def pop_at(record: Any, path: str) -> Any:

@@ -5,6 +5,7 @@ at the others. A bad value raises `RecordError`, with the reason.
 """
 
 import math
+import re
 import sys
 import unicodedata
 from contextlib import suppress
@@ -34,6 +35,7 @@ LARGEST_EXACT = 2**53  # a double cannot tell apart the whole numbers beyond it
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 MOST_SECONDS = 1e11  # the year 5138, so a larger time is in a smaller unit
 
+_HAS_DIGIT = re.compile(r"[^eE]*[1-9]")  # before any exponent
 _WORDS = dict.fromkeys(MISSING) | {word: float(truth) for word, truth in BOOLEANS.items()}
 
 
@@ -55,7 +57,9 @@ def read_text(text: str, decimal: str | None = "point") -> Any:
     if (number := number_in(text, decimal)) is not None:
         if abs(number) >= LARGEST_EXACT and (whole := whole_number_in(text)) is not None:
             return _whole(whole)
-        return number if math.isfinite(number) else text  # as the hexadecimal id 12e45678 is
+        # What is beyond a double is a code, such as the id 12e45678 or the flight 9E-3459.
+        is_lost = math.isinf(number) or (number == 0 and _HAS_DIGIT.match(text))
+        return text if is_lost else number
     if moment := date_in(text):
         return _moment(moment)
     return text if (items := list_in(text)) is None else items

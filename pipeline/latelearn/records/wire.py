@@ -1,16 +1,17 @@
 """The bytes of records' values and keys as Python's values, whichever format they are in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import repeat
 from operator import attrgetter, contains
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from latelearn.core.errors import RecordError
 from latelearn.records.events import MAX_KEY_BYTES, MAX_RECORD_BYTES, Record, are_small
 from latelearn.records.json_values import decode_json, is_envelope, parse_json, payload_of
 from latelearn.records.paths import value_at
 from latelearn.records.shape import RecordShape
+from latelearn.records.tables import IrregularError, Table, Template, table_of
 from latelearn.records.values import id_of
 
 if TYPE_CHECKING:
@@ -18,8 +19,11 @@ if TYPE_CHECKING:
 
 PREFIX_BYTES = 5  # of Confluent's wire format: a zero, and the schema's id
 _INTEGER_KEY_BYTES = (4, 8)  # Kafka's IntegerSerializer and LongSerializer
+_FEWEST_IN_TABLE = 16  # records; fewer do not repay the work that each column takes
 _TOO_LARGE = f"the value is over {MAX_RECORD_BYTES} bytes, or the key over {MAX_KEY_BYTES}"
 _NO_REGISTRY = "the {} is in a schema registry's wire format: give --schema-registry-url"
+
+_Batch = TypeVar("_Batch")
 
 # What a record's value holds: an object, or None if it is a tombstone, or why it is neither.
 Content = dict[str, Any] | RecordError | None
@@ -92,6 +96,37 @@ class Wire:
         if not self._registry:
             raise RecordError("no_schema", _NO_REGISTRY.format(part))
         return self._registry.read(data)
+
+
+class Tables:
+    """Turns one topic's batches into tables, and remembers their keys to do so sooner."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._template: Template | None = None
+
+    def read(
+        self, records: Sequence[Record], read: Callable[[Table, Sequence[Record]], _Batch]
+    ) -> _Batch | list[Content]:
+        """What `read` makes of the table or, if there is none or it raises, the contents."""
+        if len(records) < _FEWEST_IN_TABLE:
+            return self._wire.contents(records)
+        values, contents = list(map(attrgetter("value"), records)), None
+        with suppress(IrregularError, RecordError):
+            template = self._template if are_small(values, records) else None
+            if not (table := template and template.read(values)):
+                table = table_of(contents := self._wire.contents(records))
+                self._learn(table, values[0])
+            return read(table, records)
+        return contents or self._wire.contents(records)
+
+    def _learn(self, table: Table, example: bytes) -> None:
+        earlier, self._template = self._template, None
+        with suppress(IrregularError):
+            template = Template(table, earlier)
+            # Else the records are not bare JSON. An envelope has both keys, and must be opened.
+            if (own := template.read([example])) and not {"schema", "payload"} <= own.keys():
+                self._template = template
 
 
 def _is_prefixed(data: bytes) -> bool:

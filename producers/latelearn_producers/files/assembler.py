@@ -26,6 +26,12 @@ from latelearn_producers.source import Block, Matrix
 _NOT_SECONDS = ((35_000, 55_000), (19_000_101, 21_000_101))
 # How a text table, which has no types, writes a number that is too large.
 _INFINITE = re.compile(r"[+-]?(?:inf|infinity|\d(?:\.\d*)?e\+?\d{3})", re.IGNORECASE)
+_TINY = re.compile(r"-\d{3}(?<=[eE]-...)")
+
+
+def has_tiny_number(text: str) -> bool:
+    """Whether it may have one that is too small for a double, and so is text."""
+    return ("e" in text or "E" in text) and _TINY.search(text) is not None
 
 
 class Assembler:
@@ -41,10 +47,15 @@ class Assembler:
         )
         self._latest = -math.inf
 
+    def _reads_like_numpy(self, text: str) -> bool:
+        """NumPy would read 1_000 as a number, 9E-3459 as 0, and a German 1.000 as 1."""
+        return not (
+            "_" in text or has_tiny_number(text) or (self._decimal == "comma" and "." in text)
+        )
+
     def cells(self, name: str, cells: Sequence[str], lines: Sequence[int]) -> Part:
         """A feature from a text table."""
-        joined = "".join(cells)  # Python reads 1_000 as a number, and 1.000 as one
-        if "_" not in joined and not (self._decimal == "comma" and "." in joined):
+        if self._reads_like_numpy(" ".join(cells)):
             with suppress(ValueError):
                 if are_ordinary(numbers := np.array(cells, np.float64)):
                     return numbers

@@ -12,7 +12,7 @@ import numpy as np
 from latelearn.core.arrays import Array
 from latelearn.records.columns import are_ordinary
 from latelearn.records.spellings import shown
-from latelearn_producers.files.assembler import Assembler
+from latelearn_producers.files.assembler import Assembler, has_tiny_number
 from latelearn_producers.files.file import File, Lines
 from latelearn_producers.files.layout import SPACES, Layout, find_layout, split
 from latelearn_producers.settings import Reading
@@ -47,7 +47,12 @@ class _Reader:
     def all_numbers(self, first: int, chunk: list[str]) -> Block | None:
         """The fast way, which gives up unless every feature is a plain number."""
         text = "".join(chunk)
-        if '"' in text or text.isspace() or self._layout.decimal == "comma":
+        if (
+            '"' in text
+            or text.isspace()
+            or self._layout.decimal == "comma"
+            or has_tiny_number(text)
+        ):
             return None
         # Integers parse twice as fast, but before NumPy 2.3 so does 1e-3, as 0.
         parsed = None if any(sign in text for sign in ".eEnN") else self._parse(chunk, np.int64)

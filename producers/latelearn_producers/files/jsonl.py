@@ -11,11 +11,12 @@ import msgspec
 
 from latelearn.core.errors import RecordError, SettingsError
 from latelearn.core.features import Features, Present
-from latelearn.records.columns import read_objects
+from latelearn.records.columns import read_table
 from latelearn.records.flatten import flatten
 from latelearn.records.limits import MAX_DEPTH
 from latelearn.records.paths import pop_at
 from latelearn.records.spellings import shown
+from latelearn.records.tables import IrregularError, table_of
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File
 from latelearn_producers.files.roles import check_times, find, named_roles
@@ -107,9 +108,8 @@ def _blocks(file: File, shape: _Shape) -> Iterator[Block]:
 
 def _all_features(file: File, records: dict[int, _Record], shape: _Shape) -> Features:
     objects = [one.get("features") if shape.enveloped else one for one in records.values()]
-    with suppress(RecordError):  # row by row finds the line
-        if (features := read_objects(objects, shape.ignored)) is not None:
-            return features
+    with suppress(IrregularError, RecordError):  # row by row finds the line
+        return read_table(table_of(objects), len(objects), shape.ignored)
     rows = zip(records, objects, strict=True)
     return Features.from_dicts([_features(file, line, row, shape) for line, row in rows])
 
