@@ -1,4 +1,4 @@
-"""`python -m benchmarks [PART ...]` prints every figure of docs/performance.md, as Markdown."""
+"""`python -m benchmarks [PART ...]` prints the manual's measured figures, as Markdown."""
 
 import argparse
 import os
@@ -12,7 +12,9 @@ PARTS = {
     "waiting": "kafka.waiting",
     "models": "models",
     "accuracy": "accuracy",
+    "labels": "labels",
     "signals": "signals",
+    "serve": "serve",
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -41,6 +41,9 @@ class Recorder(Model):
     def restore(self, state, schema):
         self.latest = int(state["latest"][0])
 
+    def forget(self, slots):
+        """It keeps nothing by slot."""
+
     def internals(self, schema):
         return Internals(hidden_units=0, parameters=0)
 

@@ -6,7 +6,18 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter, config
 
-from latelearn.cli import broker, demo, evaluate, model, replay, reproduce, route, worker
+from latelearn.cli import (
+    broker,
+    demo,
+    evaluate,
+    model,
+    replay,
+    reproduce,
+    route,
+    serve,
+    versions,
+    worker,
+)
 from latelearn.cli.output import printable
 from latelearn.core.errors import LatelearnError
 
@@ -30,15 +41,22 @@ for _command in (
     demo.demo,
     evaluate.evaluate,
     worker.worker,
+    serve.serve,
     replay.replay,
     route.route,
     broker.broker,
     reproduce.reproduce,
 ):
     app.command(_command)
-_models = App(name="model", help="Look at a stored model, or copy one out of a checkpoint.")
-_models.command(model.inspect)
-_models.command(model.export)
+_models = App(name="model", help="Look at a stored model, export it, roll it back or replace it.")
+for _command in (
+    model.inspect,
+    model.export,
+    versions.versions,
+    versions.rollback,
+    versions.replace,
+):
+    _models.command(_command)
 app.command(_models)
 
 
