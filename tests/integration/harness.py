@@ -22,11 +22,11 @@ PATIENCE = 240  # seconds; the first worker may have to compile
 COMMAND = [sys.executable, "-m", "latelearn"]
 
 
-def wait_for(condition, what, seconds=PATIENCE):
+def wait_for(condition, what, seconds=PATIENCE, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
@@ -38,7 +38,7 @@ def environment(connection=None, topics=None):
 
 
 def latelearn(*arguments, connection=None, topics=None, check=True, cwd=None):
-    done = subprocess.run(
+    result = subprocess.run(
         [*COMMAND, *map(str, arguments)],
         env=environment(connection, topics),
         cwd=cwd,
@@ -46,23 +46,23 @@ def latelearn(*arguments, connection=None, topics=None, check=True, cwd=None):
         text=True,
         timeout=PATIENCE,
     )
-    assert not check or done.returncode == 0, done.stderr
-    return done
+    assert not check or result.returncode == 0, result.stderr
+    return result
 
 
-def json_of(done):
-    return json.loads(done.stdout.splitlines()[-1])
+def json_of(result):
+    return json.loads(result.stdout.splitlines()[-1])
 
 
 class Process:
     """A long-running command. As a context manager, it is killed at the end."""
 
-    def __init__(self, connection, topics, folder, *arguments):
+    def __init__(self, connection, topics, folder, *arguments, env=None):
         self._log = folder / f"{arguments[0]}-{time.monotonic_ns()}.log"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [*COMMAND, *map(str, arguments)],
-                env=environment(connection, topics),
+                env=environment(connection, topics) | (env or {}),
                 stdout=log,
                 stderr=log,
             )
@@ -98,9 +98,12 @@ class Process:
 
 
 class WorkerProcess(Process):
-    def __init__(self, connection, topics, folder, *flags):
+    """Or another `command` that has metrics and health checks."""
+
+    def __init__(self, connection, topics, folder, *flags, command="worker", env=None):
         self.port = free_port()
-        super().__init__(connection, topics, folder, "worker", "--metrics-port", self.port, *flags)
+        arguments = command, "--metrics-port", self.port, *flags
+        super().__init__(connection, topics, folder, *arguments, env=env)
 
     def get(self, path):
         """The status and body, or (None, "") while nothing listens."""
@@ -110,7 +113,7 @@ class WorkerProcess(Process):
             ) as answer:
                 return answer.status, answer.read().decode()
         except urllib.error.HTTPError as error:
-            return error.code, ""
+            return error.code, error.read().decode()
         except OSError:
             return None, ""
 
@@ -138,6 +141,22 @@ def write(connection, topic, records, partition=-1):
         data = value if isinstance(value, bytes | None) else json.dumps(value).encode()
         producer.produce(topic, data, key, partition)
     assert producer.flush(60) == 0
+
+
+def done(futures):
+    """Wait for an admin client's request."""
+    return [future.result() for future in futures.values()]
+
+
+def create(connection, *new):
+    admin = connect(connection)
+    done(admin.create_topics(list(new)))
+    wait_for(lambda: {topic.topic for topic in new} <= partition_counts(admin).keys(), "topics")
+
+
+def delete(connection, *names):
+    admin = connect(connection)
+    done(admin.delete_topics(list(names)))
 
 
 def read(connection, topic):

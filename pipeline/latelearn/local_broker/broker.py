@@ -50,6 +50,10 @@ def free_port() -> int:
     return _bind(0)
 
 
+def new_cluster_id() -> str:
+    return f"l{uuid.uuid4().hex[:20]}A"
+
+
 def _bind(port: int) -> int:
     try:
         with socket.create_server((_HOST, port)) as probe:
@@ -69,11 +73,13 @@ class LocalKafka:
         disposable: bool = False,
         properties: Mapping[str, str] | None = None,
         format_arguments: Sequence[str] = (),
+        cluster_id: str | None = None,
     ) -> None:
         self._folder = folder
         self._disposable = disposable  # its data is of no use afterwards, so it is simply killed
         self._properties = properties or {}
         self._format_arguments = format_arguments
+        self._cluster_id = cluster_id or new_cluster_id()
         self._log = folder / "kafka.log"
         self._process: subprocess.Popen[bytes] | None = None
         self.address = f"{_HOST}:{_bind(port)}"
@@ -95,7 +101,7 @@ class LocalKafka:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._write_properties()
         if not (self._folder / "data" / "meta.properties").exists():
-            where = ("--cluster-id", f"l{uuid.uuid4().hex[:20]}A", "--config", "kafka.properties")
+            where = ("--cluster-id", self._cluster_id, "--config", "kafka.properties")
             tool = [
                 *self._java,
                 "kafka.tools.StorageTool",
@@ -119,6 +125,10 @@ class LocalKafka:
         if self._process:
             self._process.wait()
         raise self._failure("stopped")
+
+    def send_signal(self, number: int) -> None:
+        if self._process:
+            os.killpg(self._process.pid, number)
 
     def stop(self, *, kill: bool = False) -> None:
         process, self._process = self._process, None
