@@ -20,7 +20,8 @@ from latelearn.state.model_file import check_trusted
 from latelearn.state.versions import History
 
 _log = logging.getLogger(__name__)
-DOUBT_SECONDS = 15.0  # longer than a former leader takes to learn that it has been replaced
+# Attempts that must agree. They last longer than a former leader takes to learn of its successor.
+DOUBTS = 9
 _AFRESH = "start afresh with another --checkpoints-topic"
 
 

@@ -20,12 +20,11 @@ from latelearn.kafka.spacing import Spacing
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Fetched, Place, Transport, UnavailableError, Writer
 from latelearn.kafka.version_records import part_bytes
-from latelearn.kafka.versioning import Versioning
+from latelearn.kafka.versioning import Versioning, warm_up_once
 from latelearn.monitoring.metrics import Metrics
 from latelearn.monitoring.status import PartitionStatus
 from latelearn.records.events import size_of
 from latelearn.state.choices import Choices
-from latelearn.warm_up import warm_up
 
 _log = logging.getLogger(__name__)
 _MOST_HELD = 100_000  # records that wait for a checkpoint, under --exactly-once
@@ -70,7 +69,7 @@ class PartitionTask:
         start, loaded = begin(
             situation, self._writer.archive, context.choices, operation, in_memory
         )
-        warm_up(start.learner.predictor.model.spec)
+        warm_up_once(start.learner.predictor.model.spec)
         self.partition = partition = Partition(start, operation, formats)
         for topic, side in partition.sides.items():
             side.least_end = situation.inputs[topic].end

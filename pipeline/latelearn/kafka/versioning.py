@@ -14,6 +14,7 @@ from latelearn.kafka.operation import Operation
 from latelearn.kafka.partition import Partition
 from latelearn.kafka.transport import Entry
 from latelearn.kafka.version_records import ChangeRequest, Pending, Requests, split, version_keys
+from latelearn.models.spec import ModelSpec
 from latelearn.predictor import Predictor
 from latelearn.state.choices import Choices
 from latelearn.state.model_file import check_trusted, model_of, parse_model
@@ -22,6 +23,7 @@ from latelearn.warm_up import warm_up
 
 _log = logging.getLogger(__name__)
 _OUTCOMES_KEPT = 8
+_warm: list[ModelSpec] = []
 
 
 class Versioning:
@@ -132,6 +134,12 @@ class Versioning:
         return time // self._interval * self._interval
 
 
+def warm_up_once(spec: ModelSpec) -> None:
+    if spec not in _warm:
+        warm_up(spec)
+        _warm.append(spec)
+
+
 def _prepare(pending: Pending, choices: Choices) -> Predictor:
     if pending.request is None:
         raise StateError("the request is not whole: give the command again")
@@ -139,6 +147,6 @@ def _prepare(pending: Pending, choices: Choices) -> Predictor:
     check_trusted(model.header.predictor.spec, choices.spec.get("name"))
     header = choices.deciding(model.header.predictor)
     predictor = Predictor.restored(header, model.arrays, allow_pickle=choices.allow_pickle)
-    warm_up(predictor.model.spec)
+    warm_up_once(predictor.model.spec)
     predictor.state()  # if it cannot be stored, fail before it is taken
     return predictor

@@ -5,13 +5,12 @@ writing, and restore it from what is stored.
 """
 
 import logging
-import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 
 from latelearn.core.errors import BrokerError
-from latelearn.kafka.opening import DOUBT_SECONDS, DoubtError
+from latelearn.kafka.opening import DOUBTS, DoubtError
 from latelearn.kafka.task import Context, PartitionTask, Remains
 from latelearn.kafka.transport import (
     SILENT_SECONDS,
@@ -43,7 +42,7 @@ class _Vacancy:
     opening: Future[PartitionTask] | None = None
     remains: Remains | None = None
     problem: str | None = None
-    doubted_since: float = math.inf
+    doubts: int = 0
 
 
 class Worker:
@@ -157,7 +156,7 @@ class Worker:
             if vacancy.opening is None and now >= vacancy.retry_at:
                 vacancy.opening = self._transport.restores.submit(
                     *(PartitionTask, number, self._context, vacancy.remains),
-                    may_be_stale=now - vacancy.doubted_since < DOUBT_SECONDS,
+                    may_be_stale=vacancy.doubts < DOUBTS,
                 )
             elif vacancy.opening and vacancy.opening.done():
                 opening, vacancy.opening = vacancy.opening, None
@@ -173,8 +172,7 @@ class Worker:
                 raise  # otherwise we may hold the only copy of the model
             if str(error) != vacancy.problem:
                 _log.warning("cannot restore partition %d yet: %s", number, error)
-            is_doubt = isinstance(error, DoubtError)
-            vacancy.doubted_since = min(now, vacancy.doubted_since) if is_doubt else math.inf
+            vacancy.doubts = vacancy.doubts + 1 if isinstance(error, DoubtError) else 0
             vacancy.problem, vacancy.retry_at = str(error), now + vacancy.pause
             vacancy.pause = min(2 * vacancy.pause, _LONGEST_PAUSE)
             self._context.metrics.restore_failures += 1

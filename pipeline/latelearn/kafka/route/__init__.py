@@ -13,7 +13,7 @@ from latelearn.core.errors import BrokerError, SettingsError
 from latelearn.kafka.clients import connect
 from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.opening import DOUBT_SECONDS, DoubtError
+from latelearn.kafka.opening import DOUBTS, DoubtError
 from latelearn.kafka.operation import Routing
 from latelearn.kafka.route.copier import Copier, Job
 from latelearn.kafka.stream import Topics
@@ -34,7 +34,7 @@ class _Router:
         self.problem: str | None = "it is starting"
         self._job, self._stop = job, stop
         self._beat_at = time.monotonic()
-        self._doubted_since, self._fenced_at = math.inf, -math.inf
+        self._doubts, self._fenced_at = 0, -math.inf
 
     def is_alive(self) -> bool:
         return time.monotonic() - self._beat_at < STALLED_SECONDS
@@ -48,9 +48,7 @@ class _Router:
                 self._stop.wait(_PAUSE_SECONDS)
 
     def _copy(self) -> None:
-        may_be_stale = time.monotonic() - self._doubted_since < DOUBT_SECONDS
-        with closing(Copier(self._job, may_be_stale=may_be_stale)) as copier:
-            self._doubted_since = math.inf
+        with closing(Copier(self._job, may_be_stale=self._doubts < DOUBTS)) as copier:
             while not self._stop.is_set():
                 copier.step()
                 self._report(copier.problem)
@@ -58,8 +56,7 @@ class _Router:
 
     def _note_failure(self, error: UnavailableError) -> None:
         now = time.monotonic()
-        if isinstance(error, DoubtError):
-            self._doubted_since = min(now, self._doubted_since)
+        self._doubts = self._doubts + 1 if isinstance(error, DoubtError) else 0
         # Once may be a transaction that timed out. Of two routers, the first is fenced twice first.
         if isinstance(error, FencedError):
             if now - self._fenced_at < _RIVALRY_SECONDS:

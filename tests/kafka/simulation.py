@@ -1,0 +1,336 @@
+"""A cluster in memory, with a clock that is moved by hand, on which real `Worker`s run.
+
+While `trouble` is above 0, that share of calls fail, take effect and then fail, take effect later,
+answer from the past, or let another worker's threads run in between.
+"""
+
+import itertools
+import json
+import random
+from concurrent.futures import Executor, Future
+
+from latelearn.kafka.operation import Operation
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.task import Context
+from latelearn.kafka.transport import (
+    Committed,
+    FencedError,
+    Fetched,
+    Layout,
+    Poll,
+    Record,
+    RefusedError,
+    UnavailableError,
+)
+from latelearn.kafka.version_records import ChangeRequest, request_entries, split
+from latelearn.kafka.worker import Worker
+from latelearn.monitoring.metrics import Metrics
+from latelearn.state.checkpoint import Archive
+from latelearn.state.choices import Choices
+
+TOPICS = Topics(stream="s")
+
+
+class Log:
+    def __init__(self):
+        self.records, self.first, self.end = [], 0, 0
+
+    def since(self, offset):
+        return [record for record in self.records if record.offset >= offset]
+
+    def delete_all(self):
+        self.records, self.first = [], self.end
+
+
+class Cluster:
+    def __init__(self, seed=0, partitions=1, checkpoint_partitions=None):
+        self.random, self.now, self.trouble = random.Random(seed), 1_700_000_000.0, 0.0
+        self.logs, self.ids, self.policies, self._new_ids = {}, {}, {}, itertools.count()
+        self.epochs, self.offsets = {}, {}
+        self.processes, self.late = [], []
+        self.is_away = False
+        for topic in TOPICS.all:
+            self.create(topic, partitions)
+        self.create(TOPICS.checkpoints, checkpoint_partitions or partitions, "compact")
+
+    def create(self, topic, partitions=1, policy="delete"):
+        self.logs[topic] = [Log() for _ in range(partitions)]
+        self.ids[topic], self.policies[topic] = f"id-{next(self._new_ids)}", policy
+
+    def append(self, topic, partition, key, value, headers=None):
+        if key is None and self.policies[topic] == "compact":
+            raise RefusedError("a compacted topic needs a key")
+        key = key.encode() if isinstance(key, str) else key
+        value = json.dumps(value).encode() if isinstance(value, dict) else value
+        log = self.logs[topic][max(0, partition)]
+        log.records.append(Record(log.end, int(self.now * 1000), key, value, headers))
+        log.end += 1
+
+    def compact(self):
+        for log in self.logs[TOPICS.checkpoints]:
+            latest = {record.key: record for record in log.records}
+            log.records = [record for record in log.records if latest[record.key] is record]
+
+    def start(self, choices=None, **operation):
+        """A worker process, which has no partitions until `rebalance`."""
+        settings = {"checkpoint_interval": 1, "max_idle": 10**6} | operation
+        self.processes.append(process := Process(self, choices or Choices(), Operation(**settings)))
+        return process
+
+    def rebalance(self):
+        """A frozen process is left out, and learns of that only some time after it has thawed."""
+        members = [process for process in self.processes if not process.is_frozen]
+        self.random.shuffle(members)
+        for process in self.processes:
+            process.news = set()
+        for number in range(len(self.logs[TOPICS.features]) * bool(members)):
+            members[number % len(members)].news.add(number)
+
+    def tick(self, seconds=0.5):
+        self.now += seconds
+        if self.late and not self.happens(3):
+            self.late.pop(0)()
+        for process in self.processes:
+            if not process.is_frozen:
+                process.step()
+
+    def run(self, seconds):
+        for _ in range(int(2 * seconds)):
+            self.tick()
+
+    def happens(self, weight=1.0):
+        return self.random.random() < weight * self.trouble
+
+    def stored(self, partition=0):
+        archive = Archive(partition)
+        for log in self.logs[TOPICS.checkpoints]:
+            for record in log.records:
+                archive.add(record.key, record.value)
+        return archive.load()
+
+    def predictions(self, partition=0):
+        return [json.loads(r.value) for r in self.logs[TOPICS.predictions][partition].records]
+
+
+class Job(Future):
+    """It runs when the schedule says so, or when somebody waits for it."""
+
+    def __init__(self, work):
+        super().__init__()
+        self._work = work
+
+    def run(self):
+        if not (self.done() or self.running()) and self.set_running_or_notify_cancel():
+            try:
+                self.set_result(self._work())
+            except Exception as error:
+                self.set_exception(error)
+
+    def result(self, timeout=None):
+        self.run()
+        return super().result(0)
+
+
+class Threads(Executor):
+    def __init__(self):
+        self.jobs = []
+
+    def submit(self, function, /, *arguments, **named):
+        self.jobs.append(job := Job(lambda: function(*arguments, **named)))
+        return job
+
+    def run_one(self):
+        if self.jobs:
+            self.jobs.pop(0).run()
+
+
+class Writer:
+    def __init__(self, process, name):
+        self._process, self._cluster, self._name = process, process.cluster, name
+        self._queue, self._has_failed = [], False
+        if name:
+            self._epoch = self._cluster.epochs[name] = self._cluster.epochs.get(name, 0) + 1
+
+    @property
+    def queued(self):
+        return len(self._queue)
+
+    def send(self, topic, keys, values, partition=-1, headers=None):
+        for record in zip(keys, values, headers or [None] * len(keys), strict=True):
+            self._queue.append((topic, partition, *record))
+
+    def is_delivered(self, timeout):
+        cluster = self._cluster
+        self._has_failed |= bool(self._queue) and cluster.happens(0.2)
+        if self._has_failed:
+            raise UnavailableError("the producer has failed")
+        is_slow = cluster.is_away or cluster.happens(1 if timeout else 5)
+        for _ in range(cluster.random.randint(0, self.queued // 2) if is_slow else self.queued):
+            cluster.append(*self._queue.pop(0))
+        return not self._queue
+
+    def begin(self):
+        assert not self._has_failed, "a writer was used after a failure"
+
+    def commit(self):
+        records, self._queue, cluster = self._queue, [], self._cluster
+
+        def take_effect():
+            if cluster.epochs[self._name] != self._epoch:
+                return False
+            for record in records:
+                cluster.append(*record)
+            for topic, partition in {record[:2] for record in records}:
+                cluster.logs[topic][max(0, partition)].end += 1  # the marker
+            return True
+
+        self._process.call()
+        if cluster.happens(0.5):
+            cluster.late.append(take_effect)
+            raise UnavailableError("the commit timed out")
+        if not take_effect():
+            raise FencedError("fenced")
+        self._process.call()
+
+    def discard(self):
+        self._queue, self._has_failed = [], True
+
+
+class Process:
+    """A worker, and its `Transport`."""
+
+    def __init__(self, cluster, choices, operation):
+        self.cluster, self.is_frozen, self.news = cluster, False, None
+        self.restores = self.writes = Threads()
+        self._last, self._is_revoked, self._heard_at = {}, True, cluster.now
+        self.metrics = Metrics(TOPICS.stream)
+        self.worker = Worker(
+            Context(self, TOPICS, choices, operation, self.metrics), self._layout()
+        )
+
+    def step(self):
+        for _ in self.writes.jobs[:]:
+            if not self.cluster.happens(3):
+                self.writes.run_one()
+        self.worker.step(self.poll(self.worker.request(), self.worker))
+
+    def kill(self):
+        self.cluster.processes.remove(self)
+
+    def stop(self):
+        self.kill()
+        self.worker.close()
+
+    def call(self):
+        cluster = self.cluster
+        if cluster.happens() and (others := [p for p in cluster.processes if p is not self]):
+            cluster.random.choice(others).writes.run_one()
+        if cluster.is_away or cluster.happens(0.4):
+            raise UnavailableError("the broker is away")
+
+    def now(self):
+        return self.cluster.now
+
+    def poll(self, request, member):
+        cluster = self.cluster
+        if cluster.is_away:
+            return Poll({}, self._heard_at)
+        if self.news is not None and not cluster.happens(4):
+            if not self._is_revoked:
+                member.revoke()
+            self._is_revoked = cluster.happens(3)
+            if not self._is_revoked:
+                member.assign(self.news)
+                self.news = None
+        if cluster.happens():
+            return Poll(self._last, self._heard_at)
+        wanted = {p: at for p, at in request.positions.items() if p not in request.full}
+        self._last = {p: self._fetch(*p, at) for p, at in wanted.items() if not cluster.happens()}
+        self._heard_at = cluster.now
+        return Poll(self._last, self._heard_at, dict(cluster.ids))
+
+    def commit(self, offsets, note):
+        if not self.cluster.happens():
+            self.cluster.offsets |= {place: Committed(at, note) for place, at in offsets.items()}
+
+    def committed(self, group, places):
+        self.call()
+        return {
+            place: self.cluster.offsets[place] for place in self.cluster.offsets.keys() & places
+        }
+
+    def layout(self):
+        self.call()
+        return self._layout()
+
+    def offset_ranges(self, places):
+        self.call()
+        logs = {(topic, n): self.cluster.logs[topic][n] for topic, n in places}
+        return {place: (log.first, self._told_end(log)) for place, log in logs.items()}
+
+    def offsets_at(self, places, time):
+        return {
+            (topic, n): record.offset
+            for topic, n in places
+            for record in reversed(self.cluster.logs[topic][n].records)
+            if record.timestamp >= time * 1000
+        }
+
+    def read(self, topic, partitions):
+        self.call()
+        for number in partitions:
+            log = self.cluster.logs[topic][number]
+            end = self._told_end(log)
+            yield from ((number, record) for record in log.records if record.offset < end)
+        raise UnavailableError("nothing more comes")
+
+    def writer(self, layout, name=None):
+        writer = Writer(self, name)
+        if name:
+            self.call()
+        return writer
+
+    def _told_end(self, log):
+        return (
+            self.cluster.random.randint(log.first, log.end) if self.cluster.happens() else log.end
+        )
+
+    def _fetch(self, topic, number, start):
+        log = self.cluster.logs[topic][number]
+        if not log.first <= start <= log.end or self.cluster.happens(0.05):
+            return Fetched(start, [], start, None, 0.0, failure="the offset is out of range")
+        records, position = log.since(start), log.end
+        if records and self.cluster.happens(2):
+            records = records[: self.cluster.random.randint(1, len(records))]
+            position = records[-1].offset + 1
+        return Fetched(start, records, position, log.end, self.cluster.now, first=log.first)
+
+    def _layout(self):
+        cluster = self.cluster
+        return Layout(
+            partitions={topic: len(logs) for topic, logs in cluster.logs.items()},
+            message_bytes=dict.fromkeys(cluster.logs, 40_000),
+            ids=dict(cluster.ids),
+            policies=dict(cluster.policies),
+            replicas=dict.fromkeys(cluster.logs, 3),
+        )
+
+
+def feed(cluster, numbers, delay=3):
+    """Rows, and then the labels that have fallen due, up to one that is later than every row."""
+    for partition in range(len(cluster.logs[TOPICS.features])):
+        for i in numbers:
+            row = {"features": {"x": i % 5 + partition, "y": i % 3}, "time": i}
+            cluster.append(TOPICS.features, partition, str(i), row)
+        for i in (i - delay for i in numbers if i >= delay):
+            label = {"label": int(i % 5 > 1), "time": i + delay + 0.5}
+            cluster.append(TOPICS.labels, partition, str(i), label)
+
+
+def request_change(cluster, model, kind="replace", id_="ab"):
+    """As the command line does."""
+    request = ChangeRequest(id=id_, kind=kind, source="a test", number=int(cluster.now))
+    places = len(cluster.logs[TOPICS.checkpoints])
+    for partition in range(len(cluster.logs[TOPICS.features])):
+        for key, value in request_entries(partition, request, split(model, 30_000)):
+            cluster.append(TOPICS.checkpoints, partition % places, key, value)
