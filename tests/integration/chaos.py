@@ -5,6 +5,7 @@ python -m tests.integration.chaos --faults 100 --seed 1
 
 import argparse
 import itertools
+import logging
 import random
 import tempfile
 import time
@@ -149,6 +150,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--minutes", type=float, default=600, help="begin no fault after this")
     given = parser.parse_args()
+    logging.getLogger("librdkafka").disabled = True
     deadline, folder = time.monotonic() + 60 * given.minutes, Path(tempfile.mkdtemp("-faults"))
     print(f"the logs are in {folder}", flush=True)
     kinds = itertools.islice(schedule(given.seed), given.faults)

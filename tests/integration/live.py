@@ -24,6 +24,8 @@ from latelearn.kafka.checkpoint_reader import latest_checkpoint
 from latelearn.kafka.clients import Sender, consumer_config, producer_config
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics
+from latelearn.models.spec import ModelSpec
+from latelearn.warm_up import warm_up
 from tests.integration.harness import WorkerProcess, read, wait_for
 from tests.streams import assert_same_state
 
@@ -68,6 +70,7 @@ class Live:
         self._feeder = threading.Thread(target=self._feed, daemon=True)
 
     def __enter__(self):
+        warm_up(ModelSpec())  # or each worker would compile
         for topics in self.streams:
             ensure_topics(self.connection, topics, PARTITIONS)
         steady, once = (*_QUICK, "--max-idle", 3600), "--exactly-once"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from latelearn.state.versions import Version
 
 _WAIT_SECONDS = 120.0  # a worker may have to compile a model of another kind
-_SCORES = ("accuracy", "balanced_accuracy", "log_loss", "roc_auc", "pr_auc", "mae", "rmse")
+_SCORES = ("accuracy", "log_loss", "roc_auc", "pr_auc", "mae", "coverage")
 
 
 def versions(

@@ -17,6 +17,7 @@ from typing import Any
 import faust
 from faust.app import base
 
+from latelearn.core.errors import SettingsError
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.kafka_transport import KafkaTransport
 from latelearn.kafka.operation import Operation
@@ -27,6 +28,7 @@ from latelearn.kafka.transport import Poll, Transport
 from latelearn.kafka.worker import Worker
 from latelearn.monitoring.metrics import Metrics
 from latelearn.monitoring.server import STALLED_SECONDS, serve
+from latelearn.records.registry import open_registry
 from latelearn.state.choices import Choices
 
 _log = logging.getLogger(__name__)
@@ -43,9 +45,12 @@ def run_worker(
     is_finished: Watcher = lambda _: False,
 ) -> None:
     """Work until SIGTERM or SIGINT, or until `is_finished`, which is asked after every poll."""
+    registry = open_registry(connection.registry_config())
+    if operation.predictions_format == "avro" and registry is None:
+        raise SettingsError("--predictions-format avro needs --schema-registry-url")
     layout, metrics = ensure_topics(connection, topics), Metrics(topics.stream)
     with closing(KafkaTransport(connection, topics, operation.session_timeout)) as transport:
-        worker = Worker(Context(transport, topics, choices, operation, metrics), layout)
+        worker = Worker(Context(transport, topics, choices, operation, metrics, registry), layout)
         service = _Service(worker, transport, is_finished)
         server = serve(
             *(metrics, operation.metrics_host, operation.metrics_port),
@@ -73,6 +78,8 @@ def _run(main: Any) -> None:
 
 class _App(faust.App):
     """Faust runs and supervises the agent. Its own Kafka client, web server and disk are unused."""
+
+    logger = logging.getLogger("faust")  # by default it would log under this module
 
     class BootStrategy(base.BootStrategy):
         enable_kafka = False

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import msgspec
-
 from latelearn.core.batches import Answer
+from latelearn.core.errors import RecordError
 from latelearn.kafka.transport import Headers
+from latelearn.records.predictions import decode_prediction
 
 ANSWER = "latelearn-answer"
 _FRAMING = 10  # bytes for each header
-_DECODER = msgspec.json.Decoder(Answer)
 
 
 def served_answers(
@@ -44,7 +43,8 @@ def without_answer(headers: Headers | None) -> Headers | None:
 
 def _parsed(value: bytes) -> Answer | None:
     try:
-        answer = _DECODER.decode(value)
-    except (ValueError, RecursionError, msgspec.DecodeError):
+        record = decode_prediction(value)
+    except RecordError:
         return None
+    answer = Answer(record.prediction, record.probabilities or {}, record.interval)
     return answer if all(0 <= p <= 1 for p in answer.probabilities.values()) else None

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from latelearn.core.batches import Predictions, Rows
 from latelearn.core.errors import RecordError
@@ -19,6 +20,7 @@ from latelearn.learner import Learner
 from latelearn.records.decoder import Decoder
 from latelearn.records.events import Record, Rejected
 from latelearn.records.predictions import encode_predictions
+from latelearn.records.registry import Registry
 from latelearn.records.shape import RecordShape
 from latelearn.state.checkpoint import Header, Journal, Snapshot
 from latelearn.state.versions import History
@@ -50,7 +52,7 @@ class Start:
 class Formats(NamedTuple):
     """How records are read and written."""
 
-    registry: Any = None
+    registry: Registry | None = None
     rewrite: Callable[[list[bytes]], list[bytes]] = list  # predictions, from JSON
     most_bytes: int = 1 << 19  # of a prediction with its headers
 
@@ -58,7 +60,8 @@ class Formats(NamedTuple):
 class Partition:
     def __init__(self, start: Start, operation: Operation, formats: Formats) -> None:
         self.learner, self.history = start.learner, start.history
-        self.decoder = Decoder(start.shape)
+        regression = not start.learner.predictor.has_classes
+        self.decoder = Decoder(start.shape, regression=regression, registry=formats.registry)
         self.inbox = Inbox(self.decoder, list(start.offsets.values()), operation.max_idle)
         features, labels = start.offsets
         self.sides: dict[str, Side[Any]] = {features: self.inbox.rows, labels: self.inbox.labels}
@@ -153,4 +156,14 @@ class Partition:
         return Output(records, keys, values, copies, [])
 
     def _encode(self, rows: Rows, predictions: Predictions) -> list[bytes]:
-        return encode_predictions(predictions, self.learner.predictor.model.spec.name)
+        predictor, reasons = self.learner.predictor, None
+        if self._reasons and (positive := predictor.decisions.positive()) >= 0:
+            flagged = np.flatnonzero(predictions.best == positive)
+            found = predictor.reasons(
+                rows.features.take(flagged), rows.times[flagged], self._reasons
+            )
+            reasons = list(
+                map(dict(zip(flagged.tolist(), found, strict=True)).get, range(len(rows)))
+            )
+        name, version = predictor.model.spec.name, self.history.current
+        return encode_predictions(predictions, name, version, reasons)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,10 +23,12 @@ from latelearn.kafka.version_records import part_bytes
 from latelearn.kafka.versioning import Versioning, warm_up_once
 from latelearn.monitoring.metrics import Metrics
 from latelearn.monitoring.status import PartitionStatus
-from latelearn.records.events import size_of
+from latelearn.records.events import RegistryAway, size_of
+from latelearn.records.registry import Registry
 from latelearn.state.choices import Choices
 
 _log = logging.getLogger(__name__)
+_REGISTRY_SECONDS = 1.0  # between attempts while it is away
 _MOST_HELD = 100_000  # records that wait for a checkpoint, under --exactly-once
 _MOST_HELD_BYTES = 32 << 20
 _MOST_UNSAVED = 20_000  # more waiting rows; writing copies them several times, and holds rows up
@@ -41,7 +43,7 @@ class Context:
     choices: Choices
     operation: Operation
     metrics: Metrics
-    registry: Any = None
+    registry: Registry | None = None
 
 
 class Remains(NamedTuple):
@@ -62,7 +64,7 @@ class PartitionTask:
         self.layout = layout = transport.layout()
         if number >= (count := layout.partitions[topics.labels]):
             raise UnavailableError(f"{topics.labels} has only {count} partitions: add more to it")
-        formats = Formats(context.registry, list, layout.largest_value(topics.predictions))
+        formats = _formats(context, layout.largest_value(topics.predictions))
         self._writer = CheckpointWriter(transport, topics, layout, number)
         situation = self._situation(may_be_stale)
         in_memory = remains.start if remains else None
@@ -83,6 +85,7 @@ class PartitionTask:
         self.saved_offsets = loaded.header.offsets if loaded else {}
         self._snapshot_offsets = dict(start.offsets)
         self._saved_at = loaded.header.time if loaded else None
+        self._was_stored = bool(loaded or remains)
         self._saved_bytes = loaded.stored_bytes if loaded else 0
         self._writing: Future[int] | None = None
         self._snapshot_at, self._waiting_then = now, start.learner.join.rows_waiting
@@ -95,7 +98,7 @@ class PartitionTask:
         self._must_save |= bool(loaded and loaded.header.topic_ids != start.topic_ids)
         self.is_confirmed = True  # False while another worker may have had the partition
         self.waits_for: str | None = None  # something besides Kafka
-        self._retry_at = 0.0
+        self._retry_at, self._undecoded = 0.0, set[str]()
         self._measured: object = None
         self._refusals = {topic: RefusalWarning(topic) for topic in partition.sides}
         self._unmatched = UnmatchedWarning(self.name, start.learner.report())
@@ -192,11 +195,14 @@ class PartitionTask:
             return
         self._saved_bytes, self._writing = self._writing.result(), None
         self._saved_at, self.saved_offsets = self._snapshot_at, self._snapshot_offsets
+        self._was_stored = True
         self.is_confirmed |= not self._must_save
         while self._in_transaction:
             self._note_latency(self._in_transaction.pop())
 
-    def remains(self) -> Remains:
+    def remains(self) -> Remains | None:
+        if not self._was_stored:
+            return None
         return Remains(self.partition.handed_on(), self._in_transaction + self._held)
 
     def update_metrics(self, now: float) -> None:
@@ -215,7 +221,7 @@ class PartitionTask:
             checkpoint_fallbacks=partition.fallbacks,
             version=partition.history.current,
             changes=partition.history.changes,
-            counts=dict(partition.counts),
+            counts={**partition.counts, "tombstones": partition.decoder.tombstones},
         )
         self._context.metrics.update(self.number, status)
         self._unmatched.note(report, now)
@@ -260,8 +266,15 @@ class PartitionTask:
         for topic, side in self.partition.sides.items():
             if own := fetched.get((topic, self.number)):
                 held, refused = len(side.records), len(side.rejected)
-                side.add(_readable(own), now)
+                try:
+                    side.add(_readable(own), now)
+                except RegistryAway as error:
+                    self.waits_for, self._retry_at = str(error), now + _REGISTRY_SECONDS
+                    self._undecoded.add(topic)
+                    return
                 if own.records:
+                    self._undecoded.discard(topic)
+                    self.waits_for = self.waits_for if self._undecoded else None
                     bad = [side.rejected[i] for i in range(refused, len(side.rejected))]
                     self._refusals[topic].note(len(side.records) - held, bad, now)
 
@@ -280,6 +293,16 @@ class PartitionTask:
             stamps = np.fromiter(filter(None, map(attrgetter("timestamp"), output.rows)), np.int64)
             waited = np.maximum(0, self._context.transport.now() - stamps[stamps > 0] / 1000)
             self._context.metrics.observe_latency(self.number, waited)
+
+
+def _formats(context: Context, most_bytes: int) -> Formats:
+    if context.registry is None or context.operation.predictions_format == "json":
+        return Formats(context.registry, most_bytes=most_bytes)
+    try:
+        rewrite = context.registry.prediction_writer(context.topics.predictions)
+    except RegistryAway as error:
+        raise UnavailableError(str(error)) from None
+    return Formats(context.registry, rewrite, most_bytes)
 
 
 def _readable(fetched: Fetched) -> Fetched:

@@ -22,6 +22,8 @@ from latelearn.kafka.transport import FencedError, UnavailableError
 from latelearn.monitoring.route_metrics import RouteMetrics
 from latelearn.monitoring.server import STALLED_SECONDS, serve
 from latelearn.records.decoder import Decoder
+from latelearn.records.events import RegistryAway
+from latelearn.records.registry import open_registry
 from latelearn.records.shape import RecordShape
 
 _log = logging.getLogger(__name__)
@@ -43,7 +45,7 @@ class _Router:
         while not self._stop.is_set():
             try:
                 self._copy()
-            except UnavailableError as error:
+            except (UnavailableError, RegistryAway) as error:
                 self._note_failure(error)
                 self._stop.wait(_PAUSE_SECONDS)
 
@@ -51,10 +53,11 @@ class _Router:
         with closing(Copier(self._job, may_be_stale=self._doubts < DOUBTS)) as copier:
             while not self._stop.is_set():
                 copier.step()
-                self._report(copier.problem)
+                if copier.has_read or copier.problem:
+                    self._report(copier.problem)
             copier.finish()
 
-    def _note_failure(self, error: UnavailableError) -> None:
+    def _note_failure(self, error: BrokerError) -> None:
         now = time.monotonic()
         self._doubts = self._doubts + 1 if isinstance(error, DoubtError) else 0
         # Once may be a transaction that timed out. Of two routers, the first is fenced twice first.
@@ -90,7 +93,9 @@ def route(
         raise SettingsError(f"there is no topic {min(missing)!r}")
     ensure_topics(connection, topics, partitions)
     metrics = RouteMetrics(topics.stream)
-    job = Job(Cluster(connection, topics), inputs, Decoder(shape), routing, metrics)
+    registry = open_registry(connection.registry_config())
+    decoder = Decoder(shape, regression=None, registry=registry)
+    job = Job(Cluster(connection, topics), inputs, decoder, routing, metrics)
     router = _Router(job, stop)
     with ExitStack() as stack:
         if routing.metrics_port is not None:

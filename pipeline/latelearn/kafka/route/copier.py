@@ -69,6 +69,7 @@ class Copier:
         self._counts = {topic: len(found[topic].partitions) for topic in job.inputs}
         self._writer = cluster.writer(self._layout, job.name)
         self._sources = self._find_sources(self._read_backup(), may_be_stale)
+        self._unread = set(self._sources)
         self._warnings = {topic: RefusalWarning(topic) for topic in job.inputs}
         self._committed_at = self._backed_up_at = -_SECONDS_BETWEEN_RENEWALS
         self._backed_up: dict[Place, int] = {}
@@ -76,6 +77,11 @@ class Copier:
         self._fetchers = [Fetcher(config, topic, with_headers=True) for topic in job.inputs]
         self._monitor = Monitor(cluster.connection, job.name, job.inputs)
         self._monitor.places = list(self._sources)
+
+    @property
+    def has_read(self) -> bool:
+        """Whether each partition has given records that could be decoded, or has none."""
+        return not self._unread
 
     def step(self) -> None:
         self._check_topics()
@@ -168,6 +174,7 @@ class Copier:
                 if fetched.failure:
                     raise UnavailableError(fetched.failure)
                 good, bad = self._sources[fetcher.topic, number].add(fetched, self._job.decoder)
+                self._unread.discard((fetcher.topic, number))
                 self._warnings[fetcher.topic].note(good, bad, time.time())
 
     def _offsets(self) -> dict[Place, int]:
