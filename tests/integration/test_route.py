@@ -4,14 +4,21 @@ from confluent_kafka.admin import NewTopic
 
 from latelearn.kafka.clients import connect
 from latelearn.kafka.topics import ensure_topics
-from tests.integration.harness import Process, latelearn, read, read_json, write
+from tests.integration.harness import (
+    Process,
+    WorkerProcess,
+    create,
+    done,
+    latelearn,
+    read,
+    read_json,
+    write,
+)
 
 
 def test_route_copies_each_record_once_in_time_order_keyed_by_id(broker, topics, tmp_path):
     orders, outcomes, count = f"{topics.stream}-orders", f"{topics.stream}-outcomes", 45_000
-    admin = connect(broker)
-    for future in admin.create_topics([NewTopic(orders, 3), NewTopic(outcomes, 2)]).values():
-        future.result()
+    create(broker, NewTopic(orders, 3), NewTopic(outcomes, 2))
     ensure_topics(broker, topics)
 
     def order(i):
@@ -42,5 +49,30 @@ def test_route_copies_each_record_once_in_time_order_keyed_by_id(broker, topics,
 
 def test_route_refuses_a_topic_that_does_not_exist(broker, topics):
     flags = ("--from-features", "nothing", "--from-labels", "nowhere")
-    done = latelearn("route", *flags, connection=broker, topics=topics, check=False)
-    assert (done.returncode, done.stderr) == (1, "latelearn: there is no topic 'nothing'\n")
+    result = latelearn("route", *flags, connection=broker, topics=topics, check=False)
+    assert (result.returncode, result.stderr) == (1, "latelearn: there is no topic 'nothing'\n")
+
+
+def test_route_starts_where_it_is_told_and_copies_nothing_twice_when_its_offsets_have_expired(
+    broker, topics, tmp_path
+):
+    rows, labels = f"{topics.stream}-orders", f"{topics.stream}-outcomes"
+    create(broker, NewTopic(rows, 1), NewTopic(labels, 1))
+    write(broker, rows, [("past", {"features": {}})])
+    flags = "--from-features", rows, "--from-labels", labels
+    with WorkerProcess(
+        broker, topics, tmp_path, *flags, "--start-from=latest", command="route"
+    ) as router:
+        router.wait_until_ready()
+        write(broker, rows, [("a", {"features": {}})])
+        router.wait_for_total("latelearn_route_records_total", 1)
+        assert router.get("/healthz")[0] == 200
+        router.stop()
+    assert f"copying {rows} to {topics.features}" in router.log
+    admin = connect(broker)
+    done(admin.delete_consumer_groups([f"{topics.stream}.route.{rows}"]))
+    write(broker, rows, [("b", {"features": {}})])
+    with WorkerProcess(broker, topics, tmp_path, *flags, command="route") as router:
+        router.wait_for_total("latelearn_route_records_total", 1)
+        router.stop()
+    assert [message.key() for message in read(broker, topics.features)] == [b"a", b"b"]

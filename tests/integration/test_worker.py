@@ -13,6 +13,7 @@ from latelearn.kafka.topics import ensure_topics, offset_range
 from latelearn.state.model_file import read_model
 from tests.integration.harness import (
     WorkerProcess,
+    create,
     json_of,
     latelearn,
     read,
@@ -31,13 +32,7 @@ def run(broker, topics):
 
 @pytest.fixture
 def start(broker, topics, tmp_path):
-    return lambda *flags: WorkerProcess(broker, topics, tmp_path, *flags)
-
-
-def create(broker, *new):
-    admin = connect(broker)
-    for future in admin.create_topics(list(new)).values():
-        future.result()
+    return lambda *flags, **how: WorkerProcess(broker, topics, tmp_path, *flags, **how)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +69,7 @@ def test_a_worker_gives_exactly_the_predictions_and_model_of_evaluate(
 def test_hand_written_records_are_answered_and_bad_ones_are_dead_letters(
     broker, topics, run, start
 ):
-    with start() as worker:
+    with start(env={"APP_VERSION": "1.4.2", "WEB_PORT": "tcp://web"}) as worker:
         worker.wait_until_ready()
         assert worker.get("/healthz")[0] == 200
         write(broker, topics.features, [("a17", {"features": {"price": 0.4, "region": "north"}})])
@@ -86,9 +81,10 @@ def test_hand_written_records_are_answered_and_bad_ones_are_dead_letters(
         worker.wait_for_total("latelearn_dead_letters_total", 3)
         worker.stop()
     assert "ERROR" not in worker.log
+    source = {"model": "skipe-rnn", "version": 1}
     assert [(m.key(), json.loads(m.value())) for m in read(broker, topics.predictions)] == [
-        (b"a17", {"id": "a17", "prediction": None, "probabilities": {}, "model": "skipe-rnn"}),
-        (b"18", {"id": "18", "prediction": "up", "probabilities": {"up": 1}, "model": "skipe-rnn"}),
+        (b"a17", {"id": "a17", "prediction": None, "probabilities": {}} | source),
+        (b"18", {"id": "18", "prediction": "up", "probabilities": {"up": 1}} | source),
     ]
     letters = {m.key(): (m.value(), dict(m.headers())) for m in read(broker, topics.dead_letters)}
     assert letters[b"x"][0] == b"\xff\x1b"
@@ -215,7 +211,8 @@ def test_a_worker_takes_flat_records_labels_the_expired_and_warns_of_strays(brok
     fields = ("--id-field=order", "--features-field=.", "--label-field=fraud", "--time-field=at")
     with start(*fields, "--time-unit=ms", "--max-age=5s", "--label-on-expiry=false") as worker:
         worker.wait_for(lambda: "labels found no row" in worker.log, "the warning")
-        worker.wait_for_total(LEARNT, 15)
+        worker.wait_for_total("latelearn_rows_expired_total", 13)
+        assert worker.total(LEARNT) == 1
         worker.stop()
     assert read_json(broker, topics.predictions)[-1]["prediction"] is False
 

@@ -130,6 +130,10 @@ class Job(Future):
         self.run()
         return super().result(0)
 
+    def exception(self, timeout=None):
+        self.run()
+        return super().exception(0)
+
 
 class Threads(Executor):
     def __init__(self):

@@ -50,7 +50,13 @@ class Remains(NamedTuple):
     """Of a task that was lost. They are needed only if its checkpoint turns out to be gone."""
 
     start: Start
-    unpublished: list[Output]
+    writing: Future[int] | None
+    in_transaction: list[Output]
+    held: list[Output]
+
+    def unpublished(self) -> list[Output]:
+        has_failed = self.writing is not None and self.writing.exception() is not None
+        return self.in_transaction * has_failed + self.held
 
 
 class PartitionTask:
@@ -89,7 +95,7 @@ class PartitionTask:
         self._saved_bytes = loaded.stored_bytes if loaded else 0
         self._writing: Future[int] | None = None
         self._snapshot_at, self._waiting_then = now, start.learner.join.rows_waiting
-        self._held = remains.unpublished[:] if remains and not loaded else []
+        self._held = remains.unpublished() if remains and not loaded else []
         self._in_transaction: list[Output] = []
         self._held_records = self._held_bytes = 0
         # What the flags changed, and a fallback, must be stored even if no record ever comes.
@@ -203,7 +209,7 @@ class PartitionTask:
     def remains(self) -> Remains | None:
         if not self._was_stored:
             return None
-        return Remains(self.partition.handed_on(), self._in_transaction + self._held)
+        return Remains(self.partition.handed_on(), self._writing, self._in_transaction, self._held)
 
     def update_metrics(self, now: float) -> None:
         partition, inbox = self.partition, self.partition.inbox

@@ -1,0 +1,94 @@
+"""Keys, headers and warnings, on the simulated cluster."""
+
+import json
+
+import pytest
+
+from tests.kafka.simulation import TOPICS, Cluster, feed
+
+ROW = {"id": "a", "features": {"x": 1}, "time": 10}
+
+
+def answered(cluster, **operation):
+    process = cluster.start(max_idle=0, **operation)
+    cluster.rebalance()
+    cluster.run(5)
+    return process, cluster.logs[TOPICS.predictions][0].records
+
+
+def sample(process, name, **labels):
+    own = {"stream": "s", "model": "skipe-rnn", "partition": "0"}
+    return process.metrics.registry.get_sample_value(f"latelearn_{name}", own | labels)
+
+
+def test_records_with_no_key_do_not_stop_compacted_outputs():
+    cluster = Cluster()
+    cluster.policies |= {TOPICS.predictions: "compact", TOPICS.dead_letters: "compact"}
+    cluster.append(TOPICS.features, 0, None, ROW)
+    cluster.append(TOPICS.features, 0, None, b"bad")
+    _, (prediction,) = answered(cluster)
+    assert prediction.key == b"a"
+    assert cluster.logs[TOPICS.dead_letters][0].records[0].key == b"s.features/0/1"
+
+
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_a_rows_headers_go_with_its_prediction_unless_they_would_not_fit(exactly_once):
+    cluster, trace = Cluster(), [("traceparent", b"00-1"), ("reply-to", None)]
+    for headers in trace, None, [("large", b"x" * 50_000)]:
+        cluster.append(TOPICS.features, 0, "a", ROW, headers)
+    process, predictions = answered(cluster, exactly_once=exactly_once)
+    assert [prediction.headers for prediction in predictions] == [trace, None, None]
+    assert sample(process, "headers_dropped_total") == 1
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_the_answer_in_a_header_is_the_one_published_and_scored(label):
+    cluster, odds = Cluster(), {"0": 0.25, "1": 0.75}
+    feed(cluster, range(9))
+    process, predictions = answered(cluster)
+    before = process.worker.tasks[0].partition.learner.report().overall
+    answer = json.dumps({"id": "a", "prediction": 1, "probabilities": odds, "model": "m"}).encode()
+    cluster.append(TOPICS.features, 0, "a", ROW, [("latelearn-answer", answer), ("k", b"v")])
+    cluster.append(TOPICS.labels, 0, "a", {"label": label, "time": 11})
+    cluster.run(5)
+    after = process.worker.tasks[0].partition.learner.report().overall
+    assert (predictions[-1].value, predictions[-1].headers) == (answer, [("k", b"v")])
+    assert after.accuracy * after.scored - before.accuracy * before.scored == pytest.approx(label)
+
+
+@pytest.mark.parametrize(
+    "bad", [None, b"\xff", b'{"id": "a", "prediction": 1, "probabilities": {"1": 7}, "model": ""}']
+)
+def test_a_row_with_an_invalid_answer_is_answered_anew(bad):
+    cluster = Cluster()
+    cluster.append(TOPICS.features, 0, "a", ROW, [("latelearn-answer", bad)])
+    process, _ = answered(cluster)
+    assert cluster.predictions()[0]["model"] == "skipe-rnn"
+    assert sample(process, "served_answers_total", outcome="invalid") == 1
+
+
+def test_only_flagged_rows_have_reasons():
+    cluster = Cluster()
+    feed(cluster, range(300))
+    answered(cluster, reasons=1)
+    recent = cluster.predictions()[-50:]
+    assert {(p["prediction"], len(p.get("reasons", ()))) for p in recent} == {(0, 0), (1, 1)}
+    assert {p["reasons"][0]["feature"] for p in recent if "reasons" in p} <= {"x", "y"}
+
+
+def test_a_tombstone_is_counted_and_is_no_dead_letter():
+    cluster = Cluster()
+    cluster.append(TOPICS.features, 0, "a", None)
+    process, predictions = answered(cluster)
+    assert (predictions, cluster.logs[TOPICS.dead_letters][0].records) == ([], [])
+    assert sample(process, "tombstones_total") == 1
+
+
+@pytest.mark.parametrize(("good", "is_warned"), [(10, True), (90, False)])
+def test_a_topic_that_is_mostly_refused_is_warned_of_with_the_reason(good, is_warned, caplog):
+    cluster = Cluster()
+    for i in range(100):
+        cluster.append(TOPICS.features, 0, "a", ROW if i < good else {"amount": 3})
+    answered(cluster)
+    warning = "90 of the last 100 records of s.features were refused, most as wrong_shape (there is"
+    assert (warning in caplog.text, "refused" in caplog.text) == (is_warned, is_warned)
