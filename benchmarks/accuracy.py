@@ -1,4 +1,4 @@
-"""Our models' accuracy beside River's, Vowpal Wabbit's and the published figures."""
+"""Our models' accuracy beside LightGBM's, River's, Vowpal Wabbit's and the published figures."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from benchmarks import business
 from benchmarks.model_peers import FOREST, LOGISTIC, TREE, WABBIT, cached_accuracies
 from benchmarks.model_streams import HELD_OUT, TUNED_ON, Stream, from_benchmark, from_river
 from benchmarks.ratios import print_table
@@ -30,6 +31,7 @@ Cells = list[Sequence[float]]  # a line of a table: a few figures for each strea
 
 
 def main(data_dir: Path | None) -> None:
+    business.main(data_dir)
     late_labels(data_dir)
     haphazard_inputs(data_dir)
     sharp_boundaries("Many classes and sharp boundaries", TUNED_ON)

@@ -1,5 +1,7 @@
 """Has LightGBM fit boosted trees to a batch of examples, and copies them into arrays."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from latelearn.core.arrays import F32, I32, Bools
@@ -13,17 +15,25 @@ _SETTINGS = {
     "max_depth": 8,
     "max_bin": 63,
     "lambda_l2": 5,
-    "feature_fraction": 0.7,
     "bin_construct_sample_cnt": 5000,
     "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,
     "verbosity": -1,
 }
-_ROUNDS = {"regression": 100, "binary": 50, "multiclass": 20}
-_RATES = {"regression": 0.08, "binary": 0.16, "multiclass": 0.4}
-_HALF_LIFE = {"regression": 0.3, "binary": 1.0, "multiclass": 1.0}  # of a row's weight, in windows
-_LEAF = {"regression": 0.05, "binary": 0.1, "multiclass": 0.1}
+
+
+class _Recipe(NamedTuple):
+    objective: str
+    rounds: int
+    rate: float
+    half_life: float  # of an example's weight, in windows
+    leaf_rate: float  # between fits
+
+
+_FOR_NUMBERS = _Recipe("regression", 100, 0.08, 0.3, 0.07)
+_FOR_TWO_CLASSES = _Recipe("binary", 50, 0.16, 1.0, 0.1)
+_FOR_MORE_CLASSES = _Recipe("multiclass", 25, 0.3, 1.0, 0.01)
 _WILD_SHARE = 0.001  # of the targets at each end, which are drawn in
 # The bits of a split's `decision_type`.
 _BY_CATEGORY, _MISSING_GOES_LEFT, _SAW_MISSING = 1, 2, 8
@@ -33,7 +43,7 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
     """`classes` is 0 for regression."""
     if not batch.values.size or classes == 1 or classes > MOST_CLASSES:
         return new_ensemble()
-    objective = {0: "regression", 2: "binary"}.get(classes, "multiclass")
+    recipe = {0: _FOR_NUMBERS, 2: _FOR_TWO_CLASSES}.get(classes, _FOR_MORE_CLASSES)
     outputs, kept = classes if classes > 2 else 1, _is_current(batch.about[:, SERIAL])
     targets, weights = batch.about[kept, TARGET], batch.about[kept, WEIGHT]
     if not classes:
@@ -42,19 +52,20 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
             min(len(targets) // 2, 1 + int(_WILD_SHARE * len(targets))),
         )
         targets = targets.clip(ordered[wild], ordered[-1 - wild])
-    recency = 2 ** np.linspace(0, 1 / _HALF_LIFE[objective], len(targets), dtype=np.float32)
+    recency = 2 ** np.linspace(0, 1 / recipe.half_life, len(targets), dtype=np.float32)
     settings = _SETTINGS | {
-        "objective": objective,
+        "objective": recipe.objective,
         "num_class": outputs,
-        "learning_rate": _RATES[objective],
+        "learning_rate": recipe.rate,
+        "feature_fraction": min(0.7, 4 / len(batch.is_code) ** 0.5),
         "categorical_feature": ",".join(map(str, np.flatnonzero(batch.is_code))),
         "seed": seed % 2**31,
     }
-    rounds = min(_ROUNDS[objective], MOST_TREES // outputs)
+    rounds = min(recipe.rounds, MOST_TREES // outputs)
     weights *= recency / recency.mean()
     model = lightgbm_api.train(batch.values[kept], targets, weights, settings, rounds)
     ensemble = parsed(model, outputs, batch.values.shape[1])
-    ensemble.rate[0] = _LEAF[objective]
+    ensemble.rate[0] = recipe.leaf_rate
     return ensemble
 
 

@@ -22,7 +22,8 @@ _FEWEST_APART = 100  # examples
 _LEAST_LAG = 50  # rows
 # The examples grow by a share between fits: the first while the trees have all the weight, and at
 # most the second. Beyond `_MATURE` examples, fits come no further apart.
-_GROWTH = (0.08, 0.4)
+_GROWTH = (0.13, 0.4)
+_SLOWING = 1.15  # from one fit to the next, at most: trees with no weight may only be stale
 _MATURE = 5 * examples.MOST_ROWS
 
 
@@ -32,7 +33,7 @@ class Refits:
         self.ensemble = new_ensemble()
         self.plan: I64 = np.array([_FEWEST_APART, _NEVER, _FEWEST_APART, 0, 0, 0])
         self._is_code: Bools = np.zeros(0, np.bool_)  # by column of the fit under way
-        self._seed = seed
+        self._seed, self._growth = seed, _GROWTH[0]
         self._running: Future[Ensemble] | None = None
 
     @property
@@ -77,13 +78,18 @@ class Refits:
             prefixed("columns", to_state(self.columns))
             | prefixed("examples", to_state(kept))
             | prefixed("ensemble", to_state(self.ensemble))
-            | {"plan": self.plan.copy(), "is_code": self._is_code.copy()}
+            | {
+                "plan": self.plan.copy(),
+                "is_code": self._is_code.copy(),
+                "growth": np.array([self._growth]),
+            }
         )
 
     def restore(self, state: State) -> None:
         self.columns = from_state(self.columns, section("columns", state))
         self.ensemble = from_state(self.ensemble, section("ensemble", state))
         self.plan[:], self._is_code = state["plan"], state["is_code"].astype(np.bool_)
+        [self._growth] = state["growth"].tolist()
         kept = from_state(self.examples, section("examples", state))
         self.examples.totals[:] = kept.totals
         self.examples = examples.widened(self.examples, width := int(kept.totals[WIDTH]))
@@ -101,8 +107,8 @@ class Refits:
     def _begin(self, rows: int, classes: int, weight: float) -> None:
         examples.free_columns(self.examples, self.columns)
         oldest, added, width = self.examples.totals.tolist()
-        growth = min(_GROWTH[0] / max(weight, 1e-3), _GROWTH[1])
-        apart = max(_FEWEST_APART, int(growth * min(added, _MATURE)))
+        self._growth = min(_GROWTH[0] / max(weight, 1e-3), _SLOWING * self._growth, _GROWTH[1])
+        apart = max(_FEWEST_APART, int(self._growth * min(added, _MATURE)))
         lag = min(_LEAST_LAG + min(apart // 2, added // 16), SPARE_ROWS)
         self.plan[:] = added + SPARE_ROWS, rows + lag, added + apart, oldest, added, classes
         self._is_code = examples.holds_codes(self.columns)[:width]
