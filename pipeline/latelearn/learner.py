@@ -85,7 +85,8 @@ class Learner:
         while not parts or row + label < len(order):
             piece = order[row + label :]
             if not as_chunk:  # which would else see its own labels
-                before_review = self.predictor.features.rows_before_review()
+                columns = len(rows.features.columns)
+                before_review = self.predictor.features.rows_before_review(columns)
                 piece = _first_rows(piece[:_MOST_EVENTS], before_review)
             piece = _first_labels(piece, self._targets.admit(values[label : label + len(piece)]))
             label_stop = label + labels_in(piece)
@@ -129,7 +130,7 @@ class Learner:
         renumbered = np.array([numbers[label_text(c)] for c in old.schema.classes], np.int64)
         waiting_rows.hand_over(join.payload, join.rows.size, old, predictor, renumbered)
         join.note_rewritten(join.rows.live())
-        predictor.features.ignored = old.features.ignored
+        predictor.features.take_counts(old.features)
         self.scores.switch(predictor.model.spec, renumbered, len(classes))
         self._signals.switch()
         self._delays.forget_outcomes()
@@ -145,7 +146,10 @@ class Learner:
             rows=self.scores.rows,
             classes=len(schema.classes),
             similar_classes=self._targets.similar_classes,
-            features=len(schema.columns),
+            features=self.predictor.features.slots_in_use,
+            features_released=self.predictor.features.released,
+            rows_unfit=self.predictor.features.rows_unfit,
+            histories_dropped=self.predictor.features.histories_dropped,
             features_ignored=self.predictor.features.ignored,
             positive=schema.classes[positive] if positive >= 0 else None,
             overall=self.scores.overall(positive),

@@ -3,6 +3,7 @@
 It is what a model file and a version hold, and what `serve` and the Python classes run.
 """
 
+from itertools import islice
 from typing import Self
 
 import msgspec
@@ -14,6 +15,8 @@ from latelearn.core.errors import StateError
 from latelearn.core.features import Column, Features
 from latelearn.core.labels import Label
 from latelearn.core.steps import MODEL_BITS, PREDICT, Encoded, Steps, Table, steps_of
+from latelearn.features.readings import readings
+from latelearn.features.reasons import Reason, effects, mean_sizes
 from latelearn.features.stage import FeatureStage
 from latelearn.models.contract import Schema
 from latelearn.models.registry import build
@@ -39,13 +42,16 @@ class Predictor:
     ) -> None:
         self.model = build(spec, allow_pickle=allow_pickle)
         self.schema = schema or Schema()
-        self.features = FeatureStage(self.schema, self.model.max_slots)
+        self.features = FeatureStage(self.schema, self.model)
         self.late_positives, self.decisions = LatePositives(), Decisions(self.model.spec)
         self.has_classes = spec.task == "classification"
 
     def run(self, steps: Steps, table: Table) -> None:
         """Take the steps in order. Each stage sees those that concern it."""
-        self.features.run(steps, table, self.schema)
+        self.features.run(steps, table)
+        self._run_model(steps, table)
+
+    def _run_model(self, steps: Steps, table: Table) -> None:
         own = steps._replace(kind=steps.kind & np.uint8(MODEL_BITS))
         self.model.run(own if own.kind.all() else own.take(own.kind > 0), table, self.schema)
         if self.has_classes:  # a balanced model's odds are free of the classes' shares already
@@ -57,21 +63,56 @@ class Predictor:
         self, features: Features, times: F64 | None = None, ids: list[str] | None = None
     ) -> Predictions:
         """Answer some rows, and change nothing."""
-        table, size = (
-            self.table_of(self.features.encode(features, times, grow=False)),
-            len(features),
-        )
-        self.run(steps_of(np.full(size, PREDICT), np.arange(size), np.full(size, -1)), table)
-        known = np.full(size, len(self.schema.classes), np.int32)
+        table, size = self._prepared(features, times), len(features)
+        self._run_model(_asking(size), table)
+        known = np.array([len(self.schema.classes)] * size, np.int32)
         return self.predictions(table, slice(0, size), ids or [""] * size, known)
+
+    def reasons(self, features: Features, times: F64 | None, n: int) -> list[list[Reason]]:
+        """For each row, up to `n` features that moved its answer most. Nothing changes."""
+        table = self._prepared(features, times, counts=False)
+        found = effects(_rows_of(table), self.schema.columns, self._support)
+        return [
+            [Reason(name, values[name], effect) for name, effect in islice(row.items(), n)]
+            for values, row in zip(features.to_dicts(), found, strict=True)
+        ]
+
+    def importance(self) -> dict[str, float]:
+        """Each feature's mean absolute effect on a sample of recent rows, the largest first."""
+        rows = self.features.sample.rows()
+        self.features.run(_asking(len(rows.start) - 1), self.table_of(rows))
+        return mean_sizes(effects(rows, self.schema.columns, self._support))
+
+    def readings(self) -> dict[str, str]:
+        """How each feature has been read."""
+        return readings(self.model.spec, self.schema.columns)
+
+    def _prepared(self, features: Features, times: F64 | None, *, counts: bool = True) -> Table:
+        table = self.table_of(self.features.encode(features, times, grow=False, counts=counts))
+        self.features.run(_asking(len(features)), table)
+        return table
+
+    def _support(self, rows: Encoded) -> F64:
+        """Each row's estimate, or its probability of the class that the first row gets."""
+        table = self.table_of(rows)
+        self._run_model(_asking(len(rows.start) - 1), table)
+        if not self.has_classes or np.isnan(answer := table.answer[0, 0]):
+            return table.answer[:, 0]
+        return table.probabilities[:, int(answer)].astype(np.float64)
 
     def table_of(self, rows: Encoded) -> Table:
         size, classes = len(rows.start) - 1, len(self.schema.classes)
+        answer = np.empty((size, 1 if self.has_classes else 3))
+        answer.fill(np.nan)
         return Table(
-            **rows._asdict(),
-            memo=np.zeros((size, self.model.memo_width), np.float32),
-            probabilities=np.zeros((size, max(2, classes) * self.has_classes), np.float32),
-            answer=np.full((size, 1 if self.has_classes else 3), np.nan),
+            rows.start,
+            rows.slot,
+            rows.value,
+            np.zeros((size, self.model.memo_width), np.float32),
+            np.zeros((size, max(2, classes) * self.has_classes), np.float32),
+            rows.token_start,
+            rows.token,
+            answer,
         )
 
     def predictions(self, table: Table, rows: slice, ids: list[str], known: I32) -> Predictions:
@@ -104,8 +145,7 @@ class Predictor:
 
     @classmethod
     def restored(cls, header: PredictorHeader, state: State, *, allow_pickle: bool = False) -> Self:
-        is_category = np.array([c.category is not None for c in header.columns], np.bool_)
-        schema = Schema(header.columns[:], is_category, header.classes[:])
+        schema = Schema(header.columns[:], classes=header.classes[:])
         self = cls(header.spec, allow_pickle=allow_pickle, schema=schema)
         try:
             model = section("model", state)
@@ -118,3 +158,15 @@ class Predictor:
         except (KeyError, ValueError) as error:
             raise StateError(f"the stored arrays do not fit {header.spec.name}: {error}") from error
         return self
+
+
+def _asking(rows: int) -> Steps:
+    """Steps that predict each row of a table."""
+    return _ASKING_ONE if rows == 1 else steps_of([PREDICT] * rows, np.arange(rows), [-1] * rows)
+
+
+_ASKING_ONE = steps_of([PREDICT], [0], [-1])
+
+
+def _rows_of(table: Table) -> Encoded:
+    return Encoded(table.start, table.slot, table.value, table.token_start, table.token)

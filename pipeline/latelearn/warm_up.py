@@ -16,7 +16,8 @@ def warm_up(spec: ModelSpec) -> None:
     if ":" in spec.name:
         return
     learner, ids, times = Learner(Predictor(spec), Limits()), list("abcd"), np.arange(4.0)
-    rows = Rows(ids, times, Features.from_dicts([{"x": 0, "y": "z"}, {"x": 1}] * 2))
+    texts = dict.fromkeys(("y", *spec.entity), "a text of several words")
+    rows = Rows(ids, times, Features.from_dicts([{"x": 0, **texts}, {"x": 1}] * 2))
     labels = Labels(ids, times, [0, 1, 0, 1], np.ones(4, np.bool_))
     learner.apply(rows, labels, merge(times, times))
     learner.report()

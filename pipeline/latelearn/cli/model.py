@@ -37,7 +37,7 @@ def inspect(
     json
         Print everything as one JSON object.
     """
-    from latelearn.kafka.checkpoint_topic import latest_checkpoint
+    from latelearn.kafka.checkpoint_reader import latest_checkpoint
     from latelearn.state.model_file import read_model
 
     start_logging()
@@ -87,7 +87,7 @@ def export(
     partition
         Whose checkpoint to read.
     """
-    from latelearn.kafka.checkpoint_topic import latest_checkpoint
+    from latelearn.kafka.checkpoint_reader import latest_checkpoint
     from latelearn.state.model_file import write_model
 
     start_logging()

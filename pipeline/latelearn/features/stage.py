@@ -1,44 +1,166 @@
-"""The features stage: from named values to a model's slots and tokens."""
+"""The features stage: from named values to a model's slots and tokens.
+
+`encode` runs before the join, and `run` after it. Every so many rows there is a review, which lets
+unused slots go and takes stock. How a column is read changes only then, so it cannot depend on how
+the rows were cut into batches.
+"""
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, State
+from latelearn.core.arrays import F64, I32, State, prefixed, section
 from latelearn.core.features import Features
 from latelearn.core.steps import Encoded, Steps, Table
+from latelearn.features import roles
+from latelearn.features.encoder import Encoder
+from latelearn.features.entities import Entities
+from latelearn.features.fit import Fit
+from latelearn.features.format_1 import vocabulary_from_format_1
+from latelearn.features.label_history import MAX_OUTPUTS, LabelHistory, outputs_for
+from latelearn.features.overrides import as_texts
+from latelearn.features.reader import Reader
+from latelearn.features.sample import Sample
 from latelearn.features.vocabulary import Vocabulary
-from latelearn.models.contract import Schema
+from latelearn.models.contract import Model, Schema
+
+_FIRST_PERIOD, _LONGEST_PERIOD = 64, 8192  # rows between reviews
+_FULL_PERIOD = 512  # and between them while no slot is free
+_MOST_SLOTS_A_COLUMN = 64
+_SECONDS_A_ROW = 1e-6  # for rows without times
 
 
 class FeatureStage:
-    def __init__(self, schema: Schema, max_slots: int) -> None:
-        self._schema, self._vocabulary = schema, Vocabulary(schema, max_slots)
-        self.ignored = 0  # values that got no slot
+    def __init__(self, schema: Schema, model: Model) -> None:
+        spec = model.spec
+        self._schema, self._vocabulary = schema, Vocabulary(schema, model.max_slots, spec.entity)
+        self._fit, self._labels, self.sample = Fit(self._vocabulary), LabelHistory(), Sample()
+        self._reader = Reader(spec, self._vocabulary, self._fit, reads_tokens=model.reads_tokens)
+        self._encoder = Encoder(self._vocabulary, self._reader.instruction)
+        self._entities = Entities(spec.entity) if spec.entity else None
+        self._rows, self._reviewed, self._next_review = 0, 0, _FIRST_PERIOD
+        self._now = np.zeros(1)  # the time of a row that comes with none
+        self.ignored = 0  # values that gave the model nothing
+        self.released = 0  # slots
+        self._unfit = 0
+        self._began_in_format_1 = False
+        self._unfit_asked = 0  # of rows that were only predicted, which leave no trace in the state
 
-    def encode(self, features: Features, times: F64 | None, *, grow: bool = True) -> Encoded:
-        """Before the join. Without `grow`, nothing changes."""
-        slots = self._vocabulary.encode(features, grow=grow)
-        self.ignored += grow * (len(features.value) - len(slots.value))
-        no_tokens = np.zeros(len(slots.start), np.int64), np.zeros(0, np.uint64)
-        return Encoded(slots.start, slots.column, slots.value, *no_tokens)
+    @property
+    def slots_in_use(self) -> int:
+        return len(self._vocabulary)
 
-    def run(self, steps: Steps, table: Table, schema: Schema) -> None:
+    @property
+    def rows_unfit(self) -> int:
+        return self._unfit + self._unfit_asked
+
+    @property
+    def histories_dropped(self) -> int:
+        """Entries of ids, words and entities that made room for others."""
+        return self._labels.table.dropped + (self._entities.table.dropped if self._entities else 0)
+
+    def take_counts(self, former: "FeatureStage") -> None:
+        """Go on counting from where the stage that this one replaces had got to."""
+        self.ignored, self.released, self._unfit = former.ignored, former.released, former._unfit
+
+    def encode(
+        self, features: Features, times: F64 | None, *, grow: bool = True, counts: bool = True
+    ) -> Encoded:
+        """Without `grow`, nothing changes. Without `counts`, no unfit row is reported."""
+        if self._reader.textual:
+            features = as_texts(features, self._reader.textual)
+        when = self._now if times is None else times
+        rows, ignored, unfit, first = self._encoder.encode(
+            features, when, len(self._fit.usual), grow
+        )
+        if unfit and counts:
+            self._note_unfit(features.between(first, first + 1), unfit, grow)
+        if self._entities:
+            rows = self._entities.filled(rows, when, self._vocabulary.slots, grow)
+        if grow and (size := len(rows.start) - 1):
+            if self._rows + size > self.sample.next:
+                self.sample.offer(rows, self._rows)
+            self._rows += size
+            self.ignored += ignored
+            if times is not None:
+                self._now[0] = times[-1] + _SECONDS_A_ROW
+        return rows
+
+    def run(self, steps: Steps, table: Table) -> None:
         """After the join and before the model, for what depends on the labels so far."""
+        counts = self._vocabulary.role_counts
+        if counts.get(roles.LABELS) or counts.get(roles.RECENT_LABELS):
+            self._labels.run(steps, table, self._vocabulary.slots)
 
     def adopt(self, rows: Encoded, former: "FeatureStage") -> Encoded:
-        """Rows that another stage encoded, in this one's terms."""
-        named = Features.from_entries(former._schema.columns, rows.start, rows.slot, rows.value)
-        return self.encode(named, None)
+        """Rows that another stage encoded, in this one's terms. Histories of labels start at 0."""
+        named = Features(former._schema.columns, rows.start, rows.slot, rows.value)
+        encoder = Encoder(self._vocabulary, self._reader.adoption, as_is=True)
+        own = encoder.encode(named, self._now, 0, True).rows
+        self._encoder.clear()
+        own.value[self._vocabulary.slots.role[own.slot] >= roles.LABELS] = 0
+        return own._replace(token_start=rows.token_start.copy(), token=rows.token.copy())
 
-    def rows_before_review(self) -> int | None:
-        """How many more rows `encode` may take in. At 0, `review` is called before any other."""
-        return None
+    def rows_before_review(self, columns: int = 0) -> int:
+        """How many rows `encode` may take in before this is asked again. At 0, `review` is due.
+
+        `columns` counts those of the rows to come, which might take the last free slots.
+        """
+        regular, free = max(0, self._next_review - self._rows), self._vocabulary.free_slots
+        if free > columns * _MOST_SLOTS_A_COLUMN:
+            return regular
+        is_due = not free and self._rows > self._reviewed
+        return min(regular, -self._rows % _FULL_PERIOD or _FULL_PERIOD * (not is_due))
 
     def review(self) -> I32:
         """Let unused slots go, and return them."""
-        return np.zeros(0, np.int32)
+        vocabulary, fit, reader = self._vocabulary, self._fit, self._reader
+        new = vocabulary.review(max(1, self._rows - self._reviewed), max(1, self._rows))
+        fit.count(new, 1)
+        if len(unused := vocabulary.unused()):
+            fit.count(unused[vocabulary.slots.earlier_uses[unused] > 0], -1)
+            vocabulary.release(unused)
+            self.sample.forget(unused)
+            self.released += len(unused)
+        outputs, reader.outputs = reader.outputs, outputs_for(len(self._schema.classes))
+        if fit.find_usual() or len(new) or len(unused) or outputs != reader.outputs:
+            self._encoder.clear()
+        self._reviewed = self._rows
+        self._next_review = self._rows + min(max(self._rows, _FIRST_PERIOD), _LONGEST_PERIOD)
+        return unused
 
     def state(self) -> State:
-        return {}
+        counts = self._rows, self._reviewed, self._next_review, self._reader.outputs
+        return (
+            {"counts": np.array([*counts, self.released, self._unfit]), "time": self._now.copy()}
+            | {"began_in_format_1": np.array([self._began_in_format_1])}
+            | prefixed("slots", self._vocabulary.state())
+            | prefixed("labels", self._labels.state())
+            | prefixed("sample", self.sample.state())
+            | prefixed("entities", self._entities.state() if self._entities else {})
+        )
 
     def restore(self, state: State) -> None:
         """`state` is empty for a model of format 1."""
+        slots = len(self._schema.columns)
+        self._began_in_format_1 = not state or bool(state["began_in_format_1"][0])
+        if self._began_in_format_1:
+            self._reader.keep_to_format_1()
+        if state:
+            self._rows, self._reviewed, self._next_review, *rest = state["counts"].tolist()
+            outputs, self.released, self._unfit = rest
+            self._reader.outputs, self._now[:] = min(outputs, MAX_OUTPUTS), state["time"]
+            self._labels.restore(section("labels", state))
+            self.sample.restore(section("sample", state), slots)
+            if self._entities:
+                self._entities.restore(section("entities", state))
+        self._vocabulary.restore(section("slots", state) or vocabulary_from_format_1(slots))
+        self._fit.count(np.flatnonzero(self._vocabulary.slots.earlier_uses), 1)
+        self._fit.find_usual()
+
+    def _note_unfit(self, first: Features, count: int, grow: bool) -> None:
+        if grow:
+            self._unfit += count
+        else:
+            self._unfit_asked += count
+        if self._fit.may_warn:
+            columns = map(first.columns.__getitem__, first.column.tolist())
+            self._fit.warn((column.name, self._reader.kind(column)) for column in columns)

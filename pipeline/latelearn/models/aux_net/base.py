@@ -42,7 +42,7 @@ class HedgedNetwork(Model):
         self._free = np.flatnonzero(net.layer_of == NO_LAYER)[::-1].tolist()
         own = set(self._auxiliary.values())
         if (
-            any(layer != (NO_LAYER if c == FREE else self._layer_for(c.name)) for c, layer in pairs)
+            any(layer != NO_LAYER and layer != self._layer_for(c.name) for c, layer in pairs)
             or len(own & set(range(self.options.chain, layers))) != len(self._auxiliary)
             or len(self.scaler.seen) < slots
             or not 0 <= net.classes[0] <= min(len(schema.classes), net.heads.shape[1])

@@ -15,8 +15,15 @@ def _of_members(field: str) -> Callable[[PartitionStatus], Reading]:
 METRICS = (
     reported("classes", "classes", "Classes learnt."),
     reported("features", "features", "Numeric features and categories in use."),
+    reported("features_ignored_total", "features_ignored", "Values that gave the model nothing."),
+    reported("features_released_total", "features_released", "Unused slots that were let go."),
     reported(
-        "features_ignored_total", "features_ignored", "Values of names past the model's limit."
+        "rows_unfit_total", "rows_unfit", "Rows with an unknown feature in place of a known one."
+    ),
+    reported(
+        "histories_dropped_total",
+        "histories_dropped",
+        "Histories of ids, words and entities that made room for others.",
     ),
     reported("hidden_units", "internals.hidden_units", "Hidden units of the whole model."),
     reported("parameters", "internals.parameters", "Trained parameters."),

@@ -1,0 +1,210 @@
+"""Writes rows as slots and tokens, by the reader's instruction for each of their columns."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.core.arrays import F64, I32, I64, Array
+from latelearn.core.compiled import inlined, kernel
+from latelearn.core.features import Column, Features
+from latelearn.core.steps import Encoded
+from latelearn.features import roles
+from latelearn.features.fit import MISSPELT, UNKNOWN, USUAL
+from latelearn.features.reader import (
+    CONSTANT,
+    FEATURE,
+    HAS_CONSTANT,
+    HEADER,
+    IGNORED,
+    MARKS,
+    SLOTS,
+    TOKENS,
+)
+from latelearn.features.vocabulary import Vocabulary
+
+MAX_TOKENS = 1024  # of one feature in one row
+REAL_TIMES = 1e8  # seconds since 1970. Rows that come with no time are given far smaller ones.
+_LARGEST = 1e100  # so that a sum of squares stays finite
+_CACHED_BYTES = 2**24
+_BYTES_A_COLUMN = 256  # that a cached instruction takes beside itself and its text
+_DAY = 86_400.0
+_NO_TOKENS = np.zeros(0, np.uint64)
+
+
+class Outcome(NamedTuple):
+    rows: Encoded
+    ignored: int  # values that gave the model nothing
+    unfit: int  # rows
+    first_unfit: int
+
+
+class _Program(NamedTuple):
+    columns: Sequence[Column]
+    code: I64
+    offset: I64  # by column: where its instruction begins
+
+
+class Encoder:
+    def __init__(
+        self, vocabulary: Vocabulary, read: Callable[[Column, bool], bytes], *, as_is: bool = False
+    ) -> None:
+        """`as_is` says that the values of derived columns are ready."""
+        self._vocabulary, self._read, self._as_is = vocabulary, read, as_is
+        self.clear()
+
+    def clear(self) -> None:
+        self._cache: dict[Column, bytes] = {}
+        self._cached_bytes = 0
+        self._numeric: _Program | None = None  # the latest, if its columns were plain numbers
+
+    def encode(self, features: Features, times: F64, usual: int, grow: bool) -> Outcome:
+        """`times` has one for each row, or one for all. `usual` counts the usual features."""
+        program, entries, tokens = self._numeric, len(features.column), 0
+        if program is None or program.columns != features.columns:
+            program, entries, tokens = self._program(features, grow)
+        rows, slots = len(features.start), self._vocabulary.slots
+        start, slot, value = (
+            np.empty(rows, np.int64),
+            np.empty(entries, np.int32),
+            np.empty(entries),
+        )
+        token_start = np.empty(rows, np.int64)
+        token = np.empty(tokens, np.uint64) if tokens else _NO_TOKENS
+        written, tokens_written, *counts = _write(
+            (features.start, features.column, features.value, times),
+            (program.code, program.offset, slots.role, slots.argument, slots.uses),
+            (start, slot, value, token_start, token),
+            *(usual, grow, self._as_is),
+        )
+        if (written, tokens_written) != (entries, tokens):
+            slot, value, token = slot[:written], value[:written], token[:tokens_written]
+        return Outcome(Encoded(start, slot, value, token_start, token), *counts)
+
+    def _program(self, features: Features, grow: bool) -> tuple[_Program, int, int]:
+        """With the most entries and tokens that the rows can give."""
+        columns, refusals = features.columns, self._vocabulary.refusals
+        order, offset = np.empty(len(columns), np.int64), np.zeros(len(columns), np.int64)
+        order = order[: _first_seen(features.column, offset, order)]
+        find, used = self._cache.get, map(columns.__getitem__, order.tolist())
+        parts = [find(column) or self._instruction(column, grow) for column in used]
+        code = np.frombuffer(bytearray().join(parts), np.int64)
+        entries, tokens, widest = _locate(code, order, offset)
+        program = _Program(columns, code, offset)
+        is_whole = len(order) == len(columns) and (grow or refusals == self._vocabulary.refusals)
+        if is_whole and widest <= 1 and not tokens:
+            self._numeric = program
+        return program, entries, tokens
+
+    def _instruction(self, column: Column, grow: bool) -> bytes:
+        refusals = self._vocabulary.refusals
+        instruction = self._read(column, grow)
+        if grow or refusals == self._vocabulary.refusals:
+            if self._cached_bytes > _CACHED_BYTES:
+                self._cache.clear()
+                self._cached_bytes = 0
+            self._cache[column] = instruction
+            self._cached_bytes += _BYTES_A_COLUMN + len(instruction) + len(column.category or "")
+        return instruction
+
+
+@kernel
+def _first_seen(column: I32, count: I64, order: I64) -> int:
+    """Count each column's entries, and list the columns as the rows first bring them."""
+    found = 0
+    for c in column:
+        if count[c] == 0:
+            order[found] = c
+            found += 1
+        count[c] += 1
+    return found
+
+
+@kernel
+def _locate(code: I64, order: I64, offset: I64) -> tuple[int, int, int]:
+    """Replace each column's count by the place of its instruction."""
+    at = entries = tokens = widest = 0
+    for c in order:
+        entries += offset[c] * code[at + SLOTS]
+        tokens += offset[c] * min(code[at + TOKENS], MAX_TOKENS)
+        widest = max(widest, code[at + SLOTS])
+        offset[c] = at
+        at += HEADER + code[at + SLOTS] + code[at + TOKENS]
+    return entries, tokens, widest
+
+
+@inlined
+def _date_part(role: int, weekday: int, date: float, time: float) -> float:
+    """In UTC, or NaN if the date has no such part."""
+    days = math.floor(date / _DAY)
+    turn = date / _DAY - days
+    if role == roles.WEEKDAY:
+        return 1.0 if (days + 3) % 7 == weekday else math.nan  # 1970 began on a Thursday
+    if role == roles.AGE:
+        return (time - date) / _DAY if time >= REAL_TIMES else math.nan
+    if role == roles.DAY:
+        return date / _DAY if time < REAL_TIMES else math.nan
+    if role == roles.HOUR:
+        return 24 * turn
+    return math.sin(math.tau * turn) if role == roles.HOUR_SINE else math.cos(math.tau * turn)
+
+
+@inlined
+def _is_among(array: Array, first: int, stop: int, item: int) -> bool:
+    for i in range(first, stop):  # noqa: SIM110 (numba compiles no generators)
+        if array[i] == item:
+            return True
+    return False
+
+
+@kernel
+def _write(
+    source: tuple[I64, I32, F64, F64],
+    program: tuple[I64, I64, I32, I32, I64],
+    target: tuple[I64, I32, F64, I64, Array],
+    usual: int,
+    grow: bool,
+    as_is: bool,
+) -> tuple[int, int, int, int, int]:
+    start, column, values, times = source
+    code, offset, role, argument, uses = program
+    out_start, out_slot, out_value, token_start, token = target
+    size = tokens = ignored = unfit = first_unfit = 0
+    out_start[0] = token_start[0] = 0
+    for row in range(len(start) - 1):
+        time = times[min(row, len(times) - 1)]
+        feature, first, first_token, row_marks, usual_seen, known = -1, size, tokens, 0, 0, 0
+        for entry in range(start[row], start[row + 1]):
+            at, given = offset[column[entry]], values[entry]
+            marks, count = code[at + MARKS], code[at + SLOTS]
+            if code[at + FEATURE] != feature:  # else it is a further item of a list
+                feature, first, first_token = code[at + FEATURE], size, tokens
+                usual_seen += marks & USUAL
+            row_marks |= marks
+            known += marks & UNKNOWN == 0
+            ignored += marks & IGNORED != 0
+            if marks & HAS_CONSTANT:
+                given = np.int64(code[at + CONSTANT]).view(np.float64)
+            earlier, earlier_tokens = size, tokens
+            for i in range(at + HEADER, at + HEADER + count):
+                slot, value = code[i], min(_LARGEST, max(-_LARGEST, given))
+                if role[slot] == roles.CATEGORY:
+                    value = 1.0
+                elif roles.HOUR <= role[slot] <= roles.WEEKDAY and not as_is:
+                    value = _date_part(role[slot], argument[slot], value, time)
+                if not (math.isnan(value) or _is_among(out_slot, first, earlier, slot)):
+                    out_slot[size], out_value[size] = slot, value
+                    uses[slot] += grow and not as_is
+                    size += 1
+            for i in range(at + HEADER + count, at + HEADER + count + code[at + TOKENS]):
+                if tokens - first_token < MAX_TOKENS and not _is_among(
+                    token, first_token, earlier_tokens, np.uint64(code[i])
+                ):
+                    token[tokens] = code[i]
+                    tokens += 1
+        out_start[row + 1], token_start[row + 1] = size, tokens
+        if row_marks & MISSPELT or (row_marks & UNKNOWN and (usual_seen < usual or not known)):
+            first_unfit = first_unfit if unfit else row
+            unfit += 1
+    return size, tokens, ignored, unfit, first_unfit

@@ -1,0 +1,99 @@
+"""Notices rows that do not fit the model, as when `amount` has become `AMOUNT` or a text.
+
+Features may come and go, so neither is enough alone. A row does not fit if it has a feature that
+the model does not know, and also lacks one that nearly every row had, or has none that is known.
+Nor does it if the unknown name is a known one in another spelling.
+"""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from latelearn.core.arrays import I32, I64
+from latelearn.features import roles
+from latelearn.features.vocabulary import Vocabulary
+
+_log = logging.getLogger(__name__)
+USUAL, UNKNOWN, MISSPELT = 1, 2, 4
+_USUAL_SHARE = 0.99
+_MOST_WARNINGS = 8
+_MOST_NAMED = 5
+_NOT_SPELLING = re.compile(r"[\s_\-\ufeff]+")
+Feature = tuple[str, roles.Kind]
+
+
+class Fit:
+    """What the model knew at the latest review."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self.usual: set[Feature] = set()
+        self._known = Counter[Feature]()  # slots
+        self._spellings = Counter[str]()
+        self._warned: set[tuple[Feature, ...]] = set()
+
+    def marks(self, name: str, kind: roles.Kind) -> int:
+        if self._known[name, kind] or not self._known:
+            return USUAL if (name, kind) in self.usual else 0
+        is_name_known = any(self._known[name, each] for each in ("number", "text", "date"))
+        return UNKNOWN | MISSPELT * (not is_name_known and self._spellings[_spelling(name)] > 0)
+
+    def count(self, slots: I32 | I64, change: int) -> None:
+        """These slots have become known, or with a `change` of -1 are about to be let go."""
+        for column in map(self._vocabulary.schema.columns.__getitem__, slots.tolist()):
+            self._known[column.name, roles.kind_of(column)] += change
+            self._spellings[_spelling(column.name)] += change
+        if change < 0:
+            self._known, self._spellings = +self._known, +self._spellings
+
+    def find_usual(self) -> bool:
+        """Returns whether they have changed."""
+        slots, columns = self._vocabulary.slots, self._vocabulary.schema.columns
+        # A value gives exactly one of these, but for a text's length.
+        is_whole = (slots.role <= roles.HOUR) & (slots.share > 0)
+        names, group = np.unique(slots.name[is_whole], return_inverse=True)
+        common = names[np.bincount(group, slots.share[is_whole]) >= _USUAL_SHARE]
+        shares: dict[Feature, float] = {}
+        for slot in np.flatnonzero(is_whole & np.isin(slots.name, common)).tolist():
+            column, role = columns[slot], slots.role[slot]
+            if column.category is None or role != roles.VALUE:
+                kind: roles.Kind = _KINDS[role]
+                shares[column.name, kind] = shares.get((column.name, kind), 0) + slots.share[slot]
+        before, self.usual = self.usual, {f for f, share in shares.items() if share >= _USUAL_SHARE}
+        return before != self.usual
+
+    @property
+    def may_warn(self) -> bool:
+        return len(self._warned) < _MOST_WARNINGS
+
+    def warn(self, row: Iterable[Feature]) -> None:
+        present = set(row)
+        unknown = sorted(each for each in present if self.marks(*each) & UNKNOWN)
+        missing = sorted(self.usual - present)
+        if (key := tuple(missing or unknown)) in self._warned:
+            return
+        self._warned.add(key)
+        if not missing:
+            spelt = {_spelling(name) for name, _ in unknown}
+            absent = sorted(set(+self._known) - present)
+            missing = [each for each in absent if _spelling(each[0]) in spelt] or absent
+        _log.warning(
+            "a row does not fit the model: it has %s, which the model does not know, and lacks %s. "
+            "Answers may be poor until the producer is mended or the model has learnt anew",
+            *map(_listed, (unknown, missing)),
+        )
+
+
+_KINDS: dict[int, roles.Kind] = {roles.VALUE: "number", roles.CATEGORY: "text", roles.HOUR: "date"}
+
+
+def _spelling(name: str) -> str:
+    return _NOT_SPELLING.sub("", name).casefold()
+
+
+def _listed(features: list[Feature]) -> str:
+    more = f" and {len(features) - _MOST_NAMED:,} more" if len(features) > _MOST_NAMED else ""
+    return ", ".join(f"the {kind} {name[:60]!r}" for name, kind in features[:_MOST_NAMED]) + more

@@ -1,0 +1,33 @@
+"""Turns numbers and dates into text, for the features that are to be read as categories."""
+
+from collections.abc import Set
+from datetime import UTC, datetime
+
+import numpy as np
+
+from latelearn.core.features import Column, Features
+
+_LARGEST_EXACT = 2**53
+
+
+def text_of(value: float | datetime) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return str(int(value)) if value.is_integer() and abs(value) <= _LARGEST_EXACT else repr(value)
+
+
+def as_texts(features: Features, names: Set[str]) -> Features:
+    """Each row keeps its order, but the columns are no longer sorted."""
+    chosen = [i for i, c in enumerate(features.columns) if c.category is None and c.name in names]
+    if not chosen:
+        return features
+    columns, column, value = list(features.columns), features.column.copy(), features.value.copy()
+    for i in chosen:
+        entries, (name, _, is_date) = np.flatnonzero(features.column == i), columns[i]
+        distinct, which = np.unique(value[entries], return_inverse=True)
+        column[entries], value[entries] = len(columns) + which, 1
+        columns += [
+            Column(name, text_of(datetime.fromtimestamp(each, UTC) if is_date else each))
+            for each in distinct.tolist()
+        ]
+    return Features(columns, features.start, column, value)

@@ -1,0 +1,69 @@
+"""A few recent rows, as the model read them, on which to measure what its features are worth."""
+
+from collections import deque
+from itertools import pairwise
+
+import numpy as np
+
+from latelearn.core.arrays import F64, I32, U64, State
+from latelearn.core.steps import Encoded
+
+_MOST_ROWS, _LEAST_ROWS = 128, 2
+_MOST_ITEMS = 8192  # entries and tokens
+_WIDEST_STRIDE = 251  # rows. It is odd so that it falls in step with no short cycle.
+_Row = tuple[I32, F64, U64]
+
+
+class Sample:
+    def __init__(self) -> None:
+        self._rows: deque[_Row] = deque()
+        self._items = 0
+        self.next = 0  # the number of the next row to be kept
+
+    def offer(self, rows: Encoded, first: int) -> None:
+        """`first` is the number of the first of them."""
+        while (row := self.next - first) < len(rows.start) - 1:
+            entries, tokens = slice(*rows.start[row : row + 2]), slice(*rows.token_start[row:][:2])
+            self._keep(
+                *(a.copy() for a in (rows.slot[entries], rows.value[entries], rows.token[tokens]))
+            )
+            self.next += min(_WIDEST_STRIDE, self.next // _MOST_ROWS | 1)
+
+    def forget(self, slots: I32) -> None:
+        rows, self._rows, self._items = self._rows, deque(), 0
+        for slot, value, token in rows:
+            stays = ~np.isin(slot, slots)
+            self._keep(slot[stays], value[stays], token)
+
+    def rows(self) -> Encoded:
+        slots, values, tokens = zip(_NOTHING, *self._rows, strict=True)
+        start, token_start = (np.cumsum(list(map(len, each))) for each in (slots, tokens))
+        slot, value, token = map(np.concatenate, (slots, values, tokens))
+        return Encoded(start, slot, value, token_start, token)
+
+    def state(self) -> State:
+        names = "start", "slot", "value", "token_start", "token"
+        return dict(zip(names, self.rows(), strict=True)) | {"next": np.array([self.next])}
+
+    def restore(self, state: State, slots: int) -> None:
+        slot, value, token = (
+            state[name].astype(like.dtype)
+            for name, like in zip(("slot", "value", "token"), _NOTHING, strict=True)
+        )
+        if len(slot) != len(value) or not ((slot >= 0) & (slot < slots)).all():
+            raise ValueError("the sample of rows was made for other features")
+        spans = zip(pairwise(state["start"]), pairwise(state["token_start"]), strict=True)
+        for entries, tokens in spans:
+            self._keep(slot[slice(*entries)], value[slice(*entries)], token[slice(*tokens)])
+        self.next = int(state["next"][0])
+
+    def _keep(self, slot: I32, value: F64, token: U64) -> None:
+        rows = self._rows
+        rows.append((slot, value, token))
+        self._items += len(slot) + len(token)
+        while len(rows) > (_LEAST_ROWS if self._items > _MOST_ITEMS else _MOST_ROWS):
+            slot, _, token = rows.popleft()
+            self._items -= len(slot) + len(token)
+
+
+_NOTHING: _Row = np.zeros(0, np.int32), np.zeros(0), np.zeros(0, np.uint64)

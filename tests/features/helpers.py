@@ -1,0 +1,47 @@
+"""The features stage on its own, and short ways to look at what it gives."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from latelearn.core.features import Features
+from latelearn.features.stage import FeatureStage
+from latelearn.models.contract import Schema, column_name
+from latelearn.models.spec import ModelSpec
+
+
+class Bench:
+    def __init__(self, max_slots=4096, reads_tokens=True, **spec):
+        self.schema = Schema()
+        model = SimpleNamespace(
+            spec=ModelSpec(**spec), max_slots=max_slots, reads_tokens=reads_tokens
+        )
+        self.stage = FeatureStage(self.schema, model)
+
+    def encode(self, rows, times=None, **how):
+        times = None if times is None else np.array(times, float)
+        return self.stage.encode(Features.from_dicts(rows), times, **how)
+
+    def read(self, rows, times=None, **how):
+        """Each row's slots by name."""
+        start, slot, value, *_ = self.encode(rows, times, **how)
+        pairs = [(column_name(self.schema.columns[s]), v) for s, v in zip(slot, value, strict=True)]
+        assert all(len(set(slot[a:b])) == b - a for a, b in zip(start, start[1:], strict=False))
+        return [dict(pairs[a:b]) for a, b in zip(start, start[1:], strict=False)]
+
+    def tokens(self, row):
+        return self.encode([row]).token.tolist()
+
+    def feed(self, rows):
+        """With the reviews that are due."""
+        while rows:
+            size = self.stage.rows_before_review()
+            self.encode(rows[:size])
+            rows = rows[size:]
+            if self.stage.rows_before_review() == 0:
+                self.stage.review()
+
+
+def accuracy_of(learner, probabilities, labels, first):
+    guesses = np.array(learner.predictor.schema.classes)[probabilities.argmax(axis=1)]
+    return (guesses == np.array(labels))[first:].mean()
