@@ -114,7 +114,9 @@ def replay(
         limits = {topic: layout.message_bytes[topic] for topic in (topics.features, topics.labels)}
         outlets = [
             _Outlet(
-                topic, min(limit - _FRAMING, MAX_RECORD_BYTES), avro and avro.writer(topic, schema)
+                topic,
+                min(limit - _FRAMING, MAX_RECORD_BYTES),
+                avro.writer(topic, schema) if avro else None,
             )
             for (topic, limit), schema in zip(limits.items(), (ROW, LABEL), strict=True)
         ]

@@ -123,7 +123,7 @@ class Registry:
             else:
                 from latelearn.records.avro import reader
         try:
-            read = reader(schema.schema_str, references)
+            read = reader(schema.schema_str or "", references)
         except Exception as error:  # the libraries raise all kinds
             raise RecordError("no_schema", f"the schema {id_} cannot be used: {error}") from None
 

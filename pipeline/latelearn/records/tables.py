@@ -61,8 +61,9 @@ class Table(dict[str, "Table | Sequence[Any]"]):
 def table_of(objects: Sequence[Any], depth: int = 1) -> Table:
     if set(map(type, objects)) != {dict}:
         raise IrregularError
-    table = Table(_transposed(objects))
-    for key, cells in table.items():
+    table = Table()
+    for key, cells in _transposed(objects):
+        table[key] = cells
         first = next((cell for cell in cells if cell is not None), None)
         if type(first) is dict and depth < _DEEPEST and set(map(type, cells)) <= {dict, _NONE}:
             has_gaps = None in cells

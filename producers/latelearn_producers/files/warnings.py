@@ -30,7 +30,7 @@ class ValueWarnings:
     def look_at(self, table: Matrix | Features, lines: Sequence[int]) -> None:
         if isinstance(table, Matrix):
             if not self._with_numbers.issuperset(table.names):
-                for name in compress(table.names, ~np.isnan(table.values).all(axis=0)):
+                for name in compress(table.names, (~np.isnan(table.values)).any(axis=0).flat):
                     self._note_number(name)
             return
         present, first_entry = np.unique(table.column, return_index=True)
