@@ -47,6 +47,7 @@ _FUTURE = "the time is over an hour after the record's timestamp"
 _TRUE = (True, "true", "True", "TRUE")
 
 _Object = dict[str, Any]
+_Batch = TypeVar("_Batch")
 _Event = TypeVar("_Event", RowEvent, LabelEvent)
 
 _log = logging.getLogger(__name__)
@@ -78,59 +79,44 @@ class Decoder:
     def rows(self, records: Sequence[Record]) -> Decoded[Rows]:
         if self._is_ours and (rows := self._uniform.read(records)):
             return Decoded(rows, list(records), [])
-        contents = self._row_tables.read(records, self._all_rows)
-        if isinstance(contents, Rows):
-            if self._is_ours:
-                self._expect(self._wire.contents(records[-_EXAMPLES:]))
-            return Decoded(contents, list(records), [])
+        live = _without_tombstones(records)
+        read = self._row_tables.read(live, self._all_rows)
         if self._is_ours:
-            self._expect(contents[-_EXAMPLES:])
-        events, kept, rejected = self._events(self._row, records, contents)
+            examples = self._wire.contents(live[-_EXAMPLES:]) if isinstance(read, Rows) else read
+            self._uniform.expect([value_at(one, "features") for one in examples[-_EXAMPLES:]])
+        if isinstance(read, Rows):
+            return self._counted(records, Decoded(read, live, []))
+        events, kept, rejected = _events(self._row, live, read)
         features = Features.from_dicts([event.features for event in events])
-        return Decoded(rows_from(events, *_ids_and_times(events), features), kept, rejected)
+        rows = rows_from(events, *_ids_and_times(events), features)
+        return self._counted(records, Decoded(rows, kept, rejected))
 
     def labels(self, records: Sequence[Record]) -> Decoded[Labels]:
-        labels = uniform_labels(records, self._regression) if self._labels_are_ours else None
-        kept, rejected = list(records), list[Rejected]()
-        if not labels:
-            contents = self._label_tables.read(records, self._all_labels)
-            if isinstance(contents, Labels):
-                labels = contents
-            else:
-                events, kept, rejected = self._events(self._label, records, contents)
-                labels = labels_from(events, *_ids_and_times(events))
+        if self._labels_are_ours and (labels := uniform_labels(records, self._regression)):
+            decoded = Decoded(labels, list(records), [])
+        else:
+            decoded = self._counted(records, self._any_labels(_without_tombstones(records)))
         if not self._regression:
-            self._remark_on(labels.values)
-        return Decoded(labels, kept, rejected)
+            self._remark_on(decoded.batch.values)
+        return decoded
 
     def row_events(self, records: Sequence[Record]) -> Decoded[list[RowEvent]]:
         """As JSON, each event is its record in our own shape. Likewise `label_events`."""
-        return self._events(self._row, records, self._wire.contents(records))
+        return self._counted(records, _events(self._row, records, self._wire.contents(records)))
 
     def label_events(self, records: Sequence[Record]) -> Decoded[list[LabelEvent]]:
-        return self._events(self._label, records, self._wire.contents(records))
+        return self._counted(records, _events(self._label, records, self._wire.contents(records)))
 
-    def _expect(self, examples: list[Content]) -> None:
-        self._uniform.expect([value_at(example, "features") for example in examples])
+    def _any_labels(self, records: list[Record]) -> Decoded[Labels]:
+        read = self._label_tables.read(records, self._all_labels)
+        if isinstance(read, Labels):
+            return Decoded(read, records, [])
+        events, kept, rejected = _events(self._label, records, read)
+        return Decoded(labels_from(events, *_ids_and_times(events)), kept, rejected)
 
-    def _events(
-        self,
-        read: Callable[[_Object, Record], _Event],
-        records: Sequence[Record],
-        contents: list[Content],
-    ) -> Decoded[list[_Event]]:
-        events, kept, rejected = [], [], []
-        for record, content in zip(records, contents, strict=True):
-            if isinstance(content, RecordError):
-                rejected.append(Rejected(record, content))
-            elif content is not None:
-                try:
-                    events.append(read(content, record))
-                    kept.append(record)
-                except RecordError as error:
-                    rejected.append(Rejected(record, error.with_traceback(None)))
-        self.tombstones += len(records) - len(kept) - len(rejected)
-        return Decoded(events, kept, rejected)
+    def _counted(self, records: Sequence[Record], decoded: Decoded[_Batch]) -> Decoded[_Batch]:
+        self.tombstones += len(records) - len(decoded.records) - len(decoded.rejected)
+        return decoded
 
     def _row(self, content: _Object, record: Record) -> RowEvent:
         shape = self._shape
@@ -235,6 +221,27 @@ class Decoder:
                 self._unremarked.remove(label.lower())
                 message = "the label %s is read as a class: if it means none, give --missing-label"
                 _log.warning(message, shown(label))
+
+
+def _without_tombstones(records: Sequence[Record]) -> list[Record]:
+    """So that they do not send their whole batch the slow way."""
+    return [record for record in records if record.value is not None]
+
+
+def _events(
+    read: Callable[[_Object, Record], _Event], records: Sequence[Record], contents: list[Content]
+) -> Decoded[list[_Event]]:
+    events, kept, rejected = [], [], []
+    for record, content in zip(records, contents, strict=True):
+        if isinstance(content, RecordError):
+            rejected.append(Rejected(record, content))
+        elif content is not None:
+            try:
+                events.append(read(content, record))
+                kept.append(record)
+            except RecordError as error:
+                rejected.append(Rejected(record, error.with_traceback(None)))
+    return Decoded(events, kept, rejected)
 
 
 def _ids_and_times(events: Sequence[Any]) -> tuple[list[str], F64]:
