@@ -7,6 +7,7 @@ import argparse
 import itertools
 import logging
 import random
+import signal
 import tempfile
 import time
 from pathlib import Path
@@ -150,6 +151,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--minutes", type=float, default=600, help="begin no fault after this")
     given = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers are stopped
     logging.getLogger("librdkafka").disabled = True
     deadline, folder = time.monotonic() + 60 * given.minutes, Path(tempfile.mkdtemp("-faults"))
     print(f"the logs are in {folder}", flush=True)

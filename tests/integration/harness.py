@@ -65,6 +65,7 @@ class Process:
                 env=environment(connection, topics) | (env or {}),
                 stdout=log,
                 stderr=log,
+                start_new_session=True,  # as a service is, so it gets its own share of the CPU
             )
 
     def __enter__(self):

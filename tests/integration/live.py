@@ -45,6 +45,7 @@ class Service:
         self.check()
         self.running.kill()
         self.running = self._start()
+        self.running.wait_for(lambda: "metrics are at" in self.running.log, "its start")
 
     def check(self):
         assert self.running.process.poll() is None, self.running.log
