@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from latelearn.core.arrays import section
-from latelearn.core.features import Features
+from latelearn.core.features import Column, Features
 from latelearn.core.steps import ARRIVE, FINAL, LEARN, SCORE, steps_of
-from latelearn.models.contract import Schema
+from latelearn.models.contract import DERIVED, FREE, Schema
 from latelearn.scoring.signals.input_drift import LISTED, MAX_WATCHED
 from latelearn.scoring.signals.signals import SignalReport, Signals
 from tests.scoring.bench import table_of
@@ -30,7 +30,9 @@ class Bench:
         columns = self.schema.columns
         columns += [column for column in features.columns if column not in self._slots]
         self._slots = {column: slot for slot, column in enumerate(columns)}
-        self.schema.is_category = np.array([c.category is not None for c in columns], bool)
+        self.schema.is_category = np.array(
+            [not (c.category or DERIVED).startswith(DERIVED) for c in columns], bool
+        )
         slots = np.array([self._slots[column] for column in features.columns], np.int32)
         table = table_of(np.zeros((size, 2)))._replace(
             start=features.start, slot=slots[features.column], value=features.value
@@ -189,6 +191,7 @@ def test_a_slot_that_is_let_go_has_no_past(rng):
     bench = Bench()
     bench.feed(columns(a=rng.normal(size=CHANGE), junk=rng.normal(1000, size=CHANGE)))
     assert moved(bench.feed(columns(a=rng.normal(size=1000)))) == {"junk": 1}
+    bench.schema.columns[1] = FREE
     bench.signals.forget(np.array([1], np.int32))
     report = bench.feed(columns(a=rng.normal(size=1000)))
     assert (list(report.feature_drift), report.drifted_features) == (["a"], 0)
@@ -198,6 +201,13 @@ def test_a_slot_that_is_let_go_has_no_past(rng):
     assert (moved(report), report.drifted_features, report.input_alarms) == ({"fresh": 1}, 0, 2)
     bench.signals.switch()
     assert bench.signals.report(bench.schema).input_alarms == 2
+
+
+def test_what_is_derived_from_a_feature_is_not_watched():
+    rising = columns(a=np.arange(ROWS) > CHANGE, b=np.arange(ROWS) > CHANGE)
+    named = [Column("a"), Column("a", f"{DERIVED}count")]
+    report = Bench().feed(Features.from_entries(named, rising.start, rising.column, rising.value))
+    assert (report.feature_alarms, report.input_alarms) == ({"a": 1}, 1)
 
 
 def test_state_stops_growing_with_the_names():

@@ -14,8 +14,8 @@ import numpy as np
 
 from latelearn.core.arrays import F64, I32, I64, Bools, capacity, enlarged
 from latelearn.core.compiled import inlined, inner
-from latelearn.core.features import Column
-from latelearn.models.contract import Schema
+from latelearn.core.steps import Table
+from latelearn.models.contract import DERIVED, FREE, Schema, column_name
 
 MAX_WATCHED = 4096  # slots, the first to be seen
 LISTED = 16  # slots that are named: the latest to have moved
@@ -33,7 +33,6 @@ _HIGHEST_SCORE = 100.0  # a constant that changes has moved infinitely far
 _ROWS, _SLOTS, _TURN, _ROUNDS, _ALL_MOVES = range(5)
 _COUNT, _SUM, _ABSOLUTE, _SQUARES, _ORIGIN = range(5)
 _OPENED, _CARRIED, _BLOCKS, _MOVES, _MOVED_AT, _MOVING_FOR = range(6)
-_UNUSED = -1  # as _MOVED_AT: the slot was let go, and has had no value since
 # The spread is the mean absolute deviation. The standard one is too noisy to score: it is the unit.
 _PRESENCE, _MEAN, _SPREAD, _DEVIATION = range(4)
 _USUAL, _LATEST, _GAP, _SCORE = range(4)
@@ -65,7 +64,7 @@ def forget(drift: InputDrift, slots: I32) -> None:
     slots = slots[slots < drift.totals[_SLOTS]]
     for array in drift[2:]:
         array[slots] = 0
-    drift.counts[slots, _OPENED], drift.counts[slots, _MOVED_AT] = drift.totals[_ROWS], _UNUSED
+    drift.counts[slots, _OPENED] = drift.totals[_ROWS]
 
 
 def fitted(drift: InputDrift, slots: int) -> InputDrift:
@@ -74,6 +73,18 @@ def fitted(drift: InputDrift, slots: int) -> InputDrift:
     if width <= len(drift.score):
         return drift
     return InputDrift(*drift[:2], *(enlarged(array, capacity(width)) for array in drift[2:]))
+
+
+def watched(schema: Schema) -> Bools:
+    """By slot. What is derived from a feature, such as an entity's count, trends by nature."""
+    slots = range(min(len(schema.columns), MAX_WATCHED))
+    return np.array([_is_watched(schema, slot) for slot in slots], np.bool_)
+
+
+def _is_watched(schema: Schema, slot: int) -> bool:
+    column = schema.columns[slot]
+    is_derived = (column.category or "").startswith(DERIVED) and not schema.is_category[slot]
+    return not is_derived and column != FREE
 
 
 def scores(drift: InputDrift) -> F64:
@@ -88,28 +99,23 @@ def all_moves(drift: InputDrift) -> int:
 def listed(drift: InputDrift, schema: Schema) -> tuple[dict[str, float], dict[str, int]]:
     """The score of each listed feature, and how many times it has moved."""
     slots = drift.listed[drift.listed < drift.totals[_SLOTS]]
-    slots = slots[drift.counts[slots, _MOVED_AT] != _UNUSED]
-    names = [_name(schema.columns[slot]) for slot in slots.tolist()]
+    slots = slots[[_is_watched(schema, slot) for slot in slots.tolist()]] if len(slots) else slots
+    names = [column_name(schema.columns[slot]) for slot in slots.tolist()]
     return (
         dict(zip(names, drift.score[slots].tolist(), strict=True)),
         dict(zip(names, drift.counts[slots, _MOVES].tolist(), strict=True)),
     )
 
 
-def _name(column: Column) -> str:
-    if column.category is None:
-        return column.name
-    return f"{column.name}={column.category}".replace("\0", "#")  # the mark of a shared bucket
-
-
 @inlined
 def note_row(
-    drift: InputDrift, slots: I32, values: F64, first: int, stop: int, is_category: Bools
+    drift: InputDrift, table: Table, row: int, is_watched: Bools, is_category: Bools
 ) -> None:
     totals, sums, highest = drift.totals, drift.sums, -1
+    slots, values, first, stop = table.slot, table.value, table.start[row], table.start[row + 1]
     for entry in range(np.uint64(first), np.uint64(stop)):  # unsigned, an index needs no sign test
         slot = np.uint32(slots[entry])
-        if slot < MAX_WATCHED:
+        if slot < MAX_WATCHED and is_watched[slot]:
             highest = max(highest, slots[entry])
             offset = values[entry] - sums[slot, _ORIGIN]
             sums[slot, _COUNT] += 1.0
@@ -146,7 +152,6 @@ def _close_block(drift: InputDrift, slot: int, is_category: bool) -> None:
     score = charts[_PRESENCE, _SCORE]
     if share > 0.0:  # the last values of a feature that has gone are no news
         score = max(score, charts[_MEAN, _SCORE], charts[_SPREAD, _SCORE])
-        counts[_MOVED_AT] = max(0, counts[_MOVED_AT])
     drift.score[slot] = score
     if score > 1.0 and not counts[_MOVING_FOR]:
         _count_move(drift, slot)

@@ -7,9 +7,11 @@ import math
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from latelearn.core.arrays import I32, I64, Bools, State
 from latelearn.core.compiled import inlined, kernel
+from latelearn.core.features import Column
 from latelearn.core.steps import FINAL, PREDICT, RESCORE, SCORE, Steps, Table
 from latelearn.models.contract import Schema
 from latelearn.scoring.class_scores import guess_of
@@ -49,12 +51,15 @@ class _Watch(NamedTuple):
 class Signals:
     def __init__(self) -> None:
         self._watch = _Watch(new_estimate(), new_input_drift(), new_error_drift())
+        self._columns, self._is_watched = list[Column](), np.zeros(0, np.bool_)
 
     def run(self, steps: Steps, table: Table, schema: Schema, serials: I64) -> None:
         """Follow steps that the predictor has run. `serials` numbers the table's rows from 0."""
         estimate, inputs, errors = self._watch
         self._watch = _Watch(estimate, input_drift.fitted(inputs, len(schema.columns)), errors)
-        _follow(self._watch, steps, table, serials, schema.is_category)
+        if (columns := schema.columns[: input_drift.MAX_WATCHED]) != self._columns:
+            self._columns, self._is_watched = columns, input_drift.watched(schema)
+        _follow(self._watch, steps, table, serials, self._is_watched, schema.is_category)
 
     def switch(self) -> None:
         """Another model takes over, whose slots are other features."""
@@ -107,13 +112,14 @@ class Signals:
 
 
 @kernel
-def _follow(watch: _Watch, steps: Steps, table: Table, serials: I64, is_category: Bools) -> None:
+def _follow(
+    watch: _Watch, steps: Steps, table: Table, serials: I64, is_watched: Bools, is_category: Bools
+) -> None:
     has_classes = table.answer.shape[1] == 1
     for step in range(len(steps.kind)):
         kind, row = steps.kind[step], steps.row[step]
         if kind & PREDICT:
-            first, stop = table.start[row], table.start[row + 1]
-            note_row(watch.inputs, table.slot, table.value, first, stop, is_category)
+            note_row(watch.inputs, table, row, is_watched, is_category)
         if has_classes:
             _follow_class(watch, steps, step, table, serials[row])
         elif kind & SCORE and not kind & RESCORE and not math.isnan(table.answer[row, 1]):
