@@ -1,24 +1,23 @@
-"""The models as Python objects that follow River's protocol. River itself is optional."""
+"""The models as Python classifiers. River itself is optional."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from importlib.util import find_spec
-from numbers import Integral
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from latelearn.api.inputs import label_of, labels_of, row_of, rows_of
-from latelearn.api.session import Session
-from latelearn.core.errors import DataError, SettingsError
+from latelearn.api.estimator import Estimator, Names, Row
+from latelearn.api.inputs import label_of, rows_of
+from latelearn.core.arrays import F32, I32
+from latelearn.core.batches import Predictions
 from latelearn.core.labels import Label
 from latelearn.join.limits import Limits
 from latelearn.models.spec import Backend, ModelSpec
 from latelearn.predictor import Predictor
-from latelearn.state.model_file import check_trusted, read_model
+from latelearn.scoring.decisions import Decisions
 
 # River's metrics and pipelines test for its own base class, which also brings `clone` and `|`.
 if not TYPE_CHECKING and find_spec("river"):
@@ -26,11 +25,9 @@ if not TYPE_CHECKING and find_spec("river"):
 else:
     _Base = object
 
-_Names = Sequence[str] | None
 
-
-class Classifier(_Base):
-    """What every model can do.
+class Classifier(Estimator, _Base):
+    """What every classifier can do.
 
     Parameters
     ----------
@@ -38,8 +35,17 @@ class Classifier(_Base):
         The same seed and the same calls give the same result.
     base_features
         For Aux-Net, alone or in a panel: the names of the features that rows reliably have.
+    category, text, number
+        The names of features to read in this way, whatever their values look like.
+    entity
+        The names of features, such as a card, of which each value has a history of its own.
     balanced
         Correct the probabilities for rare classes.
+    positive
+        The class that the next two are about. By default 1 or True, else the rarer of two.
+    threshold, alert_rate
+        Predict the positive class above this probability, or for this share of rows. Either may
+        also be set on a trained model.
     learn_during_predict
         Let `predict_one` and `predict_proba_one` also learn what they can from the unlabelled row,
         as the worker does. Choose it when labels are late and each row is predicted once.
@@ -49,113 +55,107 @@ class Classifier(_Base):
         The model's own settings, as its page in the docs lists them.
     """
 
-    _name: str
     _multiclass = True
-    learn_during_predict = False
 
     def __init__(
         self,
         *,
         seed: int = 0,
         base_features: Sequence[str] = (),
+        category: Sequence[str] = (),
+        text: Sequence[str] = (),
+        number: Sequence[str] = (),
+        entity: Sequence[str] = (),
         balanced: bool = False,
+        positive: Label | None = None,
+        threshold: float | None = None,
+        alert_rate: float | None = None,
         learn_during_predict: bool = False,
         backend: Backend = "numba",
         **options: Any,
     ) -> None:
-        given = {"seed": seed, "base_features": base_features, "balanced": balanced}
-        given |= {"name": self._name, "backend": backend, "options": options}
-        try:
-            spec = msgspec.convert(msgspec.to_builtins(given, enc_hook=_plain), ModelSpec)
-        except (msgspec.ValidationError, TypeError) as error:
-            raise SettingsError(f"wrong argument for {type(self).__name__}: {error}") from None
-        self._adopt(spec, Predictor(spec))
-        self.learn_during_predict = learn_during_predict
+        model = {"seed": seed, "base_features": base_features, "balanced": balanced}
+        readings = {"category": category, "text": text, "number": number, "entity": entity}
+        rule = {"positive": label_of(positive), "threshold": threshold, "alert_rate": alert_rate}
+        self._start(
+            learn_during_predict, backend=backend, options=options, **model, **readings, **rule
+        )
 
     def _adopt(self, spec: ModelSpec, predictor: Predictor, limits: Limits | None = None) -> None:
-        self.seed, self.balanced, self.backend = spec.seed, spec.balanced, spec.backend
-        self.base_features = list(spec.base_features)  # River's `clone` fails on an empty tuple
-        self.options = dict(spec.options)
-        self._session = Session(predictor, limits)
+        super()._adopt(spec, predictor, limits)
+        self.balanced, self.backend = spec.balanced, spec.backend
+        self.base_features = list(spec.base_features)
 
     @property
     def classes(self) -> list[Label]:
         """The labels learnt so far, in the order of `predict_proba_many`'s columns."""
         return self._session.predictor.schema.classes[:]
 
-    def learn_one(self, x: Mapping[Any, Any], y: Label) -> None:
-        """Learn from a row, however long after its prediction the label has come."""
-        row, label = row_of(x), label_of(y)
-        if label is None:
-            raise DataError("learn_one needs a label")
-        self._session.learn_one(row, label)
+    @property
+    def positive(self) -> Label | None:
+        return self._session.predictor.model.spec.positive
 
-    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
+    @positive.setter
+    def positive(self, label: Label | None) -> None:
+        self._decide_by(positive=label_of(label))
+
+    @property
+    def threshold(self) -> float | None:
+        return self._session.predictor.model.spec.threshold
+
+    @threshold.setter
+    def threshold(self, value: float | None) -> None:
+        self._decide_by(threshold=value, alert_rate=self.alert_rate if value is None else None)
+
+    @property
+    def alert_rate(self) -> float | None:
+        return self._session.predictor.model.spec.alert_rate
+
+    @alert_rate.setter
+    def alert_rate(self, value: float | None) -> None:
+        self._decide_by(alert_rate=value, threshold=self.threshold if value is None else None)
+
+    def predict_proba_one(self, x: Row) -> dict[Label, float]:
         """A probability for each class, and so an empty dict before the first label."""
-        answer = self._session.predict_one(row_of(x), observe=self.learn_during_predict)
-        probabilities = answer.probabilities[0].tolist()
-        total = sum(probabilities)  # float32 leaves it a little off 1
-        return {label: p / total for label, p in zip(self.classes, probabilities, strict=True)}
+        probabilities = self._answer(x).probabilities[0].tolist()
+        total = sum(probabilities) or 1  # float32 leaves it a little off 1
+        by_label = defaultdict[Label, float](float)  # an old model may have both True and 1
+        for label, probability in zip(self.classes, probabilities, strict=True):
+            by_label[label] += probability / total
+        return dict(by_label)
 
-    def predict_one(self, x: Mapping[Any, Any]) -> Label | None:
-        """The likeliest class, or None before the first label."""
-        probabilities = self.predict_proba_one(x)
-        return max(probabilities, key=probabilities.__getitem__, default=None)
+    def predict_one(self, x: Row) -> Label | None:
+        """The likeliest class or the one that the threshold gives, or None before any label."""
+        answer = self._answer(x)
+        best = int(self._best(answer)[0])
+        return answer.classes[best] if best >= 0 else None
 
-    def learn_many(self, X: Any, y: Any, *, names: _Names = None) -> None:  # noqa: N803
-        """Learn from each row in turn, at compiled speed.
-
-        `X` is a 2-D array in which NaN is absent, a data frame, or a list of dicts. An array's
-        columns are `names`, or else x1, x2 and so on. A label of None leaves its row unlabelled.
-        """
-        rows = rows_of(X, names)
-        self._session.predict_then_learn(rows, labels_of(y, len(rows)), 0)
-
-    def predict_proba_many(self, X: Any, *, names: _Names = None) -> NDArray[np.float32]:  # noqa: N803
+    def predict_proba_many(self, X: Any, *, names: Names = None) -> F32:  # noqa: N803
         """Probabilities by [row, class]."""
         return self._session.predict(rows_of(X, names)).probabilities
 
-    def predict_many(self, X: Any, *, names: _Names = None) -> NDArray[Any]:  # noqa: N803
-        """The likeliest class of each row."""
-        return self._likeliest(self.predict_proba_many(X, names=names))
-
-    def predict_then_learn(
-        self,
-        X: Any,  # noqa: N803
-        y: Any,
-        *,
-        delay: int = 0,
-        names: _Names = None,
-    ) -> NDArray[Any]:
-        """Play the rows as a stream, as `latelearn evaluate` does, and return the predictions.
-
-        The label of row t is learnt after the prediction for row t + `delay`, and those that are
-        still due are learnt at the end. A row that comes before any label is predicted as None.
-
-        >>> import numpy as np
-        >>> X = np.random.default_rng(0).normal(size=(5000, 4))
-        >>> y = X[:, 0] > X[:, 1]
-        >>> predictions = Panel().predict_then_learn(X, y, delay=50)
-        >>> print(predictions[50], (predictions == y).mean() > 0.95)
-        None True
-        """
-        if not isinstance(delay, Integral) or delay < 0:
-            raise SettingsError("delay must be a number of rows, 0 or more")
-        rows = rows_of(X, names)
-        labels = labels_of(y, len(rows))
-        return self._likeliest(self._session.predict_then_learn(rows, labels, delay).probabilities)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the file that `load` and the command line's `--load` read."""
-        self._session.save(path)
-
-    def _likeliest(self, probabilities: NDArray[np.float32]) -> NDArray[Any]:
+    def _as_array(self, predictions: Predictions) -> NDArray[Any]:
         """An array of the labels' own type if they have one and every row has an answer."""
-        classes, answered = self.classes, probabilities.any(axis=1)
-        best = np.where(answered, probabilities.argmax(axis=1) if classes else 0, -1)
-        is_uniform = answered.all() and len(set(map(type, classes))) == 1
+        classes, best = predictions.classes, self._best(predictions)
+        is_uniform = (best >= 0).all() and len(set(map(type, classes))) == 1
         choices = np.array(classes) if is_uniform else np.array([*classes, None], object)
         return choices[best]
+
+    def _best(self, predictions: Predictions) -> I32:
+        """Where an old model has both True and 1, they count together."""
+        classes, best = predictions.classes, predictions.best
+        if len(set(classes)) == len(classes) or self.threshold or self.alert_rate:
+            return best
+        is_same = np.array([[a == b for a in classes] for b in classes])
+        together = (predictions.probabilities @ is_same).argmax(axis=1)
+        return np.where(best < 0, best, together).astype(np.int32)
+
+    def _decide_by(self, **settings: Any) -> None:
+        predictor = self._session.predictor
+        spec = self._checked(msgspec.structs.asdict(predictor.model.spec) | settings)
+        decisions = Decisions(spec)
+        decisions.restore(predictor.decisions.state(), predictor.schema)
+        predictor.model.spec, predictor.decisions = spec, decisions
 
 
 class SkipERNN(Classifier):
@@ -211,38 +211,3 @@ class Panel(Classifier):
     """
 
     _name = "panel"
-
-
-def load(
-    path: str | os.PathLike[str], *, own_model: str | None = None, allow_pickle: bool = False
-) -> Classifier:
-    """Read a model that `save`, `evaluate --save` or `model export` wrote.
-
-    A file cannot make this run code unless you say so. For a model of your own, `own_model` must
-    repeat its `package.module:factory`, and a River model needs `allow_pickle` as well.
-    """
-    file = read_model(Path(path))
-    check_trusted(file.header.predictor.spec, own_model)
-    predictor = file.predictor(allow_pickle=allow_pickle)
-    spec = predictor.model.spec
-    kinds = {kind._name: kind for kind in (SkipERNN, AuxNet, ODL, Panel)}
-    classifier = object.__new__(kinds.get(spec.name, _Own))
-    classifier._name = spec.name
-    classifier._adopt(spec, predictor, file.header.limits)
-    return classifier
-
-
-class _Own(Classifier):
-    def clone(self, *_: Any, **__: Any) -> Classifier:
-        """A model from the same factory, which has learnt nothing."""
-        spec, fresh = self._session.predictor.model.spec, object.__new__(_Own)
-        fresh.learn_during_predict = self.learn_during_predict
-        fresh._adopt(spec, Predictor(spec, allow_pickle=True))
-        return fresh
-
-
-def _plain(value: Any) -> Any:
-    """numpy's scalars and arrays, and pandas' indexes, as Python's."""
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"a {type(value).__name__} cannot be stored")
-    return value.tolist()

@@ -65,11 +65,12 @@ def plot_trace(trace: list[Point], title: str, path: Path) -> None:
     if not charts:
         figure.text(0.75, 0.5, "No label was scored", ha="center")
     for axes in places:
-        axes.set(xlabel="Rows", xlim=(0, max([1, *(point.rows for point in trace)])))
+        axes.set(xlim=(0, max([1, *(point.rows for point in trace)])))
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("Rows", fontsize=11)
     printable = "".join(c if c.isprintable() else "?" for c in title)
     figure.suptitle(printable, parse_math=False, fontweight="bold")
     try:

@@ -1,0 +1,127 @@
+"""What the Python classifiers and regressor share. They follow River's protocol."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import msgspec
+from numpy.typing import NDArray
+
+from latelearn.api.inputs import label_of, labels_of, row_of, rows_of
+from latelearn.api.session import Session
+from latelearn.core.batches import Predictions
+from latelearn.core.errors import DataError, SettingsError
+from latelearn.core.features import Features
+from latelearn.core.labels import Label
+from latelearn.join.limits import Limits
+from latelearn.models.spec import READINGS, ModelSpec
+from latelearn.predictor import Predictor
+
+Names = Sequence[str] | None
+Row = Mapping[Any, Any]
+
+
+class Estimator(ABC):
+    _name: str
+    learn_during_predict = False
+
+    def _start(self, learn_during_predict: bool, **given: Any) -> None:
+        """`given` holds fields of `ModelSpec`."""
+        given |= {name: [given[name]] for name in READINGS if isinstance(given[name], str)}
+        spec = self._checked(given | {"name": self._name})
+        self._adopt(spec, Predictor(spec))
+        self.learn_during_predict = learn_during_predict
+
+    def _checked(self, fields: Mapping[str, Any]) -> ModelSpec:
+        try:
+            return msgspec.convert(msgspec.to_builtins(fields, enc_hook=_plain), ModelSpec)
+        except (msgspec.ValidationError, TypeError) as error:
+            raise SettingsError(f"wrong argument for {type(self).__name__}: {error}") from None
+
+    def _adopt(self, spec: ModelSpec, predictor: Predictor, limits: Limits | None = None) -> None:
+        """River reads the arguments back from attributes, and its `clone` fails on a tuple."""
+        self._name, self.seed, self.options = spec.name, spec.seed, dict(spec.options)
+        self.category, self.text = list(spec.category), list(spec.text)
+        self.number, self.entity = list(spec.number), list(spec.entity)
+        self._session = Session(predictor, limits)
+
+    @classmethod
+    def _around(cls, predictor: Predictor, limits: Limits | None = None) -> Self:
+        estimator = object.__new__(cls)
+        estimator._adopt(predictor.model.spec, predictor, limits)
+        return estimator
+
+    def learn_one(self, x: Row, y: Label) -> None:
+        """Learn from a row, however long after its prediction the label has come."""
+        row, label = row_of(x), label_of(y, regression=not self._session.predictor.has_classes)
+        if label is None:
+            raise DataError("learn_one needs a label")
+        self._session.learn_one(row, label)
+
+    def explain_one(self, x: Row, n: int = 3) -> list[dict[str, Any]]:
+        """The `n` features that moved the prediction most, each with its value and its effect."""
+        if not isinstance(n, Integral) or n < 1:
+            raise SettingsError("n must be a number of reasons, 1 or more")
+        (reasons,) = self._session.predictor.reasons(Features.from_dicts([row_of(x)]), None, n)
+        return list(map(msgspec.structs.asdict, reasons))
+
+    def learn_many(self, X: Any, y: Any, *, names: Names = None) -> None:  # noqa: N803
+        """Learn from each row in turn, at compiled speed.
+
+        `X` is a 2-D array in which NaN is absent, a data frame, or a list of dicts. An array's
+        columns are `names`, or else x1, x2 and so on. A label of None leaves its row unlabelled.
+        """
+        self._play(rows_of(X, names), y, 0)
+
+    def predict_many(self, X: Any, *, names: Names = None) -> NDArray[Any]:  # noqa: N803
+        """The prediction for each row."""
+        return self._as_array(self._session.predict(rows_of(X, names)))
+
+    def predict_then_learn(
+        self,
+        X: Any,  # noqa: N803
+        y: Any,
+        *,
+        delay: int = 0,
+        names: Names = None,
+    ) -> NDArray[Any]:
+        """Play the rows as a stream, as `latelearn evaluate` does, and return the predictions.
+
+        The label of row t is learnt after the prediction for row t + `delay`, and those that are
+        still due are learnt at the end. A row that comes before any label is predicted as None,
+        or by a regressor as NaN.
+
+        >>> import numpy as np
+        >>> from latelearn import Panel
+        >>> X = np.random.default_rng(0).normal(size=(5000, 4))
+        >>> y = X[:, 0] > X[:, 1]
+        >>> predictions = Panel().predict_then_learn(X, y, delay=50)
+        >>> print(predictions[50], (predictions == y).mean() > 0.95)
+        None True
+        """
+        if not isinstance(delay, Integral) or delay < 0:
+            raise SettingsError("delay must be a number of rows, 0 or more")
+        return self._as_array(self._play(rows_of(X, names), y, delay))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file that `load` and the command line's `--load` read."""
+        self._session.save(path)
+
+    def _answer(self, x: Row) -> Predictions:
+        return self._session.predict_one(row_of(x), observe=self.learn_during_predict)
+
+    def _play(self, rows: Features, y: Any, delay: int) -> Predictions:
+        labels = labels_of(y, len(rows), regression=not self._session.predictor.has_classes)
+        return self._session.predict_then_learn(rows, labels, delay)
+
+    @abstractmethod
+    def _as_array(self, predictions: Predictions) -> NDArray[Any]: ...
+
+
+def _plain(value: Any) -> Any:
+    """numpy's scalars and arrays, and pandas' indexes, as Python's."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"a {type(value).__name__} cannot be stored")
+    return value.tolist()
