@@ -4,6 +4,7 @@ from itertools import count
 from pathlib import Path
 
 from grafana_foundation_sdk.builders.dashboard import (
+    AnnotationQuery,
     Dashboard,
     DatasourceVariable,
     QueryVariable,
@@ -17,8 +18,9 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableSort,
 )
 
-from grafana import internals, overview
+from grafana import internals, overview, scores, services
 from grafana.panels import SOURCE
+from grafana.queries import changes
 
 PATH = Path(__file__).parent / "dashboards" / "latelearn.json"
 _GRID_WIDTH = 24
@@ -37,14 +39,21 @@ def as_json() -> str:
         .with_variable(_variable("stream", ""))
         .with_variable(_variable("model", '{stream=~"$stream"}'))
         .with_variable(_variable("partition", '{stream=~"$stream", model=~"$model"}'))
+        .annotation(_changes())
     )
     ids = count(1)
-    for title, lines in (overview.ROWS | internals.ROWS).items():
+    rows = overview.GLANCE | scores.ROWS | overview.ROWS | services.ROWS | internals.ROWS
+    for title, lines in rows.items():
         dashboard.with_row(Row(title).id(next(ids)))
         for line in lines:
             for panel in line:
                 dashboard.with_panel(panel.id(next(ids)).span(_GRID_WIDTH // len(line)))
     return JSONEncoder(sort_keys=True, indent=1).encode(dashboard.build()) + "\n"
+
+
+def _changes() -> AnnotationQuery:
+    marks = AnnotationQuery().name("Rollbacks and replacements").datasource(SOURCE)
+    return marks.enable(True).icon_color("purple").expr(changes())
 
 
 def _variable(label: str, among: str) -> QueryVariable:

@@ -5,37 +5,18 @@ from grafana.queries import (
     highest,
     level,
     mean,
-    pooled,
     quantile,
     rise,
     rise_from_nothing,
     speed,
     total,
 )
+from grafana.scores import FIGURES
 
-_RECENT = mean(level("recent_accuracy"))
-_NO_CHANGE = mean(level("recent_no_change_accuracy"))
-_MAJORITY = mean(level("recent_majority_accuracy"))
-_BETTER_BASELINE = f"({_NO_CHANGE} > {_MAJORITY} or {_MAJORITY})"
-_ESTIMATE = mean(level("estimated_accuracy"))
 _LABELS = total(speed("labels_total"))
 _PREDICTIONS = total(speed("predictions_total"))
 
-_GLANCE = [
-    figure("Recent accuracy", "Over each partition's latest 1,000 labels.", "percentunit", _RECENT),
-    figure(
-        "Lead over baselines",
-        "Recent accuracy less that of the better baseline, no-change or majority.",
-        "percentunit",
-        f"{_RECENT} - {_BETTER_BASELINE}",
-        *("red", -0.02, "yellow", 0, "green"),
-    ),
-    figure(
-        "Estimated accuracy",
-        "Of the latest 1,000 predictions, whether or not their labels have come.",
-        "percentunit",
-        _ESTIMATE,
-    ),
+_HEALTH = [
     figure("Labels", "Labels learnt a second.", "cps", _LABELS, "red", 1e-6, "green"),
     figure(
         "Lag",
@@ -51,39 +32,6 @@ _GLANCE = [
         total(rise("dead_letters_total", "reason")),
         *("green", 1, "red"),
     ),
-]
-
-_ACCURACY = [
-    curves(
-        "Recent accuracy and baselines",
-        "Over the latest 1,000 labels. The estimate does not wait for labels, so it leads.",
-        "percentunit",
-        {"recent": _RECENT, "estimated": _ESTIMATE, "no-change": _NO_CHANGE, "majority": _MAJORITY},
-    ),
-    curves(
-        "Overall accuracy and baselines",
-        "Since the model began. Partitions count by their labels.",
-        "percentunit",
-        {
-            "overall": pooled("accuracy"),
-            "no-change": pooled("no_change_accuracy"),
-            "majority": pooled("majority_accuracy"),
-        },
-    ),
-]
-
-_OTHER_SCORES = [
-    curves(
-        title,
-        description,
-        unit,
-        {"recent": mean(level(f"recent_{score}")), "overall": pooled(score)},
-    )
-    for title, score, unit, description in (
-        ("Balanced accuracy", "balanced_accuracy", "percentunit", "Mean of each class's recall."),
-        ("Kappa", "kappa", "none", "Agreement beyond chance: 0 is guessing, 1 is perfect."),
-        ("Log loss", "log_loss", "none", "Lower is better. It punishes confident mistakes."),
-    )
 ]
 
 _DRIFT = [
@@ -134,9 +82,13 @@ _JOIN = [
     ),
     curves(
         "Waiting",
-        "Rows without a label yet, and labels without a row yet.",
+        "Rows without a label yet, labels without a row yet, and labels held until their time.",
         "short",
-        {"rows": total(level("rows_waiting")), "labels": total(level("labels_waiting"))},
+        {
+            "rows": total(level("rows_waiting")),
+            "labels": total(level("labels_waiting")),
+            "held labels": total(level("labels_held")),
+        },
     ),
     curves(
         "Irregular rows and labels",
@@ -149,6 +101,25 @@ _JOIN = [
             "repeated labels": total(speed("labels_repeated_total")),
             "orphan labels": total(speed("labels_orphaned_total")),
         },
+    ),
+    curves(
+        "Corrections and stray times in 5 minutes",
+        "Labels after expiry mean that --max-age is too short. Stray times point to a wrong clock.",
+        "short",
+        {
+            "corrections": total(rise("labels_corrected_total")),
+            "unmatched corrections": total(rise("corrections_unmatched_total")),
+            "labels after expiry": total(rise("labels_after_expiry_total")),
+            "labels ahead of time": total(rise("labels_deferred_total")),
+            "rows with a stray time": total(rise("rows_off_clock_total")),
+        },
+    ),
+    curves(
+        "Delay by outcome",
+        "The slowest outcome's typical delay over the quickest's. Above 1.5, give --settle-after.",
+        "none",
+        {"": highest(level("label_delay_ratio"))},
+        alarm_at=1.5,
     ),
 ]
 
@@ -206,10 +177,9 @@ _STATE = [
     ),
 ]
 
+GLANCE = {"At a glance": [FIGURES, _HEALTH]}
 ROWS = {
-    "At a glance": [_GLANCE],
-    "Is the model right?": [_ACCURACY, _OTHER_SCORES],
     "Has the data changed?": [_DRIFT],
-    "Are labels arriving?": [_JOIN[:2], _JOIN[2:]],
+    "Are labels arriving?": [_JOIN[:3], _JOIN[3:]],
     "Does the worker keep up?": [_PACE, _STATE],
 }

@@ -43,14 +43,19 @@ def figure(
 
 
 def curves(
-    title: str, description: str, unit: str, queries: dict[str, str], alarm_at: float | None = None
+    title: str,
+    description: str,
+    unit: str,
+    queries: dict[str, str],
+    alarm_at: float | None = None,
+    owner: str = _OWNER,
 ) -> timeseries.Panel:
     """Values over time. `queries` are keyed by legend."""
     targets = [
         prometheus.Dataquery()
         .ref_id(chr(ord("A") + number))
         .expr(query)
-        .legend_format(f"{_OWNER} {legend}".strip())
+        .legend_format(f"{owner} {legend}".strip())
         .range()
         for number, (legend, query) in enumerate(queries.items())
     ]

@@ -6,6 +6,7 @@ Around a move two workers have series for one partition, so each query first tak
 """
 
 PARTITION = "stream, model, partition"
+OF_STREAM = 'stream=~"$stream"'
 SELECTED = 'stream=~"$stream", model=~"$model", partition=~"$partition"'
 
 
@@ -62,3 +63,21 @@ def pooled(score: str) -> str:
 def quantile(share: float, histogram: str) -> str:
     counts = rise(f"{histogram}_bucket", "le", "$__rate_interval")
     return f"histogram_quantile({share}, {total(counts, 'le')})"
+
+
+def changes() -> str:
+    """Rollbacks and replacements in the last step. The latter may change the label `model`."""
+    counts = f"latelearn_model_changes_total{{{OF_STREAM}}}"
+    earlier = f"max_over_time({counts}[1h] offset $__interval)"
+    return f"max by (stream, kind) ({counts}) > max by (stream, kind) ({earlier})"
+
+
+def of_processes(metric: str, combine: str = "sum", by: str = "") -> str:
+    """A gauge of `serve` or `route`, over all their processes."""
+    return f"{combine} by ({_labels('stream', by)}) (latelearn_{metric}{{{OF_STREAM}}})"
+
+
+def rate_of_processes(counter: str, by: str = "") -> str:
+    """Such a counter begins at 0 with its process, so `rate` is right for it."""
+    rate = f"rate(latelearn_{counter}{{{OF_STREAM}}}[$__rate_interval])"
+    return f"sum by ({_labels('stream', by)}) ({rate})"

@@ -4,6 +4,16 @@
 groups:
   - name: latelearn
     rules:
+      # Labels as they arrive. latelearn_labels_total counts them only once they are learnt, which
+      # --settle-after puts off, and stands in where histograms are not kept.
+      - record: partition:labels_received:max
+        expr: |
+          max by (stream, model, partition) (latelearn_label_delay_seconds_count)
+          or max by (stream, model, partition) (latelearn_labels_total)
+
+      - record: partition:rows_received:max
+        expr: max by (stream, model, partition) (latelearn_predictions_total)
+
       - alert: LatelearnAccuracyBelowBaseline
         expr: |
           max by (stream, model, partition) (latelearn_recent_accuracy) + 0.02
@@ -12,6 +22,7 @@ groups:
               or latelearn_recent_majority_accuracy
             )
           and max by (stream, model, partition) (latelearn_scored_total) >= 1000
+          unless max by (stream, model, partition) (latelearn_recent_positive_share) < 0.1
         for: 15m
         labels:
           severity: warning
@@ -21,27 +32,182 @@ groups:
             Recent accuracy is over 2 points below that of repeating the latest label or of
             answering the commonest one. See whether features moved at the same time, and mend
             their producer if so. Check that labels still mean what they did. If the data is
-            sound, compare models on a sample with `latelearn evaluate`. A --balanced model gives
-            up accuracy on purpose, so silence this alert for it.
+            sound, compare models on a sample with `latelearn evaluate`. --balanced, --threshold and
+            --alert-rate give up accuracy on purpose, so silence this alert for them.
+
+      - alert: LatelearnFlagsNothing
+        expr: |
+          20 * max by (stream, model, partition) (latelearn_recent_flagged_share)
+          <= (
+              max by (stream, model, partition) (latelearn_recent_positive_share)
+              or 0 * max by (stream, model, partition) (latelearn_recent_flagged_share)
+            )
+          and max by (stream, model, partition) (latelearn_predictions_total) >= 5000
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.partition }} flags next to nothing"
+          description: >-
+            Of the latest 10,000 rows it flags none, or under a twentieth as many as are positive.
+            A rare class is seldom the likeliest one, so give the worker --alert-rate or a lower
+            --threshold: it keeps its model. If it has one already, see whether labels still come,
+            and whether calibration has fallen.
+
+      - alert: LatelearnFlagsTooMuch
+        # The first half needs no label to have been scored.
+        expr: |
+          (
+            max by (stream, model, partition) (latelearn_recent_flagged_share) > 0.9
+              unless max by (stream, model, partition) (latelearn_recent_positive_share) > 0.7
+            or max by (stream, model, partition) (latelearn_recent_flagged_share) > 0.25
+              and max by (stream, model, partition) (latelearn_recent_flagged_share)
+                > 20 * max by (stream, model, partition) (latelearn_recent_positive_share)
+          )
+          and max by (stream, model, partition) (latelearn_predictions_total) >= 1000
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.partition }} flags far more rows than are positive"
+          description: >-
+            It flags nearly every row, or over a quarter of them and 20 times the share of
+            positives. If it has learnt wrong labels, go back with `latelearn model rollback`. If
+            only positives are labelled, it needs --label-on-expiry. Otherwise raise --threshold,
+            or give --alert-rate.
+
+      - alert: LatelearnOneClass
+        expr: |
+          (
+            max by (stream, model, partition) (latelearn_classes) == 1
+            or max by (stream, model, partition) (latelearn_recent_positive_share) == 1
+              and max by (stream, model, partition) (latelearn_recent_positives) >= 100
+          )
+          and max by (stream, model, partition) (latelearn_predictions_total) >= 10000
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.partition }} is taught only one class"
+          description: >-
+            All its labels are the same, so its accuracy means nothing. If only positives are
+            labelled, give --label-on-expiry. If it has that, no positive has found its row yet:
+            check the labels topic, and its ids and keys.
+
+      - alert: LatelearnRanksByChance
+        expr: |
+          max by (stream, model, partition) (latelearn_recent_roc_auc) < 0.55
+          and max by (stream, model, partition) (latelearn_recent_positives) >= 50
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.partition }} ranks positives no better than chance"
+          description: >-
+            Recent ROC AUC is under 0.55, so no threshold can help. See whether features moved or
+            went missing, and whether labels still mean what they did. If it has learnt wrong
+            labels, go back with `latelearn model rollback`.
+
+      - alert: LatelearnMiscalibrated
+        expr: |
+          abs(log2(max by (stream, model, partition) (latelearn_recent_calibration))) > 1
+          and max by (stream, model, partition) (latelearn_recent_positives) >= 50
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.partition }} has probabilities that are off by a factor of two"
+          description: >-
+            It expects over twice the positives that came, or under half. Too many may mean that
+            labels are being lost, and too few that an attack has begun. If one class is labelled
+            sooner than the other, give --settle-after. A --balanced model is like this on
+            purpose, so silence this alert for it.
+
+      - alert: LatelearnErrorAboveBaseline
+        expr: |
+          max by (stream, model, partition) (latelearn_recent_mae)
+          > 1.05 * max by (stream, model, partition) (
+              latelearn_recent_last_value_mae < latelearn_recent_running_mean_mae
+              or latelearn_recent_running_mean_mae
+            )
+          and max by (stream, model, partition) (latelearn_scored_total) >= 1000
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.partition }} estimates worse than a trivial guess"
+          description: >-
+            Recent MAE is over 5% above that of repeating the latest label or of answering the
+            mean. See whether features moved at the same time, and whether the labels changed
+            their unit. If it has learnt wrong labels, go back with `latelearn model rollback`.
+
+      - alert: LatelearnIntervalsTooNarrow
+        expr: |
+          max by (stream, model, partition) (latelearn_recent_coverage) < 0.8
+          and max by (stream, model, partition) (latelearn_scored_total) >= 1000
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.partition }} has 90% intervals that hold under 80%"
+          description: >-
+            The labels have changed faster than the intervals could follow. They widen by
+            themselves as labels come, so until then trust them less. If it lasts and small labels
+            come sooner than large ones, give --settle-after.
 
       - alert: LatelearnLabelsStopped
+        # Silence counts once the rows in it would usually have brought 15 labels. The longer
+        # windows are for feeds of rare positives.
         expr: |
-          max by (stream, model, partition) (latelearn_labels_total) > 0
-          and max by (stream, model, partition) (latelearn_labels_total)
-            == min by (stream, model, partition) (min_over_time(latelearn_labels_total[15m]))
-          and max by (stream, model, partition) (latelearn_predictions_total)
-            > min by (stream, model, partition) (min_over_time(latelearn_predictions_total[15m]))
+          partition:labels_received:max == min_over_time(partition:labels_received:max[15m])
+            and (partition:rows_received:max - min_over_time(partition:rows_received:max[15m]))
+              * partition:labels_received:max / partition:rows_received:max > 15
+          or partition:labels_received:max == min_over_time(partition:labels_received:max[3h])
+            and (partition:rows_received:max - min_over_time(partition:rows_received:max[3h]))
+              * partition:labels_received:max / partition:rows_received:max > 15
+          or partition:labels_received:max == min_over_time(partition:labels_received:max[2d])
+            and (partition:rows_received:max - min_over_time(partition:rows_received:max[2d]))
+              * partition:labels_received:max / partition:rows_received:max > 15
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.stream }}/{{ $labels.partition }} gets rows but no labels"
           description: >-
-            No label has been learnt for 30 minutes, so accuracy is old news. If the labels topic
-            is silent, restart its producer: rows wait up to --max-age, and nothing is lost before
-            that. If labels are waiting or orphaned, their ids or keys no longer match the rows'.
-            If they are dead letters, read the reason. Where labels come in a daily batch, lengthen
-            this rule's windows.
+            No label has found its row for 30 minutes or more, in which many were to be expected,
+            so the scores are old news. With --label-on-expiry the model is meanwhile learning
+            that nothing is positive. If the labels topic is silent, restart its producer: rows
+            wait up to --max-age, and nothing is lost before that. If labels are waiting or
+            orphaned, their ids or keys no longer match the rows'. If they are dead letters, read
+            the reason. Where labels come in a daily batch, keep only this rule's longest window.
+
+      - alert: LatelearnLabelDelaysDiffer
+        expr: |
+          max by (stream, model, partition) (latelearn_label_delay_ratio) > 1.5
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.partition }} gets some outcomes sooner than others"
+          description: >-
+            Labels are learnt as they come, so the model sees too much of the quickest class, or
+            of the smallest numbers. Give --settle-after, or each row's own due time. The model is
+            kept.
+
+      - alert: LatelearnRowsDropped
+        expr: |
+          max by (stream, model, partition) (latelearn_rows_expired_total{limit="count"})
+          > max by (stream, model, partition) (
+              max_over_time(latelearn_rows_expired_total{limit="count"}[1h] offset 15m)
+            )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.partition }} has more waiting rows than fit"
+          description: >-
+            Only a random sample of the rows is kept, so the labels of the others are not learnt.
+            Raise --max-waiting or --max-waiting-values if there is memory for it. Otherwise lower
+            --max-age, or use more partitions.
 
       - alert: LatelearnLagGrowing
         expr: |
@@ -79,13 +245,14 @@ groups:
 
       - alert: LatelearnDeadLetters
         # Against 0 for a new series, so that bad records met before the first scrape count too.
+        # A model of another kind that takes over carries the count on.
         expr: |
           max by (stream, model, partition, reason) (latelearn_dead_letters_total)
-          > (
-              max by (stream, model, partition, reason) (
+          > ignoring (model) group_left () (
+              max by (stream, partition, reason) (
                 max_over_time(latelearn_dead_letters_total[6h] offset 15m)
               )
-              or 0 * max by (stream, model, partition, reason) (latelearn_dead_letters_total)
+              or 0 * max by (stream, partition, reason) (latelearn_dead_letters_total)
             )
         labels:
           severity: warning
@@ -100,11 +267,11 @@ groups:
       - alert: LatelearnCheckpointDamaged
         expr: |
           max by (stream, model, partition) (latelearn_checkpoint_fallbacks_total)
-          > (
-              max by (stream, model, partition) (
+          > ignoring (model) group_left () (
+              max by (stream, partition) (
                 max_over_time(latelearn_checkpoint_fallbacks_total[6h] offset 1h)
               )
-              or 0 * max by (stream, model, partition) (latelearn_checkpoint_fallbacks_total)
+              or 0 * max by (stream, partition) (latelearn_checkpoint_fallbacks_total)
             )
         labels:
           severity: warning
@@ -130,6 +297,19 @@ groups:
             can fire for it. A worker that refuses to start says why in its last line of log. Mend
             that and start it: it goes on from the checkpoint. If the stream was retired, this
             alert ends by itself after 6 hours.
+
+      - alert: LatelearnRestoreStuck
+        expr: |
+          sum by (stream) (latelearn_partitions_unserved) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A worker of {{ $labels.stream }} cannot take over a partition"
+          description: >-
+            It has been given the partition, but has not restored its model, and it will not start
+            afresh while there may be one. The worker's log says what it is waiting for. Mostly
+            that is a leader for the checkpoints topic, or the transaction coordinator.
 
       - alert: LatelearnErrorsRose
         expr: |
@@ -166,3 +346,81 @@ groups:
             Ask whether its producer changed a unit, a default or a name, and mend that there. A
             real change in the world needs no action, but trust the estimated accuracy less until
             labels for the new rows have come.
+
+  # These counters belong to a process and begin at 0 with it, so increase() is right for them.
+  - name: latelearn-serve-and-route
+    rules:
+      - alert: LatelearnServeLosesRows
+        expr: |
+          sum by (stream, reason) (increase(latelearn_serve_unrecorded_rows_total[10m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "serve answered rows of {{ $labels.stream }} that it could not record"
+          description: >-
+            Callers got their answers, but these rows never reached the features topic, so their
+            labels will not be learnt. With queue_full, Kafka has been away for longer than the
+            queue lasts. With not_delivered, the log gives the cause.
+
+      - alert: LatelearnServeWithoutKafka
+        expr: |
+          min by (stream) (latelearn_serve_kafka_up) == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "serve cannot follow the models of {{ $labels.stream }}"
+          description: >-
+            It goes on answering from the model that it has, which grows old. Rows queue up in its
+            memory, and are lost if it is stopped or the queue fills. Mend its way to Kafka, and
+            do not restart it meanwhile.
+
+      - alert: LatelearnServeRefusedModel
+        expr: |
+          sum by (stream) (increase(latelearn_serve_model_failures_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "serve could not use a checkpoint of {{ $labels.stream }}"
+          description: >-
+            It goes on answering from the model before. Its log gives the cause. Mostly it is
+            older than the workers, or lacks the flags that a model of your own needs.
+
+      - alert: LatelearnServeErrors
+        expr: |
+          sum by (stream) (rate(latelearn_serve_requests_total{code=~"5.."}[5m]))
+          > 0.01 * sum by (stream) (rate(latelearn_serve_requests_total[5m]))
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "serve fails over 1% of the requests for {{ $labels.stream }}"
+          description: >-
+            Callers get no prediction. With status 503 it has no model yet, so see that a worker
+            runs and has written a checkpoint. With 500, its log has the cause.
+
+      - alert: LatelearnRouteBehind
+        expr: |
+          max by (stream, input) (latelearn_route_lag) > 10000
+          and deriv(max by (stream, input) (latelearn_route_lag)[5m:30s]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "route falls behind on {{ $labels.input }} of {{ $labels.stream }}"
+          description: >-
+            Records arrive faster than they are copied, so the workers get them late. If route
+            keeps restarting, its log says why. Otherwise give it more CPU, before the source's
+            retention deletes what it has not read.
+
+      - alert: LatelearnRouteRestarting
+        expr: |
+          sum by (stream) (increase(latelearn_route_restarts_total[10m])) > 3
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "route keeps failing for {{ $labels.stream }}"
+          description: >-
+            It begins again from what it had committed, so nothing is lost or copied twice. Its
+            log gives the cause. Check the brokers, and that only one route runs for this stream.

@@ -6,11 +6,35 @@ import yaml
 from grafana import queries
 from tests.deploy.tools import DEPLOY, ROOT, read_yaml, run_tool
 
-RULES = read_yaml("deploy/prometheus/alerts.yml")["groups"][0]["rules"]
+GROUPS = read_yaml("deploy/prometheus/alerts.yml")["groups"]
+RULES = [rule for group in GROUPS for rule in group["rules"] if "alert" in rule]
 OWNER = 'stream="s", model="m", partition="0"'
 BUSY = {"predictions_total": "1000+60x90", "labels_total": "900+60x90"}
 SCORED = {"scored_total": "5000x90", "recent_no_change_accuracy": "0.6x90"}
 LAG, DEAD = 'consumer_lag input="features"', 'dead_letters_total reason="no_id"'
+CAME, FULL = "label_delay_seconds_count", 'rows_expired_total limit="count"'
+LOST, ROUTE_LAG = 'serve_unrecorded_rows_total reason="queue_full"', 'route_lag input="features"'
+ANSWERED, FAILED = (f'serve_requests_total code="{code}"' for code in (200, 503))
+# A sound model on a stream with 0.5% of positives, which flags 3% of its rows.
+FRAUD = {
+    "predictions_total": "100000+60x90",
+    "scored_total": "50000x90",
+    "classes": "2x90",
+    "recent_accuracy": "0.97x90",
+    "recent_no_change_accuracy": "0.99x90",
+    "recent_majority_accuracy": "0.995x90",
+    "recent_positives": "110x90",
+    "recent_positive_share": "0.005x90",
+    "recent_flagged_share": "0.03x90",
+    "recent_roc_auc": "0.85x90",
+    "recent_calibration": "1.2x90",
+}
+UNSCORED = {"predictions_total": "100000+60x90"}
+TRIPS = {
+    "scored_total": "5000x90",
+    "recent_last_value_mae": "9x90",
+    "recent_running_mean_mae": "7x90",
+}
 MOVES = 'feature_alarms_total feature="price"'
 
 # Each case: the series, the minutes at which the alert is firing, and those at which it is not.
@@ -42,12 +66,72 @@ CASES = {
             [60],
         ),
     },
+    "FlagsNothing": {
+        "nothing": (FRAUD | {"recent_flagged_share": "0.03x9 0x80"}, [26], [20]),
+        "one row in 10,000": (FRAUD | {"recent_flagged_share": "0.0001x90"}, [16], []),
+        "before any score": (UNSCORED | {"recent_flagged_share": "0x90"}, [16], []),
+        "a new model": ({"predictions_total": "900x90", "recent_flagged_share": "0x90"}, [], [60]),
+    },
+    "FlagsTooMuch": {
+        "everything": (FRAUD | {"recent_flagged_share": "0.03x9 1x80"}, [16], [12]),
+        "a third": (FRAUD | {"recent_flagged_share": "0.33x90"}, [6], []),
+        "before any score": (UNSCORED | {"recent_flagged_share": "1x90"}, [6], []),
+        "most rows are positive": (
+            FRAUD | {"recent_flagged_share": "0.98x90", "recent_positive_share": "0.94x90"},
+            [],
+            [60],
+        ),
+    },
+    "OneClass": {
+        "from the start": (UNSCORED | {"classes": "1x90"}, [16], [10]),
+        "after a warm start": (FRAUD | {"recent_positive_share": "1x90"}, [16], []),
+    },
+    "RanksByChance": {
+        "by chance": (FRAUD | {"recent_roc_auc": "0.5x90"}, [16], [10]),
+        "few positives": (
+            FRAUD | {"recent_roc_auc": "0.5x90", "recent_positives": "9x90"},
+            [],
+            [60],
+        ),
+    },
+    "Miscalibrated": {
+        "too high": (FRAUD | {"recent_calibration": "150x90"}, [16], [10]),
+        "too low": (FRAUD | {"recent_calibration": "0.3x90"}, [16], []),
+        "none at all": (FRAUD | {"recent_calibration": "0x90"}, [16], []),
+    },
+    "ErrorAboveBaseline": {
+        "above the mean's": (TRIPS | {"recent_mae": "5x9 8x80"}, [26], [20]),
+        "within noise": (TRIPS | {"recent_mae": "7.1x90"}, [], [60]),
+    },
+    "IntervalsTooNarrow": {"a fall": (TRIPS | {"recent_coverage": "0.87x29 0.7x60"}, [46], [40])},
     "LabelsStopped": {
+        "held until they settle": (BUSY | {"labels_total": "9x90", CAME: "900+60x90"}, [], [60]),
+        "stopped while held ones settle": (BUSY | {CAME: "1000x90"}, [31], []),
+        "a positive an hour": (
+            {
+                "predictions_total": "100000+3x600",
+                CAME: " ".join(f"{500 + n}x59" for n in range(10)),
+            },
+            [],
+            [59, 119, 599],
+        ),
+        "a positive an hour, then none": (
+            {"predictions_total": "100000+3x3000", CAME: "499 500x3000"},
+            [2950],
+            [900],
+        ),
+        "ten positives an hour, then none": (
+            {"predictions_total": "100000+33x300", CAME: "499 500x300"},
+            [200],
+            [60],
+        ),
         "stopped, then back": (BUSY | {"labels_total": "0+60x10 600x40 660+60x30"}, [41], [35, 53]),
         "an idle stream": ({"predictions_total": "500x90", "labels_total": "400x90"}, [], [60]),
         "the first labels are not yet due": (BUSY | {"labels_total": "0x90"}, [], [60]),
         "a crash": (BUSY | {"labels_total": "900+60x30 2600+60x50"}, [], [31, 47, 62]),
     },
+    "LabelDelaysDiffer": {"by class": ({"label_delay_ratio": "1.2x9 3x80"}, [71], [65])},
+    "RowsDropped": {"for room": ({FULL: "0x30 500x60"}, [32], [29, 48])},
     "LagGrowing": {
         "growing": ({LAG: "0+5000x60"}, [15], [10]),
         "a backlog that shrinks": ({LAG: "900000-5000x60"}, [], [30]),
@@ -67,6 +151,11 @@ CASES = {
         "one more": ({DEAD: "0x30 1x60"}, [32, 44], [29, 48]),
         "before the first scrape": ({DEAD: "3x60"}, [1], [17]),
         "a crash replays old ones": ({DEAD: "7x30 5 6 7x30"}, [], [31, 33, 40, 47, 48]),
+        "another model brings old ones": (
+            {DEAD: "7x30 stale", f'{DEAD} model="panel"': "_x31 7x30"},
+            [],
+            [33, 47],
+        ),
         "a move brings old ones": ({DEAD: "7x30 stale", f"{DEAD} @b": "_x32 7x30"}, [], [33, 47]),
     },
     "CheckpointDamaged": {
@@ -81,6 +170,7 @@ CASES = {
             [17, 30],
         ),
     },
+    "RestoreStuck": {"stuck": ({"partitions_unserved": "1x2 0x9 1x30"}, [19], [6, 16])},
     "ErrorsRose": {
         "an alarm": ({"error_alarms_total": "2x30 3x60"}, [32], [29, 48]),
         "a crash replays one": ({"error_alarms_total": "2x30 1 2x60"}, [], [32, 46, 47]),
@@ -89,13 +179,31 @@ CASES = {
         "newly listed": ({MOVES: "_x30 1x60"}, [31], [29, 48]),
         "listed but still": ({MOVES: "0x60"}, [], [1, 30]),
     },
+    "ServeLosesRows": {"a full queue": ({LOST: "0x9 40x30"}, [11], [8, 22])},
+    "ServeWithoutKafka": {
+        "one of two": ({"serve_kafka_up": "1x30", "serve_kafka_up @b": "1x9 0x20"}, [13], [11])
+    },
+    "ServeRefusedModel": {"once": ({"serve_model_failures_total": "0x9 1x30"}, [11], [8, 27])},
+    "ServeErrors": {
+        "one in 20": ({ANSWERED: "0+1900x30", FAILED: "0+100x30"}, [8], []),
+        "one in 1,000": ({ANSWERED: "0+1000x30", FAILED: "0+1x30"}, [], [20]),
+    },
+    "RouteBehind": {
+        "growing": ({ROUTE_LAG: "0+5000x60"}, [15], [10]),
+        "a backlog that shrinks": ({ROUTE_LAG: "900000-5000x60"}, [], [30]),
+    },
+    "RouteRestarting": {
+        "again and again": ({"route_restarts_total": "0+2x60"}, [15], [9]),
+        "a failover": ({"route_restarts_total": "0x9 5x60"}, [], [12, 19, 22]),
+    },
 }
 
 
 def _series(key, values):
     rest, _, instance = key.partition(" @")
     name, *own = rest.split()
-    labels = ", ".join([OWNER, *own, f'instance="{instance or "a"}"'])
+    given = [*OWNER.split(", "), *own, f'instance="{instance or "a"}"']
+    labels = ", ".join({label.partition("=")[0]: label for label in given}.values())
     return {"series": f"latelearn_{name}{{{labels}}}", "values": values}
 
 
@@ -121,6 +229,10 @@ def test_an_alert_fires_when_it_should_and_only_then(tmp_path, alert, case):
     _check(tmp_path, series, [(count, at, int(at in firing)) for at in firing + quiet])
 
 
+def test_a_sound_model_of_rare_positives_raises_no_alert(tmp_path):
+    _check(tmp_path, FRAUD, [("count(ALERTS) or vector(0)", 80, 0)])
+
+
 def test_every_alert_is_tested_documented_and_says_what_to_do():
     manual = (ROOT / "docs" / "monitoring.md").read_text()
     assert [rule["alert"] for rule in RULES] == [f"Latelearn{name}" for name in CASES]
@@ -142,6 +254,14 @@ def test_a_crash_makes_no_spike_in_the_dashboards_rates(tmp_path):
     bounded += [(f"abs({rise} - 150) <= bool 150", at, 1) for at in range(10, 17)]
     stock = [("sum(rate(latelearn_labels_total[4m])) > bool 1000", 12, 1)]
     _check(tmp_path, series, steady + bounded + stock)
+
+
+def test_the_dashboard_marks_a_change_of_model_once(tmp_path):
+    changes = 'model_changes_total kind="replace"'
+    series = {changes: "0x9 stale", f'{changes} model="panel"': "_x10 1x9 stale"}
+    series[f'{changes} model="panel" @b'] = "_x22 1x9"
+    query = queries.changes().replace(queries.OF_STREAM, "").replace("$__interval", "1m")
+    _check(tmp_path, series, [(f"count({query}) or vector(0)", m, int(m == 10)) for m in range(30)])
 
 
 def test_a_partition_that_two_workers_report_counts_once(tmp_path):
