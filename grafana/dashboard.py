@@ -53,7 +53,8 @@ def as_json() -> str:
 
 def _changes() -> AnnotationQuery:
     marks = AnnotationQuery().name("Rollbacks and replacements").datasource(SOURCE)
-    return marks.enable(True).icon_color("purple").expr(changes())
+    marks.enable(True).icon_color("purple").expr(changes()).step("15s")
+    return marks.title_format("{{kind}}").text_format("{{stream}}")
 
 
 def _variable(label: str, among: str) -> QueryVariable:

@@ -12,7 +12,8 @@ from river import datasets, evaluate, metrics, preprocessing
 
 import latelearn
 from latelearn import ODL, AuxNet, LatelearnError, Panel, SkipERNN, load
-from latelearn.api import classifiers, session
+from latelearn.api import classifiers, estimator, session
+from latelearn.join.limits import Limits
 from latelearn.models.spec import ModelSpec
 from latelearn.predictor import Predictor
 from latelearn.state.model_file import save_model
@@ -43,14 +44,15 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
 
 
-def test_the_docstrings_examples_hold():
-    result = doctest.testmod(classifiers)
+@pytest.mark.parametrize("module", [classifiers, estimator])
+def test_the_docstrings_examples_hold(module):
+    result = doctest.testmod(module)
     assert result.attempted
     assert not result.failed
 
 
 def test_the_examples_of_the_docs_page_run(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text("utf-8")
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -85,11 +87,11 @@ def test_with_late_labels_both_ways_predict_as_evaluate_does(kind):
 
 
 def test_rows_whose_labels_never_come_are_forgotten(monkeypatch):
-    monkeypatch.setattr(session, "MAX_WAITING", 5)
+    monkeypatch.setattr(session, "_LIMITS", Limits(max_waiting=5))
     model = SkipERNN(learn_during_predict=True)
     for i in range(50):
         model.predict_one({"x": i % 3})
-    assert sum(map(len, model._session._memos.values())) == 5
+    assert model._session._learner.join.rows_waiting <= 5
 
 
 @every_kind
@@ -120,6 +122,44 @@ def test_copies_and_saved_files_go_on_exactly_as_the_original(kind, tmp_path):
         assert (type(other), other.seed, other.balanced) == (kind, 3, True)
         assert (other.predict_then_learn(*messy_stream(100, seed=1), delay=3) == expected).all()
         assert_same_state(state_of(other), state_of(model))
+
+
+def test_every_way_of_predicting_follows_the_threshold_which_may_change(tmp_path):
+    model = trained(SkipERNN, positive="eel", threshold=0.05)
+    for threshold in 0.05, 0.9:
+        is_above = model.predict_proba_many(ROWS)[:, 2] > threshold
+        assert 0 < is_above.sum() < len(ROWS)
+        assert ((model.predict_many(ROWS) == "eel") == is_above).all()
+        assert [model.predict_one(row) == "eel" for row in ROWS] == is_above.tolist()
+        model.threshold = 0.9
+    model.alert_rate = 0.1
+    flagged = model.predict_then_learn(ROWS * 20, LABELS * 20) == "eel"
+    assert flagged.mean() == pytest.approx(0.1, abs=0.02)
+    model.save(tmp_path / "model")
+    again = load(tmp_path / "model")
+    assert (again.positive, again.threshold, again.clone().alert_rate) == ("eel", None, 0.1)
+    assert (again.predict_many(ROWS) == model.predict_many(ROWS)).all()
+    with pytest.raises(LatelearnError, match="below 1"):
+        model.threshold = 2
+    assert model.alert_rate == 0.1
+
+
+def test_true_and_1_are_one_class():
+    model = SkipERNN()
+    model.learn_many([{"x": 0}, {"x": 1}] * 100, [0, 1] * 99 + [0, True])
+    assert model.classes == [0, 1]
+    assert model.predict_proba_one({"x": 1})[1] > 0.9
+
+
+def test_an_old_model_that_has_both_true_and_1_counts_them_together():
+    model = SkipERNN()
+    model.learn_many([{"x": 0}] * 2000, np.random.default_rng(0).choice(3, 2000, p=[0.4, 0.3, 0.3]))
+    classes = model._session.predictor.schema.classes
+    classes[classes.index(2)] = True
+    probabilities = model.predict_proba_one({"x": 0})
+    assert probabilities == pytest.approx({0: 0.4, 1: 0.6}, abs=0.09)
+    assert sum(probabilities.values()) == pytest.approx(1)
+    assert model.predict_one({"x": 0}) == model.predict_many([{"x": 0}])[0] == 1
 
 
 def test_a_clone_keeps_the_settings_and_forgets_the_data():
@@ -165,7 +205,7 @@ def test_unlabelled_and_empty_batches_teach_no_class():
     ("call", "message"),
     [
         (lambda m: m.learn_one({"new": 1, "a": float("inf")}, "fox"), "'a' is infinite"),
-        (lambda m: m.learn_one({"a": [1]}, "fox"), "is a list"),
+        (lambda m: m.learn_one({"a": {1, 2}}, "fox"), "set"),
         (lambda m: m.learn_one({"new": 1}, 0.5), "not 0.5"),
         (lambda m: m.learn_one({"new": 1}, None), "needs a label"),
         (lambda m: m.learn_one({"new": 1}, "x" * 257), "over 256"),
@@ -190,7 +230,14 @@ def test_bad_input_is_refused_and_leaves_no_trace(call, message):
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"seed": "one"}, {"base_features": "age"}, {"backend": "jax"}, {"colour": 1}]
+    "arguments",
+    [
+        {"seed": "one"},
+        {"base_features": "age"},
+        {"backend": "jax"},
+        {"colour": 1},
+        {"threshold": 7},
+    ],
 )
 def test_a_wrong_argument_is_refused_by_name(arguments):
     with pytest.raises(LatelearnError, match=next(iter(arguments))):

@@ -10,6 +10,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from latelearn.monitoring.metrics import MAX_SERIES, Metrics
+from latelearn.monitoring.route_metrics import RouteMetrics
 from tests.deploy.tools import ROOT, run_tool
 from tests.streams import learner_of
 
@@ -119,12 +120,16 @@ def test_a_scrape_sees_one_moment_while_partitions_come_and_go(metrics, status):
 
 def test_the_manual_lists_every_metric_and_the_rules_and_panels_use_no_other(metrics):
     def named_in(path):
-        return set(re.findall(r"latelearn_(\w+?)(?:_bucket)?\b", (ROOT / path).read_text()))
+        return set(re.findall(r"latelearn_(\w+?)(?:_bucket|_count)?\b", (ROOT / path).read_text()))
 
-    served = {
-        family.name.removeprefix("latelearn_") + ("_total" if family.type == "counter" else "")
-        for family in metrics.collect()
-    }
-    assert named_in("docs/monitoring.md") == served
-    assert named_in("deploy/prometheus/alerts.yml") <= served
-    assert named_in("grafana/dashboards/latelearn.json") <= served
+    def names_of(families):
+        return {
+            family.name.removeprefix("latelearn_") + ("_total" if family.type == "counter" else "")
+            for family in families
+            if family.name.startswith("latelearn_")
+        }
+
+    served = names_of(metrics.collect()) | names_of(RouteMetrics("s").collect())
+    assert {n for n in named_in("docs/monitoring.md") if not n.startswith("serve_")} == served
+    for path in "deploy/prometheus/alerts.yml", "grafana/dashboards/latelearn.json":
+        assert named_in(path) <= served | named_in("docs/serving.md")

@@ -31,15 +31,13 @@ def demo(
     json
         Print the result as one JSON object.
     """
-    from latelearn.cli.playing import Playing
+    from latelearn.cli.preparing import prepare
     from latelearn.cli.result import print_result
     from latelearn.cli.show import Show
 
     start_logging()
     announce_compiling()
-    playing = Playing(data, reading, scenario, seeding)
-    choices = flags.choices_of(model, seeding.seed, playing.base_features, waiting)
-    learner = choices.new_learner()
+    playing, choices, learner = prepare(data, model, seeding, scenario, reading, waiting)
     spec = learner.predictor.model.spec
     show = Show(playing.scenes(spec.base_features), scenario.rate, learner)
     title = f"{spec.name} on {Path(data).name}, delay {scenario.delay}"

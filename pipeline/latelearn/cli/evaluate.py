@@ -44,7 +44,7 @@ def evaluate(
     json
         Print the result as one JSON object.
     """
-    from latelearn.cli.playing import Playing
+    from latelearn.cli.preparing import prepare
     from latelearn.cli.result import print_result
     from latelearn.core.batches import Predictions
     from latelearn.experiments import evaluate as offline
@@ -55,8 +55,7 @@ def evaluate(
     start_logging()
     announce_compiling()
     _check_outputs(Path(data), model.load, predictions, plot, save)
-    playing = Playing(data, reading, scenario, seeding)
-    learner = flags.choices_of(model, seeding.seed, playing.base_features, waiting).new_learner()
+    playing, _, learner = prepare(data, model, seeding, scenario, reading, waiting)
     spec = learner.predictor.model.spec
     if save:
         learner.predictor.model.state()  # one that cannot be stored must fail before it learns

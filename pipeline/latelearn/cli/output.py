@@ -7,10 +7,7 @@ from typing import Any
 import msgspec
 
 # Faust logs under the module of a subclass.
-_LIBRARIES = (
-    *("aiokafka", "asyncio", "faust", "librdkafka", "mode"),
-    "latelearn.kafka.faust_internals",
-)
+_LIBRARIES = ("asyncio", "faust", "librdkafka", "mode", "latelearn.kafka.app")
 
 
 def printable(text: str) -> str:

@@ -1,5 +1,6 @@
 """The result of `evaluate` and `demo`, as text or as JSON."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from latelearn.learner import Learner
 from latelearn.report import Report
 from latelearn.scoring.summary import CLASSIFICATION_SCORES, REGRESSION_SCORES, Summary, amount
 
+_log = logging.getLogger(__name__)
 _percent, _decimal = "{:.2%}".format, "{:.4f}".format
 # Each line's title, its score, and the scores in brackets after it.
 _LINES: dict[str, tuple[str, Callable[[float], str], dict[str, str]]] = {
@@ -52,6 +54,8 @@ _TITLES = {
 
 def print_result(result: Result, learner: Learner, *, as_json: bool) -> None:
     learner.predictor.decisions.warn_if_no_positive()
+    if result.report.classes == 1 and learner.join.limits.label_on_expiry is None:
+        _log.warning("all labels are the same: if only positives have one, give --label-on-expiry")
     report, counts = result.report, _counts(result.report)
     # Such a row is scored when its window closes. Any sooner, only the positives would be.
     is_on_expiry = learner.join.limits.label_on_expiry is not None

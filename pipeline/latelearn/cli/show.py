@@ -32,7 +32,7 @@ from latelearn_producers.replay import Sent, replay
 
 # Rows wait for labels that the replay has sent but the worker has not seen, as in `evaluate`.
 _MAX_IDLE = 2.0
-_TOPICS = Topics(stream="demo")
+_TOPICS = Topics(stream="demo", replication_factor=1)
 
 
 class Outcome(NamedTuple):

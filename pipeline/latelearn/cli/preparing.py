@@ -1,0 +1,31 @@
+"""What `evaluate` and `demo` begin with: a new learner, and DATA read as that learner needs it."""
+
+from typing import NamedTuple
+
+from latelearn.cli import flags
+from latelearn.cli.playing import Playing
+from latelearn.learner import Learner
+from latelearn.state.choices import Choices
+from latelearn_producers.settings import Reading, Scenario
+
+
+class Prepared(NamedTuple):
+    playing: Playing
+    choices: Choices
+    learner: Learner
+
+
+def prepare(
+    data: str,
+    model: flags.ModelFlags,
+    seeding: flags.Seeding,
+    scenario: Scenario,
+    reading: Reading,
+    waiting: flags.WaitingFlags,
+) -> Prepared:
+    playing = Playing(data, reading, scenario, seeding, regression=model.task == "regression")
+    choices = flags.choices_of(model, seeding.seed, playing.base_features, waiting)
+    learner = choices.new_learner()  # a loaded file may bring either of the next two
+    playing.regression = not learner.predictor.has_classes
+    playing.positives_only = learner.join.limits.label_on_expiry is not None
+    return Prepared(playing, choices, learner)
