@@ -205,10 +205,10 @@ def test_unlabelled_and_empty_batches_teach_no_class():
     ("call", "message"),
     [
         (lambda m: m.learn_one({"new": 1, "a": float("inf")}, "fox"), "'a' is infinite"),
-        (lambda m: m.learn_one({"a": {1, 2}}, "fox"), "set"),
+        (lambda m: m.learn_one({"a": object()}, "fox"), "'a'"),
         (lambda m: m.learn_one({"new": 1}, 0.5), "not 0.5"),
         (lambda m: m.learn_one({"new": 1}, None), "needs a label"),
-        (lambda m: m.learn_one({"new": 1}, "x" * 257), "over 256"),
+        (lambda m: m.learn_one({"new": 1}, "x" * 257), "256 characters"),
         (lambda m: m.predict_one([1, 2]), "must be a dict"),
         (lambda m: m.learn_many(np.array([[0, 1], [1, -np.inf]]), [1, 2]), "'x2' is infinite"),
         (lambda m: m.learn_many(np.ones(3), [1, 2, 3]), "2-D"),

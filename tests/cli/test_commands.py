@@ -10,7 +10,7 @@ import pytest
 from latelearn.cli import app, main
 from tests.streams import messy_stream
 
-COMMANDS = "demo", "evaluate", "worker", "replay", "route", "broker", "reproduce", "model"
+COMMANDS = "demo", "evaluate", "worker", "replay", "route", "broker", "reproduce", "model", "serve"
 SEA = "evaluate", "synthetic-sea", "--limit", 2000
 
 

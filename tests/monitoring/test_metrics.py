@@ -24,7 +24,7 @@ def metrics(status):
 
 def samples(metrics):
     families = text_string_to_metric_families(generate_latest(metrics.registry).decode())
-    return [s for family in families for s in family.samples if s.name.startswith("latelearn_")]
+    return [s for family in families for s in family.samples if "partition" in s.labels]
 
 
 def value(metrics, name, **labels):

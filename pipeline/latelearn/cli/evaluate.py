@@ -50,6 +50,7 @@ def evaluate(
     from latelearn.experiments import evaluate as offline
     from latelearn.records.predictions import encode_predictions
     from latelearn.state.model_file import save_model
+    from latelearn.state.versions import FIRST
     from latelearn.warm_up import warm_up
 
     start_logging()
@@ -71,7 +72,7 @@ def evaluate(
 
         def on_predictions(batch: Predictions) -> None:
             if file:
-                file.write(b"\n".join([*encode_predictions(batch, spec.name), b""]))
+                file.write(b"\n".join([*encode_predictions(batch, spec.name, FIRST), b""]))
             if status:
                 status.update(f"Learning: {learner.scores.rows:,} rows")
 
