@@ -4,6 +4,7 @@ The result is that of `flatten` on each row. Tables, data frames and batches of 
 this way.
 """
 
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -49,11 +50,8 @@ def read_column(
     ignore: Container[str] = (),
 ) -> Part:
     """`read` says what one cell means, by default as `feature_of` does."""
-    if not isinstance(cells[0], str) and set(map(type, cells)) <= _NUMBERS:
-        with suppress(OverflowError):
-            numbers = np.fromiter(cells, np.float64, len(cells))
-            if are_ordinary(numbers):
-                return numbers
+    if (numbers := _numbers(cells)) is not None and are_ordinary(numbers):
+        return numbers
     place: defaultdict[Any, int] = defaultdict(count().__next__)
     try:
         which = np.fromiter(map(place.__getitem__, cells), np.intp, len(cells))
@@ -128,6 +126,17 @@ def features_of(parts: Mapping[str, Part], rows: int) -> Features:
     features = Features(columns, start, code.ravel(), value.ravel()).keep(~np.isnan(value.ravel()))
     nested = [part for part in parts.values() if isinstance(part, Features)]
     return _beside([features, *nested]) if nested else features
+
+
+def _numbers(cells: Sequence[Any]) -> F64 | None:
+    if type(cells[0]) not in _NUMBERS:
+        return None
+    with suppress(OverflowError):
+        with suppress(TypeError):  # the quickest way, which takes no text and no None
+            return np.frombuffer(array("d", cells))
+        if set(map(type, cells)) <= _NUMBERS:
+            return np.fromiter(cells, np.float64, len(cells))
+    return None
 
 
 def _seconds(moments: Sequence[datetime]) -> F64:

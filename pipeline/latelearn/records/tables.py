@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, repeat
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from latelearn.records.objects import struct_of
 
 _DEEPEST = MAX_DEPTH // 2  # below this, objects stay in their cells
 _MOST_CELLS_PER_VALUE = 4  # beyond this, objects are too sparse for a table
+_RUN = 256  # records whose structs fit in the processor's cache together
 _NONE = type(None)
 
 
@@ -103,18 +104,25 @@ class Template:
         self._decode = msgspec.json.Decoder(self._struct).decode
 
     def read(self, values: Sequence[bytes]) -> Table | None:
+        table = self._empty_table()
         try:
-            return self._table(list(map(self._decode, values)))
+            for first in range(0, len(values), _RUN):
+                self._extend(table, list(map(self._decode, values[first : first + _RUN])))
         except (ValueError, RecursionError):
             return None
-
-    def _table(self, structs: list[Any]) -> Table:
-        table = Table()
-        table.has_gaps = not all(structs)
-        if table.has_gaps:
-            structs = [struct or self._struct() for struct in structs]
-        cells = list(chain.from_iterable(map(msgspec.structs.astuple, structs)))
-        for place, (key, inner) in enumerate(self._inner.items()):
-            column = cells[place :: len(self._inner)]
-            table[key] = inner._table(column) if inner else column
         return table
+
+    def _empty_table(self) -> Table:
+        return Table({k: inner._empty_table() if inner else [] for k, inner in self._inner.items()})
+
+    def _extend(self, table: Any, structs: list[Any]) -> None:
+        if not all(structs):
+            table.has_gaps, structs = True, [struct or self._struct() for struct in structs]
+        for (key, inner), name in zip(
+            self._inner.items(), self._struct.__struct_fields__, strict=True
+        ):
+            cells = map(attrgetter(name), structs)
+            if inner:
+                inner._extend(table[key], list(cells))
+            else:
+                table[key] += cells
