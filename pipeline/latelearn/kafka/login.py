@@ -26,6 +26,8 @@ def client_config(connection: Connection) -> dict[str, Any]:
     config: dict[str, Any] = _DEFAULTS | connection.client_settings()
     if connection.config_file.unused:
         _report_unused(connection.kafka_config, connection.config_file.unused)
+    if "debug" in config:
+        _library_log.setLevel(logging.DEBUG)
     if connection.sasl_mechanism == "AWS_MSK_IAM":
         signer = _msk_signer(_msk_region(connection.bootstrap_servers))
         config |= {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": signer}
