@@ -33,7 +33,7 @@ x-worker: &worker
       - import os, urllib.request as r; r.urlopen(f"http://127.0.0.1:{os.environ['LATELEARN_METRICS_PORT']}/readyz")
     interval: 10s
     timeout: 5s
-    start_period: 5m # the first start compiles
+    start_period: 2m
 
 services:
   kafka:
@@ -73,6 +73,25 @@ services:
   replay-sea:
     <<: *latelearn
     command: replay synthetic-sea --stream sea --delay 10s --rate 200 --loop
+
+  serve:
+    <<: *latelearn
+    command: serve --stream sea
+    ports: ["127.0.0.1:8080:8080"]
+    environment:
+      LATELEARN_BOOTSTRAP_SERVERS: kafka:19092
+      LATELEARN_HOST: 0.0.0.0
+      LATELEARN_PORT: "8080"
+    stop_grace_period: 45s
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import os, urllib.request as r; r.urlopen(f"http://127.0.0.1:{os.environ['LATELEARN_PORT']}/readyz")
+      interval: 10s
+      timeout: 5s
+      start_period: 2m
 
   worker-aux-net:
     <<: *worker

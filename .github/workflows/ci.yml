@@ -54,6 +54,12 @@ jobs:
       - run: docker compose up --build --wait --wait-timeout 600
       - name: Workers do not run as root
         run: test "$(docker compose exec -T worker-skipe-rnn id -u)" != 0
+      - name: No container had to compile
+        run: test "$(docker compose logs | grep --count 'compiling, once')" = 0
+      - name: The server answers
+        run: >-
+          curl --fail-with-body --silent --show-error 'http://127.0.0.1:8080/predict?record=false'
+          --data '{"id": "a", "features": {"x1": 1}}'
       - name: Grafana has the dashboard
         run: curl --fail --silent --show-error --output /dev/null http://127.0.0.1:3000/api/dashboards/uid/latelearn
       - name: Grafana sees all three models learn

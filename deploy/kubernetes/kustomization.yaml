@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - worker.yaml
+  - serve.yaml
 
 # Where you pushed the image.
 images:
@@ -9,7 +10,7 @@ images:
     newName: registry.example.com/latelearn
     newTag: 0.1.0
 
-# Any flag of `latelearn worker`. A change here restarts the workers.
+# Any flag of `latelearn worker` or `latelearn serve`. A change here restarts both.
 configMapGenerator:
   - name: latelearn-worker
     literals:

@@ -46,7 +46,7 @@ spec:
           ports:
             - name: metrics
               containerPort: 8000
-          startupProbe: # a new pod compiles its model first
+          startupProbe: # a new pod restores its partitions first
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5

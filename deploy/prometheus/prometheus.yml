@@ -13,3 +13,7 @@ scrape_configs:
         type: A
         port: 8000
         refresh_interval: 10s
+      - names: [serve]
+        type: A
+        port: 8080
+        refresh_interval: 10s

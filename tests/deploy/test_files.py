@@ -1,7 +1,9 @@
 """The deployment's files, as their own tools read them."""
 
 import json
+import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -24,7 +26,7 @@ def _on_host(service, path):
 
 def test_compose_publishes_ports_on_loopback_only(services):
     ports = [port for service in services.values() for port in service.get("ports", [])]
-    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 3
+    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 4
 
 
 def test_images_are_pinned_and_servers_have_health_checks(services):
@@ -33,16 +35,17 @@ def test_images_are_pinned_and_servers_have_health_checks(services):
         assert "healthcheck" in service or service["command"][0] == "replay", name
 
 
-def test_prometheus_scrapes_every_worker_of_compose(services):
+def test_prometheus_scrapes_every_worker_and_server_of_compose(services):
     config = _on_host(services["prometheus"], "/etc/prometheus/prometheus.yml")
     run_tool("promtool", "check", "config", config)
-    (found,) = read_yaml(config)["scrape_configs"][0]["dns_sd_configs"]
+    found = read_yaml(config)["scrape_configs"][0]["dns_sd_configs"]
+    variables = {"worker": "LATELEARN_METRICS_PORT", "serve": "LATELEARN_PORT"}
     ports = {
-        name: int(service["environment"]["LATELEARN_METRICS_PORT"])
+        name: int(service["environment"][variables[service["command"][0]]])
         for name, service in services.items()
-        if (service["command"] or [""])[0] == "worker"
+        if (service["command"] or [""])[0] in variables
     }
-    assert ports == dict.fromkeys(found["names"], found["port"])
+    assert ports == {name: each["port"] for each in found for name in each["names"]}
 
 
 def test_grafana_finds_the_dashboard_and_its_data_source(services):
@@ -71,19 +74,32 @@ def test_every_panel_has_a_unit_a_description_and_the_variables():
         assert panel["description"]
         assert panel["fieldConfig"]["defaults"]["unit"]
         for target in panel["targets"]:
-            assert target["expr"].count("latelearn_") == target["expr"].count('"$partition"')
+            assert target["expr"].count("latelearn_") == target["expr"].count('"$stream"')
 
 
 def test_the_image_copies_only_what_the_build_context_holds_and_drops_root():
     lines = [line.split() for line in (DEPLOY / "Dockerfile").read_text().splitlines() if line]
-    copied = {
-        name for line in lines if line[0] == "COPY" and "--" not in line[1] for name in line[1:-1]
-    }
+    copies = [line for line in lines if line[0] == "COPY" and not line[1].startswith("--from")]
+    copied = {name for line in copies for name in line[1:-1] if not name.startswith("--")}
     allowed = {line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line[0] == "!"}
     pod = read_yaml("deploy/kubernetes/worker.yaml")["spec"]["template"]["spec"]
     assert copied == allowed
     assert [name for name in copied if not (ROOT / name).exists()] == []
     assert ["USER", str(pod["securityContext"]["runAsUser"])] in lines
+
+
+def test_containers_on_different_hosts_name_one_processor_unless_told_otherwise(tmp_path):
+    def processor(levels, **variables):
+        (loader := tmp_path / "ld.so").write_text(f"#!/bin/sh\necho '{levels}'")
+        loader.chmod(0o755)
+        command = [DEPLOY / "portable", "printenv", "NUMBA_CPU_NAME"]
+        variables["PATH"] = f"{tmp_path}:{os.defpath}"
+        return subprocess.run(command, env=variables, capture_output=True, text=True).stdout.strip()
+
+    v3, v4 = (f"x86-64-v{level} (supported, searched)" for level in (3, 4))
+    assert processor(f"{v4}\n{v3}") == processor(f"x86-64-v4\n{v3}") == "x86-64-v3"
+    assert processor("x86-64-v4\nx86-64-v3") == processor("") == "generic"
+    assert processor(v3, NUMBA_CPU_NAME="host") == ""
 
 
 def test_actionlint_accepts_the_workflow():

@@ -5,9 +5,14 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import yaml
+
 from latelearn.kafka.stream import Topics
-from tests.deploy.tools import read_yaml
+from tests.deploy.tools import DEPLOY, read_yaml
 from tests.integration.harness import Process, WorkerProcess, environment, latelearn
+from tests.integration.serving import ServeProcess, post
+
+_PORTS = ("LATELEARN_METRICS_PORT", "LATELEARN_PORT")
 
 
 def _use(monkeypatch, variables):
@@ -19,7 +24,7 @@ def _use(monkeypatch, variables):
 def _is_healthy(service, worker):
     kind, program, *arguments = service["healthcheck"]["test"]
     assert (kind, program) == ("CMD", "python")
-    variables = environment() | {"LATELEARN_METRICS_PORT": str(worker.port)}
+    variables = environment() | dict.fromkeys(_PORTS, str(worker.port))
     check = subprocess.run([sys.executable, *arguments], env=variables, capture_output=True)
     return check.returncode == 0
 
@@ -34,6 +39,9 @@ def test_each_worker_of_compose_learns_from_its_replay(broker, tmp_path, monkeyp
             if command == "worker":
                 worker = stack.enter_context(WorkerProcess(broker, None, tmp_path, *flags))
                 workers.append((service, worker))
+            elif command == "serve":
+                server = stack.enter_context(ServeProcess(broker, None, tmp_path, *flags))
+                serving = service
             else:
                 replay = Process(broker, None, tmp_path, command, *flags)
                 replays.append(stack.enter_context(replay))
@@ -45,10 +53,12 @@ def test_each_worker_of_compose_learns_from_its_replay(broker, tmp_path, monkeyp
             worker.stop()
             assert not _is_healthy(service, worker)
         assert models == {"skipe-rnn", "aux-net", "panel"}
+        server.wait_for(lambda: _is_healthy(serving, server), "its health check")
+        assert server.predict({"features": {"x1": 1}}, "?record=false")["model"] == "skipe-rnn"
         assert [replay.process.poll() for replay in replays] == [None] * 3
 
 
-def test_the_kubernetes_worker_passes_its_probes_even_as_a_spare(broker, tmp_path, monkeypatch):
+def test_the_kubernetes_pods_pass_their_probes_even_as_spares(broker, tmp_path, monkeypatch):
     (generated,) = read_yaml("deploy/kubernetes/kustomization.yaml")["configMapGenerator"]
     pod = read_yaml("deploy/kubernetes/worker.yaml")["spec"]["template"]["spec"]
     (container,) = pod["containers"]
@@ -76,3 +86,20 @@ def test_the_kubernetes_worker_passes_its_probes_even_as_a_spare(broker, tmp_pat
             assert old.total("latelearn_labels_total") + new.total("latelearn_labels_total") == 100
             old.stop()
             new.wait_for_total("latelearn_labels_total", 100)
+
+    deployment, service = yaml.safe_load_all((DEPLOY / "kubernetes/serve.yaml").read_text())
+    template = deployment["spec"]["template"]
+    (container,) = template["spec"]["containers"]
+    variables = {each["name"]: each.get("value", "a secret") for each in container["env"]}
+    assert {"configMapRef": {"name": generated["name"]}} in container["envFrom"]
+    assert service["spec"]["selector"] == template["metadata"]["labels"]
+    port = {"name": service["spec"]["ports"][0]["targetPort"]}
+    assert container["ports"] == [port | {"containerPort": int(variables["LATELEARN_PORT"])}]
+    assert container["args"] == ["serve"]
+    _use(monkeypatch, variables)
+    with ServeProcess(broker, None, tmp_path) as server:
+        for path in (container[f"{k}Probe"]["httpGet"]["path"] for k in ("readiness", "liveness")):
+            server.wait_for(lambda path=path: server.get(path)[0] == 200, path)
+        for token, status in (("a secret", 200), ("a guess", 401)):
+            headers = {"Authorization": f"Bearer {token}"}
+            assert post(server.port, {"id": 1, "features": {}}, "", headers)[0] == status
