@@ -16,7 +16,7 @@ _FEWER_THAN_CHANCE = 5  # times; a rare class makes long runs too
 _TELLING_RUN = 100  # labels
 
 
-def warn_if_sorted(blocks: Iterable[Block]) -> Iterator[Block]:
+def warn_if_sorted(blocks: Iterable[Block], *, positives_only: bool = False) -> Iterator[Block]:
     """The same blocks, and perhaps a warning after the last."""
     counts: Counter[Label] = Counter()
     last: list[Label | None] = [None]
@@ -32,7 +32,8 @@ def warn_if_sorted(blocks: Iterable[Block]) -> Iterator[Block]:
     by_chance = sum(count * (1 - count / total) for count in counts.values())
     if runs == 1 and _TELLING_RUN <= total < rows:
         message = "only %r is ever a label: if the other rows are negatives, see --label-on-expiry"
-        _log.warning(message, last[0])
+        if not positives_only:
+            _log.warning(message, last[0])
     elif runs == 1 and total >= _TELLING_RUN:
         _log.warning("every label is %r: if the data is sorted by class, add --shuffle", last[0])
     elif 1 < runs <= min(_RUNS_PER_CLASS * len(counts), by_chance / _FEWER_THAN_CHANCE, _MOST_RUNS):

@@ -33,7 +33,7 @@ def play(
     """The stream that `scenario` describes, however the source cuts its blocks.
 
     With `loop` the data starts again whenever it ends, until the scenario's limit if it has one.
-    `positives_only` says that labels of a single class are expected.
+    `positives_only` says that rows with no label are known to be negatives.
     """
     _check(source, scenario, base_features)
     if source.resized and scenario.limit and scenario.limit > (source.size or 0):
@@ -41,8 +41,8 @@ def play(
     blocks = _passes(source, scenario.shuffle, seed, loop)
     if scenario.limit:
         blocks = _limited(blocks, scenario.limit)
-    if not (scenario.shuffle or positives_only):
-        blocks = warn_if_sorted(blocks)
+    if not scenario.shuffle:
+        blocks = warn_if_sorted(blocks, positives_only=positives_only)
     return _scenes(blocks, source, scenario, _Mask(scenario, base_features, seed))
 
 

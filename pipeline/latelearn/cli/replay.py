@@ -18,6 +18,7 @@ def replay(
     *,
     partitions: int = 1,
     loop: bool = False,
+    task: Literal["classification", "regression"] = "classification",
     format: Literal["json", "avro"] = "json",
     json: bool = False,
     seeding: flags.SeedingGroup = flags.Seeding(),
@@ -36,6 +37,8 @@ def replay(
         How many partitions the topics get, if they do not exist yet.
     loop
         Start again at the end, with new ids and times, until interrupted or --limit.
+    task
+        Whether the labels are classes or numbers.
     format
         The format of the records. avro needs --schema-registry-url.
     json
@@ -51,7 +54,11 @@ def replay(
     registry = open_registry(connection.registry_config()) if format == "avro" else None
     if format == "avro" and not registry:
         raise SettingsError("--format avro needs --schema-registry-url")
-    scenes = Playing(data, reading, scenario, seeding).scenes(loop=loop)
+    # Labels of a single class are for the worker's flags to make sense of.
+    playing = Playing(
+        data, reading, scenario, seeding, regression=task == "regression", positives_only=True
+    )
+    scenes = playing.scenes(loop=loop)
     with Console(stderr=True).status("Sending") as status:
         sent = producer.replay(
             scenes,
