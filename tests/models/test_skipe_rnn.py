@@ -178,6 +178,12 @@ def test_probabilities_are_sane_when_one_row_in_two_hundred_is_positive(labelled
     assert np.corrcoef(np.log(found), np.log(truth))[0, 1] > 0.7
 
 
+def test_the_first_positive_after_a_thousand_negatives_does_not_get_even_odds():
+    matrix = np.random.default_rng(0).normal(size=(1500, 3))
+    _, probabilities = run(learner_of(), scene_of(numbers(matrix), [0] * 1000 + [1]))
+    assert 0 < probabilities[1001:, 1].mean() < 0.02
+
+
 def test_the_network_grows_with_the_classes_unless_its_size_is_fixed():
     rng = np.random.default_rng(0)
     labels = rng.integers(12, size=4000)

@@ -14,6 +14,7 @@ from latelearn.models.skipe_rnn.additions import (
     corrections,
     inputs,
     lending,
+    prior,
     schedule,
     sizing,
     skip,
@@ -76,7 +77,7 @@ def take_steps(
         # A class that this model has never learnt leaves it nothing to take back.
         former = int(steps.replaces[step]) if steps.replaces[step] < counts[at.CLASSES] else -1
         if kind == LEARN:
-            counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)
+            prior.admit_class(learnt, label)
         if kind == LEARN and former >= 0:
             corrections.relabel(learnt, work.sketch, former, label, work.coding.distance)
         elif kind == LEARN:

@@ -28,6 +28,7 @@ from latelearn.models.skipe_rnn.additions import (
     corrections,
     inputs,
     lending,
+    prior,
     schedule,
     skip,
     trends,
@@ -108,14 +109,16 @@ class SkipERNNTwin(SkipERNNBase):
                 counts[[at.ROWS, at.SILENCE]] += 1
                 if memo[LENT] and self._trusts_lent_label(memo):
                     self._train(x, memo, int(memo[LENT]) - 1, is_true=False)
-            if kind == LEARN and 0 <= replaces < counts[at.CLASSES]:
-                self._relabel(sketch, int(replaces), label)
-                self._train(x, memo, label, is_true=True, former=int(replaces))
-            elif kind == LEARN:
-                place = counts[at.LABELS] % MEMORY
-                tracker.remember(self._learnt.tracker, place, slots, values, counts[at.WIDTH])
-                self._take_label(sketch, memo, label)
-                self._train(x, memo, label, is_true=True)
+            if kind == LEARN:
+                former = int(replaces) if replaces < counts[at.CLASSES] else -1
+                self._admit_class(label)
+                if former >= 0:
+                    self._relabel(sketch, former, label)
+                else:
+                    place = counts[at.LABELS] % MEMORY
+                    tracker.remember(self._learnt.tracker, place, slots, values, counts[at.WIDTH])
+                    self._take_label(sketch, memo, label)
+                self._train(x, memo, label, is_true=True, former=former)
             self._finish_step(kind)
 
     # Inputs
@@ -269,12 +272,19 @@ class SkipERNNTwin(SkipERNNBase):
         if mode == at.FOLLOWING and has_drifted(tracked.histogram, self._lanes, point):
             counts[at.MODE] = at.ANSWERING
 
+    def _admit_class(self, label: int) -> None:
+        counts = self._learnt.counts
+        if counts[at.CLASSES] == 1 and label > 0:
+            odds = min(counts[at.LABELS], prior.MOST_ODDS)
+            self._learnt.weights.output_bias[:, 0] += math.log(odds)
+        counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)
+
     def _take_label(self, sketch: F32, memo: F32, label: int) -> None:
         learnt, counts, means = self._learnt, self._learnt.counts, self._learnt.means
         learnt.memory.sketch[:, counts[at.LABELS] % MEMORY] = sketch
         learnt.memory.label[counts[at.LABELS] % MEMORY] = label
         counts[[at.LABELS, at.NEW_LABELS]] += 1
-        counts[[at.CLASSES, at.SILENCE]] = max(counts[at.CLASSES], label + 1), 0
+        counts[at.SILENCE] = 0
         while learnt.structure.counts[UNITS] < max(1, self._settings.units):
             grow(learnt, self._settings.seed)
         if memo[SAMPLED_SLOT] and counts[at.WIDTH] > TRENDS:
@@ -305,7 +315,6 @@ class SkipERNNTwin(SkipERNNBase):
 
     def _relabel(self, sketch: F32, former: int, label: int) -> None:
         counts, memory = self._learnt.counts, self._learnt.memory
-        counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)
         distances = np.square(memory.sketch.T[: counts[at.LABELS]] - sketch).sum(axis=1)
         place = distances.argmin()
         if memory.label[place] == former and distances[place] <= corrections.SAME_ROW * self._lanes:
