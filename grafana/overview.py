@@ -96,6 +96,7 @@ _JOIN = [
         "cps",
         {
             "rows expired by {{limit}}": total(speed("rows_expired_total", "limit"), "limit"),
+            "rows that do not fit the model": total(speed("rows_unfit_total")),
             "rows replaced": total(speed("rows_replaced_total")),
             "early labels": total(speed("labels_early_total")),
             "repeated labels": total(speed("labels_repeated_total")),

@@ -209,6 +209,20 @@ groups:
             Raise --max-waiting or --max-waiting-values if there is memory for it. Otherwise lower
             --max-age, or use more partitions.
 
+      - alert: LatelearnRowsDoNotFit
+        expr: |
+          max by (stream, model, partition) (deriv(latelearn_rows_unfit_total[5m]))
+          > 0.5 * max by (stream, model, partition) (deriv(latelearn_predictions_total[5m]) > 0)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Most rows of {{ $labels.stream }}/{{ $labels.partition }} do not fit the model"
+          description: >-
+            They lack a feature that the model knows, and have one that it does not, so its answers
+            are poor until it has learnt the new name. The worker's log names both. Mostly a
+            producer has renamed a field, or the model was trained on other columns.
+
       - alert: LatelearnLagGrowing
         expr: |
           max by (stream, model, partition, input) (latelearn_consumer_lag) > 10000

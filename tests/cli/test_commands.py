@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
 from latelearn.cli import app, main
-from tests.streams import messy_stream
+from latelearn.state.model_file import read_model
+from tests.scoring.trips import write_trips
+from tests.streams import assert_same_state, messy_stream
 
 COMMANDS = "demo", "evaluate", "worker", "replay", "route", "broker", "reproduce", "model", "serve"
 SEA = "evaluate", "synthetic-sea", "--limit", 2000
@@ -69,6 +72,58 @@ def test_json_has_the_promised_fields_and_predictions_are_records(run, tmp_path)
     assert [record["prediction"] is None for record in records[:53]] == [True] * 51 + [False] * 2
 
 
+def test_the_scores_are_those_of_the_prediction_records(run, tmp_path):
+    result = run(*SEA, "--threshold", 0.2, "--predictions", "out", "--json")
+    records = [json.loads(line) for line in (tmp_path / "out").read_text().splitlines()][1:]
+    chances = [record["probabilities"].get("1", 0) for record in records]
+    assert [record["prediction"] == 1 for record in records] == [p > 0.2 for p in chances]
+    assert result["flagged_share"] == pytest.approx(sum(p > 0.2 for p in chances) / 1999)
+    assert result["calibration"] == pytest.approx(sum(chances) / result["positives"])
+    assert result["positive_share"] < result["pr_auc"] < result["roc_auc"] < 1
+    assert (result["positive"], result["recent"]["scored"], "mae" in result) == (1, 1000, False)
+    assert list(result["importance"])[-1] == "x3"  # which is noise
+
+
+def test_rows_whose_window_is_open_are_said_to_be_unscored(run):
+    payments = "evaluate", "synthetic-payments", "--limit", 8000
+    text = run(*payments, "--label-on-expiry", 0, "--max-age", "2d", "--save", "model")
+    scored, unscored = re.search(r"([\d,]+) scored, ([\d,]+) not scored because", text).groups()
+    assert int(scored.replace(",", "")) + int(unscored.replace(",", "")) == 8000
+    assert re.search(r"^merchant +id ", text, re.M)
+    assert run(*payments, "--load", "model", "--json")["rows_in_open_window"] > 2000
+
+
+def test_a_saved_model_takes_another_threshold(run):
+    run(*SEA, "--threshold", 0.9, "--save", "model")
+    result = run(*SEA, "--load", "model", "--alert-rate", 0.6, "--json")
+    assert (result["unanswered"], round(result["flagged_share"], 1)) == (0, 0.6)
+
+
+def test_a_file_for_regression_needs_no_task_when_it_is_loaded(run, tmp_path):
+    data = write_trips(tmp_path / "trips.csv", 1500)
+    text = run("evaluate", data, "--task", "regression", "--save", "model", "--plot", "run.svg")
+    assert re.search(r"^MAE +[\d.]+ \(last value [\d.]+, running mean [\d.]+, recent", text, re.M)
+    assert "Coverage" in (tmp_path / "run.svg").read_text()
+    never = ("--delay", "never", "--initial-labels", 100)
+    result = run("evaluate", data, "--load", "model", *never, "--json")
+    assert (result["scored"], "accuracy" in result) == (1400, False)
+    assert result["mae"] < result["running_mean_mae"] / 2
+    assert 0.8 < result["coverage"] < 0.98
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((*SEA, "--positive", "fraud"), "no row has had the label 'fraud'"),
+        ((*SEA, "--entity", "crad"), "no row had the feature 'crad' of --entity"),
+        (("evaluate", "synthetic-payments", "--limit", 2000), "give --label-on-expiry"),
+    ],
+)
+def test_a_setting_that_does_not_suit_the_data_gets_a_warning(run, caplog, arguments, message):
+    run(*arguments)
+    assert message in caplog.text
+
+
 def test_a_flag_is_also_a_variable_and_wins_over_it(run, monkeypatch):
     monkeypatch.setenv("LATELEARN_LIMIT", "70")
     monkeypatch.setenv("LATELEARN_MODEL", "odl")
@@ -85,7 +140,9 @@ def test_a_saved_model_goes_on_as_an_unbroken_run(run, tmp_path, model):
     run("evaluate", "whole.jsonl", "--model", model, "--save", "unbroken")
     run("evaluate", "first.jsonl", "--model", model, "--save", "resumed")
     assert run("evaluate", "rest.jsonl", "--load", "resumed", "--save", "resumed", "--json")
-    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "unbroken").read_bytes()
+    resumed, unbroken = (read_model(tmp_path / name) for name in ("resumed", "unbroken"))
+    assert resumed.header == unbroken.header
+    assert_same_state(resumed.arrays, unbroken.arrays)
     facts = run("model", "inspect", "resumed", "--json")
     assert (facts["model"], sorted(facts["classes"])) == (model, ["cat", "dog", "eel"])
 
@@ -119,6 +176,7 @@ def test_flags_that_contradict_a_loaded_model_are_refused(run):
         ((*SEA, "--delay", "soon"), "--delay"),
         ((*SEA, "--delay", "30s"), "--rate"),
         ((*SEA, "--availability", 2), "--availability"),
+        ((*SEA, "--alert-rate", 5), "--alert-rate"),
         ((*SEA, "--chunk", 0), "--chunk"),
         ((*SEA, "--seed", 2**40), "--seed"),
         ((*SEA, "--max-age", "never"), "--max-age"),

@@ -132,6 +132,10 @@ CASES = {
     },
     "LabelDelaysDiffer": {"by class": ({"label_delay_ratio": "1.2x9 3x80"}, [71], [65])},
     "RowsDropped": {"for room": ({FULL: "0x30 500x60"}, [32], [29, 48])},
+    "RowsDoNotFit": {
+        "a renamed field": (BUSY | {"rows_unfit_total": "0x9 60+60x30"}, [17], [11]),
+        "a few": (BUSY | {"rows_unfit_total": "0+5x40"}, [], [20]),
+    },
     "LagGrowing": {
         "growing": ({LAG: "0+5000x60"}, [15], [10]),
         "a backlog that shrinks": ({LAG: "900000-5000x60"}, [], [30]),

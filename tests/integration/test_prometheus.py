@@ -1,4 +1,4 @@
-"""A real Prometheus scrapes a real worker of each model, and answers the dashboard's queries."""
+"""A real Prometheus scrapes a real worker of each model, `serve` and `route`, and answers the queries."""
 
 import json
 import math
@@ -15,9 +15,11 @@ import yaml
 
 from grafana.dashboard import PATH
 from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import ensure_topics
 from latelearn.local_broker.broker import free_port
 from tests.deploy.tools import DEPLOY, tool
-from tests.integration.harness import WorkerProcess, latelearn, wait_for, write
+from tests.integration.harness import Process, WorkerProcess, latelearn, wait_for, write
+from tests.integration.serving import ServeProcess
 
 DASHBOARD = json.loads(PATH.read_text())
 MODELS = ("skipe-rnn", "aux-net", "panel")
@@ -48,8 +50,8 @@ class Prometheus:
         return [each for each in series if not math.isnan(each["value"])]
 
     @contextmanager
-    def scraping(self, workers, folder):
-        targets = [f"127.0.0.1:{worker.port}" for worker in workers]
+    def scraping(self, ports, folder):
+        targets = [f"127.0.0.1:{port}" for port in ports]
         config = {
             "global": {"scrape_interval": "500ms", "evaluation_interval": "1s"},
             "rule_files": [str(DEPLOY / "prometheus" / "alerts.yml")],
@@ -71,22 +73,39 @@ def prometheus(broker, tmp_path_factory):
     prometheus, folder = Prometheus(), tmp_path_factory.mktemp("prometheus")
     streams = {model: Topics(stream=f"{model}-{uuid.uuid4().hex[:8]}") for model in MODELS}
 
+    numbers, first = Topics(stream=f"numbers-{uuid.uuid4().hex[:8]}"), streams[MODELS[0]]
+    routed, route_port = Topics(stream=f"routed-{uuid.uuid4().hex[:8]}"), free_port()
+
     def wait_until_all(condition):
-        wait_for(lambda: len(prometheus.query(condition)) == len(MODELS), condition)
+        wait_for(lambda: len(prometheus.query(condition)) == len(MODELS) + 1, condition)
 
     with ExitStack() as stack:
+        flags = {topics: ("--model", model) for model, topics in streams.items()}
+        flags[numbers] = ("--task", "regression")
         workers = [
-            stack.enter_context(WorkerProcess(broker, topics, folder, "--model", model))
-            for model, topics in streams.items()
+            stack.enter_context(WorkerProcess(broker, topics, folder, *own))
+            for topics, own in flags.items()
         ]
-        stack.enter_context(prometheus.scraping(workers, folder))
         for worker in workers:
             worker.wait_until_ready()
+        serve = stack.enter_context(ServeProcess(broker, first, folder))
+        ensure_topics(broker, routed)
+        sources = ("--from-features", first.features, "--from-labels", first.labels)
+        stack.enter_context(
+            Process(broker, routed, folder, "route", *sources, "--metrics-port", route_port)
+        )
+        ports = [*(each.port for each in (*workers, serve)), route_port]
+        stack.enter_context(prometheus.scraping(ports, folder))
         wait_until_all("latelearn_predictions_total == 0")
-        for topics in streams.values():
+        for topics in flags:
             write(broker, topics.features, [("bad", b"{oops")])
             latelearn("replay", "synthetic-sea", *SCENARIO, connection=broker, topics=topics)
         wait_until_all(f"latelearn_labels_total == {ROWS} and latelearn_checkpoint_bytes > 0")
+        serve.wait_until_ready()
+        wait_for(lambda: prometheus.query("latelearn_serve_model_version"), "serve's metrics")
+        serve.predict({"features": {"x1": 1}}, "?record=false")
+        wait_for(lambda: prometheus.query("latelearn_serve_rows_total > 0"), "the request")
+        wait_for(lambda: prometheus.query("deriv(latelearn_route_lag[5m])"), "route's metrics")
         yield prometheus
 
 
@@ -108,8 +127,10 @@ def test_the_variables_offer_each_model_and_narrow_every_panel(prometheus):
     selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
     assert {series[label] for series in prometheus.query(selector)} == set(MODELS)
     for title, _, query in _queries():
-        assert {series["model"] for series in prometheus.query(query, model="panel")} <= {"panel"}
-        assert prometheus.query(query, partition="7") == [], title
+        assert prometheus.query(query, stream="other") == [], title
+        if "$model" in query:
+            assert {each["model"] for each in prometheus.query(query, model="panel")} <= {"panel"}
+            assert prometheus.query(query, partition="7") == [], title
 
 
 def test_the_panels_show_what_happened(prometheus):
@@ -117,8 +138,10 @@ def test_the_panels_show_what_happened(prometheus):
         query = next(query for name, _, query in _queries() if name == title)
         return [series["value"] for series in prometheus.query(query)]
 
-    assert shown("Dead letters") == [1, 1, 1]
-    assert shown("Lag") == [0, 0, 0]
+    assert shown("Dead letters") == [1, 1, 1, 1]
+    assert shown("Lag") == [0, 0, 0, 0]
+    assert [0.8 < area < 1 for area in shown("Recent ROC AUC")] == [True] * len(MODELS)
+    assert [0 < error < 0.35 for error in shown("Recent MAE")] == [True]
     assert all(0.8 < accuracy < 0.95 for accuracy in shown("Recent accuracy"))
     assert shown("Estimated accuracy") == pytest.approx(shown("Recent accuracy"), abs=0.1)
 
@@ -132,4 +155,4 @@ def test_an_alert_fires_for_each_stream_and_names_the_cause(prometheus, alert, l
         firing = prometheus.query(f'ALERTS{{alertname="{alert}", alertstate="firing"}}')
         return [series[label] for series in firing]
 
-    wait_for(lambda: causes() == [value] * len(MODELS), alert, seconds=30)
+    wait_for(lambda: causes() == [value] * (len(MODELS) + 1), alert, seconds=30)

@@ -54,6 +54,10 @@ def print_json(value: object) -> None:
 
 
 def print_fields(fields: dict[str, Any]) -> None:
-    width = max(map(len, fields)) + 2
-    for name, value in fields.items():
+    print_rows(list(fields.items()))
+
+
+def print_rows(rows: list[tuple[str, Any]]) -> None:
+    width = max(len(name) for name, _ in rows) + 2
+    for name, value in rows:
         print(printable(f"{name:<{width}}{value}"))

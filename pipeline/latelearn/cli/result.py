@@ -6,14 +6,16 @@ from typing import Any
 
 import msgspec
 
-from latelearn.cli.output import print_fields, print_json
+from latelearn.cli.output import print_fields, print_json, print_rows
 from latelearn.core.labels import label_text
 from latelearn.experiments.evaluate import Result
 from latelearn.learner import Learner
+from latelearn.models.spec import READINGS
 from latelearn.report import Report
 from latelearn.scoring.summary import CLASSIFICATION_SCORES, REGRESSION_SCORES, Summary, amount
 
 _log = logging.getLogger(__name__)
+_MOST_FEATURES = 20
 _percent, _decimal = "{:.2%}".format, "{:.4f}".format
 # Each line's title, its score, and the scores in brackets after it.
 _LINES: dict[str, tuple[str, Callable[[float], str], dict[str, str]]] = {
@@ -49,19 +51,21 @@ _TITLES = {
     "labels_orphaned": "labels without a row",
     "labels_early": "labels before their row",
     "features_ignored": "values ignored",
+    "features_released": "unused features let go",
+    "rows_unfit": "rows that do not fit the model",
 }
 
 
 def print_result(result: Result, learner: Learner, *, as_json: bool) -> None:
-    learner.predictor.decisions.warn_if_no_positive()
-    if result.report.classes == 1 and learner.join.limits.label_on_expiry is None:
-        _log.warning("all labels are the same: if only positives have one, give --label-on-expiry")
+    readings, importance = learner.predictor.readings(), learner.predictor.importance()
+    _warn(learner, readings)
     report, counts = result.report, _counts(result.report)
     # Such a row is scored when its window closes. Any sooner, only the positives would be.
     is_on_expiry = learner.join.limits.label_on_expiry is not None
     unscored = min(report.rows_waiting, report.rows - result.scores.scored) * is_on_expiry
     if as_json:
-        print_json(_as_json(result, learner) | counts | {"rows_in_open_window": unscored})
+        more = {"rows_in_open_window": unscored, "readings": readings, "importance": importance}
+        print_json(_as_json(result, learner) | counts | more)
         return
     rows = f"{report.rows:,} predicted, {result.scores.scored:,} scored"
     if unscored:
@@ -79,6 +83,36 @@ def print_result(result: Result, learner: Learner, *, as_json: bool) -> None:
         if count and name not in _ORDINARY:
             fields[_TITLES.get(name, name.replace("_", " "))] = f"{count:,}"
     print_fields(fields)
+    _print_features(readings, importance)
+
+
+def _warn(learner: Learner, readings: Mapping[str, str]) -> None:
+    predictor = learner.predictor
+    predictor.decisions.warn_if_no_positive()
+    if len(predictor.schema.classes) == 1 and learner.join.limits.label_on_expiry is None:
+        _log.warning("all labels are the same: if only positives have one, give --label-on-expiry")
+    for flag in READINGS:
+        for name in getattr(predictor.model.spec, flag):
+            if readings.get(name) == "never seen":
+                _log.warning("no row had the feature %r of --%s", name, flag)
+
+
+def _print_features(readings: Mapping[str, str], importance: Mapping[str, float]) -> None:
+    """Those that matter most, and then the others that are not plain numbers."""
+    ranked = sorted(readings, key=lambda name: -importance.get(name, 0))
+    others = [name for name in ranked[_MOST_FEATURES:] if readings[name] != "number"]
+    shown = ranked[:_MOST_FEATURES] + others[:_MOST_FEATURES]
+    if not shown:
+        return
+    width = max(len("read as"), *(len(readings[name]) for name in shown)) + 2
+    table = [("feature", f"{'read as':<{width}}mean effect")]
+    table += [
+        (name, f"{readings[name]:<{width}}{amount(importance.get(name, 0))}") for name in shown
+    ]
+    print()
+    print_rows(table)
+    if rest := len(ranked) - len(shown):
+        print(f"and {rest:,} more, which --json lists")
 
 
 def _counts(report: Report) -> dict[str, int]:
