@@ -90,6 +90,7 @@ def test_rows_whose_window_is_open_are_said_to_be_unscored(run):
     scored, unscored = re.search(r"([\d,]+) scored, ([\d,]+) not scored because", text).groups()
     assert int(scored.replace(",", "")) + int(unscored.replace(",", "")) == 8000
     assert re.search(r"^merchant +id ", text, re.M)
+    assert re.search(r"majority 99\.\d+%", text)
     assert run(*payments, "--load", "model", "--json")["rows_in_open_window"] > 2000
 
 

@@ -1,4 +1,4 @@
-"""A real Prometheus scrapes a real worker of each model, `serve` and `route`, and answers the queries."""
+"""A real Prometheus scrapes workers, `serve` and `route`, and answers the dashboard's queries."""
 
 import json
 import math

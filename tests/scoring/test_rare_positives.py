@@ -151,6 +151,12 @@ def test_an_alert_rate_flags_that_share_and_the_likeliest_rows(rate, drift):
     assert bench.overall().recall > 2 * rate
 
 
+def test_an_alert_rate_soon_gets_over_a_spell_of_high_probabilities():
+    outputs, labels = stream(12_000, centre=np.repeat([1, -6], [3000, 9000]))
+    flagged = Bench(outputs, alert_rate=0.01).play(labels).table.answer[:, 0]
+    assert 0.007 < flagged[7000:].mean() < 0.02
+
+
 @pytest.mark.parametrize("chance", [0.01, 0.9, 1.0])
 def test_an_alert_rate_is_not_overrun_by_a_constant_model(chance):
     labels = stream(50_000)[1]

@@ -1,7 +1,6 @@
 """`latelearn demo`."""
 
 import sys
-from pathlib import Path
 
 from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, start_logging
@@ -37,10 +36,9 @@ def demo(
 
     start_logging()
     announce_compiling()
-    playing, choices, learner = prepare(data, model, seeding, scenario, reading, waiting)
+    playing, choices, learner, title = prepare(data, model, seeding, scenario, reading, waiting)
     spec = learner.predictor.model.spec
     show = Show(playing.scenes(spec.base_features), scenario.rate, learner)
-    title = f"{spec.name} on {Path(data).name}, delay {scenario.delay}"
     outcome = show.run(choices, title, playing.total, metrics_port)
     if outcome:
         print_result(*outcome, as_json=json)

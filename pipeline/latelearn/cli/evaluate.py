@@ -56,7 +56,7 @@ def evaluate(
     start_logging()
     announce_compiling()
     _check_outputs(Path(data), model.load, predictions, plot, save)
-    playing, _, learner = prepare(data, model, seeding, scenario, reading, waiting)
+    playing, _, learner, title = prepare(data, model, seeding, scenario, reading, waiting)
     spec = learner.predictor.model.spec
     if save:
         learner.predictor.model.state()  # one that cannot be stored must fail before it learns
@@ -90,7 +90,7 @@ def evaluate(
     if plot:
         from latelearn.experiments.plot import plot_trace
 
-        plot_trace(result.trace, f"{spec.name} on {Path(data).name}, delay {scenario.delay}", plot)
+        plot_trace(result.trace, title, plot)
 
 
 def _check_outputs(data: Path, load: Path | None, *outputs: Path | None) -> None:

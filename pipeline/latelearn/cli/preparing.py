@@ -1,5 +1,6 @@
 """What `evaluate` and `demo` begin with: a new learner, and DATA read as that learner needs it."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from latelearn.cli import flags
@@ -13,6 +14,7 @@ class Prepared(NamedTuple):
     playing: Playing
     choices: Choices
     learner: Learner
+    title: str
 
 
 def prepare(
@@ -28,4 +30,6 @@ def prepare(
     learner = choices.new_learner()  # a loaded file may bring either of the next two
     playing.regression = not learner.predictor.has_classes
     playing.positives_only = learner.join.limits.label_on_expiry is not None
-    return Prepared(playing, choices, learner)
+    title = f"{learner.predictor.model.spec.name} on {Path(data).name}"
+    title += f", delay {scenario.delay}" if scenario.delay != Scenario().delay else ""
+    return Prepared(playing, choices, learner, title)

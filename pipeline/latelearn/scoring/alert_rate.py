@@ -15,6 +15,7 @@ from latelearn.scoring.positive import BINS, bin_at
 
 _FLAGS_REMEMBERED, _LEAST_MEMORY = 25, 2000  # the latter in rows
 _MOVE_EVERY = 32  # rows
+_HASTE = 10
 _CUT, _OWED, _ROWS, _CLASS = range(4)
 
 
@@ -51,7 +52,9 @@ def note_row(alerts: AlertRate, rate: float, positive: int, place: float, flagge
     levels[_ROWS] += 1
     levels[_OWED] = min(levels[_OWED] + rate - flagged, rate * memory)
     if int(levels[_ROWS]) % _MOVE_EVERY == 0:
-        keep, total = math.exp(-_MOVE_EVERY / memory), 0.0
+        # A long shortage means that probabilities have fallen, and the old ones are in the way.
+        haste = 1 + _HASTE * (max(0.0, levels[_OWED]) / (rate * memory)) ** 4
+        keep, total = math.exp(-haste * _MOVE_EVERY / memory), 0.0
         for at in range(BINS):
             rows[at] *= keep * (rows[at] > 1e-6)
             total += rows[at]

@@ -7,7 +7,7 @@ import numpy as np
 from latelearn.core.arrays import F64, I32, I64, Array, State, enlarged, prefixed, section
 from latelearn.core.compiled import inlined, kernel, whole
 from latelearn.core.labels import Label
-from latelearn.core.steps import FINAL, PREDICT, RESCORE, SCORE, Steps, Table
+from latelearn.core.steps import FINAL, LEARN, PREDICT, RESCORE, SCORE, Steps, Table
 from latelearn.models.contract import Schema
 from latelearn.scoring import probability_scores
 from latelearn.scoring.positive import NamedClass
@@ -140,6 +140,8 @@ def _score(
         former = int(steps.replaces[step]) if steps.replaces[step] >= 0 else -1
         if kind & FINAL:
             _count_label(tally, label, former)
+        elif kind & LEARN and totals[_LATEST] < 0:  # no label is final for a whole first window
+            totals[_LATEST] = totals[_MAJORITY] = label
         if kind & RESCORE:
             _count(tally, scores, table, kept, row, former, whole(-1))
             _count(tally, scores, table, kept, row, label, whole(1))
