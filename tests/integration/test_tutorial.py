@@ -7,37 +7,40 @@ from pathlib import Path
 
 from latelearn.kafka.connection import Connection
 from latelearn.local_broker.broker import free_port
+from tests.deploy.tools import tool
 from tests.integration.harness import Process, WorkerProcess, json_of, latelearn
+from tests.integration.serving import ServeProcess
 
 PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
 
-def test_the_tutorial_goes_from_a_file_to_a_live_answer(tmp_path, monkeypatch):
-    """As written, but for the ports."""
-    port, text = free_port(), PAGE.read_text()
+def test_the_tutorial_goes_from_a_backtest_to_a_live_answer(tmp_path, monkeypatch):
+    """As written, but for the ports and a shorter backtest."""
+    curl, port, text = tool("curl"), free_port(), PAGE.read_text()
     address = f"127.0.0.1:{port}"
-    make_file, ask = re.findall(
-        r"```python\n(.*?)```", text.replace("127.0.0.1:9092", address), re.S
-    )
-    commands = [shlex.split(line)[1:] for line in re.findall(r"^latelearn .*", text, re.M)]
-    evaluate, inspect, broker, (_, *worker_flags), export = commands
+    (teach,) = re.findall(r"```python\n(.*?)```", text.replace("127.0.0.1:9092", address), re.S)
+    lines = re.findall(r"^(?:latelearn|curl) .*", text, re.M)
+    evaluate, broker, worker_flags, serve_flags, ask, export = (shlex.split(n)[1:] for n in lines)
     connection = Connection(bootstrap_servers=address)
     monkeypatch.chdir(tmp_path)
 
-    subprocess.run([sys.executable, "-c", make_file], check=True)
-    result = json_of(latelearn(*evaluate, "--json"))
-    assert result["accuracy"] > result["majority_accuracy"] + 0.1
-    assert "savings" in latelearn(*inspect).stdout
+    result = json_of(latelearn(*evaluate, "--limit", 60_000, "--json"))
+    assert result["recent"]["roc_auc"] > 0.65
+    assert 0.007 < result["recent"]["flagged_share"] < 0.013
     with Process(None, None, tmp_path, *broker, "--port", port) as kafka:
         kafka.wait_for(lambda: f"ready at {address}" in kafka.log, "the broker")
-        with WorkerProcess(connection, None, tmp_path, *worker_flags) as worker:
-            worker.wait_for(lambda: "INFO ready" in worker.log, "the worker")
-            answer = json.loads(subprocess.check_output([sys.executable, "-c", ask]))
+        with WorkerProcess(connection, None, tmp_path, *worker_flags[1:]) as worker:
+            worker.wait_until_ready()
+            with ServeProcess(connection, None, tmp_path, *serve_flags[1:-2]) as serve:
+                serve.wait_until_ready()
+                ask = [part.replace(f":{serve_flags[-1]}/", f":{serve.port}/") for part in ask]
+                answer = json.loads(subprocess.check_output([curl, "--noproxy", "*", *ask]))
+                worker.wait_for_total("latelearn_predictions_total", 1)
+            subprocess.run([sys.executable, "-c", teach], check=True)
             worker.wait_for_total("latelearn_labels_total", 1)
             worker.stop()
         latelearn(*export, connection=connection)
         kafka.stop()
-    assert (answer["id"], answer["prediction"], answer["model"]) == ("a17", "bad", "panel")
-    assert (
-        "guarantor" in json_of(latelearn("model", "inspect", "today.model", "--json"))["features"]
-    )
+    assert (answer["id"], answer["model"], len(answer["reasons"])) == ("p1", "panel", 3)
+    assert answer["probabilities"]["1"] > result["positive_share"]
+    assert json_of(latelearn("model", "inspect", "today.model", "--json"))["model"] == "panel"
