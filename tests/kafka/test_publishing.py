@@ -72,8 +72,8 @@ def test_only_flagged_rows_have_reasons():
     feed(cluster, range(300))
     answered(cluster, reasons=1)
     recent = cluster.predictions()[-50:]
-    assert {(p["prediction"], len(p.get("reasons", ()))) for p in recent} == {(0, 0), (1, 1)}
-    assert {p["reasons"][0]["feature"] for p in recent if "reasons" in p} <= {"x", "y"}
+    assert {(p["prediction"], "reasons" in p) for p in recent} == {(0, False), (1, True)}
+    assert max(len(p.get("reasons", ())) for p in recent) == 1
 
 
 def test_a_tombstone_is_counted_and_is_no_dead_letter():

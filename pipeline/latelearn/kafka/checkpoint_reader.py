@@ -21,7 +21,7 @@ from latelearn.state.checkpoint import Archive, Loaded
 from latelearn.state.container import DamagedError
 
 _log = logging.getLogger(__name__)
-_STATE_KEY = re.compile(rb"(\d{1,9})/state/.*")
+_KEY = re.compile(rb"(\d{1,9})/(state|change)/.*")
 
 
 def places_of(partition: int, count: int) -> list[int]:
@@ -32,7 +32,7 @@ def places_of(partition: int, count: int) -> list[int]:
 class CheckpointReader:
     """For one thread. It holds two generations of each partition, without the rows that wait.
 
-    With `only`, it reads that partition alone. `on_other` is given all records but the states.
+    With `only`, it reads that partition alone. `on_other` is given the records that are no part of a checkpoint.
     """
 
     def __init__(
@@ -51,8 +51,11 @@ class CheckpointReader:
         config = consumer_config(connection, topics.group) | {"auto.offset.reset": "earliest"}
         self._consumer = Consumer(config)
         self._monitor = Monitor(connection, topics.group, [self._topic])
+        self._news: dict[int, Loaded] = {}
         self._id: str | None = None
         self._is_at_end: dict[int, bool] = {}
+        self._unread: set[int] = set()  # places whose end has never been reached
+        self._last_change: dict[tuple[int, int], bytes] = {}  # it shows if a state is missing
         self._states: defaultdict[tuple[int, int], dict[bytes, bytes | None]] = defaultdict(dict)
         self._changed: set[tuple[int, int]] = set()  # a partition, and its place
 
@@ -63,12 +66,13 @@ class CheckpointReader:
             messages = self._consumer.consume(64, 0)
             for message in messages or self._consumer.consume(1, timeout):
                 self._add(message)
-        if self._is_at_end and all(self._is_at_end.values()):
-            self.is_current = True
-        if news := self._load() if self.is_current else {}:
+        self._load()
+        self.is_current |= bool(self._is_at_end) and not self._unread
+        if self.is_current and self._news:
+            news, self._news = self._news, {}
             return news
         if not messages and time.time() - self._monitor.heard_at > SILENT_SECONDS:
-            raise UnavailableError(f"the brokers of {self._topic} do not answer")
+            raise UnavailableError(self._monitor.failure)
         return {}
 
     def catch_up(self) -> dict[int, Loaded]:
@@ -92,14 +96,15 @@ class CheckpointReader:
             if survey.ids[self._topic] != self._id:
                 self._consumer.incremental_unassign(self._consumer.assignment())
                 self._id, self._is_at_end = survey.ids[self._topic], {}
-                self._states.clear()
-                self.places.clear()
+                for known in self._states, self._last_change, self._unread, self.places:
+                    known.clear()
             count = survey.partitions[self._topic]
             self._assign(range(count) if self._only is None else places_of(self._only, count))
 
     def _assign(self, places: Iterable[int]) -> None:
         if new := [place for place in places if place not in self._is_at_end]:
             self._is_at_end |= dict.fromkeys(new, False)
+            self._unread.update(new)
             self._consumer.incremental_assign(
                 [TopicPartition(self._topic, place, OFFSET_BEGINNING) for place in new]
             )
@@ -110,21 +115,26 @@ class CheckpointReader:
         if error := message.error():
             if error.code() == KafkaError._PARTITION_EOF:
                 self._is_at_end[place] = True
+                self._unread.discard(place)
             elif problem := problem_of(error, self._topic):
                 _log.debug(problem)  # librdkafka tries again by itself
             return
         self._is_at_end[place] = False
-        if not (match := _STATE_KEY.fullmatch(key)):
+        if not (match := _KEY.fullmatch(key)):
             self._on_other(key, message.value())
-        elif self._only in (None, partition := int(match[1])):
+        elif self._only not in (None, partition := int(match[1])):
+            return
+        elif match[2] == b"change":
+            self._last_change[partition, place] = key
+        else:
             self._states[partition, place][key] = message.value()
             self._changed.add((partition, place))
 
-    def _load(self) -> dict[int, Loaded]:
-        news = {}
+    def _load(self) -> None:
         for partition, place in [found for found in self._changed if self._is_at_end.get(found[1])]:
             self._changed.remove((partition, place))
             archive = Archive(partition, with_changes=False)
+            archive.add(self._last_change.get((partition, place)), None)
             for key, value in self._states[partition, place].items():
                 archive.add(key, value)
             try:
@@ -134,9 +144,8 @@ class CheckpointReader:
                 continue
             is_elsewhere = self.places.get(partition, place) != place
             if loaded and not (is_elsewhere and loaded.header.time < self._time_of(partition)):
-                news[partition] = self.latest[partition] = loaded
+                self._news[partition] = self.latest[partition] = loaded
                 self.places[partition] = place
-        return news
 
     def _time_of(self, partition: int) -> float:
         return self.latest[partition].header.time
@@ -153,6 +162,10 @@ def latest_checkpoint(connection: Connection, topics: Topics, partition: int) ->
     require_checkpoints(connection, topics)
     with closing(CheckpointReader(connection, topics, only=partition)) as reader:
         if loaded := reader.catch_up().get(partition):
+            if loaded.damage:
+                _log.error(
+                    "the newest checkpoint is damaged (%s): using the one before", loaded.damage
+                )
             return loaded
     raise reader.damaged.get(partition) or StateError(
         f"{topics.checkpoints} has no checkpoint of partition {partition}"

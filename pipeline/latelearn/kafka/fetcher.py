@@ -69,7 +69,7 @@ class _Cursor:
         return count > _MOST_KEPT or sum(chunk.size for chunk in self.chunks) > _MOST_KEPT_BYTES
 
     def take(self) -> Fetched:
-        start, records, size = self.position, [], 0
+        start, records, size = self.position, list[Record](), 0
         while self.chunks and len(records) < _BATCH:
             chunk = self.chunks.popleft()
             records += chunk.records

@@ -7,15 +7,15 @@ that has been deleted and made again.
 import threading
 import time
 from collections.abc import Collection
-from contextlib import closing, suppress
+from contextlib import closing
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from latelearn.core.errors import BrokerError
-from latelearn.kafka.clients import ANSWER_SECONDS, consumer_config, new_admin
+from latelearn.kafka.clients import ANSWER_SECONDS, consumer_config, failing_as, new_admin
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.topics import describe_topics, topic_ids
 from latelearn.kafka.transport import Place
@@ -37,6 +37,7 @@ class Monitor:
         self.places: Collection[Place] = ()
         self.urgent: Collection[Place] = ()
         self.heard_at = time.time()  # from the leaders of all the places
+        self.failure = "the broker does not answer"  # the latest
         self._connection, self._group, self._topics = connection, group, topics
         self._surveys: SimpleQueue[Survey] = SimpleQueue()
         self._stop = threading.Event()
@@ -54,8 +55,11 @@ class Monitor:
         config = consumer_config(self._connection, self._group)
         while not self._stop.is_set():
             # After any failure the clients are made anew, lest they keep to a former leader.
-            with suppress(KafkaException, BrokerError), closing(Consumer(config)) as consumer:
-                self._watch(consumer, new_admin(self._connection))
+            try:
+                with failing_as("no leader answers"), closing(Consumer(config)) as consumer:
+                    self._watch(consumer, new_admin(self._connection))
+            except BrokerError as error:
+                self.failure = str(error)
             self._stop.wait(1.0)
 
     def _watch(self, consumer: Consumer, admin: AdminClient) -> None:

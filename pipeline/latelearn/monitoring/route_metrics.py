@@ -14,7 +14,7 @@ class RouteMetrics(Collector):
     def __init__(self, stream: str) -> None:
         self.copied = dict.fromkeys(("rows", "labels", "dead_letters", "headers_dropped"), 0)
         self.lag: Mapping[str, int] = {}
-        self.restarts = 0
+        self.restarts = self.tombstones = 0
         self._stream = stream
         self.registry = CollectorRegistry()
         self.registry.register(self)
@@ -25,9 +25,9 @@ class RouteMetrics(Collector):
 
     def collect(self) -> Iterator[Family]:
         copied = CounterMetricFamily(
-            "latelearn_route_records_total", "Records copied, by kind.", labels=("stream", "kind")
+            "latelearn_route_records_total", "Records read, by kind.", labels=("stream", "kind")
         )
-        for kind, count in self.copied.items():
+        for kind, count in {**self.copied, "tombstones": self.tombstones}.items():
             copied.add_metric((self._stream, kind), count)
         lag = GaugeMetricFamily(
             "latelearn_route_lag", "Records not yet copied, by input.", labels=("stream", "input")

@@ -8,7 +8,6 @@ second copy of them is kept in the checkpoints topic for a router that has been 
 import logging
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import msgspec
@@ -94,7 +93,7 @@ class Copier:
         lag = Counter({"features": 0, "labels": 0})
         for source in self._sources.values():
             lag["labels" if source.has_labels else "features"] += max(0, source.end - source.copied)
-        self._job.metrics.lag = lag
+        self._job.metrics.lag, self._job.metrics.tombstones = lag, self._job.decoder.tombstones
 
     def finish(self) -> None:
         if self._job.keeps_backup and self._backed_up != self._offsets():
@@ -102,9 +101,9 @@ class Copier:
 
     def close(self) -> None:
         self._writer.discard()
-        with ExitStack() as stack:
-            for part in self._monitor, *self._fetchers:
-                stack.enter_context(closing(part))
+        self._monitor.close()
+        for fetcher in self._fetchers:
+            fetcher.close()
 
     def _read_backup(self) -> _Backup:
         job, topic, backup = self._job, self._topics.checkpoints, _Backup()
@@ -203,7 +202,9 @@ class Copier:
             value, room = msgspec.json.encode(event), self._layout.largest_value(topic)
             if len(value) <= min(MAX_RECORD_BYTES, room):
                 headers = passed_on(item.record.headers, room - len(value), counts)
-                self._writer.send(topic, [event.id], [value], headers=headers and [headers])
+                self._writer.send(
+                    topic, [event.id], [value], headers=[headers] if headers else None
+                )
                 return "labels" if source.has_labels else "rows"
             event = RecordError("too_large", "the record is too large once it is flattened")
         place = source.topic, source.partition, topics, self._layout
