@@ -32,7 +32,7 @@ def places_of(partition: int, count: int) -> list[int]:
 class CheckpointReader:
     """For one thread. It holds two generations of each partition, without the rows that wait.
 
-    With `only`, it reads that partition alone. `on_other` is given the records that are no part of a checkpoint.
+    With `only`, it reads that partition alone. `on_other` is given the records of no checkpoint.
     """
 
     def __init__(
