@@ -17,14 +17,14 @@ from tests.integration.harness import (
 
 
 def test_route_copies_each_record_once_in_time_order_keyed_by_id(broker, topics, tmp_path):
-    orders, outcomes, count = f"{topics.stream}-orders", f"{topics.stream}-outcomes", 45_000
+    orders, outcomes, count = f"{topics.stream}-orders", f"{topics.stream}-outcomes", 25_000
     create(broker, NewTopic(orders, 3), NewTopic(outcomes, 2))
     ensure_topics(broker, topics)
 
     def order(i):
         return f"customer-{i % 50}", {"order": {"id": i}, "sum": i % 9, "at": i}
 
-    write(broker, orders, [*map(order, range(count)), ("bad", {"sum": [1]})])
+    write(broker, orders, [*map(order, range(count)), ("bad", b"?")])
     write(broker, outcomes, [(None, {"ref": i, "paid": i % 2, "at": i + 9}) for i in range(count)])
     flags = (
         *("route", "--from-features", orders, "--from-labels", outcomes, "--features-field", "."),

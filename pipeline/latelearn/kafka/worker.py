@@ -55,6 +55,7 @@ class Worker:
         self._vacancies: dict[int, _Vacancy] = {}
         self._is_assigned = False
         self._committed: dict[Place, int] = {}
+        self._missing: set[str] = set()  # inputs; the group then gives out none of their partitions
         self._measured_at = 0.0
         self._delivered_at = self._settled_at = self._transport.now()
 
@@ -110,9 +111,11 @@ class Worker:
 
     def step(self, poll: Poll) -> None:
         now = self._transport.now()
+        if (ids := poll.topic_ids) is not None:
+            topics = self._context.topics
+            self._missing = {topics.features, topics.labels} - ids.keys()
+            self._each(self.tasks.values(), lambda task: task.check_topics(ids))
         if self._is_assigned:
-            if (ids := poll.topic_ids) is not None:
-                self._each(self.tasks.values(), lambda task: task.check_topics(ids))
             self._advance(poll, now)
             self._fill_vacancies(now)
             self._commit_offsets()
@@ -204,6 +207,8 @@ class Worker:
     def _trouble(self, is_cut_off: bool, now: float) -> str | None:
         if is_cut_off:
             return "the broker does not answer"
+        if self._missing:
+            return f"the topic {min(self._missing)} has been deleted"
         if now - self._delivered_at > SILENT_SECONDS:
             return "the broker does not take predictions"
         if not self._is_assigned and now - self._settled_at > 3 * SILENT_SECONDS:
