@@ -12,6 +12,7 @@ PARTS = {
     "waiting": "kafka.waiting",
     "models": "models",
     "accuracy": "accuracy",
+    "features": "features",
     "labels": "labels",
     "signals": "signals",
     "serve": "serve",

@@ -236,8 +236,8 @@ class Join:
 
     def _rules(self, values_per_row: int, now: float) -> Rules:
         limits, window = self.limits, self.limits.correction_window
-        if window is None and limits.label_on_expiry is not None:
-            window = max(limits.max_age, _LATE_POSITIVES_WINDOW)
+        if limits.label_on_expiry is not None:
+            window = max(limits.max_age, window or _LATE_POSITIVES_WINDOW)
         return Rules(
             max_age=float(limits.max_age),
             max_waiting=limits.max_waiting,

@@ -16,7 +16,7 @@ from latelearn.join import heap
 from latelearn.join import state as at
 from latelearn.join.clock import TIME, tick
 from latelearn.join.merge import AHEAD, LABEL
-from latelearn.join.negatives import drawn_delay, may_teach, note_positive
+from latelearn.join.negatives import drawn_delay, is_owed, may_teach, note_positive
 from latelearn.join.queue import LIVE, SIZE, append, find, oldest, remove
 from latelearn.join.state import Events, JoinState, Plan, Rules
 
@@ -249,11 +249,12 @@ def _reteach(
 @inner
 def _schedule_negative(state: JoinState, rules: Rules, row: int, plan: Plan) -> None:
     rows = state.rows
-    delay = min(drawn_delay(state.negatives, _draw_of(rows.key[row, 0])), rules.max_age)
+    delay = drawn_delay(state.negatives, _draw_of(rows.key[row, 0]))
     due = max(rows.time[row], rows.value[row] + delay)
+    is_short = is_owed(state.negatives, state.clock[TIME], rules.remembered_for)
     if due > rows.value[row]:
         _schedule_for(state, row, due, np.nan, whole(at.NEGATIVE))
-    else:
+    if due <= rows.value[row] or (is_short and rows.time[row] <= rows.value[row]):
         _teach_negative(state, rules, row, plan)
 
 
@@ -329,8 +330,6 @@ def _expire(state: JoinState, rules: Rules, row: int, plan: Plan) -> None:
         value, flags = state.scheduled.value[held], state.scheduled.flags[held] & at.SCORED
     else:
         state.totals[at.BY_AGE] += 1
-    if _scheduled(state, row, at.NEGATIVE) >= 0:
-        _teach_negative(state, rules, row, plan)
     if math.isnan(value):
         flags = at.UNLABELLED
     else:
@@ -408,14 +407,14 @@ def _forget(state: JoinState, entry: int) -> None:
     remove(finished, entry)
     if finished.flags[entry] & at.KEPT:
         row = find(state.rows, finished.key[entry, 0], finished.key[entry, 1])
-        remove(state.rows, row)
+        _remove_row(state, row)
         state.totals[at.KEPT_VALUES] -= state.size[row]
 
 
 @inlined
 def _drop(state: JoinState, row: int) -> None:
     _stop_waiting(state, row)
-    remove(state.rows, row)
+    _remove_row(state, row)
 
 
 @inner
@@ -427,6 +426,11 @@ def _stop_waiting(state: JoinState, row: int) -> None:
     if entry >= 0:
         remove(state.scheduled, entry)
         state.totals[at.HELD_NOW] -= 1
+
+
+@inner
+def _remove_row(state: JoinState, row: int) -> None:
+    remove(state.rows, row)
     entry = _scheduled(state, row, at.NEGATIVE)
     if entry >= 0:
         remove(state.scheduled, entry)

@@ -3,7 +3,7 @@
 Waiting for expiry would teach nothing but positives for a whole window. So every row is taught as
 a negative without waiting to see, and again as a positive if its label comes (Ktena et al., 2019).
 That is fair only while the two kinds of lesson keep step. Each negative is therefore as late as
-one of the positives has been.
+one of the positives has been, which holds through a pause in the rows and at the end of a file.
 """
 
 import math
@@ -16,8 +16,9 @@ from latelearn.core.compiled import inlined, inner
 
 _SHORTEST, _PER_DOUBLING, _BUCKETS = 1e-6, 2, 96  # from a microsecond to nine years
 _MEMORY = 4000  # positives, at which their counts are halved
+_MOST_AHEAD = 1000  # negatives beyond the rows, that count against later rows
 _SLACK = 2  # positives' worth of negatives that may be taught ahead of them
-_POSITIVES, _PER_POSITIVE, _ALLOWED, _UNTIL = range(4)
+_POSITIVES, _PER_POSITIVE, _ALLOWED, _OWED, _BEGAN = range(5)
 
 
 class Negatives(NamedTuple):
@@ -28,8 +29,7 @@ class Negatives(NamedTuple):
 def new_negatives(positive_share: float = 0.0) -> Negatives:
     """`positive_share` is what a trained model expects, which has not seen how late they come."""
     per_positive = 1 / positive_share if positive_share else 0.0
-    until = np.nan if positive_share else -np.inf  # NaN until the first row's time is known
-    pacing = np.array([0.0, per_positive, _SLACK * per_positive, until])
+    pacing = np.array([0.0, per_positive, _SLACK * per_positive, 0.0, np.nan])
     return Negatives(np.zeros(_BUCKETS), pacing)
 
 
@@ -59,15 +59,29 @@ def drawn_delay(negatives: Negatives, draw: float) -> float:
 
 
 @inlined
+def is_owed(negatives: Negatives, time: float, horizon: float) -> bool:
+    """Take a new row. Returns whether to teach it at once, as well as when it is due.
+
+    At first, each longer delay that is seen makes later negatives later still, and so fewer fall
+    due than rows come. Until the delays are known, new rows make up the number.
+    """
+    pacing = negatives.pacing
+    if not pacing[_BEGAN] <= time:
+        pacing[_BEGAN] = time
+    pacing[_OWED] = pacing[_OWED] + 1 if time < pacing[_BEGAN] + 2 * horizon else 0
+    owed: bool = pacing[_OWED] > 0
+    return owed
+
+
+@inlined
 def may_teach(negatives: Negatives, time: float, window: float) -> bool:
     """For half a window after a warm start, negatives may not outrun the share that was learnt.
 
     The positives of the first rows are still on their way, and nothing yet says for how long.
     """
     pacing = negatives.pacing
-    if math.isnan(pacing[_UNTIL]):
-        pacing[_UNTIL] = time + window / 2
-    if time >= pacing[_UNTIL]:
+    pacing[_OWED] = max(pacing[_OWED] - 1, -_MOST_AHEAD)
+    if not (pacing[_PER_POSITIVE] and time < pacing[_BEGAN] + window / 2):
         return True
     is_allowed: bool = pacing[_ALLOWED] >= 1
     pacing[_ALLOWED] -= is_allowed

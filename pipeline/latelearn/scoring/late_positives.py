@@ -9,16 +9,19 @@ import numpy as np
 
 from latelearn.core.arrays import F32, F64, I64, State, enlarged
 from latelearn.core.compiled import kernel
-from latelearn.core.steps import ASSUMED, LEARN, PREDICT, Steps
+from latelearn.core.steps import ASSUMED, LEARN, OBSERVE, PREDICT, Steps
 
 _FADE = 2000  # negative lessons
 _MOST = 0.999  # that the positives get together
-_STRENGTH, _NEGATIVE = range(2)
+# A class that has just appeared starts level with the others. Until it has had this many lessons,
+# its mean probability over the latest rows is held to a multiple of its share of them.
+_FEW, _LATEST_ROWS, _MULTIPLE = 100, 32, 2.0
+_STRENGTH, _NEGATIVE, _MEAN = range(3)
 
 
 class LatePositives:
     def __init__(self) -> None:
-        self._correction = np.array([0.0, -1.0])
+        self._correction = np.array([0.0, -1.0, 0.0])
         self._lessons: I64 = np.zeros(0, np.int64)  # by class
 
     @property
@@ -56,10 +59,15 @@ def _follow(correction: F64, lessons: I64, steps: Steps, probabilities: F32, adj
                 correction[_STRENGTH], correction[_NEGATIVE] = strength * (strength > 1e-6), label
         elif kind & PREDICT and adjust and correction[_STRENGTH]:
             row = probabilities[steps.row[step]]
-            learnt = 0.0
+            learnt, positives = 0.0, 0
             for c in range(len(lessons)):
                 learnt += row[c] * (c != negative)
+                positives += lessons[c] * (c != negative)
             scale = 1 / max(1 - correction[_STRENGTH] * learnt, learnt / _MOST)
+            if positives < _FEW:
+                mean = correction[_MEAN] + (learnt * scale - correction[_MEAN]) / _LATEST_ROWS
+                correction[_MEAN] = mean if kind & OBSERVE else correction[_MEAN]
+                scale /= max(1.0, mean * lessons[negative] / (_MULTIPLE * (positives + 2)))
             for c in range(len(lessons)):
                 row[c] *= scale
             row[negative] = 1 - learnt * scale

@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 def _predictor_1(header: Any, model: State, lessons: Any = ()) -> Migrated:
-    rest = {"correction": np.array([0.0, -1.0]), "lessons": np.array(lessons, np.int64)}
+    rest = {"correction": np.array([0.0, -1.0, 0.0]), "lessons": np.array(lessons, np.int64)}
     return header | {"model_format": 1}, prefixed("model", model) | prefixed("late_positives", rest)
 
 
@@ -44,7 +44,7 @@ def _checkpoint_1(header: Any, arrays: State) -> Migrated:
     # That clock may be far ahead, so the next record sets it.
     join["clock"] = np.array([-np.inf, -np.inf, -np.inf, 0, 0, 0])
     join["sample_share"] = np.ones(1)
-    join |= {"positive_delays": np.zeros(96), "negative_pacing": np.array([0, 0, 0, -np.inf])}
+    join |= {"positive_delays": np.zeros(96), "negative_pacing": np.array([0, 0, 0, 0, np.nan])}
     delays = {"counts": scores["delays"], "sum": scores["sums"][1:], "by_outcome": np.zeros((0, 0))}
     return header | {"learner": learner | {"predictor": predictor}}, (
         prefixed("predictor", own)
