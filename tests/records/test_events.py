@@ -128,10 +128,11 @@ def test_any_record_is_either_kept_or_rejected(values):
 
 def test_predictions_are_null_at_first_then_keep_the_type_of_the_label(recorder):
     rows = [row("a\n", 1), row("b", 3), row("c", 5)]
+    same = {"model": "skipe-rnn", "version": 1}
     assert Driver().poll(rows, [label("a\n", 2, False), label("b", 4, 7)]) == [
-        {"id": "a\n", "prediction": None, "probabilities": {}, "model": "skipe-rnn"},
-        {"id": "b", "prediction": False, "probabilities": {"false": 1}, "model": "skipe-rnn"},
-        {"id": "c", "prediction": 7, "probabilities": {"false": 0, "7": 1}, "model": "skipe-rnn"},
+        {"id": "a\n", "prediction": None, "probabilities": {}, **same},
+        {"id": "b", "prediction": False, "probabilities": {"false": 1}, **same},
+        {"id": "c", "prediction": 7, "probabilities": {"false": 0, "7": 1}, **same},
     ]
 
 

@@ -22,7 +22,7 @@ from latelearn.core.features import Column, Features
 from latelearn.records.flatten import flatten
 from latelearn.records.limits import MAX_DEPTH, MAX_ID_LENGTH
 from latelearn.records.spellings import shown
-from latelearn.records.tables import IrregularError, Table
+from latelearn.records.tables import Cells, IrregularError, Table
 from latelearn.records.values import LARGEST_EXACT, feature_of, in_seconds, read_text, seconds_of
 
 _NUMBERS = {float, int, bool, type(None)}
@@ -75,7 +75,7 @@ def read_table(table: Any, rows: int, ignore: Container[str] = ()) -> Features:
     if not isinstance(table, Table) or table.has_gaps:
         raise IrregularError
     columns = list(table.columns(ignore))
-    parts = {name: read_column(name, cells, ignore=ignore) for name, cells in columns}
+    parts = {name: _read_cells(name, cells, ignore) for name, cells in columns}
     if len(parts) < len(columns):
         raise IrregularError
     return features_of(parts, rows)
@@ -126,6 +126,16 @@ def features_of(parts: Mapping[str, Part], rows: int) -> Features:
     features = Features(columns, start, code.ravel(), value.ravel()).keep(~np.isnan(value.ravel()))
     nested = [part for part in parts.values() if isinstance(part, Features)]
     return _beside([features, *nested]) if nested else features
+
+
+def _read_cells(name: str, cells: Cells, ignore: Container[str]) -> Part:
+    part = read_column(name, cells.values, ignore=ignore)
+    if isinstance(part, Features):
+        return part.take(cells.by_row(np.arange(len(part))))
+    if isinstance(part, Coded):
+        return Coded(part.columns, cells.by_row(part.code), cells.by_row(part.value))
+    numbers: F64 = cells.by_row(part)
+    return numbers
 
 
 def _numbers(cells: Sequence[Any]) -> F64 | None:

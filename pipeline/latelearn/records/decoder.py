@@ -37,7 +37,7 @@ from latelearn.records.spellings import MISSING, shown
 from latelearn.records.tables import IrregularError, Table
 from latelearn.records.uniform import UniformRows, uniform_labels
 from latelearn.records.values import id_of, label_in, label_of, seconds_of
-from latelearn.records.wire import Content, Tables, Wire
+from latelearn.records.wire import Content, Wire
 
 if TYPE_CHECKING:
     from latelearn.records.registry import Registry
@@ -72,7 +72,6 @@ class Decoder:
         self._labels_are_ours = shape == RecordShape()
         self._wire = Wire(shape, registry)
         self._uniform = UniformRows()
-        self._row_tables, self._label_tables = Tables(self._wire), Tables(self._wire)
         self._label_value = None if shape.label_value is None else label_in(shape.label_value)
         self._unremarked = set() if shape.missing_label else set(MISSING)
 
@@ -80,7 +79,7 @@ class Decoder:
         if self._is_ours and (rows := self._uniform.read(records)):
             return Decoded(rows, list(records), [])
         live = _without_tombstones(records)
-        read = self._row_tables.read(live, self._all_rows)
+        read = self._wire.by_column(live, self._all_rows)
         if self._is_ours:
             examples = self._wire.contents(live[-_EXAMPLES:]) if isinstance(read, Rows) else read
             self._uniform.expect([value_at(one, "features") for one in examples[-_EXAMPLES:]])
@@ -108,7 +107,7 @@ class Decoder:
         return self._counted(records, _events(self._label, records, self._wire.contents(records)))
 
     def _any_labels(self, records: list[Record]) -> Decoded[Labels]:
-        read = self._label_tables.read(records, self._all_labels)
+        read = self._wire.by_column(records, self._all_labels)
         if isinstance(read, Labels):
             return Decoded(read, records, [])
         events, kept, rejected = _events(self._label, records, read)
@@ -176,7 +175,7 @@ class Decoder:
         shape, size = self._shape, len(records)
         features = table if shape.features_field == "." else table.at(shape.features_field)
         dues = table.cells(shape.due_path, size)
-        due = read_times(dues, shape.time_unit) if dues.count(None) < size else None
+        due = None if dues.is_blank else dues.by_row(read_times(dues.values, shape.time_unit))
         return Rows(
             self._all_ids(table, records, shape.id_field),
             self._all_times(table, records, shape.time_field),
@@ -186,28 +185,28 @@ class Decoder:
 
     def _all_labels(self, table: Table, records: Sequence[Record]) -> Labels:
         shape, size = self._shape, len(records)
-        if self._is_ours and table.cells("score", size).count(None) < size:
+        if self._is_ours and not table.cells("score", size).is_blank:
             raise IrregularError
-        values = table.cells(shape.label_field, size)
+        labels, marks = table.cells(shape.label_field, size), table.cells("correction", size)
         meaning: Callable[[Any], Label] = self._meaning
-        if set(map(type, values)) in ({int}, {bool}, {str}, {type(None)}):  # apart: 1 equals True
-            meaning = {value: meaning(value) for value in set(values)}.__getitem__
-        corrections = table.cells("correction", size)
-        has_any = corrections.count(None) < size
+        if set(map(type, labels.values)) in ({int}, {bool}, {str}):  # apart, since 1 equals True
+            meaning = {value: meaning(value) for value in set(labels.values)}.__getitem__
         return Labels(
             self._all_ids(table, records, shape.label_id_path),
             self._all_times(table, records, shape.label_time_path),
-            list(map(meaning, values)),
+            labels.by_row(list(map(meaning, labels.values))),
             np.ones(size, np.bool_),
-            np.array([one in _TRUE for one in corrections], np.bool_) if has_any else None,
+            None if marks.is_blank else marks.by_row(np.array([m in _TRUE for m in marks.values])),
         )
 
     def _all_ids(self, table: Table, records: Sequence[Record], path: str) -> list[str]:
         cells = table.cells(path, len(records))
-        return read_ids(cells) or list(map(self._id, cells, records, repeat(path)))
+        given = cells.by_row(list(cells.values))
+        return read_ids(given) or list(map(self._id, given, records, repeat(path)))
 
     def _all_times(self, table: Table, records: Sequence[Record], path: str) -> F64:
-        times = read_times(table.cells(path, len(records)), self._shape.time_unit)
+        cells = table.cells(path, len(records))
+        times = cells.by_row(read_times(cells.values, self._shape.time_unit))
         stamps = np.fromiter(map(attrgetter("timestamp"), records), np.float64, len(records)) / 1000
         stamps[~(stamps > 0)] = time.time()
         if (times > stamps + MAX_SECONDS_AHEAD).any():

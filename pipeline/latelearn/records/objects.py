@@ -12,17 +12,14 @@ MOST_KEYS = 64  # msgspec looks for a key that is out of order by trying each
 
 
 @lru_cache(256)
-def struct_of(keys: tuple[str, ...], kinds: tuple[Any, ...] = ()) -> Any:
-    """A struct with these keys and no others, or None if there can be none.
-
-    Each value is None by default, and may be a number unless `kinds` gives the types.
-    """
+def struct_of(keys: tuple[str, ...]) -> Any:
+    """A struct that has a number or None for each key and takes no other, or None if none can."""
     text = "".join(keys)
     if not 0 < len(keys) <= MOST_KEYS or not text.isprintable() or '"' in text or "\\" in text:
         return None
     names = {f"field{i}": key for i, key in enumerate(keys)}
-    fields: Any = list(zip(names, kinds or repeat(float | bool | None), repeat(None)))
-    return msgspec.defstruct("Object", fields, rename=names, forbid_unknown_fields=True, gc=False)
+    fields: Any = [(name, float | bool | None, None) for name in names]
+    return msgspec.defstruct("Numbers", fields, rename=names, forbid_unknown_fields=True, gc=False)
 
 
 def objects_of(keys: tuple[str, ...], matrix: F64) -> list[Any]:

@@ -11,7 +11,8 @@ from latelearn.records.events import MAX_KEY_BYTES, MAX_RECORD_BYTES, Record, ar
 from latelearn.records.json_values import decode_json, is_envelope, parse_json, payload_of
 from latelearn.records.paths import value_at
 from latelearn.records.shape import RecordShape
-from latelearn.records.tables import IrregularError, Table, Template, table_of
+from latelearn.records.splitting import split
+from latelearn.records.tables import IrregularError, Table, table_of
 from latelearn.records.values import id_of
 
 if TYPE_CHECKING:
@@ -46,6 +47,18 @@ class Wire:
                 ):
                     return found
         return list(map(self._content, records))
+
+    def by_column(
+        self, records: Sequence[Record], read: Callable[[Table, Sequence[Record]], _Batch]
+    ) -> _Batch | list[Content]:
+        """What `read` makes of their table or, if there is none or it raises, their contents."""
+        contents = None
+        if len(records) >= _FEWEST_IN_TABLE:
+            with suppress(IrregularError, RecordError):
+                return read(
+                    _split(records) or table_of(contents := self.contents(records)), records
+                )
+        return contents or self.contents(records)
 
     def id_in_key(self, key: bytes | None, path: str) -> str:
         """`path` finds the id in a key that has several fields."""
@@ -98,35 +111,14 @@ class Wire:
         return self._registry.read(data)
 
 
-class Tables:
-    """Turns one topic's batches into tables, and remembers their keys to do so sooner."""
-
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
-        self._template: Template | None = None
-
-    def read(
-        self, records: Sequence[Record], read: Callable[[Table, Sequence[Record]], _Batch]
-    ) -> _Batch | list[Content]:
-        """What `read` makes of the table or, if there is none or it raises, the contents."""
-        if len(records) < _FEWEST_IN_TABLE:
-            return self._wire.contents(records)
-        values, contents = list(map(attrgetter("value"), records)), None
-        with suppress(IrregularError, RecordError):
-            template = self._template if are_small(values, records) else None
-            if not (table := template and template.read(values)):
-                table = table_of(contents := self._wire.contents(records))
-                self._learn(table, values[0])
-            return read(table, records)
-        return contents or self._wire.contents(records)
-
-    def _learn(self, table: Table, example: bytes) -> None:
-        earlier, self._template = self._template, None
+def _split(records: Sequence[Record]) -> Table | None:
+    """Their table, if they are bare JSON."""
+    values = list(map(attrgetter("value"), records))
+    if are_small(values, records) and not _is_prefixed(values[0]):
         with suppress(IrregularError):
-            template = Template(table, earlier)
-            # Else the records are not bare JSON. An envelope has both keys, and must be opened.
-            if (own := template.read([example])) and not {"schema", "payload"} <= own.keys():
-                self._template = template
+            table = split(values)
+            return None if {"schema", "payload"} <= table.keys() else table
+    return None
 
 
 def _is_prefixed(data: bytes) -> bool:
