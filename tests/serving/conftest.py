@@ -62,10 +62,9 @@ def start():
     def run(coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
-    loop = asyncio.new_event_loop()
-    (thread := threading.Thread(target=loop.run_forever)).start()
-    with ExitStack() as stack:
+    with asyncio.Runner() as runner, ExitStack() as stack:
+        loop = runner.get_loop()
+        (thread := threading.Thread(target=loop.run_forever)).start()
+        stack.callback(thread.join)
+        stack.callback(loop.call_soon_threadsafe, loop.stop)
         yield start_one
-    loop.call_soon_threadsafe(loop.stop)
-    thread.join()
-    loop.close()

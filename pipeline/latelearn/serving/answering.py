@@ -3,7 +3,7 @@
 import json
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ from latelearn.predictor import Predictor
 from latelearn.records.decoder import Decoder
 from latelearn.records.predictions import encode_predictions
 from latelearn.serving.settings import MAX_ROWS
+
+Tally = Callable[[int], None]
 
 UNNAMED = b"-"  # as a key, the id of a row that has none, and that no label will look for
 _LIST = msgspec.json.Decoder(list[msgspec.Raw])
@@ -51,8 +53,11 @@ class ServedModel(NamedTuple):
     version: int
     time: float  # of its checkpoint
 
-    def answers(self, rows: Rows, reasons: int) -> list[bytes]:
+    def answers(self, rows: Rows, reasons: int, count_unfit: Tally) -> list[bytes]:
+        before = self.predictor.features.rows_unfit
         predictions = self.predictor.predict(rows.features, rows.times, rows.ids)
+        if unfit := self.predictor.features.rows_unfit - before:
+            count_unfit(unfit)
         causes = self.predictor.reasons(rows.features, rows.times, reasons) if reasons else None
         return encode_predictions(predictions, self.name, self.version, causes)
 
@@ -69,7 +74,7 @@ class Models:
     def is_complete(self) -> bool:
         return all(partition in self.by_partition for partition in range(self.partitions))
 
-    def answer(self, rows: list[Row], reasons: int) -> Iterator[None]:
+    def answer(self, rows: list[Row], reasons: int, count_unfit: Tally) -> Iterator[None]:
         """Give each row its key, partition and answer. It yields between steps of the work."""
         step = _STEP_WITH_REASONS if reasons else _STEP
         batch, groups = self._decoded(rows), defaultdict[int, list[Row]](list)
@@ -90,7 +95,7 @@ class Models:
             if len(parts) > 1:
                 yield
                 batch = self._decoded(part)
-            for row, answer in zip(part, model.answers(batch, reasons), strict=True):
+            for row, answer in zip(part, model.answers(batch, reasons, count_unfit), strict=True):
                 row.answer = answer
 
     def _decoded(self, rows: list[Row]) -> Rows:

@@ -81,7 +81,7 @@ class Service:
         now, deadline = time.time_ns() // 10**6, time.monotonic() + REQUEST_SECONDS
         key = query.key or (None if query.record else UNNAMED)
         rows = [Row(i, now, key, value) for i, value in enumerate(values)]
-        for _ in models.answer(rows, query.reasons):
+        for _ in models.answer(rows, query.reasons, self._metrics.unfit.inc):
             await asyncio.sleep(0)
             if time.monotonic() > deadline:
                 why = f"it takes over {REQUEST_SECONDS:g} s to answer: send fewer records at once"

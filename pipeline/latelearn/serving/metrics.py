@@ -39,6 +39,7 @@ class ServeMetrics:
             buckets=_SECONDS,
         ).labels(stream)
         self.rows = counter("rows", "Rows answered.").labels(stream)
+        self.unfit = counter("rows_unfit", "Rows that do not fit the model.").labels(stream)
         self.recorded = counter("recorded_rows", "Rows that Kafka has taken.").labels(stream)
         unrecorded = counter("unrecorded_rows", "Rows answered but lost, by reason.", "reason")
         self.queue_full = unrecorded.labels(stream, "queue_full")
