@@ -29,10 +29,11 @@ def example(number):
 
 
 class Load:
-    """Callers that go on asking, and label each row once it is answered."""
+    """Callers that go on asking. A row's label is sent once it is answered, or is held."""
 
     def __init__(self, connection, topics, servers):
-        self.answers, self.is_poisoned = {}, False
+        self.answers, self.held = {}, []
+        self.is_poisoned = self.is_holding = False
         self._topic, self._producer = topics.labels, Producer(producer_config(connection))
         self._numbers, self._stop = count(), threading.Event()
         self._pool = ThreadPoolExecutor(len(servers))
@@ -45,6 +46,8 @@ class Load:
         self._stop.set()
         for caller in self._callers:
             caller.result()  # raises if a request failed
+        for value, key in self.held:
+            self._producer.produce(self._topic, value, key)
         assert self._producer.flush(60) == 0
 
     def _call(self, server):
@@ -57,7 +60,10 @@ class Load:
                 for answer, label in zip(answers, labels, strict=True):
                     self.answers[answer["id"]] = answer
                     value = json.dumps({"id": answer["id"], "label": label ^ self.is_poisoned})
-                    self._producer.produce(self._topic, value, answer["id"])
+                    if self.is_holding:
+                        self.held.append((value, answer["id"]))
+                    else:
+                        self._producer.produce(self._topic, value, answer["id"])
 
 
 def test_a_served_stream_is_poisoned_rolled_back_and_replaced_and_loses_nothing(
@@ -102,12 +108,18 @@ def test_a_served_stream_is_poisoned_rolled_back_and_replaced_and_loses_nothing(
             all_servers(lambda _, answers: min(a["version"] for a in answers) > good, "a version")
             load.is_poisoned, before = True, datetime.now(UTC)
             all_servers(lambda accuracy, _: accuracy < 0.2, "the poison to work")
-            load.is_poisoned = False
+            # With no labels, only the rollback can mend it. Their rows wait through both changes.
+            load.is_holding, load.is_poisoned = True, False
+            worker.wait_for(
+                lambda: worker.total(LEARNT) >= len(load.answers) - len(load.held), "the poison"
+            )
+            all_servers(lambda accuracy, _: accuracy < 0.2, "the poisoned model")
             command("model", "rollback", "--to", before.isoformat())
             all_servers(lambda accuracy, _: accuracy > 0.9, "the rollback")
             command("model", "replace", panel)
             all_servers(lambda _, answers: {a["model"] for a in answers} == {"panel"}, "the panel")
             all_servers(lambda accuracy, _: accuracy > 0.9, "a good panel")
+        assert load.held
         worker.wait_for_total(LEARNT, len(load.answers))
         assert worker.total(LEARNT) == len(load.answers) == sum(s.total(RECORDED) for s in servers)
         assert {s.labels["model"] for s in first.samples("latelearn_serve_model_version")} == {
