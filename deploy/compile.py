@@ -1,10 +1,36 @@
 """Compiles the kernels of every built-in model. The image's build runs it."""
 
+import logging
+
+import numpy as np
+
+from latelearn.core.batches import Labels, Rows
+from latelearn.core.features import Features
+from latelearn.join.limits import Limits
+from latelearn.join.merge import merge
+from latelearn.learner import Learner
 from latelearn.models.registry import MODELS
 from latelearn.models.spec import ModelSpec
+from latelearn.predictor import Predictor
 from latelearn.warm_up import warm_up
 
-for name in MODELS:
-    for balanced in (False, True):
-        warm_up(ModelSpec(name=name, balanced=balanced, base_features=("x",) * (name == "aux-net")))
-warm_up(ModelSpec(name="panel", task="regression"))
+ROWS = 10_000
+
+
+def run_long(spec: ModelSpec) -> None:
+    """Reach what a worker needs only after a while: refits, a full join, slots that are let go."""
+    learner = Learner(Predictor(spec), Limits(max_waiting=100))
+    ids, times = list(map(str, range(ROWS))), np.arange(float(ROWS))
+    features = Features.from_dicts([{"x": i % 7, "y": f"y{i % 99}"} for i in range(ROWS)])
+    labels = Labels(ids, times + 200, [i % 7 % 2 for i in range(ROWS)], np.ones(ROWS, np.bool_))
+    learner.apply(Rows(ids, times, features), labels, merge(times, labels.times))
+    learner.predictor.reasons(features.between(0, 1), times[:1], 1)
+    learner.finish()
+    learner.predictor.model.forget(np.ones(1, np.int32))
+
+
+logging.disable()  # the warnings are about these made-up rows
+specs = [ModelSpec(name=name, base_features=("x",), entity=("y",)) for name in MODELS]
+for spec in (*specs, ModelSpec(balanced=True), ModelSpec(name="panel", task="regression")):
+    warm_up(spec)
+    run_long(spec)

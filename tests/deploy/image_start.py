@@ -2,6 +2,7 @@
 
 It runs the commands of the Dockerfile's build stage in a temporary folder, for some minutes.
 Then it starts that install, read-only, as a container would: with an empty cache, and once more.
+A folder given as an argument keeps the install for the next run.
 """
 
 import os
@@ -32,7 +33,7 @@ WORKERS = (
 
 
 def build(folder):
-    (source := folder / "source").mkdir()
+    (source := folder / "source").mkdir(parents=True)
     stage = DOCKERFILE.split("FROM base AS build")[1].split("FROM")[0]
     for verb, rest in re.findall(r"^(ARG|COPY|RUN) (.*)", stage, re.M):
         if verb == "ARG":
@@ -92,8 +93,11 @@ def main():
     os.environ.pop("PYTHONPATH", None)
     os.environ["PATH"] = os.pathsep.join((str(DEPLOY), os.environ["PATH"]))
     with tempfile.TemporaryDirectory(prefix="latelearn-image-") as name:
-        build(folder := Path(name))
-        harness.COMMAND[:] = ["portable", f"{folder}/opt/bin/latelearn"]
+        folder = Path(name)
+        image = Path(sys.argv[1]).resolve() if sys.argv[1:] else folder / "image"
+        if not image.exists():
+            build(image)
+        harness.COMMAND[:] = ["portable", f"{image}/opt/bin/latelearn"]
         with LocalKafka(folder / "kafka", disposable=True) as kafka:
             worst = compare(Connection(bootstrap_servers=kafka.address), folder)
     print(f"a new container takes at most {worst:.2f} times a warm start's time")
