@@ -1,4 +1,4 @@
-"""Tests that need a broker to themselves. It speaks only SASL_SSL to clients, and has ACLs."""
+"""Tests that need a broker to themselves. The secured one has SASL_SSL and ACLs."""
 
 import json
 import subprocess
@@ -74,13 +74,18 @@ def secured(tmp_path_factory):
     )
     scram = ("--add-scram", f"SCRAM-SHA-512=[name=tester,password={PASSWORD}]")
     with LocalKafka(folder, properties=properties, format_arguments=scram) as kafka:
-        yield kafka, connection
+        yield connection
         kafka.stop(kill=True)
 
 
-def test_a_broker_restart_loses_nothing(secured, tmp_path):
-    kafka, connection = secured
-    stream = LoadedStream(connection, tmp_path, 200_000)
+@pytest.fixture
+def kafka(tmp_path):
+    with LocalKafka(tmp_path / "kafka", disposable=True) as running:
+        yield running
+
+
+def test_a_broker_restart_loses_nothing(kafka, tmp_path):
+    stream = LoadedStream(Connection(bootstrap_servers=kafka.address), tmp_path, 200_000)
     runs = [(stream.new_run(), flags) for flags in ((), ("--exactly-once",))]
     with stream.worker(runs[0][0]) as first, stream.worker(runs[1][0], *runs[1][1]) as second:
         first.wait_for(lambda: first.total(LEARNT) and second.total(LEARNT), "learning")
@@ -94,7 +99,7 @@ def test_a_broker_restart_loses_nothing(secured, tmp_path):
 
 
 def test_a_plain_login_works_and_no_secret_is_logged(secured, topics, tmp_path):
-    connection = replace(secured[1], sasl_mechanism="PLAIN")
+    connection = replace(secured, sasl_mechanism="PLAIN")
     sent = latelearn("replay", "synthetic-sea", "--limit", 99, connection=connection, topics=topics)
     with WorkerProcess(connection, topics, tmp_path, "--verbose") as worker:
         worker.wait_for_total(LEARNT, 99)
@@ -114,7 +119,7 @@ def test_a_plain_login_works_and_no_secret_is_logged(secured, topics, tmp_path):
 def test_a_broker_that_will_not_talk_gives_one_line(secured, change, message):
     if "bootstrap_servers" in change:
         change = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
-    result = latelearn("worker", connection=replace(secured[1], **change), check=False)
+    result = latelearn("worker", connection=replace(secured, **change), check=False)
     assert result.returncode == 1
     assert len(result.stderr.splitlines()) == 1, result.stderr
     assert message in result.stderr
@@ -152,7 +157,7 @@ def workers_rights(topics):
 def test_the_listed_rights_are_enough_and_expired_ids_are_ridden_out(
     secured, topics, tmp_path, on_checkpoints
 ):
-    root, (rows, labels) = secured[1], (f"{topics.stream}-{name}" for name in ("in", "out"))
+    root, (rows, labels) = secured, (f"{topics.stream}-{name}" for name in ("in", "out"))
     create(root, NewTopic(rows, 1), NewTopic(labels, 1))
     ensure_topics(root, topics)
     name = f"{topics.stream}.route.{rows}"
@@ -191,8 +196,8 @@ def test_the_listed_rights_are_enough_and_expired_ids_are_ridden_out(
 
 
 def test_a_worker_with_no_right_on_its_group_says_so(secured, topics):
-    ensure_topics(secured[1], topics)
-    connection = allowed(secured[1], "outsider", *workers_rights(topics)[:-1])
+    ensure_topics(secured, topics)
+    connection = allowed(secured, "outsider", *workers_rights(topics)[:-1])
     how = {"connection": connection, "topics": topics, "check": False}
     result = latelearn("worker", "--metrics-port", 0, **how)
     assert result.returncode == 1
@@ -200,7 +205,7 @@ def test_a_worker_with_no_right_on_its_group_says_so(secured, topics):
 
 
 def test_the_empty_batches_that_compaction_leaves_are_read_past(secured, topics, tmp_path):
-    connection, eager = secured[1], {"min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
+    connection, eager = secured, {"min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
     eager |= {"cleanup.policy": "compact", "segment.ms": "100"}
     create(connection, NewTopic(topics.features, 1, config=eager))
     producer, row = (

@@ -16,7 +16,8 @@ from latelearn.kafka.transport import FencedError, Headers, Place, RefusedError,
 
 CONTACT_SECONDS = 8.0
 REQUEST_SECONDS = 30.0
-ANSWER_SECONDS = 5.0  # for a question that is better put again than waited for
+ANSWER_SECONDS = 10.0  # for a question, with its login; it is then better put again
+CLOSING_SECONDS = 5.0
 MAX_MESSAGE_BYTES = 8 << 20  # of the topics that we create for output
 
 # A frozen broker closes no connection, so only these get a client away from it.
@@ -46,6 +47,7 @@ _LASTING = {
     KafkaError.UNSUPPORTED_COMPRESSION_TYPE,
     KafkaError._INVALID_ARG,
 }
+_PURGED = {KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT}
 _FENCED = {KafkaError._FENCED, KafkaError.PRODUCER_FENCED}
 
 
@@ -139,14 +141,15 @@ class Sender:
 
     def __init__(self, config: dict[str, Any]) -> None:
         self._failures: list[BrokerError] = []
+        self._name = name = config.get("transactional.id")
         failures = self._failures  # the callback must not keep `self` alive
 
         def note(error: KafkaError, message: Message) -> None:
-            if not failures:
+            # A transaction that has failed purges its records. Its commit then names the cause.
+            if not failures and not (name and error.code() in _PURGED):
                 failures.append(failure(error, f"a record was not delivered to {message.topic()}"))
 
         self.producer = Producer(config | {"on_delivery": note, "delivery.report.only.error": True})
-        self._name = config.get("transactional.id")
 
     @property
     def queued(self) -> int:
@@ -222,7 +225,7 @@ class Sender:
 
     def _insist(self, step: Callable[[float], object], verb: str) -> None:
         """Repeat a step of a transaction for as long as librdkafka says that it may yet succeed."""
-        deadline = time.monotonic() + REQUEST_SECONDS * 2 / 3
+        deadline = time.monotonic() + ANSWER_SECONDS * 1.5
         while True:
             try:
                 step(ANSWER_SECONDS)

@@ -38,7 +38,7 @@ class Cluster:
     def committed(self, group: str, places: Collection[Place]) -> dict[Place, Committed]:
         with self._consumer(f"cannot read the offsets of the group {group}", group) as consumer:
             asked = [TopicPartition(*place) for place in places]
-            found = _checked(consumer.committed(asked, timeout=2 * ANSWER_SECONDS))
+            found = _checked(consumer.committed(asked, timeout=ANSWER_SECONDS))
         return {
             (p.topic, p.partition): Committed(p.offset, p.metadata or "")
             for p in found

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 
-from latelearn.kafka.clients import ANSWER_SECONDS, consumer_config
+from latelearn.kafka.clients import CLOSING_SECONDS, consumer_config
 from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.fetcher import Fetcher
@@ -69,7 +69,7 @@ class KafkaTransport(Cluster):
             pool.shutdown(wait=False, cancel_futures=True)
         parts = self._group, self._monitor, *self._fetchers
         closing = [threading.Thread(target=part.close, daemon=True) for part in parts]
-        deadline = time.monotonic() + ANSWER_SECONDS
+        deadline = time.monotonic() + CLOSING_SECONDS
         for thread in closing:
             thread.start()
         for thread in closing:

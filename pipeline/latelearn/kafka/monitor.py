@@ -15,7 +15,13 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from latelearn.core.errors import BrokerError
-from latelearn.kafka.clients import ANSWER_SECONDS, consumer_config, failing_as, new_admin
+from latelearn.kafka.clients import (
+    ANSWER_SECONDS,
+    CLOSING_SECONDS,
+    consumer_config,
+    failing_as,
+    new_admin,
+)
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.topics import describe_topics, topic_ids
 from latelearn.kafka.transport import Place
@@ -49,7 +55,7 @@ class Monitor:
 
     def close(self) -> None:
         self._stop.set()
-        self._thread.join(2 * ANSWER_SECONDS)
+        self._thread.join(CLOSING_SECONDS)
 
     def _run(self) -> None:
         config = consumer_config(self._connection, self._group)
