@@ -4,7 +4,6 @@ import logging
 import time
 
 from latelearn.join.join import Join
-from latelearn.join.limits import Limits
 from latelearn.scoring.delays import Delays
 
 _log = logging.getLogger(__name__)
@@ -30,9 +29,10 @@ _MEANINGS = {
 
 
 class Advice:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, join: Join) -> None:
+        limits = join.limits
         self._is_held = bool(limits.settle_after) or limits.label_on_expiry is not None
-        self._counters: dict[str, int] = dict.fromkeys(_MEANINGS, 0)
+        self._counters = join.counters()
         self._said_at: dict[str, float] = {}
         self._next_look = 0
 
@@ -42,11 +42,8 @@ class Advice:
         for name, meaning in _MEANINGS.items():
             if self._counters[name] > before[name]:
                 self._say(meaning)
-        if (
-            self._is_held
-            or self._counters["labels_held"]
-            or (rows or self._next_look) < self._next_look
-        ):
+        is_too_soon = rows is not None and rows < self._next_look
+        if is_too_soon or self._is_held or self._counters["labels_held"]:
             return
         self._next_look = (rows or 0) + _ROWS_BETWEEN_LOOKS
         if (delays.ratio() or 0) > UNEVEN:

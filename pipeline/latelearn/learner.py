@@ -56,7 +56,7 @@ class Learner:
         expiry_value = math.nan if expiry is None else self._targets.values([expiry])[0]
         self.join = Join(limits, waiting_rows.new_payload(predictor), expiry_value)
         self.scores = Scores(predictor.model.spec)
-        self._signals, self._delays, self._advice = Signals(), Delays(), Advice(limits)
+        self._signals, self._delays, self._advice = Signals(), Delays(), Advice(self.join)
         self._labels_unusable = 0
         codes = list(map(code_of, predictor.schema.classes))
         if expiry is not None and expiry_value in codes:
@@ -187,6 +187,7 @@ class Learner:
         predictor = Predictor.restored(header.predictor, arrays, allow_pickle=allow_pickle)
         learner = cls(predictor, header.limits, header.labels)
         learner.join.restore(section("join", state), changes)
+        learner._advice = Advice(learner.join)
         learner.scores.restore(section("scores", state))
         learner._signals.restore(section("signals", state))
         learner._delays.restore(section("delays", state))
