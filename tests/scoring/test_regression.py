@@ -66,6 +66,12 @@ def test_nine_labels_in_ten_are_covered(drift, delay):
     assert 0.87 < np.delete(covered, range(SIZE // 2 - delay, SIZE // 2)).mean() < 0.93
 
 
+def test_the_first_intervals_come_from_the_labels_while_no_error_is_known():
+    estimates, labels = stream()
+    estimates[:501] = np.nan
+    assert 0.85 < is_covered(played(estimates, labels, delay=500), labels)[550:1000].mean() < 1
+
+
 def test_small_and_large_estimates_each_get_the_width_that_they_need():
     estimates = stream()[0]
     labels = estimates * np.random.default_rng(1).lognormal(0, 0.3, SIZE)

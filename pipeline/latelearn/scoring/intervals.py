@@ -60,7 +60,7 @@ class Intervals:
 def _follow(windows: _Windows, steps: Steps, answers: F64) -> None:
     for step in range(len(steps.kind)):
         kind, answer = steps.kind[step], answers[steps.row[step]]
-        if kind & PREDICT and math.isfinite(answer[0]) and windows.seen[_LABELS]:
+        if kind & PREDICT and abs(answer[0]) < math.inf and windows.seen[_LABELS]:
             answer[1], answer[2] = _interval(windows, answer[0])
         if kind & OBSERVE:
             windows.control[_WAITING] += 1
@@ -89,7 +89,7 @@ def _learn(windows: _Windows, answer: F64, label: float) -> None:
     estimate, control = answer[0], windows.control
     control[_WAITING] = max(0.0, control[_WAITING] - 1)
     _add(windows, whole(_LABELS), label)
-    if math.isfinite(label - estimate):
+    if abs(label - estimate) < math.inf:  # with sums reordered, isfinite would be true of NaN
         _add(windows, _group_of(windows, estimate), label - estimate)
         _add(windows, whole(_ERRORS), label - estimate)
         _add(windows, whole(_ESTIMATES), estimate)
