@@ -84,14 +84,15 @@ def test_the_scores_are_those_of_the_prediction_records(run, tmp_path):
     assert list(result["importance"])[-1] == "x3"  # which is noise
 
 
-def test_rows_whose_window_is_open_are_said_to_be_unscored(run):
-    payments = "evaluate", "synthetic-payments", "--limit", 8000
-    text = run(*payments, "--label-on-expiry", 0, "--max-age", "2d", "--save", "model")
-    scored, unscored = re.search(r"([\d,]+) scored, ([\d,]+) not scored because", text).groups()
-    assert int(scored.replace(",", "")) + int(unscored.replace(",", "")) == 8000
-    assert re.search(r"^merchant +id ", text, re.M)
-    assert re.search(r"majority 99\.\d+%", text)
-    assert run(*payments, "--load", "model", "--json")["rows_in_open_window"] > 2000
+def test_rows_whose_window_is_open_are_said_to_be_unscored(run, tmp_path):
+    lines = [f"{i},m{i % 500}," + ("fraud" if i % 200 == 9 else "") for i in range(3000)]
+    (tmp_path / "data.csv").write_text("\n".join(["at,merchant,label", *lines]))
+    data = "evaluate", "data.csv", "--time", "at"
+    text = run(*data, "--label-on-expiry", "honest", "--max-age", "999.5s", "--save", "model")
+    assert "2,000 scored, 1,000 not scored because" in text
+    for line in r"positive class +fraud \(10 rows", r"accuracy .* majority 99\.", "merchant +id ":
+        assert re.search(f"^{line}", text, re.M)
+    assert run(*data, "--load", "model", "--json")["rows_in_open_window"] == 1000
 
 
 def test_a_saved_model_takes_another_threshold(run):
@@ -135,12 +136,13 @@ def test_a_flag_is_also_a_variable_and_wins_over_it(run, monkeypatch):
 
 @pytest.mark.parametrize("model", ["skipe-rnn", "aux-net", "panel"])
 def test_a_saved_model_goes_on_as_an_unbroken_run(run, tmp_path, model):
-    lines = [json.dumps(row | {"label": label}) for row, label in zip(*messy_stream(), strict=True)]
+    pairs = enumerate(zip(*messy_stream(), strict=True))
+    lines = [json.dumps(row | {"label": label, "at": i}) for i, (row, label) in pairs]
     for name, part in {"whole": lines, "first": lines[:400], "rest": lines[400:]}.items():
         (tmp_path / f"{name}.jsonl").write_text("\n".join(part))
-    run("evaluate", "whole.jsonl", "--model", model, "--save", "unbroken")
-    run("evaluate", "first.jsonl", "--model", model, "--save", "resumed")
-    assert run("evaluate", "rest.jsonl", "--load", "resumed", "--save", "resumed", "--json")
+    run("evaluate", "whole.jsonl", "--time=at", "--model", model, "--save", "unbroken")
+    run("evaluate", "first.jsonl", "--time=at", "--model", model, "--save", "resumed")
+    assert run("evaluate", "rest.jsonl", "--time=at", "--load", "resumed", "--save", "resumed")
     resumed, unbroken = (read_model(tmp_path / name) for name in ("resumed", "unbroken"))
     assert resumed.header == unbroken.header
     assert_same_state(resumed.arrays, unbroken.arrays)
