@@ -143,3 +143,28 @@ def test_flags_may_change_until_the_first_record():
     running(cluster, Choices(spec={"seed": 5}))
     assert cluster.stored().header.learner.predictor.spec.seed == 5
     assert learnt(cluster) == (5, 2)
+
+
+@pytest.mark.parametrize(
+    ("topic", "record", "stamp_ahead"),
+    [
+        (TOPICS.features, {"features": {}, "time": 3480}, 0),
+        (TOPICS.features, {"features": {}}, 365 * 86400),
+        (TOPICS.labels, {"label": 1, "time": 3000}, 0),
+    ],
+    ids=["a row's time", "a row's timestamp", "a label's time"],
+)
+def test_one_clock_that_runs_ahead_holds_up_no_other_record(topic, record, stamp_ahead):
+    cluster, choices = Cluster(), Choices(limits={"max_age": 1800})
+    feed(cluster, range(20))
+    process = running(cluster, choices)
+    cluster.now += stamp_ahead
+    cluster.append(topic, 0, "ahead", record)
+    cluster.now -= stamp_ahead
+    cluster.run(3)
+    feed(cluster, range(20, 30))
+    cluster.run(5)
+    process.kill()
+    feed(cluster, range(30, 40))
+    running(cluster, choices)
+    assert learnt(cluster) == (40 + (topic == TOPICS.features), 37)

@@ -22,7 +22,7 @@ def test_a_large_model_on_a_slow_stream_is_written_seldom(every):
     assert 12 <= checkpoints_in_an_hour(250_000, 0.005, every) < 720 / 10
 
 
-@pytest.mark.parametrize(("size", "work"), [(10**7, 0.5), (8000, 0.001)])
+@pytest.mark.parametrize(("size", "work"), [(10**7, 0.9), (8000, 0.001)])
 def test_a_busy_stream_or_a_small_model_is_written_every_five_seconds(size, work):
     assert checkpoints_in_an_hour(size, work) == 720
 

@@ -34,7 +34,7 @@ class Operation:
     exactly_once: bool = False
     """Publish predictions with the checkpoint, so that read_committed readers see each once."""
     checkpoint_interval: float | None = None
-    """Seconds between checkpoints. By default 5 to 300, or 1 with --exactly-once."""
+    """Seconds between checkpoints. By default 5 to 600, or 1 with --exactly-once."""
     start_from: str = "earliest"
     """Where a partition with no checkpoint begins: earliest, latest, or an ISO 8601 time."""
     version_interval: float = 6 * 3600.0

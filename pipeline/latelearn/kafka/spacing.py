@@ -6,10 +6,10 @@ model on a slow stream, where there is little to redo, is written seldom.
 
 from latelearn.kafka.operation import Operation
 
-_LEAST_SECONDS, _MOST_SECONDS = 5.0, 300.0
+_LEAST_SECONDS, _MOST_SECONDS = 5.0, 600.0
 _EXACTLY_ONCE_SECONDS = 1.0  # predictions wait for it
 _BYTES_PER_WORK_SECOND = 250_000  # what it is worth writing, not to redo a second's work
-_MOST_WORK_SECONDS = 2.0
+_MOST_WORK_SECONDS = 4.0
 _BYTES_PER_SECOND = 2000  # what may be written in any case
 
 
