@@ -1,6 +1,6 @@
 """Gives the trends to the features whose trends say most about the label.
 
-This happens once in some hundreds of labels, so it is plain numpy, and both backends use it.
+This happens at most once in 256 labels, so it is plain numpy, and both backends use it.
 """
 
 import numpy as np
@@ -19,6 +19,7 @@ from latelearn.models.skipe_rnn.weights import clear_inputs
 
 EVERY = 256  # labels between choices,
 SLOTS = 128  # and as many again for each so many slots, which are then sampled less often
+FIRST_CHOICES, SLOWING = 16, 8  # after so many choices, they come this many times less often
 WANDERING = 0.01  # the merit of a feature that has a trend at all, as a share of variance explained
 MARGIN = 1.5  # times the merit of the feature that loses its trend,
 LEAST_MERIT = 0.002  # plus this
@@ -28,7 +29,8 @@ MOST_SAMPLES = 2000  # of a slot, beyond which the older fade
 def wants_choice(counts: I64, settings: Settings) -> bool:
     if not settings.trends or counts[at.WIDTH] <= TRENDS:
         return False
-    return bool(counts[at.LABELS] % (EVERY * (1 + counts[at.WIDTH] // SLOTS)) == 0)
+    labels, every = counts[at.LABELS], EVERY * (1 + counts[at.WIDTH] // SLOTS)
+    return bool(labels % (every if labels < FIRST_CHOICES * every else SLOWING * every) == 0)
 
 
 should_choose = inlined(wants_choice)
