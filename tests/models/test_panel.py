@@ -104,7 +104,7 @@ def test_fifty_classes_are_learnt_with_the_same_memo():
     labels, learner = random.integers(50, size=3000), panel_of()
     x = 3 * random.normal(size=(50, 10))[labels] + random.normal(size=(3000, 10))
     assert hits(learner, x, labels, delay=10)[2000:].mean() > 0.95
-    assert learner.predictor.model.memo_width == 32
+    assert learner.predictor.model.memo_width == panel_of().predictor.model.memo_width
 
 
 def test_sparse_rows_among_40_000_names_are_learnt_with_no_name_ignored():
@@ -183,5 +183,5 @@ def test_a_stored_array_of_the_wrong_shape_is_refused():
     run(learner, scene_of(*messy_stream(50)))
     state = learner.predictor.state()
     state["model.window.label"] = state["model.window.label"][:10]
-    with pytest.raises(StateError, match="wrong shape"):
+    with pytest.raises(StateError, match=r"window\.label"):
         Predictor.restored(learner.predictor.header(), state)

@@ -107,3 +107,13 @@ def chi_squared(bayes: Bayes, slot: int, classes: int) -> float:
         statistic += count * (bayes.curves[slot, c, _MEAN] - summed / present) ** 2
         statistic += (count - expected) ** 2 / (expected + 1.0)
     return statistic
+
+
+@inlined
+def impurity(bayes: Bayes, classes: int) -> float:
+    """Gini's, of the labels so far: the Brier loss of answering with the classes' shares."""
+    rows = squares = 0.0
+    for c in range(classes):
+        rows += bayes.classes[c, _ROWS]
+        squares += bayes.classes[c, _ROWS] ** 2
+    return 1 - squares / rows**2 if rows else 1.0

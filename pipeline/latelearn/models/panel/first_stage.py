@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I32, State, from_state, prefixed, section, shapes, to_state
+from latelearn.core.arrays import F32, I32, State, prefixed, section
 from latelearn.core.lanes import WIDTH
-from latelearn.models.contract import Internals, Member, Schema, Steps, Table
+from latelearn.models import scaling
+from latelearn.models.contract import Internals, Member, Schema, Steps, Table, fill
 from latelearn.models.panel import mixture
 from latelearn.models.panel.bayes import fitted_bayes, new_bayes
 from latelearn.models.panel.change import new_cusum
@@ -31,6 +32,7 @@ from latelearn.models.panel.network import (
     new_networks,
 )
 from latelearn.models.panel.online import Enabled, Online, Scratch, take_steps
+from latelearn.models.panel.room import schema_then
 from latelearn.models.panel.window import COLUMNS, clear, fitted_window, new_window
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
@@ -81,23 +83,29 @@ class FirstStage:
         take_steps(self._learnt, self._work, self._enabled, self._seed, steps, table, wrapped)
 
     def state(self) -> State:
-        state = to_state(self._trimmed())
+        state = {name: array.copy() for name, array in _by_stored_name(self._trimmed()).items()}
+        state |= prefixed("inputs.scaler", scaling.stored(self._learnt.inputs.scaler))
+        state["room"] = np.array(self._room)
         for name, model in self._wrapped.items():
             state |= prefixed(name, model.state())
         return state
 
     def restore(self, state: State, schema: Schema) -> None:
+        self._make_room(schema_then(state, schema))
+        inputs = self._learnt.inputs
+        fill({"inputs.totals": inputs.totals}, state)  # which says how many places are in use
+        fill(_by_stored_name(self._trimmed()), state)
+        scaler = scaling.restored(section("inputs.scaler", state))
+        self._learnt = self._learnt._replace(inputs=inputs._replace(scaler=scaler))
         self._make_room(schema)
-        self._learnt = from_state(new := self._learnt, state)
-        self._make_room(schema)
-        if shapes(self._learnt) != shapes(new):
-            raise ValueError("an array has the wrong shape")
         for name, model in self._wrapped.items():
             model.restore(section(name, state), schema)
 
     def from_format_1(self, state: State, schema: Schema) -> State:
         own = {name: a for name, a in state.items() if name.partition(".")[0] not in WRAPPED}
-        state_now = from_format_1(own)
+        state_now = from_format_1(own) | {
+            "room": np.array([len(schema.columns), len(schema.classes)])
+        }
         for name, model in self._wrapped.items():
             state_now |= prefixed(name, model.from_format_1(section(name, state), schema))
         return state_now
@@ -148,19 +156,19 @@ class FirstStage:
 
     def _make_room(self, schema: Schema) -> None:
         slots, classes = self._room = len(schema.columns), len(schema.classes)
-        enabled, places = self._enabled, most_places(slots)
+        enabled, places, outputs = self._enabled, most_places(slots), max(2, classes)
         # Spare room takes no memory until it is written, so it is not copied.
         grows = places > len(self._work.row.place) or classes > len(self._work.cast.votes)
         learnt = self._trimmed() if grows else self._learnt
         self._learnt = learnt._replace(
             inputs=fitted_inputs(learnt.inputs, schema),
-            linear=fitted_linear(learnt.linear, enabled.linear * places, classes),
-            networks=fitted_networks(learnt.networks, enabled.network * places, classes),
+            linear=fitted_linear(learnt.linear, enabled.linear * places, outputs),
+            networks=fitted_networks(learnt.networks, enabled.network * places, outputs),
             bayes=fitted_bayes(learnt.bayes, slots, classes),
             window=fitted_window(learnt.window, slots),
             forest=fitted_forest(learnt.forest, classes),
         )
-        self._work = self._new_scratch(slots, classes)
+        self._work = self._new_scratch(slots, outputs)
 
     def _new_scratch(self, slots: int, classes: int) -> Scratch:
         return Scratch(
@@ -184,3 +192,43 @@ class FirstStage:
             table.memo[steps.row, part] = memo[steps.row]
             first = part.stop
         return probabilities
+
+
+def _by_stored_name(learnt: Online) -> State:
+    """These names are part of the stored format."""
+    return {
+        "classes": learnt.classes,
+        "inputs.recent": learnt.inputs.recent,
+        "inputs.changes": learnt.inputs.changes,
+        "inputs.place": learnt.inputs.place,
+        "inputs.totals": learnt.inputs.totals,
+        "linear.weights": learnt.linear.weights,
+        "linear.squares": learnt.linear.squares,
+        "networks.hidden": learnt.networks.hidden,
+        "networks.squares": learnt.networks.squares,
+        "networks.output": learnt.networks.output,
+        "networks.output_squares": learnt.networks.output_squares,
+        "bayes.curves": learnt.bayes.curves,
+        "bayes.classes": learnt.bayes.classes,
+        "window.values": learnt.window.values,
+        "window.label": learnt.window.label,
+        "window.column": learnt.window.column,
+        "window.slot": learnt.window.slot,
+        "window.origin": learnt.window.origin,
+        "window.latest": learnt.window.latest,
+        "window.importance": learnt.window.importance,
+        "window.totals": learnt.window.totals,
+        "forest.trees.column": learnt.forest.trees.column,
+        "forest.trees.threshold": learnt.forest.trees.threshold,
+        "forest.trees.left": learnt.forest.trees.left,
+        "forest.trees.depth": learnt.forest.trees.depth,
+        "forest.trees.shares": learnt.forest.trees.shares,
+        "forest.grown": learnt.forest.grown,
+        "forest.latest": learnt.forest.latest,
+        "mixture.weight": learnt.mixture.weight,
+        "mixture.regret": learnt.mixture.regret,
+        "mixture.right": learnt.mixture.right,
+        "mixture.scored": learnt.mixture.scored,
+        "cusum.sums": learnt.cusum.sums,
+        "cusum.positions": learnt.cusum.positions,
+    }

@@ -1,6 +1,6 @@
 """Turns the arrays that the first stage stored in format 1 into today's."""
 
-from latelearn.core.arrays import State, prefixed, section
+from latelearn.core.arrays import State, enlarged, prefixed, section
 from latelearn.models import scaling
 
 _RENAMED = {
@@ -14,6 +14,10 @@ _RENAMED = {
 
 def from_format_1(state: State) -> State:
     scaler = scaling.from_format_1(section("inputs.scaler", state))
+    state = state | {  # these now have room for a second class before it comes
+        "linear.weights": enlarged(state["linear.weights"], 0, 2),
+        "networks.output": enlarged(state["networks.output"], 2),
+    }
     return {_new_name(name): a for name, a in state.items()} | prefixed("inputs.scaler", scaler)
 
 

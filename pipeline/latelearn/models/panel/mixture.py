@@ -27,6 +27,8 @@ ACTIVE_WEIGHT = 0.05  # the neighbours and the forest work less while their weig
 
 _FADE = 0.999  # a label
 _SHARPNESS = 0.25  # a weight falls by e for each 1 / this of regret
+# Where a class is rare, all losses are small. Between these impurities, sharpness makes up for it.
+_RARE, _RAREST = 0.1, 0.02
 _OWN_PART = 0.4
 _FRACTION = 0.998  # keeps a probability of 1 clear of the next class's number
 
@@ -110,7 +112,9 @@ def _recalled(memo: F32, row: int, first: int, classes: int) -> tuple[Lanes, Lan
 
 
 @inlined
-def reweigh(mixture: Mixture, cast: Votes, classes: int, memo: F32, row: int, label: int) -> bool:
+def reweigh(
+    mixture: Mixture, cast: Votes, classes: int, memo: F32, row: int, label: int, impurity: float
+) -> bool:
     """Exponential weights on a fading Brier loss. Returns whether the panel missed.
 
     Part of an expert's loss is its own. The other part is what it adds to the loss of the panel's
@@ -132,7 +136,7 @@ def reweigh(mixture: Mixture, cast: Votes, classes: int, memo: F32, row: int, la
         store(mixture.regret, first, load(mixture.regret, first) * _FADE + loss)
         store(mixture.right, first, lanes.maximum(load(mixture.right, first) * _FADE + hit, 1e-9))
     mixture.scored[0] = mixture.scored[0] * _FADE + 1.0
-    _set_weights(mixture, cast.in_use)
+    _set_weights(mixture, cast.in_use, _SHARPNESS * max(1.0, _RARE / max(impurity, _RAREST)))
     missed = False
     for c in range(classes):
         missed |= mean[c] > mean[label]
@@ -155,14 +159,14 @@ def _recall_mean(weight: F32, cast: Votes, classes: int, memo: F32, row: int) ->
 
 
 @inlined
-def _set_weights(mixture: Mixture, in_use: F32) -> None:
+def _set_weights(mixture: Mixture, in_use: F32, sharpness: float) -> None:
     best, mass = spread(np.inf), spread(0.0)
     for first in range(0, EXPERTS, WIDTH):
         regret = if_equal(load(in_use, first), 0.0, np.inf, load(mixture.regret, first))
         best = lanes.minimum(regret, best)
     for first in range(0, EXPERTS, WIDTH):
         regret = (load(mixture.regret, first) - lanes.least(best)) * load(in_use, first)
-        weight = lanes.exp(regret * -_SHARPNESS) * load(in_use, first)
+        weight = lanes.exp(regret * -sharpness) * load(in_use, first)
         store(mixture.regret, first, regret)
         store(mixture.weight, first, weight)
         mass += weight

@@ -1,13 +1,11 @@
-"""The loop that takes the first stage's own members through a list of steps.
-
-It is one function because handing the whole state to another would cost more than a member does.
-"""
+"""The loop that takes the first stage's own members through a list of steps."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from latelearn.core.arrays import F32, I64
+from latelearn.core.by_reference import by_reference
 from latelearn.core.compiled import kernel
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
 from latelearn.models.panel import bayes, forest, linear, neighbours, network, window
@@ -72,6 +70,7 @@ def take_steps(
     wrapped: F32,
 ) -> None:
     """`wrapped` holds the other models' probabilities, by [model, row, class]."""
+    learnt, work, table = by_reference(learnt), by_reference(work), by_reference(table)
     inputs, scaler, weight = learnt.inputs, learnt.inputs.scaler, learnt.mixture.weight
     votes, point, growing = work.cast.votes, work.point, work.trees
     keeps_rows = enabled.neighbours or enabled.forest
@@ -102,14 +101,16 @@ def take_steps(
         if kind == LEARN:
             classes = learnt.classes[0] = max(classes, label + 1)
             earlier = int(steps.replaces[step]) if steps.replaces[step] >= 0 else -1
-            missed = reweigh(learnt.mixture, work.cast, classes, table.memo, row, label)
+            impurity = bayes.impurity(learnt.bayes, classes)
+            missed = reweigh(learnt.mixture, work.cast, classes, table.memo, row, label, impurity)
             changed = has_changed(learnt.cusum, missed)
             size = expand(inputs, table, row, kind == LEARN, work.row)
+            outputs = max(2, classes)  # so that they know how rare a second class is when it comes
             if enabled.linear:
-                linear.learn(learnt.linear, work.row, size, classes, label, earlier, votes)
+                linear.learn(learnt.linear, work.row, size, outputs, label, earlier, votes)
             if enabled.network:
                 network.learn(
-                    learnt.networks, work.row, size, classes, label, earlier, work.network, seed
+                    learnt.networks, work.row, size, outputs, label, earlier, work.network, seed
                 )
             if enabled.bayes or keeps_rows:  # the window ranks features by its statistics
                 bayes.learn(learnt.bayes, scaler, table, row, label)

@@ -10,10 +10,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from latelearn.core.arrays import I64, Bools, State, from_state, prefixed, section, to_state
+from latelearn.core.arrays import I64, Bools, State
+from latelearn.models.contract import fill
 from latelearn.models.panel import examples
 from latelearn.models.panel.boosted import Ensemble, catch_up, new_ensemble, new_walk
-from latelearn.models.panel.examples import ADDED, DUE_EXAMPLES, DUE_ROWS, OLDEST, SPARE_ROWS, WIDTH
+from latelearn.models.panel.examples import ADDED, DUE_EXAMPLES, DUE_ROWS, SPARE_ROWS, WIDTH
 from latelearn.models.panel.fitting import fit
 
 _NEXT_FIT, _FIRST, _STOP, _CLASSES = range(2, 6)  # the rest of a plan
@@ -69,40 +70,50 @@ class Refits:
         return self._running
 
     def state(self) -> State:
-        _, added, width = self.examples.totals
-        rows = examples.positions(self._first_needed(), added)
-        kept = self.examples._replace(
-            values=self.examples.values[rows, :width], about=self.examples.about[rows]
-        )
-        return (
-            prefixed("columns", to_state(self.columns))
-            | prefixed("examples", to_state(kept))
-            | prefixed("ensemble", to_state(self.ensemble))
-            | {
-                "plan": self.plan.copy(),
-                "is_code": self._is_code.copy(),
-                "growth": np.array([self._growth]),
-            }
-        )
+        rows, width = self._rows_needed(), self.examples.totals[WIDTH]
+        return {name: array.copy() for name, array in self._by_stored_name().items()} | {
+            "examples.values": self.examples.values[rows, :width],
+            "examples.about": self.examples.about[rows],
+            "growth": np.array([self._growth]),
+        }
 
     def restore(self, state: State) -> None:
-        self.columns = from_state(self.columns, section("columns", state))
-        self.ensemble = from_state(self.ensemble, section("ensemble", state))
-        self.plan[:], self._is_code = state["plan"], state["is_code"].astype(np.bool_)
+        """`columns` must have room for the model's slots."""
+        self.ensemble = new_ensemble(len(state["ensemble.value"]))
+        self._is_code = np.zeros(len(state["is_code"]), np.bool_)
+        fill(self._by_stored_name(), state)
+        rows, width = self._rows_needed(), int(self.examples.totals[WIDTH])
+        self.examples = examples.widened(self.examples, width)
+        self.examples.values[rows, :width] = state["examples.values"]
+        self.examples.about[rows] = state["examples.about"]
         [self._growth] = state["growth"].tolist()
-        kept = from_state(self.examples, section("examples", state))
-        self.examples.totals[:] = kept.totals
-        self.examples = examples.widened(self.examples, width := int(kept.totals[WIDTH]))
-        rows = examples.positions(self._first_needed(), kept.totals[ADDED])
-        self.examples.values[rows, :width], self.examples.about[rows] = kept.values, kept.about
+
+    def _by_stored_name(self) -> State:
+        return {
+            "columns.column": self.columns.column,
+            "columns.seen": self.columns.seen,
+            "columns.origin": self.columns.origin,
+            "columns.source": self.columns.source,
+            "ensemble.column": self.ensemble.column,
+            "ensemble.threshold": self.ensemble.threshold,
+            "ensemble.codes": self.ensemble.codes,
+            "ensemble.children": self.ensemble.children,
+            "ensemble.value": self.ensemble.value,
+            "ensemble.sizes": self.ensemble.sizes,
+            "ensemble.rate": self.ensemble.rate,
+            "examples.totals": self.examples.totals,
+            "plan": self.plan,
+            "is_code": self._is_code,
+        }
 
     def _is_due(self, rows: int) -> bool:
         added = self.examples.totals[ADDED]
         return bool(added >= self.plan[DUE_EXAMPLES] or rows >= self.plan[DUE_ROWS])
 
-    def _first_needed(self) -> int:
+    def _rows_needed(self) -> I64:
+        oldest, added, _ = self.examples.totals
         is_fitting = self.plan[DUE_ROWS] != _NEVER
-        return int(self.plan[_FIRST] if is_fitting else self.examples.totals[OLDEST])
+        return examples.positions(self.plan[_FIRST] if is_fitting else oldest, added)
 
     def _begin(self, rows: int, classes: int, weight: float) -> None:
         examples.free_columns(self.examples, self.columns)

@@ -4,10 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, State, from_state, prefixed, section, shapes, to_state
-from latelearn.models.contract import PREDICT, Member, Schema, Steps, Table
+from latelearn.core.arrays import F64, I32, State, prefixed, section
+from latelearn.models import scaling
+from latelearn.models.contract import PREDICT, Member, Schema, Steps, Table, fill
 from latelearn.models.panel import boosted, examples, hashing, history, sparse, stack
 from latelearn.models.panel.refits import Refits
+from latelearn.models.panel.room import schema_then
 from latelearn.models.panel.second_steps import (
     CLASSES,
     MEMO_WIDTH,
@@ -21,7 +23,6 @@ from latelearn.models.panel.second_steps import (
     take_steps,
 )
 from latelearn.models.panel.units import Units
-from latelearn.models.scaling import fitted, forget, new_scaler
 from latelearn.models.spec import ModelSpec
 
 MEMBERS = {"sparse": stack.SPARSE, "boosted": stack.BOOSTED}
@@ -40,7 +41,7 @@ class SecondStage:
         self._settings = Settings(regression, *enabled, spec.seed, first_memo)
         self._learnt = Learnt(
             np.zeros(2, np.int64),
-            new_scaler(),
+            scaling.new_scaler(),
             history.new_codes(),
             sparse.new_groups(),
             stack.new_stack(regression),
@@ -68,28 +69,29 @@ class SecondStage:
     def state(self) -> State:
         categories, weights = self._hashed
         return (
-            to_state(self._learnt)
-            | prefixed("categories", hashing.packed(categories, categories.token != 0))
-            | prefixed("weights", hashing.packed(weights, sparse.in_use(weights)))
+            {name: array.copy() for name, array in _by_stored_name(self._learnt).items()}
+            | {"room": np.array(self._room[:2])}
+            | prefixed("scaler", scaling.stored(self._learnt.scaler))
+            | prefixed("categories", hashing.packed(self._categories(), categories.token != 0))
+            | prefixed("weights", hashing.packed({"sums": weights.sums}, sparse.in_use(weights)))
             | prefixed("trees", self._refits.state())
             | prefixed("units", self._units.state())
         )
 
     def restore(self, state: State, schema: Schema) -> None:
-        self._make_room(schema, 0)
-        self._learnt = from_state(new := self._learnt, state)
+        self._make_room(schema_then(state, schema), 0)
+        fill(_by_stored_name(self._learnt), state)
+        scaler = scaling.restored(section("scaler", state))
+        self._learnt = self._learnt._replace(scaler=scaler)
         self._refits.restore(section("trees", state))
-        self._room = (-1, -1, -1)
-        self._make_room(schema, 0)
-        if shapes(self._learnt) != shapes(new):
-            raise ValueError("an array has the wrong shape")
-        hashing.unpack(section("categories", state), self._hashed.categories)
-        hashing.unpack(section("weights", state), self._hashed.weights)
+        hashing.unpack(section("categories", state), self._categories())
+        hashing.unpack(section("weights", state), {"sums": self._hashed.weights.sums})
         self._units.restore(section("units", state))
+        self._make_room(schema, 0)
 
     def forget(self, slots: I32) -> None:
         slots = slots[slots < len(self._learnt.scaler.seen)]
-        forget(self._learnt.scaler, slots)
+        scaling.forget(self._learnt.scaler, slots)
         sparse.forget(self._hashed.weights, self._learnt.groups, slots, self._room[1])
         examples.retire(self._refits.columns, examples.FIRST_SLOT + slots.astype(np.int64))
 
@@ -106,6 +108,10 @@ class SecondStage:
     def parameters(self) -> int:
         weights = np.count_nonzero(sparse.in_use(self._hashed.weights))
         return int(weights) + len(self._refits.ensemble.value)
+
+    def _categories(self) -> State:
+        table = self._hashed.categories
+        return {"token": table.token, "sums": table.sums, "latest": table.latest}
 
     def _shares(self) -> F64:
         shares = self._learnt.stack.shares * self._enabled
@@ -136,7 +142,9 @@ class SecondStage:
 
     def _make_room(self, schema: Schema, tokens: int) -> None:
         slots, outputs = len(schema.columns), max(2, len(schema.classes))
-        learnt = self._learnt = self._learnt._replace(scaler=fitted(self._learnt.scaler, schema))
+        learnt = self._learnt = self._learnt._replace(
+            scaler=scaling.fitted(self._learnt.scaler, schema)
+        )
         if (slots, outputs) == self._room[:2] and tokens <= self._room[2]:
             return
         self._room = slots, outputs, max(2 * tokens, self._room[2])
@@ -148,3 +156,21 @@ class SecondStage:
             boosted.new_walk(),
             stack.new_stack_scratch(outputs),
         )
+
+
+def _by_stored_name(learnt: Learnt) -> State:
+    """These names are part of the stored format."""
+    return {
+        "totals": learnt.totals,
+        "codes.feature": learnt.codes.feature,
+        "codes.token": learnt.codes.token,
+        "codes.latest": learnt.codes.latest,
+        "codes.cursor": learnt.codes.cursor,
+        "groups.sums": learnt.groups.sums,
+        "stack.shares": learnt.stack.shares,
+        "stack.right": learnt.stack.right,
+        "stack.weights": learnt.stack.weights,
+        "stack.covariance": learnt.stack.covariance,
+        "stack.means": learnt.stack.means,
+        "stack.totals": learnt.stack.totals,
+    }

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.core.arrays import I64
+from latelearn.core.by_reference import by_reference
 from latelearn.core.compiled import inlined, kernel
 from latelearn.core.randomness import uniform
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
@@ -89,6 +90,8 @@ def take_steps(
     begin: int,
 ) -> int:
     """From `begin` until the trees need attention. Returns the first step not taken."""
+    learnt, hashed, trees = by_reference(learnt), by_reference(hashed), by_reference(trees)
+    work, steps, table = by_reference(work), by_reference(steps), by_reference(table)
     totals, scaler, terms, summary = learnt.totals, learnt.scaler, work.terms, work.summary
     regression, counts = settings.regression, trees.examples.totals
     for step in range(begin, len(steps.kind)):

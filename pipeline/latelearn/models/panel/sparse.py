@@ -29,7 +29,7 @@ _OWN_INPUTS = 1 + history.MEMO_WIDTH  # the bias and the histories come before t
 
 _EVIDENCE, _PRECISION = range(2)
 _PENALTY, _SQUARES = range(2)
-_BIAS_PENALTY, _NUMBER_PENALTY, _WORD_PENALTY, _ID_PENALTY, _PAIR_PENALTY = 0.25, 8, 1, 20, 60
+_BIAS_PENALTY, _NUMBER_PENALTY, _WORD_PENALTY, _ID_PENALTY, _PAIR_PENALTY = 0.25, 8, 1, 14, 40
 _PENALTY_RATE = 0.2
 # Precision stops growing at these, so that weights follow drift.
 _NUMBER_PRECISION, _TOKEN_PRECISION = 200.0, 1000.0
@@ -192,7 +192,7 @@ def learn(
             sums[cell, _EVIDENCE] = weight * (sums[cell, _PRECISION] + penalty)
         group = terms.group[i]
         squares = groups.sums[group, _SQUARES] * 0.9999 + gradient * gradient + 1e-12
-        penalty *= 1 - _PENALTY_RATE * gradient / math.sqrt(squares + 0.03)
+        penalty *= 1 - _PENALTY_RATE * gradient / math.sqrt(squares + 0.01)
         groups.sums[group, _PENALTY] = min(1e4, max(0.1, penalty))
         groups.sums[group, _SQUARES] = squares
 

@@ -30,7 +30,7 @@ MEMO_WIDTH = _FIRST_VOTE + _USUAL * (_LISTED + 1)
 
 LABELS, SCORED, SPREAD, _ERROR = range(4)  # the last two are mean absolute deviations
 _FIRST_SHARES = (0.7, 0.15, 0.15)
-_SHARE_RATE, _LEAST_SHARE = 0.01, 1e-4
+_SHARE_RATE, _LEAST_SHARE = 0.01, 3e-4
 _FLOOR = 3e-5  # added to a probability before its logarithm is taken
 _FADE = 0.999  # a label, of the members' records
 # The variance of a weight before any label, and how fast it returns there.
