@@ -124,10 +124,10 @@ class Learner:
         if predictor.has_classes != old.has_classes:
             tasks = predictor.model.spec.task, old.model.spec.task
             raise SettingsError("the model is for {}, and the stream for {}".format(*tasks))
-        classes, texts = predictor.schema.classes, list(map(label_text, predictor.schema.classes))
-        classes += [label for label in old.schema.classes if label_text(label) not in texts]
-        numbers = {label_text(label): number for number, label in enumerate(classes)}
-        renumbered = np.array([numbers[label_text(c)] for c in old.schema.classes], np.int64)
+        classes, codes = predictor.schema.classes, set(map(code_of, predictor.schema.classes))
+        classes += [label for label in old.schema.classes if code_of(label) not in codes]
+        numbers = {code_of(label): number for number, label in enumerate(classes)}
+        renumbered = np.array([numbers[code_of(c)] for c in old.schema.classes], np.int64)
         waiting_rows.hand_over(join.payload, join.rows.size, old, predictor, renumbered)
         join.note_rewritten(join.rows.live())
         predictor.features.take_counts(old.features)

@@ -9,10 +9,12 @@ from latelearn.join.merge import merge
 from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
 from latelearn.predictor import Predictor
+from latelearn.records.splitting import split
 
 
 def warm_up(spec: ModelSpec) -> None:
     """Run a throw-away model on a few rows. A user's own model is not fed made-up rows."""
+    split([b"{}"])
     if ":" in spec.name:
         return
     learner, ids, times = Learner(Predictor(spec), Limits()), list("abcd"), np.arange(4.0)

@@ -55,6 +55,14 @@ def test_an_untrained_model_learns_from_the_rows_that_waited_for_the_old_one():
     assert np.mean([a["prediction"] == t for a, t in zip(answers, labels[830:], strict=True)]) > 0.7
 
 
+def test_true_and_1_stay_one_class_when_the_new_model_spells_it_the_other_way():
+    old, new = learner_of(), learner_of()
+    run(old, scene_of([{"x": 0}, {"x": 1}], [False, True]))
+    run(new, scene_of([{"x": 1}, {"x": 0}], [1, 0]))
+    old.replace(new.predictor)
+    assert list(map(str, old.predictor.schema.classes)) == ["1", "0"]
+
+
 def test_a_model_for_the_other_task_is_refused():
     learner = learner_of()
     with pytest.raises(SettingsError, match="for regression, and the stream for classification"):

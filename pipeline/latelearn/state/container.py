@@ -1,6 +1,7 @@
 """The one stored format: a safetensors file that holds arrays, a JSON header and a checksum."""
 
 import hashlib
+from functools import cache
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -62,9 +63,15 @@ def unpack(kind: Kind, header_type: type[_Header], data: bytes) -> tuple[_Header
         raise DamagedError(f"its header is unreadable: {error}") from None
 
 
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """numpy works it out anew each time, which costs more than hashing a small array."""
+    return dtype.name
+
+
 def _digest(arrays: State) -> bytes:
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
-        digest.update(msgspec.json.encode((name, array.dtype.name, array.shape)))
+        digest.update(msgspec.json.encode((name, _name_of(array.dtype), array.shape)))
         digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.digest()
