@@ -1,5 +1,6 @@
 """The features stage on its own, and short ways to look at what it gives."""
 
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,11 +12,9 @@ from latelearn.models.spec import ModelSpec
 
 
 class Bench:
-    def __init__(self, max_slots=4096, reads_tokens=True, **spec):
-        self.schema = Schema()
-        model = SimpleNamespace(
-            spec=ModelSpec(**spec), max_slots=max_slots, reads_tokens=reads_tokens
-        )
+    def __init__(self, max_slots=4096, columns=(), **spec):
+        self.schema = Schema(list(columns))
+        model = SimpleNamespace(spec=ModelSpec(**spec), max_slots=max_slots, reads_tokens=True)
         self.stage = FeatureStage(self.schema, model)
 
     def encode(self, rows, times=None, **how):
@@ -26,8 +25,8 @@ class Bench:
         """Each row's slots by name."""
         start, slot, value, *_ = self.encode(rows, times, **how)
         pairs = [(column_name(self.schema.columns[s]), v) for s, v in zip(slot, value, strict=True)]
-        assert all(len(set(slot[a:b])) == b - a for a, b in zip(start, start[1:], strict=False))
-        return [dict(pairs[a:b]) for a, b in zip(start, start[1:], strict=False)]
+        assert all(len(set(slot[a:b])) == b - a for a, b in pairwise(start))
+        return [dict(pairs[a:b]) for a, b in pairwise(start)]
 
     def tokens(self, row):
         return self.encode([row]).token.tolist()

@@ -182,7 +182,7 @@ def test_an_entity_gets_its_history_as_it_was_before_the_row():
 def test_one_wrong_clock_or_wild_value_does_not_stay_in_an_entitys_history():
     rng = np.random.default_rng(0)
     values, times = rng.normal(50, 1, 200), np.arange(200.0)
-    rows = [{"card": "a", "x": x} for x in values]
+    rows = [{"card": "ab"[i >= 50], "x": x} for i, x in enumerate(values)]
     clean = Bench(entity=("card",)).read(rows, times)[-1]
-    rows[0], rows[100], times[100] = {"card": "a", "x": 1e9}, {"card": "a", "x": -1e9}, 1e9
+    rows[50], rows[100], times[100] = {"card": "b", "x": 1e9}, {"card": "b", "x": -1e9}, 1e9
     assert Bench(entity=("card",)).read(rows, times)[-1] == pytest.approx(clean, abs=0.15)

@@ -38,6 +38,10 @@ def logistic():
     return preprocessing.StandardScaler() | linear_model.LogisticRegression()
 
 
+def linear():
+    return preprocessing.StandardScaler() | linear_model.LinearRegression(intercept_lr=0.05)
+
+
 def with_a_lambda():
     return compose.FuncTransformer(lambda x: x) | tree.HoeffdingTreeClassifier()
 

@@ -1,11 +1,19 @@
 """The promises that every model keeps, run as model × check."""
 
+from datetime import UTC, datetime
+from itertools import product
+
 import numpy as np
 import pytest
 
+from latelearn.core.batches import NO_ROWS
 from latelearn.core.features import Features
+from latelearn.core.steps import ARRIVE, LEARN, steps_of
+from latelearn.join.merge import LABEL
+from latelearn.models.contract import FREE
 from latelearn.models.registry import MODELS
 from latelearn.predictor import Predictor
+from tests.features.helpers import accuracy_of
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 
 SPECS = {
@@ -105,6 +113,88 @@ def test_predicting_changes_nothing(spec, size):
     rows, labels = messy_stream(size // 2)
     learner = learner_of(**spec)
     run(learner, scene_of(rows, [*labels[:-1], None]))
-    model, before = learner.predictor.model, learner.predictor.model.state()
-    learner.predictor.predict(Features.from_dicts(rows[-5:]))
-    assert_same_state(model.state(), before)
+    predictor, before = learner.predictor, learner.predictor.state()
+    asked = Features.from_dicts([*rows[-3:], {"new": "name", "a": 1.0}])
+    predictor.predict(asked)
+    assert predictor.reasons(asked, None, 2) == predictor.reasons(asked, None, 2)
+    assert_same_state(predictor.state(), before)
+
+
+def business_stream(size, seed=0):
+    """`messy_stream` with an id, a text, a list and a date, which tell nothing."""
+    rows, labels = messy_stream(size, seed)
+    extras = (
+        {
+            "card": f"c{i * 7 % 90}",
+            "note": f"this is note number {i % 40}",
+            "tags": ("x", "y", "z")[: 1 + i % 3],
+            "when": datetime.fromtimestamp(20_000.0 * i, UTC),
+        }
+        for i in range(size)
+    )
+    return [row | extra for row, extra in zip(rows, extras, strict=True)], labels
+
+
+def test_ids_texts_lists_and_dates_do_not_depend_on_batch_cuts(spec, size):
+    spec, scene = spec | {"entity": ("card",)}, scene_of(*business_stream(size // 3), delay=7)
+    whole, cut = learnt(spec, scene), learnt(spec, scene, batch=13)
+    np.testing.assert_array_equal(cut[1], whole[1])
+    assert_same_state(cut[2], whole[2])
+
+
+def test_it_learns_rows_twice_in_any_order_and_rows_that_it_never_saw(spec, size):
+    """Some lessons are wrong at first, as before a correction. Class 1 is taught before class 0."""
+    rng, count = np.random.default_rng(0), size // 3
+    labels = rng.integers(2, size=count)
+    features = Features.from_dicts([{"a": rng.normal(4.0 * y), f"n{y}": 1.0} for y in labels])
+    predictor = learner_of(**spec).predictor
+    predictor.schema.classes += [0, 1]
+    table = predictor.table_of(predictor.features.encode(features, None))
+    seen, order = np.arange(count // 2, count), rng.permutation(count)
+    for kind, rows, targets in (
+        (LEARN, np.flatnonzero(labels)[:2], [1, 1]),
+        (ARRIVE, seen, [-1] * len(seen)),
+        (LEARN, seen[:3], 1 - labels[seen[:3]]),
+        *[(LEARN, order, labels[order])] * 3,
+    ):
+        predictor.run(steps_of([kind] * len(rows), rows, targets), table)
+    predictions = predictor.predict(features)
+    np.testing.assert_allclose(predictions.probabilities.sum(axis=1), 1, atol=1e-4)
+    assert (predictions.best == labels).mean() > 0.9
+
+
+def test_slots_that_are_let_go_serve_other_features_through_a_restart(spec, size):
+    """Junk takes every slot, and rows that hold it still wait when it goes."""
+    rng, size = np.random.default_rng(0), max(size, 400)
+    labels = rng.integers(2, size=size).tolist()
+    rows = [
+        {"a": rng.normal()} | ({f"junk{i}": rng.normal()} if i < 50 else {"new": rng.normal(5 * y)})
+        for i, y in enumerate(labels)
+    ]
+    learner = learner_of(**spec)
+    learner.predictor.features._vocabulary._max_slots = 24
+    probabilities = run(learner, scene_of(rows, labels, delay=30))[1]
+    original = learner.predictor
+    assert [column.name for column in original.schema.columns[:2]] == ["a", "new"]
+    assert original.schema.columns[2:] == [FREE] * 22
+    assert accuracy_of(learner, probabilities, labels, size - 100) > 0.9
+    copy = Predictor.restored(original.header(), original.state())
+    scene = scene_of(*messy_stream(40))
+    learners = [type(learner)(each, learner.join.limits) for each in (original, copy)]
+    np.testing.assert_array_equal(*(run(each, scene)[1] for each in learners))
+    assert_same_state(copy.state(), original.state())
+
+
+@pytest.mark.parametrize(("first", "second"), list(product(MODELS, repeat=2)))
+def test_any_model_learns_the_rows_that_waited_for_any_other(first, second):
+    rows, labels = business_stream(700)
+    learner = learner_of(first, entity=("card",))
+    run(learner, scene_of(rows, labels[:100] + [None] * 600))
+    other = learner_of(second, entity=("card",))
+    run(other, scene_of(business_stream(80, seed=1)[0][::-1], ["dog"] + [None] * 79))
+    learner.replace(other.predictor)
+    late = scene_of(rows, [None] * 100 + labels[100:]).labels
+    learner.apply(NO_ROWS, late, np.full(len(late), LABEL, np.uint8))
+    assert (learner.report().labels, learner.report().rows_waiting) == (700, 0)
+    guesses = learner.predictor.predict(Features.from_dicts(rows[-200:])).labels()
+    assert (np.array(guesses) == labels[-200:]).mean() > 0.7

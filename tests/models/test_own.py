@@ -5,18 +5,22 @@ import pytest
 import torch
 
 from latelearn.core.errors import DataError, LatelearnError, SettingsError, StateError
+from latelearn.core.features import Features
 from latelearn.join.limits import Limits
+from latelearn.join.merge import merge
 from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
 from latelearn.predictor import Predictor
+from tests.features.helpers import accuracy_of
+from tests.features.test_learning import merchants
 from tests.models import test_every_model as promises
 from tests.streams import learner_of, messy_stream, run, scene_of
 
 OWN = "tests.models.own_factories:"
 
 
-def pickling(name):
-    return Learner(Predictor(ModelSpec(name=name), allow_pickle=True), Limits())
+def pickling(name, **spec):
+    return Learner(Predictor(ModelSpec(name=name, **spec), allow_pickle=True), Limits())
 
 
 @pytest.mark.parametrize(
@@ -29,6 +33,8 @@ def pickling(name):
         (promises.test_constant_tiny_huge_and_absent_values_never_give_nan, []),
         (promises.test_a_restored_model_goes_on_exactly_as_the_original, []),
         (promises.test_predicting_changes_nothing, []),
+        (promises.test_it_learns_rows_twice_in_any_order_and_rows_that_it_never_saw, []),
+        (promises.test_slots_that_are_let_go_serve_other_features_through_a_restart, []),
     ],
 )
 def test_a_torch_module_with_dropout_keeps_the_promises_of_every_model(check, arguments):
@@ -151,3 +157,46 @@ def test_a_wrong_factory_gets_a_message_that_names_the_cause(name, options, mess
 def test_a_failure_in_the_users_code_names_the_model_and_the_line(name, message):
     with pytest.raises(LatelearnError, match=f"{name} raised .*{message}"):
         run(learner_of(OWN + name), scene_of([{"town": "Oslo"}] * 2, [0, 1]))
+
+
+@pytest.mark.parametrize("factory", ["network", "bayes"])
+def test_a_users_model_learns_from_ids(factory):
+    (rows, labels), learner = merchants(1200, count=150), pickling(f"{OWN}{factory}")
+    assert accuracy_of(learner, run(learner, scene_of(rows, labels))[1], labels, 900) > 0.95
+
+
+@pytest.mark.parametrize("factory", ["network", "linear"])
+def test_a_users_regressor_takes_any_scale_a_wild_label_and_a_restart(factory):
+    x = np.random.default_rng(0).normal(size=700)
+    rows, targets = [{"x": each} for each in x], 1e6 + 1e4 * x
+    learner = pickling(f"{OWN}{factory}", task="regression")
+    scene = scene_of(rows, [*targets[:200].tolist(), 1e30, *targets[201:].tolist()])
+    learner.apply(scene.rows, scene.labels, merge(scene.rows.times, scene.labels.times))
+    stored = learner.predictor.header(), learner.predictor.state()
+    estimates, again = (
+        each.predict(Features.from_dicts(rows[:50])).estimates[:, 0]
+        for each in (learner.predictor, Predictor.restored(*stored, allow_pickle=True))
+    )
+    np.testing.assert_array_equal(estimates, again)
+    assert np.abs(estimates - targets[:50]).mean() < 2000
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"name": f"{OWN}linear"}, "is a regressor: give --task regression"),
+        ({"name": f"{OWN}logistic", "task": "regression"}, "is a classifier"),
+        *(
+            ({"name": name, "task": "regression"}, f"{name} is a classifier")
+            for name in ("skipe-rnn", "aux-net", "odl")
+        ),
+        ({"task": "regression", "balanced": True}, "--balanced is for classification"),
+    ],
+)
+def test_a_model_for_the_other_task_says_so(spec, message):
+    with pytest.raises(SettingsError, match=message):
+        Predictor(ModelSpec(**spec))
+
+
+def test_regression_means_the_panel_unless_a_model_is_named():
+    assert (ModelSpec().name, ModelSpec(task="regression").name) == ("skipe-rnn", "panel")

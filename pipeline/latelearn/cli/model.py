@@ -12,9 +12,13 @@ from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 
 if TYPE_CHECKING:
-    from latelearn.predictor import PredictorHeader
+    from latelearn.state.model_file import ModelFile
 
 _MOST_SHOWN = 20  # features or classes; --json lists them all
+_SCORES = {
+    "classification": ("accuracy", "balanced_accuracy"),
+    "regression": ("mae", "rmse", "coverage"),
+}
 
 
 def inspect(
@@ -42,20 +46,15 @@ def inspect(
 
     start_logging()
     if file:
-        stored = read_model(file)
-        predictor = stored.header.predictor
-        facts = _facts_of(predictor)
-        if ":" not in predictor.spec.name:  # looking must not run a user's code
-            restored = stored.predictor()
-            facts |= _sizes(msgspec.to_builtins(restored.model.internals(restored.schema)))
+        facts = _facts_of(read_model(file))
     else:
-        header = latest_checkpoint(connection, topics, partition).header
+        loaded = latest_checkpoint(connection, topics, partition)
+        header = loaded.header
         report = header.report
-        facts = _facts_of(header.learner.predictor) | _sizes(report["internals"])
+        facts = _facts_of(loaded.model()) | _sizes(report["internals"])
         facts |= {name: report[name] for name in ("rows", "labels", "rows_waiting")}
-        facts |= {
-            name: report["overall"][name] for name in ("scored", "accuracy", "balanced_accuracy")
-        }
+        scores = _SCORES[header.learner.predictor.spec.task]
+        facts |= {name: report["overall"][name] for name in ("scored", *scores)}
         facts |= {
             "generation": header.generation,
             "written": datetime.fromtimestamp(header.time, UTC).isoformat(timespec="seconds"),
@@ -96,10 +95,20 @@ def export(
     print(printable(f"wrote {file}, which has learnt {loaded.header.report['labels']:,} labels"))
 
 
-def _facts_of(predictor: "PredictorHeader") -> dict[str, Any]:
-    spec = msgspec.structs.asdict(predictor.spec)
-    features = list(dict.fromkeys(column.name for column in predictor.columns))
-    return {"model": spec.pop("name"), **spec, "classes": predictor.classes, "features": features}
+def _facts_of(stored: "ModelFile") -> dict[str, Any]:
+    from latelearn.features.readings import readings
+    from latelearn.models.contract import FREE
+
+    header = stored.header.predictor
+    spec = msgspec.structs.asdict(header.spec)
+    features = list(dict.fromkeys(column.name for column in header.columns if column != FREE))
+    facts = {"model": spec.pop("name"), **spec, "classes": header.classes, "features": features}
+    facts["read_as"] = readings(header.spec, header.columns)
+    if ":" not in header.spec.name:  # looking must not run a user's code
+        predictor = stored.predictor()
+        facts |= _sizes(msgspec.to_builtins(predictor.model.internals(predictor.schema)))
+        facts["importance"] = {n: float(f"{x:.3g}") for n, x in predictor.importance().items()}
+    return facts
 
 
 def _sizes(internals: dict[str, Any]) -> dict[str, Any]:

@@ -27,6 +27,7 @@ _POISONED = 24.0  # steps in a deviation, which within one block only an outlier
 _HEAVY = 3.5  # the mean and the deviation together, over the geometric mean of the sizes
 _SETTLING = 32  # blocks, within which a slot may turn to logarithms
 _ENOUGH = 120  # sizes, before it may
+_KNEE_SHARE, _POSITIVE_KNEE_SHARE = 1 / 2, 1 / 256  # of that mean; the latter if all are above 0
 _UNIT_BITS, _UNIT_GAPS = 1.7, 3.0  # a step that moves by their sum, in log2, has another unit
 _UNIT_BLOCKS, _FAR_BLOCKS = 2, 6  # in a row, before a fresh start
 _FORMER_VALUES = 8192  # for which the former statistics are kept
@@ -34,12 +35,12 @@ _FORMER_ODDS = 6.0  # twice the log of the odds against a value being in the for
 _TINY = 1e-280
 
 # Columns of `Scaler.guard`. A step is the size of a change. Steps and sizes are kept as log2.
-_LAST, _CHANGES, _STEPS, _FAR, _SIZES, _SIZED = range(6)
-_BLOCKS, _USUAL_STEP, _STEP_GAP, _UNIT_RUN, _FAR_RUN = range(6, 11)
-_KNEE, _LOG_WEIGHT, _LOG_MEAN, _LOG_SQUARES, _LOG_SCALE = range(11, 16)
-_CALM_MEAN, _CALM_SCALE = range(16, 18)  # after the latest block that was as usual
-_FORMER_MEAN, _FORMER_SCALE = range(18, 20)
-_GUARD_WIDTH = 20
+_LAST, _CHANGES, _STEPS, _FAR, _SIZES, _SIZED, _NOT_POSITIVE = range(7)
+_BLOCKS, _USUAL_STEP, _STEP_GAP, _UNIT_RUN, _FAR_RUN = range(7, 12)
+_KNEE, _LOG_WEIGHT, _LOG_MEAN, _LOG_SQUARES, _LOG_SCALE = range(12, 17)
+_CALM_MEAN, _CALM_SCALE = range(17, 19)  # after the latest block that was as usual
+_FORMER_MEAN, _FORMER_SCALE = range(19, 21)
+_GUARD_WIDTH = 21
 _STORED_NAMES = (  # of the fields of `Scaler`, in their order
     *("seen", "weight", "mean", "squares", "scale", "limit", "restarts"),
     *("is_category", "is_special", "guard"),
@@ -173,6 +174,7 @@ def _note_change(guard: F64, value: float, deviations: float) -> None:
     guard[_CHANGES] += 1.0
     guard[_STEPS] += _log2(abs(value - guard[_LAST]))
     guard[_FAR] += deviations > CLIP
+    guard[_NOT_POSITIVE] += value <= 0.0
     if guard[_BLOCKS] < _SETTLING and value != 0.0:
         guard[_SIZES] += _log2(abs(value))
         guard[_SIZED] += 1.0
@@ -238,7 +240,8 @@ def _close_block(scaler: Scaler, slot: int, value: float) -> None:
         scaler.limit[slot] = max(_OUTLIER_DEVIATIONS * deviation, _OUTLIER_STEPS * usual)
         if guard[_BLOCKS] <= _SETTLING and guard[_KNEE] == 0.0 and guard[_SIZED] >= _ENOUGH:
             size = 2.0 ** (guard[_SIZES] / guard[_SIZED])
-            guard[_KNEE] = size / 4 if abs(scaler.mean[slot]) + deviation > _HEAVY * size else 0.0
+            knee = size * (_KNEE_SHARE if guard[_NOT_POSITIVE] else _POSITIVE_KNEE_SHARE)
+            guard[_KNEE] = knee if abs(scaler.mean[slot]) + deviation > _HEAVY * size else 0.0
         guard[_FORMER_SCALE] *= scaler.weight[slot] < _FORMER_VALUES
     scaler.is_special[slot] = guard[_KNEE] > 0.0 or guard[_FORMER_SCALE] > 0.0
 

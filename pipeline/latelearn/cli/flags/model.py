@@ -2,13 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from latelearn.cli.flags.parsing import given, label_of_flag, split
 from latelearn.core.errors import SettingsError
+from latelearn.models.registry import MODELS
 from latelearn.models.spec import READINGS, Backend, Task
 
 _MOST_SEED = 2**32 - 1
+_MODEL_HELP = (
+    f"{', '.join(MODELS)}, or package.module:factory for your own. "
+    "By default skipe-rnn, and for regression the panel."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +34,7 @@ class Seeding:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
-    model: str | None = None
-    """By name, or package.module:factory for your own. By default skipe-rnn; for numbers, panel."""
+    model: Annotated[str | None, Parameter(help=_MODEL_HELP)] = None
     task: Task | None = None
     """Whether labels are classes (the default) or numbers."""
     backend: Backend | None = None
