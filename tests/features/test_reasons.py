@@ -9,8 +9,8 @@ from latelearn.join.merge import merge
 from latelearn.predictor import Predictor
 from tests.streams import learner_of, scene_of
 
-QUIET = {"amount": 0.0, "merchant": "m150", "note": "thanks for the order", "noise": 2.5}
-CAUSES = {"amount": 3.0, "merchant": "m7", "note": "thanks for the urgent order"}
+QUIET = {"amount": 0.0, "merchant": "m150", "note": "thanks for the order 5", "noise": 2.5}
+CAUSES = {"amount": 3.0, "merchant": "m7", "note": "thanks for the urgent order 5"}
 
 
 def taught(rows, labels, name, **spec):
@@ -25,7 +25,7 @@ def fraud_model(request):
     rng, rows, labels = np.random.default_rng(0), [], []
     for _ in range(5000):
         amount, merchant, is_urgent = rng.normal(), rng.integers(200), rng.random() < 0.08
-        note = f"thanks for the {'urgent ' * is_urgent}order w{'abcdefgh'[rng.integers(8)]}"
+        note = f"thanks for the {'urgent ' * is_urgent}order {rng.integers(300)}"
         row = {"amount": amount, "merchant": f"m{merchant}", "note": note}
         rows.append(row | {"noise": rng.normal()})
         labels.append(bool(amount > 1.3 or merchant < 20 or is_urgent))

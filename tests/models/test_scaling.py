@@ -74,6 +74,12 @@ def test_rows_that_wait_in_the_former_unit_are_scaled_as_they_were():
     assert np.abs(errors).mean() < 0.1
 
 
+def test_episodes_at_a_far_level_stay_in_sight():
+    values = NORMAL[:, 0] + 20 * (np.arange(SIZE) % 3000 > 2500)
+    scaler, (usual, episode) = scaled_after(values, np.array([0.0, 20.0]))
+    assert (episode - usual > 2, scaler.restarts[0]) == (True, 2)
+
+
 @cache
 def accuracy(model, accident=None):
     matrix, learner = NORMAL.copy(), learner_of(model)

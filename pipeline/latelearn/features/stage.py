@@ -5,10 +5,12 @@ unused slots go and takes stock. How a column is read changes only then, so it c
 the rows were cut into batches.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from latelearn.core.arrays import F64, I32, State, prefixed, section
-from latelearn.core.features import Features
+from latelearn.core.features import Column, Features
 from latelearn.core.steps import Encoded, Steps, Table
 from latelearn.features import roles
 from latelearn.features.encoder import Encoder
@@ -24,13 +26,13 @@ from latelearn.models.contract import Model, Schema
 
 _FIRST_PERIOD, _LONGEST_PERIOD = 64, 8192  # rows between reviews
 _FULL_PERIOD = 512  # and between them while no slot is free
-_MOST_SLOTS_A_COLUMN = 64
+_MOST_SLOTS_A_FEATURE = 128  # categories, histories of labels and the rest
 _SECONDS_A_ROW = 1e-6  # for rows without times
 
 
 class FeatureStage:
     def __init__(self, schema: Schema, model: Model) -> None:
-        spec = model.spec
+        spec = self._spec = model.spec
         self._schema, self._vocabulary = schema, Vocabulary(schema, model.max_slots, spec.entity)
         self._fit, self._labels, self.sample = Fit(self._vocabulary), LabelHistory(), Sample()
         self._reader = Reader(spec, self._vocabulary, self._fit, reads_tokens=model.reads_tokens)
@@ -99,13 +101,13 @@ class FeatureStage:
         own.value[self._vocabulary.slots.role[own.slot] >= roles.LABELS] = 0
         return own._replace(token_start=rows.token_start.copy(), token=rows.token.copy())
 
-    def rows_before_review(self, columns: int = 0) -> int:
+    def rows_before_review(self, columns: Sequence[Column] | int = ()) -> int:
         """How many rows `encode` may take in before this is asked again. At 0, `review` is due.
 
-        `columns` counts those of the rows to come, which might take the last free slots.
+        `columns` are those of the rows to come, which might take the last free slots.
         """
         regular, free = max(0, self._next_review - self._rows), self._vocabulary.free_slots
-        if free > columns * _MOST_SLOTS_A_COLUMN:
+        if not isinstance(columns, int) and free > (self._most_slots(columns) if columns else 0):
             return regular
         is_due = not free and self._rows > self._reviewed
         return min(regular, -self._rows % _FULL_PERIOD or _FULL_PERIOD * (not is_due))
@@ -155,6 +157,13 @@ class FeatureStage:
         self._vocabulary.restore(section("slots", state) or vocabulary_from_format_1(slots))
         self._fit.count(np.flatnonzero(self._vocabulary.slots.earlier_uses), 1)
         self._fit.find_usual()
+
+    def _most_slots(self, columns: Sequence[Column]) -> int:
+        """That rows with these columns could take."""
+        textual, entities = self._reader.textual, len(self._spec.entity)
+        wide = {c.name for c in columns if c.category is not None or c.is_date or c.name in textual}
+        numbers = sum(c.category is None for c in columns)
+        return numbers * (1 + entities) + len(wide) * _MOST_SLOTS_A_FEATURE
 
     def _note_unfit(self, first: Features, count: int, grow: bool) -> None:
         if grow:

@@ -5,7 +5,8 @@ On well-behaved data this is the running mean and variance. Three things guard i
 - Outliers. A value is clipped to a few deviations before it enters the statistics.
 - Heavy tails. A slot whose deviation dwarfs its typical value is scaled by its logarithm.
 - A change of unit, or a jump to a far level, starts the statistics afresh. The former ones are kept
-  for a while, for the rows in the former unit that still wait for their labels.
+  for a while, for the rows in the former unit that still wait for their labels. If that soon
+  happens again, the jumps are episodes, and later ones are left for the model to see.
 
 The guards look at blocks of *changes*: values that differ from the one before. So a slot that is
 mostly 0 costs little, and one that moves slowly is not taken for one that has shrunk.
@@ -22,7 +23,7 @@ from latelearn.models.contract import Schema, Table, fill
 
 CLIP = 5.0  # deviations, of a scaled value
 _BLOCK = 32  # changes
-_OUTLIER_DEVIATIONS, _OUTLIER_STEPS = 6.0, 16.0  # an outlier is beyond both
+_OUTLIER_DEVIATIONS, _OUTLIER_STEPS = 6.0, 8.0  # an outlier is beyond both
 _POISONED = 24.0  # steps in a deviation, which within one block only an outlier brings about
 _HEAVY = 3.5  # the mean and the deviation together, over the geometric mean of the sizes
 _SETTLING = 32  # blocks, within which a slot may turn to logarithms
@@ -30,6 +31,7 @@ _ENOUGH = 120  # sizes, before it may
 _KNEE_SHARE, _POSITIVE_KNEE_SHARE = 1 / 2, 1 / 256  # of that mean; the latter if all are above 0
 _UNIT_BITS, _UNIT_GAPS = 1.7, 3.0  # a step that moves by their sum, in log2, has another unit
 _UNIT_BLOCKS, _FAR_BLOCKS = 2, 6  # in a row, before a fresh start
+_PATIENCE = 32.0  # times as many, for each time that a fresh start proved to be for an episode
 _FORMER_VALUES = 8192  # for which the former statistics are kept
 _FORMER_ODDS = 6.0  # twice the log of the odds against a value being in the former unit
 _TINY = 1e-280
@@ -39,8 +41,9 @@ _LAST, _CHANGES, _STEPS, _FAR, _SIZES, _SIZED, _NOT_POSITIVE = range(7)
 _BLOCKS, _USUAL_STEP, _STEP_GAP, _UNIT_RUN, _FAR_RUN = range(7, 12)
 _KNEE, _LOG_WEIGHT, _LOG_MEAN, _LOG_SQUARES, _LOG_SCALE = range(12, 17)
 _CALM_MEAN, _CALM_SCALE = range(17, 19)  # after the latest block that was as usual
-_FORMER_MEAN, _FORMER_SCALE = range(19, 21)
-_GUARD_WIDTH = 21
+_FORMER_MEAN, _FORMER_SCALE = range(19, 21)  # the scale is -1 while they are of no use
+_REPEATS = 21  # fresh starts that came soon after another
+_GUARD_WIDTH = 22
 _STORED_NAMES = (  # of the fields of `Scaler`, in their order
     *("seen", "weight", "mean", "squares", "scale", "limit", "restarts"),
     *("is_category", "is_special", "guard"),
@@ -110,7 +113,7 @@ def observe(scaler: Scaler, slot: int, value: float) -> None:
     distance = value - scaler.mean[slot]
     if value != scaler.guard[slot, _LAST]:
         if count > 1.0:
-            _note_change(scaler.guard[slot], value, abs(distance) * scaler.scale[slot])
+            _note_change(scaler.guard[slot], value)
         scaler.guard[slot, _LAST] = value
     if limit > 0.0:
         distance = min(limit, max(-limit, distance))
@@ -170,10 +173,10 @@ def _logarithm(value: float, knee: float) -> float:
 
 
 @inlined
-def _note_change(guard: F64, value: float, deviations: float) -> None:
+def _note_change(guard: F64, value: float) -> None:
     guard[_CHANGES] += 1.0
     guard[_STEPS] += _log2(abs(value - guard[_LAST]))
-    guard[_FAR] += deviations > CLIP
+    guard[_FAR] += abs(value - guard[_CALM_MEAN]) * guard[_CALM_SCALE] > CLIP
     guard[_NOT_POSITIVE] += value <= 0.0
     if guard[_BLOCKS] < _SETTLING and value != 0.0:
         guard[_SIZES] += _log2(abs(value))
@@ -217,8 +220,8 @@ def _close_block(scaler: Scaler, slot: int, value: float) -> None:
         deviation = 2.0**step
     if guard[_BLOCKS] == 0 or math.isnan(guard[_USUAL_STEP]):
         guard[_USUAL_STEP], guard[_STEP_GAP] = step, 0.25
-    is_far, gap = guard[_FAR] >= 0.75 * _BLOCK, step - guard[_USUAL_STEP]
-    guard[_FAR_RUN] = guard[_FAR_RUN] + 1.0 if is_far else 0.0
+    far, gap = guard[_FAR], step - guard[_USUAL_STEP]
+    guard[_FAR_RUN] = guard[_FAR_RUN] + 1.0 if far >= 0.75 * _BLOCK else 0.0
     guard[_CHANGES] = guard[_STEPS] = guard[_FAR] = 0.0
     guard[_BLOCKS] += 1.0
     allowed = _UNIT_BITS + _UNIT_GAPS * guard[_STEP_GAP]
@@ -229,12 +232,15 @@ def _close_block(scaler: Scaler, slot: int, value: float) -> None:
         guard[_UNIT_RUN] = 0.0
         guard[_USUAL_STEP] += rate * gap
         guard[_STEP_GAP] += rate * (abs(gap) - guard[_STEP_GAP]) * (guard[_BLOCKS] > 1)
-    if abs(guard[_UNIT_RUN]) >= _UNIT_BLOCKS or guard[_FAR_RUN] >= _FAR_BLOCKS:
+    patience = _PATIENCE ** guard[_REPEATS]
+    if max(abs(guard[_UNIT_RUN]) / _UNIT_BLOCKS, guard[_FAR_RUN] / _FAR_BLOCKS) >= patience:
+        is_again = guard[_FORMER_SCALE] != 0.0
+        guard[_REPEATS] += is_again
         guard[_FORMER_MEAN] = guard[_CALM_MEAN]
-        guard[_FORMER_SCALE] = guard[_CALM_SCALE] * (guard[_KNEE] == 0.0)
+        guard[_FORMER_SCALE] = -1.0 if is_again or guard[_KNEE] else guard[_CALM_SCALE]
         _restart(scaler, slot, value, 0.0)
     else:
-        if guard[_UNIT_RUN] == 0.0 and not is_far:
+        if guard[_UNIT_RUN] == 0.0 and far <= 2:
             guard[_CALM_MEAN], guard[_CALM_SCALE] = scaler.mean[slot], scaler.scale[slot]
         usual = 2.0 ** guard[_USUAL_STEP]
         scaler.limit[slot] = max(_OUTLIER_DEVIATIONS * deviation, _OUTLIER_STEPS * usual)
