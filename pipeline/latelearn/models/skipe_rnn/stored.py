@@ -1,6 +1,6 @@
 """The names that SkipE-RNN's arrays are stored under. They are part of the file format."""
 
-from latelearn.core.arrays import State, prefixed, section
+from latelearn.core.arrays import Array, State, prefixed, section
 from latelearn.models import scaling
 from latelearn.models.contract import Schema, fill
 from latelearn.models.skipe_rnn import state as at
@@ -42,7 +42,7 @@ def restored(state: State, schema: Schema) -> Learnt:
 def _totals(learnt: Learnt) -> State:
     """Views of the single numbers, some of which give the arrays' sizes."""
     counts, means, changes = learnt.counts, learnt.means, learnt.structure.counts
-    places = {
+    places: dict[str, tuple[Array, int]] = {
         "slots": (counts, at.WIDTH),
         "classes": (counts, at.CLASSES),
         "rows": (counts, at.ROWS),

@@ -46,7 +46,7 @@ def has_drifted(histogram: Histogram, lanes: int, point: Point) -> bool:
     for cell in range(counts[CELLS]):
         distance = 0.0
         for lane in range(lanes):
-            distance += gap(point, lane, centre[cell, lane]) ** 2
+            distance += float(gap(point, lane, centre[cell, lane]) ** 2)
         if distance < least:
             own, least = cell, distance
     statistic, rate = 0.0, 1 / counts[ROWS] if counts[ROWS] <= FIRST_ROWS else RATE
