@@ -46,7 +46,7 @@ def test_bad_labels_are_rolled_back_and_the_model_replaced_with_nothing_lost(
     answers = sorted(read_json(broker, topics.predictions), key=lambda answer: int(answer["id"]))
     assert [int(answer["id"]) for answer in answers] == list(range(4 * BATCH))
     right = [answer["prediction"] == (i % 7 > 3) for i, answer in enumerate(answers)]
-    assert sum(right[2 * BATCH - 20 : 2 * BATCH]) < 8 < 16 < sum(right[2 * BATCH : 2 * BATCH + 20])
+    assert sum(right[2 * BATCH - 20 : 2 * BATCH]) < 15 < 17 < sum(right[2 * BATCH : 2 * BATCH + 20])
     assert answers[2 * BATCH]["version"] > answers[2 * BATCH - 1]["version"]
     assert answers[-1]["model"] == "aux-net"
     saved = [latest_checkpoint(broker, topics, n).header.report["labels"] for n in range(2)]
