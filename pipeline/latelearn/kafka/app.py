@@ -106,8 +106,7 @@ class _Service:
         return "it is stopping" if self._is_stopping else self._worker.problem
 
     async def run(self, name: str) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._stop)
+        former = {n: signal.signal(n, self._stop) for n in (signal.SIGINT, signal.SIGTERM)}
         app, outcomes = _App(name), asyncio.Queue[Exception | None]()
         polls: Any = app.channel()
 
@@ -125,6 +124,8 @@ class _Service:
                     raise failure  # the state may be half updated, so it is not saved
             self._worker.close()
         finally:
+            for number, handler in former.items():
+                signal.signal(number, handler)
             with suppress(Exception):
                 await asyncio.wait_for(app.stop(), _LEAVING_SECONDS)
 
