@@ -98,6 +98,22 @@ def test_a_broker_restart_loses_nothing(kafka, tmp_path):
         stream.assert_unbroken(topics, exactly_once=bool(flags))
 
 
+def test_route_reports_a_cluster_that_is_away_and_goes_on_when_it_is_back(kafka, topics, tmp_path):
+    connection = Connection(bootstrap_servers=kafka.address)
+    create(connection, NewTopic("rows", 1), NewTopic("labels", 1))
+    sources = "--from-features", "rows", "--from-labels", "labels"
+    with WorkerProcess(connection, topics, tmp_path, *sources, command="route") as router:
+        router.wait_until_ready()
+        kafka.stop(kill=True)
+        router.wait_for_total("latelearn_route_restarts_total", 1)
+        router.wait_for(lambda: router.get("/readyz")[0] == 503, "the report")
+        kafka.start()
+        write(connection, "rows", [("a", {"features": {}})])
+        router.wait_for_total("latelearn_route_records_total", 1)
+        router.stop()
+    assert [message.key() for message in read(connection, topics.features)] == [b"a"]
+
+
 def test_a_plain_login_works_and_no_secret_is_logged(secured, topics, tmp_path):
     connection = replace(secured, sasl_mechanism="PLAIN")
     sent = latelearn("replay", "synthetic-sea", "--limit", 99, connection=connection, topics=topics)

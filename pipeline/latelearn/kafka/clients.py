@@ -1,9 +1,12 @@
 """confluent-kafka's clients, all made from one `Connection`, and what their errors mean."""
 
+import gc
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import repeat
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -81,6 +84,11 @@ def consumer_config(
         "enable.partition.eof": True,
         "isolation.level": "read_committed",
     }
+
+
+def free_failed_clients() -> None:
+    """An error's traceback keeps a client, and its threads, in a cycle. Outages make many."""
+    gc.collect()
 
 
 def new_admin(connection: Connection) -> AdminClient:
@@ -215,7 +223,23 @@ class Sender:
     def add_offsets(self, offsets: Mapping[Place, int], group: object) -> None:
         ends = [TopicPartition(*place, offset) for place, offset in offsets.items()]
         add = self.producer.send_offsets_to_transaction
-        self._insist(lambda timeout: add(ends, group, timeout), "commit offsets under")
+        outcome: SimpleQueue[Exception | None] = SimpleQueue()
+
+        def insist() -> None:
+            try:
+                self._insist(lambda timeout: add(ends, group, timeout), "commit offsets under")
+            except Exception as error:
+                outcome.put(error)
+            else:
+                outcome.put(None)
+
+        # While no broker answers, librdkafka does not keep to this call's timeout.
+        Thread(target=insist, name="offsets", daemon=True).start()
+        try:
+            if failed := outcome.get(timeout=2 * ANSWER_SECONDS):
+                raise failed
+        except Empty:
+            raise UnavailableError("the group's coordinator does not answer") from None
 
     def commit(self) -> None:
         self._insist(self.producer.commit_transaction, "commit under")

@@ -15,6 +15,7 @@ from latelearn.kafka.clients import (
     Sender,
     consumer_config,
     failing_as,
+    free_failed_clients,
     new_admin,
     producer_config,
 )
@@ -33,6 +34,8 @@ class Cluster:
         self.connection, self.topics = connection, topics
 
     def layout(self) -> Layout:
+        """Each attempt at a partition, or at routing, begins with this."""
+        free_failed_clients()
         return current_layout(new_admin(self.connection), self.topics)
 
     def committed(self, group: str, places: Collection[Place]) -> dict[Place, Committed]:

@@ -20,6 +20,7 @@ from latelearn.kafka.clients import (
     CLOSING_SECONDS,
     consumer_config,
     failing_as,
+    free_failed_clients,
     new_admin,
 )
 from latelearn.kafka.connection import Connection
@@ -66,7 +67,8 @@ class Monitor:
                     self._watch(consumer, new_admin(self._connection))
             except BrokerError as error:
                 self.failure = str(error)
-            self._stop.wait(1.0)
+            if not self._stop.wait(1.0):
+                free_failed_clients()
 
     def _watch(self, consumer: Consumer, admin: AdminClient) -> None:
         surveyed_at = 0.0
