@@ -43,7 +43,7 @@ def test_an_enlarged_array_keeps_its_numbers_and_begins_on_a_cache_line():
 def _vote_then_reweigh(state, votes, out, memo, label):
     classes = len(votes.votes)
     mixture.combine(state.weight, votes.votes, classes, out, memo, 0)
-    return mixture.reweigh(state, votes, classes, memo, 0, label, 0.5)
+    return mixture.reweigh(state, votes, classes, memo, 0, label, -1, 0.5)
 
 
 @pytest.mark.parametrize("classes", [2, 7])

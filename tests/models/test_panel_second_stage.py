@@ -104,10 +104,10 @@ def test_a_categorys_history_follows_a_passing_spell(random):
 
 def test_memory_is_bounded_however_many_ids_come(random):
     predictor = panel_of(["sparse"])
-    stream = Stream(predictor, ids(a=range(100), b=range(100)), random.integers(2, size=100))
+    stream = Stream(predictor, ids(a=range(5000), b=range(5000)), random.integers(2, size=5000))
     size, names = 1_000_000, stream.table.token[:2] >> np.uint64(43) << np.uint64(43)
-    for _ in range(size // 100):
-        stream.table.token[:] = (random.integers(2**43, size=(100, 2), dtype="u8") | names).ravel()
+    for _ in range(size // 5000):
+        stream.table.token[:] = (random.integers(2**43, size=(5000, 2), dtype="u8") | names).ravel()
         stream.take(predictor)
     assert sum(array.nbytes for array in predictor.model.state().values()) < 20e6
 
@@ -236,7 +236,7 @@ def test_numbers_of_any_scale_are_learnt_alike(random, origin, unit):
     given = (estimates(rows, origin + unit * targets, delay=5) - origin) / unit
     assert np.isnan(given[:6]).all()
     assert np.isfinite(given[6:]).all()
-    assert abs(given - targets)[-500:].mean() < 0.25
+    assert abs(given - targets)[-500:].mean() < 0.3  # their median errs by 1.6
 
 
 @pytest.mark.parametrize("position", [0, 3, 9, 1200])

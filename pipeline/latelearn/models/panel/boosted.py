@@ -97,16 +97,28 @@ def _descend(ensemble: Ensemble, walk: Walk) -> None:
 
 @inner
 def learn(
-    ensemble: Ensemble, walk: Walk, spread: float, target: float, weight: float, scores: F64
+    ensemble: Ensemble,
+    walk: Walk,
+    spread: float,
+    target: float,
+    earlier: float,
+    weight: float,
+    scores: F64,
 ) -> None:
-    """Move the leaves that `walk.point` reaches. `spread` is that of numbers, and 0 for classes."""
+    """Move the leaves that `walk.point` reaches.
+
+    `spread` is that of numbers, and 0 for classes. `earlier` is a corrected label, or NaN.
+    """
     trees, outputs = ensemble.sizes[TREES], ensemble.sizes[_OUTPUTS]
     first = score(ensemble, walk, spread > 0, scores) - outputs
     for output in range(outputs):
+        c = first + output
+        if not math.isnan(earlier):
+            scores[c] = earlier if spread > 0 else 1.0 * (c == earlier)
         if spread > 0:
-            error = min(spread, max(-spread, target - scores[0]))
+            error = min(spread, max(-spread, target - scores[c]))
         else:
-            error = (first + output == target) - scores[first + output]
+            error = (c == target) - scores[c]
         step = ensemble.rate[0] * weight * error * outputs / trees
         for tree in range(output, trees, outputs):
             ensemble.value[np.uint32(walk.node[tree])] += step
@@ -118,4 +130,12 @@ def catch_up(ensemble: Ensemble, walk: Walk, spread: float, batch: Batch, scores
     for row in range(len(batch.values)):
         for column in range(batch.values.shape[1]):
             walk.point[column] = batch.values[row, column]
-        learn(ensemble, walk, spread, batch.about[row, TARGET], batch.about[row, WEIGHT], scores)
+        learn(
+            ensemble,
+            walk,
+            spread,
+            batch.about[row, TARGET],
+            np.nan,
+            batch.about[row, WEIGHT],
+            scores,
+        )

@@ -90,6 +90,15 @@ def batch_of(examples: Examples, first: int, stop: int, is_code: Bools) -> Batch
     return Batch(examples.values[rows, : len(is_code)], examples.about[rows], is_code)
 
 
+def without_corrected(batch: Batch) -> Batch:
+    """Less the examples that a later one corrects. The values are contiguous."""
+    serials = batch.about[:, SERIAL]
+    latest = {-serials[row]: row for row in np.flatnonzero(serials < 0)}
+    kept = ~np.isin(abs(serials), list(latest))
+    kept[list(latest.values())] = True
+    return batch._replace(values=batch.values[kept], about=batch.about[kept])
+
+
 def retire(columns: Columns, sources: I64) -> None:
     held = columns.column[sources]
     columns.source[held[held >= 0]] = RETIRED

@@ -11,7 +11,7 @@ from latelearn.models.contract import Internals, Member, Schema, Steps, Table, f
 from latelearn.models.panel import mixture
 from latelearn.models.panel.bayes import fitted_bayes, new_bayes
 from latelearn.models.panel.change import new_cusum
-from latelearn.models.panel.forest import TREES, fitted_forest, new_forest
+from latelearn.models.panel.forest import TREES, fitted_forest, new_forest, prune
 from latelearn.models.panel.format_1 import from_format_1
 from latelearn.models.panel.growing import new_tree_scratch
 from latelearn.models.panel.inputs import (
@@ -119,6 +119,7 @@ class FirstStage:
             weights[places[(places != BIAS) & (places < len(weights))]] = 0
         learnt.bayes.curves[slots] = 0
         forget_inputs(learnt.inputs, slots)
+        prune(learnt.forest.trees, learnt.window.column[slots])
         clear(learnt.window, slots)
 
     def internals(self, schema: Schema) -> Internals:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I32, Bools
+from latelearn.core.arrays import I32, Array
 from latelearn.models.panel import lightgbm_api
 from latelearn.models.panel.boosted import ABSENT_CODE, MOST_TREES, Ensemble, new_ensemble
-from latelearn.models.panel.examples import SERIAL, TARGET, WEIGHT, Batch
+from latelearn.models.panel.examples import TARGET, WEIGHT, Batch, without_corrected
 
 MOST_CLASSES = 32
 _SETTINGS = {
@@ -44,8 +44,8 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
     if not batch.values.size or classes == 1 or classes > MOST_CLASSES:
         return new_ensemble()
     recipe = {0: _FOR_NUMBERS, 2: _FOR_TWO_CLASSES}.get(classes, _FOR_MORE_CLASSES)
-    outputs, kept = classes if classes > 2 else 1, _is_current(batch.about[:, SERIAL])
-    targets, weights = batch.about[kept, TARGET], batch.about[kept, WEIGHT]
+    outputs, batch = classes if classes > 2 else 1, without_corrected(batch)
+    targets, weights = batch.about[:, TARGET].copy(), batch.about[:, WEIGHT].copy()
     if not classes:
         ordered, wild = (
             np.sort(targets),
@@ -63,18 +63,10 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
     }
     rounds = min(recipe.rounds, MOST_TREES // outputs)
     weights *= recency / recency.mean()
-    model = lightgbm_api.train(batch.values[kept], targets, weights, settings, rounds)
+    model = lightgbm_api.train(batch.values, targets, weights, settings, rounds)
     ensemble = parsed(model, outputs, batch.values.shape[1])
     ensemble.rate[0] = recipe.leaf_rate
     return ensemble
-
-
-def _is_current(serials: F32) -> Bools:
-    """False for the examples that a later one corrects."""
-    latest = {-serials[row]: row for row in np.flatnonzero(serials < 0)}
-    current = ~np.isin(abs(serials), list(latest))
-    current[list(latest.values())] = True
-    return current
 
 
 def parsed(model: str, outputs: int, columns: int) -> Ensemble:
@@ -100,10 +92,10 @@ def _depth(children: I32, trees: int) -> int:
     return depth
 
 
-def _copy(tree: dict[str, str], nodes: np.ndarray, ensemble: Ensemble) -> None:
+def _copy(tree: dict[str, str], nodes: Array, ensemble: Ensemble) -> None:
     """The splits take the first of `nodes`. LightGBM calls leaf i -1 - i, so it counts back."""
 
-    def field(name: str, kind: type = np.int64) -> np.ndarray:
+    def field(name: str, kind: type = np.int64) -> Array:
         return np.array(tree.get(name, "").split(), kind)
 
     splits, kinds = nodes[: len(nodes) // 2], field("decision_type")

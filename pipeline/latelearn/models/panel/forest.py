@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I64, enlarged
+from latelearn.core.arrays import F32, I32, I64, enlarged
 from latelearn.core.compiled import inlined
 from latelearn.models.panel.growing import NODES, U16, Trees, TreeScratch, grow
 from latelearn.models.panel.mixture import ACTIVE_WEIGHT, FOREST
@@ -43,6 +43,12 @@ def new_forest() -> Forest:
 def fitted_forest(forest: Forest, classes: int) -> Forest:
     shares = enlarged(forest.trees.shares, TREES, NODES, classes)
     return forest._replace(trees=forest.trees._replace(shares=shares))
+
+
+def prune(trees: Trees, columns: I32) -> None:
+    """Make a leaf of every node that splits on one of these columns."""
+    tree, node = np.nonzero(np.isin(trees.column, columns))
+    trees.left[tree, node], trees.threshold[tree, node] = node, np.nan
 
 
 @inlined

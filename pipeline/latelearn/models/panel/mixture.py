@@ -113,7 +113,14 @@ def _recalled(memo: F32, row: int, first: int, classes: int) -> tuple[Lanes, Lan
 
 @inlined
 def reweigh(
-    mixture: Mixture, cast: Votes, classes: int, memo: F32, row: int, label: int, impurity: float
+    mixture: Mixture,
+    cast: Votes,
+    classes: int,
+    memo: F32,
+    row: int,
+    label: int,
+    earlier: int,
+    impurity: float,
 ) -> bool:
     """Exponential weights on a fading Brier loss. Returns whether the panel missed.
 
@@ -121,6 +128,9 @@ def reweigh(
     mean, which keeps a weaker expert in play if it errs on other rows than the best.
     """
     if classes < 2 or memo[row, 0] == 0:
+        return False
+    if earlier >= 0:
+        _correct(mixture, classes, memo, row, label, earlier)
         return False
     mean = cast.by_class
     _recall_mean(mixture.weight, cast, classes, memo, row)
@@ -141,6 +151,16 @@ def reweigh(
     for c in range(classes):
         missed |= mean[c] > mean[label]
     return missed
+
+
+@inlined
+def _correct(mixture: Mixture, classes: int, memo: F32, row: int, label: int, earlier: int) -> None:
+    """Exchange the loss on the earlier label for that on the right one."""
+    for first in range(0, EXPERTS, WIDTH):
+        favourite, lead, _ = _recalled(memo, row, first, classes)
+        gain = if_equal(favourite, label, 1.0, 0.0) - if_equal(favourite, earlier, 1.0, 0.0)
+        store(mixture.regret, first, load(mixture.regret, first) - gain * lead * 2.0)
+        store(mixture.right, first, lanes.maximum(load(mixture.right, first) + gain, 1e-9))
 
 
 @inlined

@@ -102,7 +102,9 @@ def take_steps(
             classes = learnt.classes[0] = max(classes, label + 1)
             earlier = int(steps.replaces[step]) if steps.replaces[step] >= 0 else -1
             impurity = bayes.impurity(learnt.bayes, classes)
-            missed = reweigh(learnt.mixture, work.cast, classes, table.memo, row, label, impurity)
+            missed = reweigh(
+                learnt.mixture, work.cast, classes, table.memo, row, label, earlier, impurity
+            )
             changed = has_changed(learnt.cusum, missed)
             size = expand(inputs, table, row, kind == LEARN, work.row)
             outputs = max(2, classes)  # so that they know how rare a second class is when it comes

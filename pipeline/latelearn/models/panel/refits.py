@@ -54,6 +54,7 @@ class Refits:
         if running := self.resume():
             self.ensemble, self._running = running.result(), None
             since = examples.batch_of(self.examples, int(plan[_STOP]), int(added), self._is_code)
+            since = examples.without_corrected(since)
             catch_up(self.ensemble, new_walk(), spread, since, np.zeros(max(2, classes)))
             plan[DUE_EXAMPLES], plan[DUE_ROWS] = plan[_NEXT_FIT], _NEVER
         if added >= plan[_NEXT_FIT]:

@@ -225,5 +225,11 @@ def _learn(
         )
         if trees.ensemble.sizes[boosted.TREES]:
             boosted.learn(
-                trees.ensemble, work.walk, state.totals[SPREAD], target, 1 / kept, terms.score
+                trees.ensemble,
+                work.walk,
+                state.totals[SPREAD],
+                target,
+                earlier,
+                1 / kept,
+                terms.score,
             )
