@@ -30,7 +30,7 @@ class _Tokens(NamedTuple):
     owner: I32  # the column of a value; for a key, the inverse of its object's column
     number: I32  # a value's among those of its column, from 1; a key's column
     slots: I32  # a hash table of tokens, from 1
-    count: I64  # of tokens, and of columns
+    used: I64  # how many tokens there are, and how many columns
 
 
 class _Columns(NamedTuple):
@@ -63,7 +63,7 @@ def split(values: Sequence[bytes]) -> Table:
     )
     if not _split(data, ends, tokens, columns):
         raise IrregularError
-    count, width = tokens.count.tolist()
+    count, width = tokens.used.tolist()
     try:
         read = decode_json(b"[%b]" % tokens.text[: tokens.start[count]][:-1].tobytes())
     except (ValueError, RecursionError):
@@ -197,7 +197,7 @@ def _number(data: U8, first: int, stop: int, owner: int, tokens: _Tokens, column
         slot = (code + probe) & (len(tokens.slots) - 1)
         token = tokens.slots[slot] - 1
         if token < 0:
-            tokens.slots[slot] = tokens.count[0] + 1
+            tokens.slots[slot] = tokens.used[0] + 1
             return _add(data, first, stop, owner, tokens, columns)
         if _is_token(data, first, stop, owner, tokens, token):
             return int(tokens.number[token])
@@ -216,14 +216,14 @@ def _is_token(data: U8, first: int, stop: int, owner: int, tokens: _Tokens, toke
 
 @inner
 def _add(data: U8, first: int, stop: int, owner: int, tokens: _Tokens, columns: _Columns) -> int:
-    token, column = tokens.count[0], tokens.count[1]
+    token, column = tokens.used[0], tokens.used[1]
     if owner >= 0:
         columns.distinct[owner] += 1
         tokens.number[token] = columns.distinct[owner]
     elif column < _MOST_COLUMNS:
         columns.key[column], columns.parent[column] = token, ~owner
         columns.depth[column] = columns.depth[~owner] + 1
-        tokens.number[token], tokens.count[1] = column, column + 1
+        tokens.number[token], tokens.used[1] = column, column + 1
     else:
         return _GIVE_UP
     place = tokens.start[token]
@@ -231,5 +231,5 @@ def _add(data: U8, first: int, stop: int, owner: int, tokens: _Tokens, columns: 
         tokens.text[place + at - first] = _byte(data, at)
     tokens.text[place + stop - first] = _COMMA
     tokens.start[token + 1], tokens.owner[token] = place + stop - first + 1, owner
-    tokens.count[0] += 1
+    tokens.used[0] += 1
     return int(tokens.number[token])
