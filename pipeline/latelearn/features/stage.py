@@ -101,13 +101,13 @@ class FeatureStage:
         own.value[self._vocabulary.slots.role[own.slot] >= roles.LABELS] = 0
         return own._replace(token_start=rows.token_start.copy(), token=rows.token.copy())
 
-    def rows_before_review(self, columns: Sequence[Column] | int = ()) -> int:
+    def rows_before_review(self, columns: Sequence[Column] = ()) -> int:
         """How many rows `encode` may take in before this is asked again. At 0, `review` is due.
 
         `columns` are those of the rows to come, which might take the last free slots.
         """
         regular, free = max(0, self._next_review - self._rows), self._vocabulary.free_slots
-        if not isinstance(columns, int) and free > (self._most_slots(columns) if columns else 0):
+        if free > (self._most_slots(columns) if columns else 0):
             return regular
         is_due = not free and self._rows > self._reviewed
         return min(regular, -self._rows % _FULL_PERIOD or _FULL_PERIOD * (not is_due))
