@@ -70,14 +70,15 @@ class ClassScores:
     def overall(self, positive: int) -> Summary:
         totals, by_class, _ = self._tally
         baselines = totals[_NO_CHANGE_RIGHT], totals[_MAJORITY_RIGHT]
-        return self._summary(_accuracies(*by_class.T[_TRUE:], *baselines), OVERALL, positive)
+        true, guessed, right = by_class.T[_TRUE:]
+        return self._summary(_accuracies(true, guessed, right, *baselines), OVERALL, positive)
 
     def recent(self, positive: int) -> Summary:
         totals, by_class, recent = self._tally
         truth, guess, no_change, majority = recent[: totals[_SCORED]].T
         counted = (truth, guess[guess >= 0], truth[truth == guess])
         true, guessed, right = (np.bincount(part, minlength=len(by_class)) for part in counted)
-        baselines = np.count_nonzero(truth == no_change), np.count_nonzero(truth == majority)
+        baselines = (truth == no_change).sum(), (truth == majority).sum()
         return self._summary(_accuracies(true, guessed, right, *baselines), WINDOW, positive)
 
     def state(self) -> State:

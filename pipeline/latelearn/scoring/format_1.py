@@ -18,7 +18,7 @@ def scores_from_format_1(state: State) -> State:
     sums = np.zeros((6, 3))
     sums[0, :2] = state["sums"][0] - (scored - answered) * _UNANSWERED_LOSS, answered
     sums[5, :2] = state["recent_loss"][:scored][was_answered].sum(), was_answered.sum()
-    probabilities = {
+    probabilities: State = {
         "marks": np.array([0, scored, 1, 0], np.int64),
         "first": np.array([0, scored, *[2**62] * 4], np.int64),
         "sums": sums,
