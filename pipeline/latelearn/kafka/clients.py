@@ -233,10 +233,10 @@ class Sender:
             else:
                 outcome.put(None)
 
-        # While no broker answers, librdkafka does not keep to this call's timeout.
+        # If the coordinator dies meanwhile, librdkafka may wait for ever, whatever the timeout.
         Thread(target=insist, name="offsets", daemon=True).start()
         try:
-            if failed := outcome.get(timeout=2 * ANSWER_SECONDS):
+            if failed := outcome.get(timeout=ANSWER_SECONDS):
                 raise failed
         except Empty:
             raise UnavailableError("the group's coordinator does not answer") from None
