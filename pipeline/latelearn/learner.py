@@ -85,7 +85,6 @@ class Learner:
         while not parts or row + label < len(order):
             piece = order[row + label :]
             if not as_chunk:  # which would else see its own labels
-                columns = len(rows.features.columns)
                 before_review = self.predictor.features.rows_before_review(rows.features.columns)
                 piece = _first_rows(piece[:_MOST_EVENTS], before_review)
             piece = _first_labels(piece, self._targets.admit(values[label : label + len(piece)]))
