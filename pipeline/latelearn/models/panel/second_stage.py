@@ -36,7 +36,7 @@ class SecondStage:
     def __init__(self, spec: ModelSpec, members: Collection[str], first_memo: int) -> None:
         """`first_memo` is the width of the first stage's memo, or 0 if there is no such stage."""
         regression = spec.task == "regression"
-        enabled = (first_memo > 0, *(name in members for name in MEMBERS))
+        enabled = (first_memo > 0, "sparse" in members, "boosted" in members)
         self._enabled = np.array(enabled)
         self._settings = Settings(regression, *enabled, spec.seed, first_memo)
         self._learnt = Learnt(
@@ -114,8 +114,8 @@ class SecondStage:
         return {"token": table.token, "sums": table.sums, "latest": table.latest}
 
     def _shares(self) -> F64:
-        shares = self._learnt.stack.shares * self._enabled
-        return shares / shares.sum()
+        shares: F64 = self._learnt.stack.shares * self._enabled
+        return shares / float(shares.sum())
 
     def _take(self, steps: Steps, table: Table) -> None:
         refits, totals, step = self._refits, self._learnt.totals, 0

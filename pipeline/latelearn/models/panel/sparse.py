@@ -63,7 +63,7 @@ def new_weights() -> Weights:
 
 def in_use(weights: Weights) -> Bools:
     """By cell."""
-    return weights.sums.view(np.uint64).ravel() != 0
+    return weights.sums.view(np.uint64).ravel().astype(np.bool_)
 
 
 def new_groups() -> Groups:

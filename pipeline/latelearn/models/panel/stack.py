@@ -75,10 +75,13 @@ def fitted_stack(stack: Stack, outputs: int) -> Stack:
 def new_stack_scratch(outputs: int) -> StackScratch:
     width = max(outputs, _LISTED + 1)
     return StackScratch(
-        *np.zeros((2, _INPUTS, width)),
-        *np.zeros((2, width)),
-        *np.zeros((2, _INPUTS)),
-        np.zeros(_LISTED, np.int64),
+        votes=np.zeros((_INPUTS, width)),
+        inputs=np.zeros((_INPUTS, width)),
+        average=np.zeros(width),
+        pooled=np.zeros(width),
+        gradient=np.zeros(_INPUTS),
+        gain=np.zeros(_INPUTS),
+        listed=np.zeros(_LISTED, np.int64),
     )
 
 
