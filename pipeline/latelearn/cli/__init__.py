@@ -49,14 +49,14 @@ for _command in (
 ):
     app.command(_command)
 _models = App(name="model", help="Look at a stored model, export it, roll it back or replace it.")
-for _command in (
+for _subcommand in (
     model.inspect,
     model.export,
     versions.versions,
     versions.rollback,
     versions.replace,
 ):
-    _models.command(_command)
+    _models.command(_subcommand)
 app.command(_models)
 
 

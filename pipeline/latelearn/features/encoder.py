@@ -151,7 +151,7 @@ def _date_part(role: int, weekday: int, date: float, time: float) -> float:
 
 
 @inlined
-def _is_among(array: Array, first: int, stop: int, item: int) -> bool:
+def _is_among(array: Array, first: int, stop: int, item: int | np.uint64) -> bool:
     for i in range(first, stop):  # noqa: SIM110 (numba compiles no generators)
         if array[i] == item:
             return True

@@ -22,7 +22,7 @@ class Entries(NamedTuple):
     key: U64
     values: Array  # [entry, column]; 0 in a new entry
     used: I64  # how many had been inserted when it was last used, and its reprieve
-    index: I32  # open addressing: an entry's place plus 1, or 0
+    lookup: I32  # open addressing: an entry's place plus 1, or 0
     totals: I64
 
 
@@ -92,9 +92,9 @@ def has_room(entries: Entries, wanted: int) -> bool:
 
 @inlined
 def _probe(entries: Entries, key: np.uint64) -> int:
-    mask = len(entries.index) - 1
+    mask = len(entries.lookup) - 1
     at = whole(key >> np.uint64(8)) & mask
-    while entries.index[at] and entries.key[entries.index[at] - 1] != key:
+    while entries.lookup[at] and entries.key[entries.lookup[at] - 1] != key:
         at = (at + 1) & mask
     return at
 
@@ -102,19 +102,19 @@ def _probe(entries: Entries, key: np.uint64) -> int:
 @inlined
 def find(entries: Entries, key: np.uint64) -> int:
     """The entry's place, or -1."""
-    return whole(entries.index[_probe(entries, key)]) - 1
+    return whole(entries.lookup[_probe(entries, key)]) - 1
 
 
 @inlined
 def use(entries: Entries, key: np.uint64) -> int:
     """The place of the entry, which is made if need be. -1 if there is no room."""
     totals, at = entries.totals, _probe(entries, key)
-    place = whole(entries.index[at]) - 1
+    place = whole(entries.lookup[at]) - 1
     if place >= 0:
         entries.used[place] = totals[_INSERTED] + _REPRIEVE * totals[_MOST]
     elif totals[_SIZE] < totals[_ROOM]:
         place = totals[_SIZE]
-        entries.key[place], entries.used[place], entries.index[at] = (
+        entries.key[place], entries.used[place], entries.lookup[at] = (
             key,
             totals[_INSERTED],
             place + 1,
@@ -127,4 +127,4 @@ def use(entries: Entries, key: np.uint64) -> int:
 @kernel
 def _index(entries: Entries) -> None:
     for place in range(entries.totals[_SIZE]):
-        entries.index[_probe(entries, entries.key[place])] = place + 1
+        entries.lookup[_probe(entries, entries.key[place])] = place + 1

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, U64, State
+from latelearn.core.arrays import F64, I32, U64, Array, State
 from latelearn.core.steps import Encoded
 
 _MOST_ROWS, _LEAST_ROWS = 128, 2
@@ -25,7 +25,7 @@ class Sample:
         while (row := self.next - first) < len(rows.start) - 1:
             entries, tokens = slice(*rows.start[row : row + 2]), slice(*rows.token_start[row:][:2])
             self._keep(
-                *(a.copy() for a in (rows.slot[entries], rows.value[entries], rows.token[tokens]))
+                rows.slot[entries].copy(), rows.value[entries].copy(), rows.token[tokens].copy()
             )
             self.next += min(_WIDEST_STRIDE, self.next // _MOST_ROWS | 1)
 
@@ -43,13 +43,12 @@ class Sample:
 
     def state(self) -> State:
         names = "start", "slot", "value", "token_start", "token"
-        return dict(zip(names, self.rows(), strict=True)) | {"next": np.array([self.next])}
+        arrays: tuple[Array, ...] = self.rows()
+        return dict(zip(names, arrays, strict=True)) | {"next": np.array([self.next])}
 
     def restore(self, state: State, slots: int) -> None:
-        slot, value, token = (
-            state[name].astype(like.dtype)
-            for name, like in zip(("slot", "value", "token"), _NOTHING, strict=True)
-        )
+        slot, value = state["slot"].astype(np.int32), state["value"].astype(np.float64)
+        token = state["token"].astype(np.uint64)
         if len(slot) != len(value) or not ((slot >= 0) & (slot < slots)).all():
             raise ValueError("the sample of rows was made for other features")
         spans = zip(pairwise(state["start"]), pairwise(state["token_start"]), strict=True)

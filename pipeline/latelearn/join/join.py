@@ -229,9 +229,17 @@ class Join:
 
     def _state(self) -> JoinState:
         return JoinState(
-            *(self.rows.queue, self._early.queue, self._scheduled.queue, self._finished.queue),
-            *(self._is_waiting, self._size, self._by_draw, self._sample_share, self._negatives),
-            *(self._clock, self._totals),
+            rows=self.rows.queue,
+            early=self._early.queue,
+            scheduled=self._scheduled.queue,
+            finished=self._finished.queue,
+            is_waiting=self._is_waiting,
+            size=self._size,
+            by_draw=self._by_draw,
+            sample_share=self._sample_share,
+            negatives=self._negatives,
+            clock=self._clock,
+            totals=self._totals,
         )
 
     def _rules(self, values_per_row: int, now: float) -> Rules:

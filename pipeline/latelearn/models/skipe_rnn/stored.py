@@ -75,7 +75,7 @@ def _arrays(learnt: Learnt) -> State:
     """Views of the parts of the arrays that are in use."""
     units, (width, classes) = learnt.structure.counts[UNITS], learnt.counts[[at.WIDTH, at.CLASSES]]
     weights, coder, flags, trend = learnt.weights, learnt.autoencoder, learnt.flags, learnt.trend
-    return {
+    own: State = {
         "network.hidden_weights": weights.hidden[:, :units, : TRENDS + width],
         "network.hidden_bias": weights.hidden_bias[:, :units],
         "network.hidden_norm": weights.norm[:, :units],
@@ -101,7 +101,8 @@ def _arrays(learnt: Learnt) -> State:
         "trends.spread": trend.spread[: input_count(width)],
         "trends.extent": trend.extent[: input_count(width)],
         "trends.sampled": trend.sampled[:width, :classes],
-    } | prefixed("tracking", _tracking(learnt.tracker, width, classes))
+    }
+    return own | prefixed("tracking", _tracking(learnt.tracker, width, classes))
 
 
 def _tracking(tracked: Tracker, width: int, classes: int) -> State:
