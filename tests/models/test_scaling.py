@@ -80,6 +80,12 @@ def test_episodes_at_a_far_level_stay_in_sight():
     assert (episode - usual > 2, scaler.restarts[0]) == (True, 2)
 
 
+def test_a_step_in_a_value_that_is_held_for_many_rows_is_followed():
+    days = np.arange(2 * SIZE) // 48 + 1000.0 * (np.arange(2 * SIZE) > 6000)
+    scaler, _ = scaled_after(days, days[:1])
+    assert (scaler.restarts[0], 1 / scaler.scale[0]) == pytest.approx((0, days.std()), rel=0.05)
+
+
 @cache
 def accuracy(model, accident=None):
     matrix, learner = NORMAL.copy(), learner_of(model)

@@ -24,6 +24,9 @@ from latelearn.models.contract import Schema, Table, fill
 CLIP = 5.0  # deviations, of a scaled value
 _BLOCK = 32  # changes
 _OUTLIER_DEVIATIONS, _OUTLIER_STEPS = 6.0, 8.0  # an outlier is beyond both
+# A slot that holds each value for many rows, as a date does, has taken a step once it holds a far
+# one. That is no outlier, heavy tail or new unit, so it is clipped this many times further out.
+_HELD, _HELD_REACH = 16.0, 8.0
 _POISONED = 24.0  # steps in a deviation, which within one block only an outlier brings about
 _HEAVY = 3.5  # the mean and the deviation together, over the geometric mean of the sizes
 _SETTLING = 32  # blocks, within which a slot may turn to logarithms
@@ -43,7 +46,8 @@ _KNEE, _LOG_WEIGHT, _LOG_MEAN, _LOG_SQUARES, _LOG_SCALE = range(12, 17)
 _CALM_MEAN, _CALM_SCALE = range(17, 19)  # after the latest block that was as usual
 _FORMER_MEAN, _FORMER_SCALE = range(19, 21)  # the scale is -1 while they are of no use
 _REPEATS = 21  # fresh starts that came soon after another
-_GUARD_WIDTH = 22
+_CHANGED_AT, _HELD_BEFORE = range(22, 24)  # in values: when the last came, and after how many
+_GUARD_WIDTH = 24
 _STORED_NAMES = (  # of the fields of `Scaler`, in their order
     *("seen", "weight", "mean", "squares", "scale", "limit", "restarts"),
     *("is_category", "is_special", "guard"),
@@ -112,10 +116,15 @@ def observe(scaler: Scaler, slot: int, value: float) -> None:
     count, limit = scaler.weight[slot] + 1.0, scaler.limit[slot]
     distance = value - scaler.mean[slot]
     if value != scaler.guard[slot, _LAST]:
+        guard = scaler.guard[slot]
+        guard[_HELD_BEFORE] = scaler.seen[slot] - guard[_CHANGED_AT]
         if count > 1.0:
-            _note_change(scaler.guard[slot], value)
-        scaler.guard[slot, _LAST] = value
-    if limit > 0.0:
+            _note_change(guard, value)
+        guard[_LAST], guard[_CHANGED_AT] = value, scaler.seen[slot]
+    if 0.0 < limit < abs(distance):
+        held = scaler.seen[slot] - scaler.guard[slot, _CHANGED_AT]
+        if min(4.0 * held, scaler.guard[slot, _HELD_BEFORE]) >= _HELD:
+            limit *= _HELD_REACH
         distance = min(limit, max(-limit, distance))
     move = distance / count
     squares = scaler.squares[slot] + distance * (distance - move)
@@ -176,9 +185,10 @@ def _logarithm(value: float, knee: float) -> float:
 def _note_change(guard: F64, value: float) -> None:
     guard[_CHANGES] += 1.0
     guard[_STEPS] += _log2(abs(value - guard[_LAST]))
-    guard[_FAR] += abs(value - guard[_CALM_MEAN]) * guard[_CALM_SCALE] > CLIP
+    is_far = abs(value - guard[_CALM_MEAN]) * guard[_CALM_SCALE] > CLIP
+    guard[_FAR] += is_far and guard[_HELD_BEFORE] < _HELD
     guard[_NOT_POSITIVE] += value <= 0.0
-    if guard[_BLOCKS] < _SETTLING and value != 0.0:
+    if guard[_BLOCKS] < _SETTLING and value != 0.0 and guard[_HELD_BEFORE] < _HELD:
         guard[_SIZES] += _log2(abs(value))
         guard[_SIZED] += 1.0
 
