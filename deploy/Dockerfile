@@ -27,7 +27,6 @@ RUN useradd --uid 10001 --home-dir /var/cache/latelearn latelearn \
 COPY --from=build /opt/latelearn /opt/latelearn
 ENV PATH=/opt/latelearn/bin:$PATH \
     HOME=/var/cache/latelearn \
-    NUMBA_CACHE_DIR=/var/cache/latelearn/numba \
     PYTHONUNBUFFERED=1
 USER 10001
 WORKDIR /var/cache/latelearn

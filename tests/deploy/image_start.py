@@ -82,7 +82,7 @@ def compare(connection, folder):
         ]
         for kind, own in ((harness.WorkerProcess, flags.split()), (ServeProcess, ())):
             home = tempfile.mkdtemp(dir=folder)
-            os.environ.update(HOME=home, NUMBA_CACHE_DIR=f"{home}/numba")
+            os.environ.update(HOME=home)
             new, warm = (seconds_to_work(kind, connection, s, folder, *own) for s in streams)
             print(f"{kind.__name__}, {flags}: new {new:.1f} s, warm {warm:.1f} s", flush=True)
             worst = max(worst, new / warm)

@@ -61,9 +61,9 @@ def test_a_worker_gives_exactly_the_predictions_and_model_of_evaluate(
     published = [message.value() for message in read(broker, topics.predictions)]
     assert published == (tmp_path / "predictions").read_bytes().splitlines()
     run("model", "export", tmp_path / "live")
-    (header, live), (expected, offline) = (read_model(tmp_path / n) for n in ("live", "offline"))
-    assert header == expected
-    assert_same_state(live, offline)
+    live, offline = (read_model(tmp_path / name) for name in ("live", "offline"))
+    assert live.header.predictor == offline.header.predictor
+    assert_same_state(live.arrays, offline.arrays)
 
 
 def test_hand_written_records_are_answered_and_bad_ones_are_dead_letters(

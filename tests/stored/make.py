@@ -21,29 +21,47 @@ SPECS = {
     "aux-net": {"base_features": ("a",), "options": SMALL},
     "odl": {"options": SMALL},
     "panel": {"balanced": True},
+    "panel-entities": {"name": "panel", "entity": ("card",), "positive": "dog", "alert_rate": 0.3},
+    "panel-regression": {"name": "panel", "task": "regression"},
 }
-STORED, MORE, DELAY = 300, 30, 20
+LIMITS = {
+    "panel-entities": {"label_on_expiry": "cat", "max_age": 60.0},
+    "panel-regression": {"settle_after": 30.0},
+}
+STORED, MORE, DELAY = 900, 30, 20
 
 
-def records():
+def records(name):
     rows, labels = messy_stream(STORED + MORE)
+    if name == "panel-entities":
+        for i, features in enumerate(rows):
+            features |= {"card": f"c{i % 97}", "note": f"paid for a {labels[i]} on day {i % 9}"}
+    if name == "panel-regression":
+        labels = [10 * features.get("a", 0) + i % 3 for i, features in enumerate(rows)]
     return (
         [row(str(i), i, **features) for i, features in enumerate(rows)],
         [label(str(i), i + DELAY, value) for i, value in enumerate(labels)],
     )
 
 
+def answer_of(model, features):
+    if hasattr(model, "predict_proba_one"):
+        return model.predict_proba_one(features)
+    return model.predict_one(features)
+
+
 def make(name, archive):
-    driver, (rows, labels) = Driver(choices=Choices(spec={"name": name} | SPECS[name])), records()
+    choices = Choices(spec={"name": name} | SPECS[name], limits=LIMITS.get(name, {}))
+    driver, (rows, labels) = Driver(choices=choices), records(name)
     for first, last in (0, 200), (200, STORED):
         driver.poll(rows[first:last], labels[max(0, first - DELAY) : last - DELAY - 1])
         driver.checkpoint()
     for key, value in driver.checkpoints.items():
         archive.writestr(f"checkpoint/{key.decode()}", value)
     with tempfile.TemporaryDirectory() as folder:
-        save_model(driver.learner.predictor, path := Path(folder, "model"))
+        save_model(driver.learner, path := Path(folder, "model"))
         archive.write(path, "model")
-        from_file = [load(path).predict_proba_one(each["features"]) for each in rows[STORED:]]
+        from_file = [answer_of(load(path), each["features"]) for each in rows[STORED:]]
     more = {"rows": rows[STORED:], "labels": labels[STORED - DELAY - 1 : STORED]}
     expected = {"from_file": from_file, "from_checkpoint": driver.poll(**more)}
     report = driver.learner.report()

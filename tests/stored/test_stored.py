@@ -9,6 +9,7 @@ import pytest
 from latelearn import load
 from latelearn.state.container import FORMAT_VERSION
 from tests.kafka.driver import Driver
+from tests.stored.make import answer_of
 
 HERE = Path(__file__).parent
 FILES = sorted(HERE.glob("format-*/*.zip"))
@@ -29,7 +30,7 @@ def test_a_model_file_answers_as_it_did(stored, tmp_path):
     archive, then = stored
     model = load(archive.extract("model", tmp_path))
     for row, expected in zip(then["rows"], then["expected"]["from_file"], strict=True):
-        assert model.predict_proba_one(row["features"]) == pytest.approx(expected, abs=1e-4)
+        assert answer_of(model, row["features"]) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_checkpoint_goes_on_as_it_did_and_its_waiting_rows_meet_their_labels(stored):
@@ -38,7 +39,8 @@ def test_a_checkpoint_goes_on_as_it_did_and_its_waiting_rows_meet_their_labels(s
     driver = Driver({name.partition("/")[2].encode(): archive.read(name) for name in names})
     answers, expected = driver.poll(then["rows"], then["labels"]), then["expected"]
     for answer, old in zip(answers, expected["from_checkpoint"], strict=True):
-        assert answer["probabilities"] == pytest.approx(old["probabilities"], abs=2e-3)
+        for field in old.keys() & {"probabilities", "interval"}:
+            assert answer[field] == pytest.approx(old[field], abs=2e-3)
     report = driver.learner.report()
     assert {name: getattr(report, name) for name in expected["counts"]} == expected["counts"]
     assert (report.overall.accuracy, report.labels_waiting) == (expected["accuracy"], 0)

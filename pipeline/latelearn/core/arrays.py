@@ -1,7 +1,7 @@
-"""Array types, and the upkeep of state that is held in named tuples of arrays."""
+"""Array types, and helpers for arrays that grow and are stored."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,6 @@ I64 = NDArray[np.int64]
 F32 = NDArray[np.float32]
 F64 = NDArray[np.float64]
 State = dict[str, Array]
-
-_Tuple = TypeVar("_Tuple", bound=tuple[Any, ...])
 
 
 def capacity(needed: int) -> int:
@@ -46,28 +44,3 @@ def section(prefix: str, state: Mapping[str, Array]) -> State:
     """The inverse of `prefixed`."""
     lead = f"{prefix}."
     return {name.removeprefix(lead): a for name, a in state.items() if name.startswith(lead)}
-
-
-def to_state(arrays: Any) -> State:
-    """Copy a named tuple of arrays, or of further such tuples, into a flat dict."""
-    state: State = {}
-    for name, part in zip(arrays._fields, arrays, strict=True):
-        state |= prefixed(name, to_state(part)) if isinstance(part, tuple) else {name: part.copy()}
-    return state
-
-
-def shapes(arrays: Any) -> Any:
-    return [shapes(part) for part in arrays] if isinstance(arrays, tuple) else arrays.shape
-
-
-def from_state(like: _Tuple, state: Mapping[str, Array]) -> _Tuple:
-    """The inverse of `to_state`. `like` gives the fields, their types and their ranks."""
-    parts: list[Any] = []
-    for name, part in zip(like._fields, like, strict=True):  # type: ignore[attr-defined]
-        if isinstance(part, tuple):
-            parts.append(from_state(part, section(name, state)))
-        elif (state[name].dtype, state[name].ndim) == (part.dtype, part.ndim):
-            parts.append(state[name].copy())
-        else:
-            raise ValueError(f"the array {name!r} has the wrong type or rank")
-    return type(like)(*parts)

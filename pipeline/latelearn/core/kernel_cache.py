@@ -41,7 +41,7 @@ def _folders() -> list[Path]:
     """All are read. The first that can be written to takes what is new."""
     places = [_PACKAGE / "__pycache__", user_cache_path("latelearn")]
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        places.insert(0, Path(chosen))
+        places = [Path(chosen)]
     fingerprint = _fingerprint()
     return [place / "latelearn-kernels" / fingerprint for place in places]
 
