@@ -89,7 +89,7 @@ def begin(
                 "and with --load if you have exported it"
             )
         return _afresh(situation, choices, situation.start_offsets()), None
-    header = loaded.header
+    header, fallbacks = loaded.header, loaded.header.fallbacks + bool(loaded.damage)
     if _is_blank(header):  # there is nothing to lose, so the flags may differ
         offsets = header.offsets
         if list(offsets) != list(situation.inputs):
@@ -98,7 +98,7 @@ def begin(
             situation, choices, _offsets(situation, offsets, header.topic_ids, operation)
         )
         loaded.journal.must_restart = True
-        return replace(start, journal=loaded.journal), loaded
+        return replace(start, journal=loaded.journal, fallbacks=fallbacks), loaded
     _check_settings(situation, header, choices, operation)
     offsets = _offsets(situation, header.offsets, header.topic_ids, operation)
     if choices.load:
@@ -117,7 +117,7 @@ def begin(
         journal=loaded.journal,
         history=header.history,
         dead_letters=header.dead_letters,
-        fallbacks=header.fallbacks + bool(loaded.damage),
+        fallbacks=fallbacks,
     )
     return start, loaded
 
