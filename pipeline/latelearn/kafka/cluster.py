@@ -5,7 +5,7 @@ leader for minutes, and these questions are rare.
 """
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
@@ -39,7 +39,12 @@ class Cluster:
         return current_layout(new_admin(self.connection), self.topics)
 
     def committed(self, group: str, places: Collection[Place]) -> dict[Place, Committed]:
-        with self._consumer(f"cannot read the offsets of the group {group}", group) as consumer:
+        """Whoever commits them in transactions must have been fenced, which ends any that is open.
+
+        So it does not ask for stable offsets, which after a broker's crash may never be answered.
+        """
+        own = {"group.id": group, "isolation.level": "read_uncommitted"}
+        with self._consumer(f"cannot read the offsets of the group {group}", own) as consumer:
             asked = [TopicPartition(*place) for place in places]
             found = _checked(consumer.committed(asked, timeout=ANSWER_SECONDS))
         return {
@@ -96,8 +101,8 @@ class Cluster:
         return sender
 
     @contextmanager
-    def _consumer(self, what: str, group: str | None = None) -> Iterator[Consumer]:
-        config = consumer_config(self.connection, group or self.topics.group)
+    def _consumer(self, what: str, own: Mapping[str, str] = {}) -> Iterator[Consumer]:
+        config = consumer_config(self.connection, self.topics.group) | {**own}
         # Any other reset could pass over records unnoticed.
         with failing_as(what), closing(Consumer(config | {"auto.offset.reset": "error"})) as client:
             yield client
