@@ -38,7 +38,7 @@ class Traffic(NamedTuple):
 
 
 CASES = (
-    Case("checkpoints every 5 s"),
+    Case("default checkpoints"),
     Case("checkpoints every 0.5 s", flags=("--checkpoint-interval=0.5",)),
     Case("labels silent", has_labels=False),
 )

@@ -153,9 +153,17 @@ def test_rows_sent_before_a_bad_line_are_delivered(broker, topics):
     assert list(map(len, both(broker, topics))) == [10, 10]
 
 
-def test_a_record_that_the_broker_refuses_is_an_error(broker, topics, from_text):
-    names, cells = ",".join("abcdefghijklmnopqrst"), ",".join(["x" * 100_000] * 20)
+def test_a_record_that_the_broker_refuses_is_an_error(broker, topics):
+    strict = NewTopic(topics.features, 1, config={"message.timestamp.before.max.ms": "0"})
+    admin = connect(broker)
+    admin.create_topics([strict])[topics.features].result()
     with pytest.raises(BrokerError, match="not delivered"):
+        replay(sea(limit=10), broker, topics)
+
+
+def test_a_record_that_no_worker_would_take_is_refused(broker, topics, from_text):
+    names, cells = ",".join("abcdefghijklmnopqrst"), ",".join(["x" * 100_000] * 20)
+    with pytest.raises(DataError, match="a worker takes 524,288"):
         replay(from_text(f"{names},label\n{cells},1\n"), broker, topics)
 
 
