@@ -16,7 +16,7 @@ from latelearn.core.arrays import I32, I64, U8, State, prefixed, section
 from latelearn.core.batches import Answer, Labels, Predictions, Rows
 from latelearn.core.errors import SettingsError
 from latelearn.core.labels import Label, label_text
-from latelearn.core.steps import ARRIVE, LEARN, OBSERVE, PREDICT, RESCORE, Steps, Table
+from latelearn.core.steps import ARRIVE, LEARN, OBSERVE, PREDICT, RESCORE, SCORE, Steps, Table
 from latelearn.join.join import Batch, Join
 from latelearn.join.limits import Limits
 from latelearn.join.merge import LABEL, labels_in
@@ -233,6 +233,8 @@ class Learner:
     def _score(self, steps: Steps, table: Table) -> None:
         schema, serials = self.predictor.schema, self.join.rows.queue.serial
         self.scores.run(steps, table, self.join.payload.columns["baselines"], schema)
+        # The scores note with a row when it was scored, for a correction to find.
+        self.join.rows.mark_changed(steps.row[steps.kind & SCORE > 0])
         self._signals.run(steps, table, schema, serials)
 
 
