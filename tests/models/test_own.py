@@ -44,9 +44,9 @@ def test_a_torch_module_with_dropout_keeps_the_promises_of_every_model(check, ar
 def test_a_new_feature_and_class_enlarge_the_module_and_keep_what_it_has_learnt():
     learner = learner_of(f"{OWN}network", options={"width": "4", "learning_rate": "0.01"})
     run(learner, scene_of([{"a": i % 2} for i in range(60)], [i % 2 for i in range(60)]))
-    before = learner.predictor.state()
+    before = learner.predictor.model.state()
     run(learner, scene_of([{"a": 1, "b": 1}], [2]))
-    after = learner.predictor.state()
+    after = learner.predictor.model.state()
     assert after["torch.module.0.weight"].shape == (4, 2)
     assert after["torch.module.3.weight"].shape == (3, 4)
     assert after["torch.adam.step.3.weight"] == 61
