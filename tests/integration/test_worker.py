@@ -63,6 +63,7 @@ def test_a_worker_gives_exactly_the_predictions_and_model_of_evaluate(
     run("model", "export", tmp_path / "live")
     live, offline = (read_model(tmp_path / name) for name in ("live", "offline"))
     assert live.header.predictor == offline.header.predictor
+    del live.arrays["features.time"], offline.arrays["features.time"]  # a replay begins now
     assert_same_state(live.arrays, offline.arrays)
 
 

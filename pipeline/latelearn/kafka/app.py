@@ -31,7 +31,7 @@ from latelearn.monitoring.server import STALLED_SECONDS, serve
 from latelearn.records.registry import open_registry
 from latelearn.state.choices import Choices
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger(__package__)  # Faust logs under this module's own name, and is kept quiet
 _LEAVING_SECONDS = 5
 
 Watcher = Callable[[Worker], bool]

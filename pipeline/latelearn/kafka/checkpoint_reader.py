@@ -66,7 +66,6 @@ class CheckpointReader:
             messages = self._consumer.consume(64, 0)
             for message in messages or self._consumer.consume(1, timeout):
                 self._add(message)
-        self._load()
         self.is_current |= bool(self._is_at_end) and not self._unread
         if self.is_current and self._news:
             news, self._news = self._news, {}
@@ -116,6 +115,7 @@ class CheckpointReader:
             if error.code() == KafkaError._PARTITION_EOF:
                 self._is_at_end[place] = True
                 self._unread.discard(place)
+                self._load()  # now, since the next checkpoint may begin in the same batch
             elif problem := problem_of(error, self._topic):
                 _log.debug(problem)  # librdkafka tries again by itself
             return
