@@ -158,7 +158,7 @@ def test_a_record_that_the_broker_refuses_is_an_error(broker, topics):
     admin = connect(broker)
     admin.create_topics([strict])[topics.features].result()
     with pytest.raises(BrokerError, match="not delivered"):
-        replay(sea(limit=10), broker, topics)
+        replay(sea(limit=20_000), broker, topics)
 
 
 def test_a_record_that_no_worker_would_take_is_refused(broker, topics, from_text):
