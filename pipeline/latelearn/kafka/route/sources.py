@@ -17,6 +17,7 @@ from latelearn.records.events import LabelEvent, RowEvent
 
 _MOST_QUEUED = 10_000
 _FOLLOWERS = 5  # by whose times a record from a clock that runs ahead is known
+_AT_ONCE = -math.inf  # the turn of a bad record, which says nothing about the others'
 
 
 class Item(NamedTuple):
@@ -54,7 +55,7 @@ class Source:
         decode: Any = decoder.label_events if self.has_labels else decoder.row_events
         events, kept, rejected = decode(fetched.records)
         items = [Item(e.time or 0.0, record, e) for e, record in zip(events, kept, strict=True)]
-        items += [Item(-math.inf, record, error) for record, error in rejected]
+        items += [Item(_AT_ONCE, record, error) for record, error in rejected]
         self.queue += sorted(items, key=lambda item: item.record.offset)
         self.position = fetched.position
         return len(kept), rejected
@@ -67,8 +68,8 @@ class Source:
             or queue[0].time <= queue[1].time <= queue[min(_FOLLOWERS, len(queue) - 1)].time
         ):
             return queue[0].time
-        followers = sorted(item.time for item in islice(queue, 1, _FOLLOWERS + 1))
-        return min(queue[0].time, followers[len(followers) // 2])
+        followers = sorted(i.time for i in islice(queue, 1, _FOLLOWERS + 1) if i.time != _AT_ONCE)
+        return min(queue[0].time, followers[len(followers) // 2] if followers else math.inf)
 
 
 def in_order(sources: list[Source]) -> Iterator[tuple[Source, Item]]:
