@@ -7,7 +7,7 @@ import torch
 from latelearn.experiments.papers import runner, skipe_rnn
 from latelearn.experiments.papers.experiment import Setup
 from latelearn.experiments.papers.skipe_rnn import late, neighbours, never, tanh_rnn, trials
-from tests.experiments.test_aux_net import findings_of, rows_of
+from tests.experiments.test_aux_net import findings_of
 from tests.streams import marching_classes
 
 BY_NAME = {experiment.name: experiment for experiment in skipe_rnn.EXPERIMENTS}
@@ -85,14 +85,22 @@ def test_the_wilcoxon_test_is_paired_and_one_sided():
 
 
 def test_every_cell_of_table_2_is_within_a_point_and_the_mean_is_ahead(data_dir):
-    *cells, mean = rows_of(findings_of(late.TABLE_2, Setup(range(1), data_dir)))
-    assert min(cell["lead"] for cell in cells) >= -1
-    assert mean["lead"] > 0
+    leads = [
+        trials.run_trial(trials.Trial(data, delay, trials.CHUNK), 0, data_dir).model.accuracy
+        - paper
+        for data, published in late.PUBLISHED.items()
+        for delay, paper in zip(late.DELAYS, published.accuracy, strict=True)
+    ]
+    assert min(leads) >= -1
+    assert sum(leads) > 0
 
 
-def test_every_row_of_table_4_holds_however_many_labels_come_first(data_dir):
-    rows = rows_of(findings_of(never.TABLE_4, Setup(range(1), data_dir)))
-    floors = {"NOAA": 70, "1CSurr": 90, "4CRE-V2": 88}
-    for row in rows:
-        assert row["least"] >= (floors.get(row["data"]) or row["published"] - 1), row["data"]
-    assert "100 to 4,000" in {row["first labels"] for row in rows}
+@pytest.mark.parametrize("data", [data for data in never.PUBLISHED if data != never.OPTIONAL])
+def test_every_row_of_table_4_holds_however_many_labels_come_first(data, data_dir):
+    floor = {"noaa": 70, "1csurr": 90, "4cre-v2": 88}.get(data) or never.PUBLISHED[
+        data
+    ].accuracy - 1
+    for position in 0, 0.5, 1:  # `reproduce` runs those between too
+        outcome = trials.run_trial(trials.Trial(data, "never", position=position), 0, data_dir)
+        assert outcome.model.accuracy >= floor, outcome.first_labels
+    assert outcome.first_labels == pytest.approx(0.02 * outcome.rows[-1], abs=1)
