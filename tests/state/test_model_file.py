@@ -52,3 +52,18 @@ def test_a_threshold_may_change_but_the_model_may_not(saved):
     assert learner.predictor.model.spec.threshold == 0.2
     with pytest.raises(SettingsError, match="--balanced is True, but was False"):
         Choices(spec=OWN | {"balanced": True}, load=path).new_learner()
+
+
+def test_after_a_fully_labelled_history_negatives_wait_for_the_positives(saved):
+    labels = [(str(i), i, "ok" if i % 20 else "fraud") for i in range(400)]
+    path = saved([event for i, label in enumerate(labels) for event in ((str(i), i, i), label)])
+    limits = {"label_on_expiry": "ok", "max_age": 1000.0}
+    learner = Choices(spec=OWN, load=path, limits=limits).new_learner()
+
+    def lessons():
+        return [step[2] for step in learner.predictor.model.log if step[0] == "learn"]
+
+    apply(learner, [(str(i), i, i) for i in range(400, 500)])
+    assert lessons() == []
+    apply(learner, [("499", 500, "fraud"), *((str(i), i, i) for i in range(501, 600))])
+    assert lessons().count("ok") == pytest.approx(20, abs=2)

@@ -17,7 +17,6 @@ from latelearn.core.compiled import inlined, inner
 _SHORTEST, _PER_DOUBLING, _BUCKETS = 1e-6, 2, 96  # from a microsecond to nine years
 _MEMORY = 4000  # positives, at which their counts are halved
 _MOST_AHEAD = 1000  # negatives beyond the rows, that count against later rows
-_SLACK = 2  # positives' worth of negatives that may be taught ahead of them
 _POSITIVES, _PER_POSITIVE, _ALLOWED, _OWED, _BEGAN = range(5)
 
 
@@ -29,7 +28,7 @@ class Negatives(NamedTuple):
 def new_negatives(positive_share: float = 0.0) -> Negatives:
     """`positive_share` is what a trained model expects, which has not seen how late they come."""
     per_positive = 1 / positive_share if positive_share else 0.0
-    pacing = np.array([0.0, per_positive, _SLACK * per_positive, 0.0, np.nan])
+    pacing = np.array([0.0, per_positive, 0.0, 0.0, np.nan])
     return Negatives(np.zeros(_BUCKETS), pacing)
 
 
