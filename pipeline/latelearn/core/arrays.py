@@ -44,3 +44,18 @@ def section(prefix: str, state: Mapping[str, Array]) -> State:
     """The inverse of `prefixed`."""
     lead = f"{prefix}."
     return {name.removeprefix(lead): a for name, a in state.items() if name.startswith(lead)}
+
+
+def copied(arrays: Mapping[str, Array]) -> State:
+    return {name: array.copy() for name, array in arrays.items()}
+
+
+def fill(arrays: Mapping[str, Array], state: State) -> None:
+    """Copy stored arrays into those of their names.
+
+    Kernels check no index, so the check here stands between a wrong file and a crash.
+    """
+    for name, array in arrays.items():
+        if (state[name].dtype, state[name].shape) != (array.dtype, array.shape):
+            raise ValueError(f"{name!r} was made for other features, classes or options")
+        array[...] = state[name]

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import I32, I64, U64, Array, State, enlarged
+from latelearn.core.arrays import I32, I64, U64, Array, State, enlarged, fill
 from latelearn.core.compiled import inlined, kernel, whole
-from latelearn.models.contract import fill
 
 _FIRST_ROOM = 256
 _SIZE, _INSERTED, _ROOM, _MOST = range(4)

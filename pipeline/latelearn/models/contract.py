@@ -18,14 +18,13 @@ text. A row has each token once, and those of one feature together.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 import msgspec
 import numpy as np
 
-from latelearn.core.arrays import I32, Array, Bools, State
+from latelearn.core.arrays import I32, Bools, State
 from latelearn.core.compiled import inlined, whole
 from latelearn.core.errors import SettingsError
 from latelearn.core.features import Column
@@ -50,7 +49,6 @@ __all__ = [
     "Steps",
     "Table",
     "column_name",
-    "fill",
     "is_word",
     "token_feature",
 ]
@@ -149,17 +147,6 @@ def column_name(column: Column) -> str:
     if column.category.startswith(DERIVED):
         return f"{column.name}#{column.category[1:]}"
     return f"{column.name}={column.category}"
-
-
-def fill(arrays: Mapping[str, Array], state: State) -> None:
-    """Copy stored arrays into those of their names.
-
-    Kernels check no index, so the check here stands between a wrong file and a crash.
-    """
-    for name, array in arrays.items():
-        if (state[name].dtype, state[name].shape) != (array.dtype, array.shape):
-            raise ValueError(f"{name!r} was made for other features, classes or options")
-        array[...] = state[name]
 
 
 @inlined

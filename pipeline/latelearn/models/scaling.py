@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, Bools, State, capacity, enlarged
+from latelearn.core.arrays import F32, F64, I32, Bools, State, capacity, enlarged, fill
 from latelearn.core.compiled import inlined, inner, kernel, whole
-from latelearn.models.contract import Schema, Table, fill
+from latelearn.models.contract import Schema, Table
 
 CLIP = 5.0  # deviations, of a scaled value
 _BLOCK = 32  # changes

@@ -4,7 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, I64, Array, State, enlarged, prefixed, section
+from latelearn.core.arrays import (
+    F64,
+    I32,
+    I64,
+    Array,
+    State,
+    copied,
+    enlarged,
+    fill,
+    prefixed,
+    section,
+)
 from latelearn.core.compiled import inlined, kernel, whole
 from latelearn.core.labels import Label
 from latelearn.core.steps import FINAL, LEARN, PREDICT, RESCORE, SCORE, Steps, Table
@@ -20,7 +31,6 @@ from latelearn.scoring.probability_scores import (
     new_probability_scores,
     note_answer,
 )
-from latelearn.scoring.stored import copied, fill
 from latelearn.scoring.summary import LATEST_GUESS, NUMBER, RECENT, USUAL_GUESS, Summary
 
 _SCORED, _NO_CHANGE_RIGHT, _MAJORITY_RIGHT, _LATEST, _MAJORITY = range(5)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I64, State, enlarged, prefixed, section
+from latelearn.core.arrays import F32, I64, State, copied, enlarged, fill, prefixed, section
 from latelearn.core.compiled import inlined, kernel, whole
 from latelearn.core.errors import SettingsError
 from latelearn.core.steps import LEARN, OBSERVE, PREDICT, Steps, Table
@@ -18,7 +18,6 @@ from latelearn.models.spec import ModelSpec
 from latelearn.scoring.alert_rate import AlertRate, arrays_of, is_flagged, new_alert_rate, note_row
 from latelearn.scoring.intervals import Intervals
 from latelearn.scoring.positive import NamedClass, place_of
-from latelearn.scoring.stored import copied, fill
 
 _log = logging.getLogger(__name__)
 _PATIENCE = 10_000  # labels, after which a positive class that is still missing is reported

@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64, State
+from latelearn.core.arrays import F64, I64, State, copied, fill
 from latelearn.core.compiled import inlined, inner, kernel, whole
 from latelearn.core.steps import LEARN, OBSERVE, PREDICT, Steps
-from latelearn.scoring.stored import copied, fill
 
 MISS_RATE = 0.1
 _LOWEST_LEVEL, _HIGHEST_LEVEL = 0.005, 0.4

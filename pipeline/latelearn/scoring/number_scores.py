@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, State
+from latelearn.core.arrays import F64, State, copied, fill
 from latelearn.core.compiled import inlined, inner, kernel, whole
 from latelearn.core.steps import FINAL, PREDICT, RESCORE, SCORE, Steps
-from latelearn.scoring.stored import copied, fill
 from latelearn.scoring.summary import LATEST_GUESS, NUMBER, RECENT, USUAL_GUESS, Summary, ratio
 
 _LARGEST = 1e140  # an error is cut off here, so that the sum of squares stays finite

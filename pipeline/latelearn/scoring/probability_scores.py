@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64, State
+from latelearn.core.arrays import F32, F64, I64, State, copied, fill
 from latelearn.core.compiled import inlined, inner, kernel, whole
 from latelearn.scoring.positive import BINS, bin_at, place_of
-from latelearn.scoring.stored import copied, fill
 from latelearn.scoring.summary import RECENT, ratio
 
 LEAST_PROBABILITY = 1e-7  # what a class gets in the log loss when it was given none

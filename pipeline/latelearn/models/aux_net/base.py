@@ -4,12 +4,12 @@ from itertools import count
 
 import numpy as np
 
-from latelearn.core.arrays import I32, State, prefixed, section
+from latelearn.core.arrays import I32, State, fill, prefixed, section
 from latelearn.models import scaling
 from latelearn.models.aux_net import network
 from latelearn.models.aux_net.network import NO_LAYER
 from latelearn.models.aux_net.options import Options, rule_of
-from latelearn.models.contract import FREE, Internals, Model, Schema, fill
+from latelearn.models.contract import FREE, Internals, Model, Schema
 from latelearn.models.spec import ModelSpec
 
 

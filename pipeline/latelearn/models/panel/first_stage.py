@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I32, State, prefixed, section
+from latelearn.core.arrays import F32, I32, State, fill, prefixed, section
 from latelearn.core.lanes import WIDTH
 from latelearn.models import scaling
-from latelearn.models.contract import Internals, Member, Schema, Steps, Table, fill
+from latelearn.models.contract import Internals, Member, Schema, Steps, Table
 from latelearn.models.panel import mixture
 from latelearn.models.panel.bayes import fitted_bayes, new_bayes
 from latelearn.models.panel.change import new_cusum

@@ -10,8 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from latelearn.core.arrays import I64, Bools, State
-from latelearn.models.contract import fill
+from latelearn.core.arrays import I64, Bools, State, fill
 from latelearn.models.panel import examples
 from latelearn.models.panel.boosted import Ensemble, catch_up, new_ensemble, new_walk
 from latelearn.models.panel.examples import ADDED, DUE_EXAMPLES, DUE_ROWS, SPARE_ROWS, WIDTH

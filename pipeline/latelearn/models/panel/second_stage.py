@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, State, prefixed, section
+from latelearn.core.arrays import F64, I32, State, fill, prefixed, section
 from latelearn.models import scaling
-from latelearn.models.contract import PREDICT, Member, Schema, Steps, Table, fill
+from latelearn.models.contract import PREDICT, Member, Schema, Steps, Table
 from latelearn.models.panel import boosted, examples, hashing, history, sparse, stack
 from latelearn.models.panel.refits import Refits
 from latelearn.models.panel.room import schema_then

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from latelearn.core.arrays import I32, I64, Bools, State
+from latelearn.core.arrays import I32, I64, Bools, State, copied, fill
 from latelearn.core.compiled import inlined, kernel
 from latelearn.core.features import Column
 from latelearn.core.steps import FINAL, PREDICT, RESCORE, SCORE, Steps, Table
@@ -26,7 +26,6 @@ from latelearn.scoring.signals.estimate import (
     note_prediction,
 )
 from latelearn.scoring.signals.input_drift import InputDrift, new_input_drift, note_row
-from latelearn.scoring.stored import copied, fill
 
 
 class SignalReport(msgspec.Struct, frozen=True, kw_only=True):
