@@ -102,6 +102,22 @@ def test_a_categorys_history_follows_a_passing_spell(random):
     assert ((given > 0.5) == labels)[np.arange(12_000) % 600 > 300][-2000:].mean() > 0.9
 
 
+def test_classes_that_come_in_runs_swing_and_keep_the_trees_in_play(random):
+    labels = np.repeat(random.integers(4, size=60), 80)
+    matrix = random.normal(size=(len(labels), 4)) + 2 * np.eye(4)[labels]
+
+    def swing_and_trees_share(order):
+        predictor = panel_of()
+        Stream(predictor, numbers(matrix[order]), labels[order], 500).take(predictor)
+        state = predictor.model.state()
+        return state["second_stage.stack.totals"][-1], state["second_stage.stack.shares"][-1]
+
+    swing, share = swing_and_trees_share(slice(None))
+    assert swing > 30
+    assert share > 0.8
+    assert swing_and_trees_share(random.permutation(len(labels)))[0] < 3
+
+
 def test_memory_is_bounded_however_many_ids_come(random):
     predictor = panel_of(["sparse"])
     stream = Stream(predictor, ids(a=range(5000), b=range(5000)), random.integers(2, size=5000))

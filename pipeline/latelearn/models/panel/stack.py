@@ -7,6 +7,10 @@ result even where a class is rare. For numbers it minimises absolute error.
 
 Both learn from the answers given when the row arrived, which wait in its memo. With more than four
 classes the memo holds the likeliest three, and the rest as one.
+
+Where classes come in runs, their mix *swings* while a row waits. A run's labels then say nearly the
+same thing, about a time that is over. So each counts for less, and the trees, which remember every
+class, are kept in play.
 """
 
 import math
@@ -28,7 +32,9 @@ _LISTED = 3
 _FIRST_VOTE = 1 + _LISTED
 MEMO_WIDTH = _FIRST_VOTE + _USUAL * (_LISTED + 1)
 
-LABELS, SCORED, SPREAD, _ERROR = range(4)  # the last two are mean absolute deviations
+LABELS, SCORED, SPREAD, _ERROR, _SWING = range(5)  # the spread and error are mean absolute ones
+_CALM_SWING = 10.0  # independent labels give about 1
+_TREES_SHARE = 5e-5  # added at each label, for each unit of swing beyond that
 _FIRST_SHARES = (0.7, 0.15, 0.15)
 _SHARE_RATE, _LEAST_SHARE = 0.01, 3e-4
 _FLOOR = 3e-5  # added to a probability before its logarithm is taken
@@ -64,7 +70,7 @@ def new_stack(regression: bool) -> Stack:
         weights=np.eye(_INPUTS)[_AVERAGE].copy(),
         covariance=variance * np.eye(_INPUTS),
         means=np.zeros((len(_SPANS), 0)),
-        totals=np.zeros(4),
+        totals=np.zeros(_SWING + 1),
     )
 
 
@@ -213,6 +219,7 @@ def learn_class(
     if memo[row, first] > max(1, label, earlier):  # the row's answer had these classes
         width = _recall(stack, work, memo, row, first)
         _pool(stack, work, width, False)
+        _note_swing(stack, work, width)
         place, undone = _place_of(work.listed, width, label), _place_of(work.listed, width, earlier)
         for member in range(MEMBERS):
             vote, favourite = work.votes[member, place], 0
@@ -228,7 +235,7 @@ def learn_class(
             for c in range(width):
                 expected = work.pooled[c] if earlier < 0 else 1.0 * (c == undone)
                 work.gradient[i] -= expected * work.inputs[i, c]
-        _newton_step(stack, work, 1.0, 1.0, _FOR_CLASSES)
+        _newton_step(stack, work, 1.0, 1.0 + _excess_swing(stack), _FOR_CLASSES)
     stack.totals[LABELS] += earlier < 0
     for c in range(stack.means.shape[1]):
         _follow(stack, c, 1.0 * (c == label), 1.0 * (c == earlier) if earlier >= 0 else np.nan)
@@ -267,6 +274,24 @@ def learn_number(
 
 
 @inlined
+def _note_swing(stack: Stack, work: StackScratch, width: int) -> None:
+    """How far the classes' recent shares have moved since the row came, over their variance."""
+    moved, variance = 0.0, 1e-3
+    for place in range(min(width, _LISTED)):
+        now = stack.means[_RECENT - MEMBERS, work.listed[place]]
+        moved += (now - work.votes[_RECENT, place]) ** 2
+        variance += work.votes[_USUAL, place] * (1 - work.votes[_USUAL, place])
+    swing = _SPANS[_RECENT - MEMBERS] * min(1.0, moved / variance)
+    span = min(stack.totals[LABELS] + 1, _SPANS[_USUAL - MEMBERS])
+    stack.totals[_SWING] += (swing - stack.totals[_SWING]) / span
+
+
+@inlined
+def _excess_swing(stack: Stack) -> float:
+    return float(max(0.0, stack.totals[_SWING] - _CALM_SWING))
+
+
+@inlined
 def _follow(stack: Stack, output: int, value: float, earlier: float) -> None:
     for span in range(len(_SPANS)):
         before = stack.means[span, output] if math.isnan(earlier) else earlier
@@ -277,13 +302,14 @@ def _follow(stack: Stack, output: int, value: float, earlier: float) -> None:
 def _move_shares(stack: Stack, work: StackScratch, is_new: bool) -> None:
     """Each by its part of `work.gradient`, which is at least -1."""
     fade, mass = _FADE if is_new else 1.0, 0.0
-    rate = max(_SHARE_RATE, 1 / (stack.totals[SCORED] + 20))
+    excess = _excess_swing(stack)
+    rate = max(_SHARE_RATE, 1 / (stack.totals[SCORED] + 20)) / (1 + excess)
     stack.totals[SCORED] = (stack.totals[SCORED] + is_new) * fade
     for member in range(MEMBERS):
         stack.right[member] = max(stack.right[member] * fade, 1e-9)
         if not math.isnan(work.votes[member, 0]):
             stack.shares[member] *= 1 + rate * work.gradient[member]
-        stack.shares[member] += _LEAST_SHARE / MEMBERS
+        stack.shares[member] += _LEAST_SHARE / MEMBERS + (member == BOOSTED) * excess * _TREES_SHARE
         mass += stack.shares[member]
     for member in range(MEMBERS):
         stack.shares[member] /= mass
