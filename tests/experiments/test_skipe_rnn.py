@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 import torch
 
+from latelearn.experiments.evaluate import evaluate
 from latelearn.experiments.papers import runner, skipe_rnn
 from latelearn.experiments.papers.experiment import Setup
 from latelearn.experiments.papers.skipe_rnn import late, neighbours, never, tanh_rnn, trials
+from latelearn_producers.data import open_data
+from latelearn_producers.play import play
+from latelearn_producers.settings import Reading, Scenario
 from tests.experiments.test_aux_net import findings_of
-from tests.streams import marching_classes
+from tests.streams import learner_of, marching_classes
 
 BY_NAME = {experiment.name: experiment for experiment in skipe_rnn.EXPERIMENTS}
 
@@ -84,6 +88,13 @@ def test_the_wilcoxon_test_is_paired_and_one_sided():
     assert late.p_value(theirs, ours) == late.p_value(ours, ours) == 1
 
 
+@pytest.mark.parametrize("first_labels", [915, 1749, 1851, 3789])
+def test_no_tooth_of_a_gear_is_lost_to_the_other_gear(first_labels, data_dir):
+    scenario = Scenario(delay="never", initial_labels=first_labels, limit=40_000)
+    source = open_data("gears-2c-2d", Reading(data_dir=data_dir))
+    assert evaluate(play(source, scenario), learner_of()).scores.accuracy > 0.95
+
+
 def test_every_cell_of_table_2_is_within_a_point_and_the_mean_is_ahead(data_dir):
     leads = [
         trials.run_trial(trials.Trial(data, delay, trials.CHUNK), 0, data_dir).model.accuracy
@@ -92,6 +103,7 @@ def test_every_cell_of_table_2_is_within_a_point_and_the_mean_is_ahead(data_dir)
         for delay, paper in zip(late.DELAYS, published.accuracy, strict=True)
     ]
     assert min(leads) >= -1
+    assert leads[2] > 1.5  # Electricity at delay 500, whose first chunks are easily upset
     assert sum(leads) > 0
 
 
