@@ -86,6 +86,12 @@ def test_a_step_in_a_value_that_is_held_for_many_rows_is_followed():
     assert (scaler.restarts[0], 1 / scaler.scale[0]) == pytest.approx((0, days.std()), rel=0.05)
 
 
+def test_early_steps_of_a_value_that_is_held_are_not_taken_for_an_outlier():
+    days = np.arange(3000) // 48
+    dates = days + 70.0 * (days // 24)  # as numbers such as 960531 and 960601 jump
+    assert scaled_after(dates, dates[:1])[0].restarts[0] == 0
+
+
 @cache
 def accuracy(model, accident=None):
     matrix, learner = NORMAL.copy(), learner_of(model)

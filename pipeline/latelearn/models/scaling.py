@@ -224,7 +224,8 @@ def _special(guard: F64, value: float, deviations: float, scale: float) -> float
 def _close_block(scaler: Scaler, slot: int, value: float) -> None:
     guard = scaler.guard[slot]
     step, deviation = guard[_STEPS] / _BLOCK, math.sqrt(scaler.squares[slot] / scaler.weight[slot])
-    if guard[_BLOCKS] == 0 and deviation > _POISONED * 2.0**step:
+    reach = _HELD_REACH if scaler.weight[slot] >= _HELD * _BLOCK else 1.0
+    if guard[_BLOCKS] == 0 and deviation > _POISONED * reach * 2.0**step:
         # The latest value may be the outlier. The blocks that follow then find the level far away.
         _restart(scaler, slot, value, 2.0**step)
         deviation = 2.0**step

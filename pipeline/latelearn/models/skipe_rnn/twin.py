@@ -274,7 +274,7 @@ class SkipERNNTwin(SkipERNNBase):
 
     def _admit_class(self, label: int) -> None:
         counts = self._learnt.counts
-        if counts[at.CLASSES] == 1 and label > 0:
+        if counts[at.CLASSES] == 1 and label > 0 and counts[at.LABELS] >= prior.LEAST_ODDS:
             odds = min(counts[at.LABELS], prior.MOST_ODDS)
             self._learnt.weights.output_bias[:, 0] += math.log(odds)
         counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)

@@ -12,6 +12,7 @@ from latelearn.models.skipe_rnn.weights import (
     COPIES,
 )
 
+LEAST_ODDS = 16  # a shorter run of one class may be chance, and the first steps soon make it up
 MOST_ODDS = 500  # so that the second class is still learnt quickly if it proves common
 
 
@@ -19,7 +20,7 @@ MOST_ODDS = 500  # so that the second class is still learnt quickly if it proves
 def admit_class(learnt: Learnt, label: int) -> None:
     """Count the classes. When the second comes, give the first the odds that it has earned."""
     counts = learnt.counts
-    if counts[at.CLASSES] == 1 and label > 0:
+    if counts[at.CLASSES] == 1 and label > 0 and counts[at.LABELS] >= LEAST_ODDS:
         for copy in range(COPIES):
             learnt.weights.output_bias[copy, 0] += math.log(min(counts[at.LABELS], MOST_ODDS))
     counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)
