@@ -22,7 +22,7 @@ from latelearn_producers.play import play
 from latelearn_producers.settings import Reading, Scenario
 
 DAY = 86_400.0
-SEEDS, MODELS = (0, 1, 2), ("panel", "skipe-rnn")
+SEEDS, MODELS = range(8), ("panel", "skipe-rnn")
 COLD_DAYS, WARM_DAYS = (0, 15, 30, 60, 125), (60, 65, 75, 90, 125)
 ON_EXPIRY = {"label_on_expiry": 0, "max_age": 30 * DAY}
 _LEAST_PROBABILITY = 1e-6
