@@ -68,6 +68,12 @@ class _Cursor:
         count = sum(len(chunk.records) for chunk in self.chunks)
         return count > _MOST_KEPT or sum(chunk.size for chunk in self.chunks) > _MOST_KEPT_BYTES
 
+    def move_end(self, end: int) -> None:
+        """An answer that was long on its way may name less than a leader has vouched for since."""
+        if end < (self.end or 0):
+            self.told_at = 0.0
+        self.end, self.has_news = end, True
+
     def take(self) -> Fetched:
         start, records, size = self.position, list[Record](), 0
         while self.chunks and len(records) < _BATCH:
@@ -158,10 +164,10 @@ class Fetcher:
                 return
         records = records_of(messages, with_headers=self._with_headers)
         cursor.chunks.append(_Chunk(records, sum(map(len, messages))))
-        cursor.fetched_to, cursor.has_news = records[-1].offset + 1, True
+        cursor.fetched_to = records[-1].offset + 1
         high = self._watermarks(number)[1]
         is_behind = high - cursor.fetched_to > _CLEARLY_BEHIND
-        cursor.end = high if is_behind else max(cursor.end or 0, cursor.fetched_to)
+        cursor.move_end(high if is_behind else max(cursor.end or 0, cursor.fetched_to))
         if len(self._cursors) > 1 and cursor.is_overfull:
             self._stop(number, cursor)
 
@@ -175,8 +181,8 @@ class Fetcher:
             if problem:
                 cursor.failure, cursor.has_news = problem, True
             elif error.code() == KafkaError._PARTITION_EOF:
-                cursor.end = cursor.fetched_to = max(cursor.fetched_to, event.offset() or 0)
-                cursor.has_news = True
+                cursor.fetched_to = max(cursor.fetched_to, event.offset() or 0)
+                cursor.move_end(cursor.fetched_to)
 
     def _watermarks(self, number: int) -> tuple[int, int]:
         """As of the latest fetch."""

@@ -28,6 +28,7 @@ from latelearn.kafka.topics import describe_topics, topic_ids
 from latelearn.kafka.transport import Place
 
 _TICK, _SECONDS_BETWEEN_SURVEYS = 0.2, 3.0
+_STALL_SECONDS, _DOUBT_SECONDS = 2.5, 10.0
 
 
 class Survey(NamedTuple):
@@ -35,6 +36,25 @@ class Survey(NamedTuple):
     ends: dict[Place, int]
     ids: dict[str, str] | None = None  # of the topics that exist
     partitions: dict[str, int] | None = None
+    is_sure: bool = False  # that nothing had been written beyond the ends
+
+
+class Doubt:
+    """A broker that wakes from a stall may have been replaced as leader, and not know it yet.
+
+    It then names an old end. Such a stall shows as a gap in the monitor's rounds, whether the
+    monitor waited for that broker or slept with it.
+    """
+
+    def __init__(self, now: float) -> None:
+        self._round_at, self._until = now, now
+
+    def is_over(self, now: float) -> bool:
+        """Call it in each round, once the leaders have answered."""
+        if now - self._round_at > _STALL_SECONDS:
+            self._until = now + _DOUBT_SECONDS
+        self._round_at = now
+        return now >= self._until
 
 
 class Monitor:
@@ -47,7 +67,7 @@ class Monitor:
         self.failure = "the broker does not answer"  # the latest
         self._connection, self._group, self._topics = connection, group, topics
         self._surveys: SimpleQueue[Survey] = SimpleQueue()
-        self._stop = threading.Event()
+        self._stop, self._doubt = threading.Event(), Doubt(time.monotonic())
         self._thread = threading.Thread(target=self._run, name="monitor", daemon=True)
         self._thread.start()
 
@@ -85,11 +105,11 @@ class Monitor:
                 self._ask_ends(consumer, self.urgent)
 
     def _ask_ends(self, consumer: Consumer, places: Collection[Place]) -> None:
-        if not places:
-            return
         now, asked = time.time(), [TopicPartition(*place, OFFSET_END) for place in places]
-        answers = consumer.offsets_for_times(asked, ANSWER_SECONDS)
+        answers = consumer.offsets_for_times(asked, ANSWER_SECONDS) if asked else []
         ends = {(a.topic, a.partition): a.offset for a in answers if a.offset >= 0 and not a.error}
-        self._surveys.put(Survey(now, ends))
+        is_sure = self._doubt.is_over(time.monotonic())
+        if ends:
+            self._surveys.put(Survey(now, ends, is_sure=is_sure))
         if len(ends) < len(asked):
             raise BrokerError("a leader did not answer")
