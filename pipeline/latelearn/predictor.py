@@ -24,6 +24,8 @@ from latelearn.models.spec import ModelSpec
 from latelearn.scoring.decisions import Decisions
 from latelearn.scoring.late_positives import LatePositives
 
+_MODEL_BITS = np.uint8(MODEL_BITS)
+
 
 class PredictorHeader(msgspec.Struct, frozen=True):
     """The part of a stored predictor that is not arrays."""
@@ -52,8 +54,9 @@ class Predictor:
         self._run_model(steps, table)
 
     def _run_model(self, steps: Steps, table: Table) -> None:
-        own = steps._replace(kind=steps.kind & np.uint8(MODEL_BITS))
-        self.model.run(own if own.kind.all() else own.take(own.kind > 0), table, self.schema)
+        own = Steps(steps.kind & _MODEL_BITS, *steps[1:])
+        is_all = np.count_nonzero(own.kind) == len(own.kind)
+        self.model.run(own if is_all else own.take(own.kind > 0), table, self.schema)
         if self.has_classes:  # a balanced model's odds are free of the classes' shares already
             classes, adjust = len(self.schema.classes), not self.model.spec.balanced
             self.late_positives.run(steps, table.probabilities, classes, adjust=adjust)

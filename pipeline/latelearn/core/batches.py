@@ -86,8 +86,7 @@ class Predictions:
     def labels(self) -> list[Label | None]:
         if self.estimates is not None:
             return [None if math.isnan(value) else value for value in self.estimates[:, 0].tolist()]
-        choices = np.array([*self.classes, None], object)
-        return list(choices[self.best].tolist())
+        return list(map([*self.classes, None].__getitem__, self.best.tolist()))
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -137,5 +136,7 @@ def _joined(optionals: list[Array | None], sizes: Iterable[int], fill: float) ->
     return np.concatenate([np.full(size, fill) if each is None else each for each, size in pairs])
 
 
-NO_ROWS = Rows([], np.zeros(0), Features.from_matrix([], np.zeros((0, 0))))
+NO_ROWS = Rows(
+    [], np.zeros(0), Features([], np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0))
+)
 NO_LABELS = Labels([], np.zeros(0), [], np.zeros(0, np.bool_))

@@ -1,9 +1,11 @@
 """The features of a batch of rows, held by column so that no later step loops in Python."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import chain, compress, count, groupby, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
@@ -47,14 +49,11 @@ class Features:
     def from_matrix(cls, names: Sequence[str], matrix: Array) -> Self:
         """From numbers by [row, name], where NaN is absent."""
         rows, width = matrix.shape
-        order = sorted(range(width), key=names.__getitem__)
-        whole = cls(
-            [Column(names[i]) for i in order],
-            np.arange(rows + 1, dtype=np.int64) * width,
-            np.tile(np.arange(width, dtype=np.int32), rows),
-            matrix.take(order, axis=1).astype(np.float64, copy=False).ravel(),
-        )
-        return whole.keep(~np.isnan(whole.value))
+        columns, order = _in_order(tuple(names[:width]))
+        start = np.empty(rows + 1, np.int64)
+        column, value = np.empty(rows * width, np.int32), np.empty(rows * width)
+        size = _pack(np.array(matrix, np.float64, order="C"), order, start, column, value)
+        return cls(columns, start, column[:size], value[:size])
 
     @classmethod
     def from_entries(cls, columns: Sequence[Column], start: I64, column: I32, value: F64) -> Self:
@@ -71,14 +70,15 @@ class Features:
     @classmethod
     def from_dicts(cls, rows: Sequence[Mapping[str, Value]]) -> Self:
         """From flat dicts, where None and NaN are absent."""
-        start = np.zeros(len(rows) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)), out=start[1:])
+        lengths = list(map(len, rows))
         keys: list[_Key] = list(chain.from_iterable(rows))
         values: list[Any] = list(chain.from_iterable([row.values() for row in rows]))
         if any(issubclass(kind, (str, datetime, tuple)) for kind in set(map(type, values))):
             start, keys, values = _entries(rows)
-        elif rows and keys == (names := list(rows[0])) * len(rows) and _is_regular(start):
+        elif rows and keys == (names := list(rows[0])) * len(rows) and len(set(lengths)) == 1:
             return cls.from_matrix(names, np.array(values, np.float64).reshape(len(rows), -1))
+        else:
+            start = np.cumsum([0, *lengths], dtype=np.int64)
         index: defaultdict[_Key, int] = defaultdict(count().__next__)
         column = np.fromiter(map(index.__getitem__, keys), np.int32, len(keys))
         columns = [Column(key) if isinstance(key, str) else Column(*key) for key in index]
@@ -130,6 +130,24 @@ def gather(start: I64, rows: I64) -> tuple[I64, I64]:
     return packed, np.repeat(start[rows] - packed[:-1], lengths) + np.arange(packed[-1])
 
 
+@lru_cache(8)
+def _in_order(names: tuple[str, ...]) -> tuple[list[Column], I64]:
+    order = sorted(range(len(names)), key=names.__getitem__)
+    return [Column(names[i]) for i in order], np.array(order, np.int64)
+
+
+@kernel
+def _pack(matrix: F64, order: I64, start: I64, column: I32, value: F64) -> int:
+    """List the numbers that are present, and return how many they are."""
+    size = start[0] = 0
+    for row in range(len(matrix)):
+        for place in range(len(order)):
+            column[size], value[size] = place, matrix[row, order[place]]
+            size += not math.isnan(value[size])
+        start[row + 1] = size
+    return size
+
+
 def _sort_key(column: Column) -> tuple[str, bool, str, bool]:
     return column.name, column.category is not None, column.category or "", column.is_date
 
@@ -179,10 +197,6 @@ def _row(names: list[str], values: list[Any]) -> dict[str, Present]:
             if len(texts := tuple(text for _, text in entries)) > 1:
                 row[name] = texts
     return row
-
-
-def _is_regular(start: I64) -> bool:
-    return bool((np.diff(start) == start[1]).all())
 
 
 @kernel

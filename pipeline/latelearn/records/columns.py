@@ -107,7 +107,7 @@ def read_times(cells: Sequence[Any], unit: str = "s", decimal: str | None = "poi
 
 def are_ordinary(numbers: Any) -> bool:
     """Whether an array's numbers stand for themselves: none is infinite, or may have been an id."""
-    return not ((numbers >= LARGEST_EXACT) | (numbers <= -LARGEST_EXACT)).any()
+    return not np.count_nonzero((numbers >= LARGEST_EXACT) | (numbers <= -LARGEST_EXACT))
 
 
 def features_of(parts: Mapping[str, Part], rows: int) -> Features:

@@ -98,6 +98,6 @@ def _by_class(predictions: Predictions) -> list[Any]:
     # Seven digits are all that float32 holds; more would only lengthen the record.
     matrix = predictions.probabilities.astype(np.float64).round(7)
     by_class = objects_of(texts, matrix)
-    for i in np.flatnonzero(predictions.known < len(texts)).tolist():
+    for i in (predictions.known < len(texts)).nonzero()[0].tolist():
         by_class[i] = dict(zip(texts[: predictions.known[i]], matrix[i].tolist(), strict=False))
     return by_class

@@ -102,6 +102,6 @@ def _read(records: Sequence[Record], decode: _Decode) -> _Read | None:
     except (AttributeError, TypeError, ValueError, RecursionError):
         return None  # the first two are for a key or timestamp that is None
     times = np.fromiter(map(attrgetter("time"), events), np.float64, len(records))
-    if not (stamps > 0).all() or (times > stamps + MAX_SECONDS_AHEAD).any():
+    if np.count_nonzero((stamps <= 0) | (times > stamps + MAX_SECONDS_AHEAD)):
         return None
     return _Read(events, ids, np.where(np.isnan(times), stamps, times))

@@ -5,6 +5,7 @@ import hmac
 import logging
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from http import HTTPStatus
 from typing import NamedTuple, Protocol
 
@@ -86,8 +87,8 @@ class Service:
             if time.monotonic() > deadline:
                 why = f"it takes over {REQUEST_SECONDS:g} s to answer: send fewer records at once"
                 raise RequestError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_much_work", why)
-        if query.record:
-            self._record(rows)
+        if query.record:  # just after the answer has gone
+            asyncio.get_running_loop().call_soon(self._record, rows)
         self._metrics.rows.inc(len(rows))
         return b"[%b]" % b",".join([row.answer for row in rows]) if is_list else rows[0].answer
 
@@ -136,7 +137,7 @@ async def _body(request: web.Request) -> bytes:
     try:
         if (request.content_length or 0) > MAX_BODY_BYTES:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, 0)
-        async with asyncio.timeout(REQUEST_SECONDS):
+        async with nullcontext() if request.content.is_eof() else asyncio.timeout(REQUEST_SECONDS):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:
         why = f"the body is over {MAX_BODY_BYTES} bytes"

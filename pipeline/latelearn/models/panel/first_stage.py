@@ -6,6 +6,7 @@ import numpy as np
 
 from latelearn.core.arrays import F32, I32, State, fill, prefixed, section
 from latelearn.core.lanes import WIDTH
+from latelearn.core.shortcut import Shortcut
 from latelearn.models import scaling
 from latelearn.models.contract import Internals, Member, Schema, Steps, Table
 from latelearn.models.panel import mixture
@@ -73,14 +74,14 @@ class FirstStage:
             mixture.new_mixture(self._in_use),
             new_cusum(),
         )
-        self._work = self._new_scratch(0, 0)
+        self._work, self._take_steps = self._new_scratch(0, 0), Shortcut(take_steps)
         self._make_room(Schema())
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         if self._room != (len(schema.columns), len(schema.classes)):
             self._make_room(schema)
         wrapped = self._run_wrapped(steps, table, schema) if self._wrapped else _NONE_WRAPPED
-        take_steps(self._learnt, self._work, self._enabled, self._seed, steps, table, wrapped)
+        self._take_steps(self._learnt, self._work, self._enabled, self._seed, steps, table, wrapped)
 
     def state(self) -> State:
         state = {name: array.copy() for name, array in _by_stored_name(self._trimmed()).items()}

@@ -4,7 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, State, fill, prefixed, section
+from latelearn.core.arrays import F64, I32, I64, State, fill, prefixed, section
+from latelearn.core.compiled import kernel
+from latelearn.core.shortcut import Shortcut
 from latelearn.models import scaling
 from latelearn.models.contract import PREDICT, Member, Schema, Steps, Table
 from latelearn.models.panel import boosted, examples, hashing, history, sparse, stack
@@ -48,12 +50,11 @@ class SecondStage:
         )
         self._hashed = Hashed(history.new_categories(), sparse.new_weights())
         self._refits, self._units = Refits(spec.seed), Units()
-        self._room = (-1, -1, -1)
+        self._room, self._take_steps = (-1, -1, -1), Shortcut(take_steps)
         self._make_room(Schema(), 0)
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        tokens = table.token_start[steps.row + 1] - table.token_start[steps.row]
-        self._make_room(schema, int(tokens.max(initial=0)))
+        self._make_room(schema, _most_tokens(table.token_start, steps.row))
         if not self._settings.regression:
             self._take(steps, table)
             return
@@ -124,7 +125,7 @@ class SecondStage:
         while step < len(steps.kind):
             trees = Trees(refits.columns, refits.examples, refits.ensemble, refits.plan)
             state = (self._learnt, self._hashed, trees, self._work, self._settings)
-            step = take_steps(*state, steps, table, step)
+            step = self._take_steps(*state, steps, table, step)
             if refits.need_attention(totals[ROWS]):
                 weight = float(self._shares()[stack.BOOSTED])
                 spread = float(self._learnt.stack.totals[stack.SPREAD])
@@ -142,13 +143,12 @@ class SecondStage:
 
     def _make_room(self, schema: Schema, tokens: int) -> None:
         slots, outputs = len(schema.columns), max(2, len(schema.classes))
-        learnt = self._learnt = self._learnt._replace(
-            scaler=scaling.fitted(self._learnt.scaler, schema)
-        )
+        if (scaler := scaling.fitted(self._learnt.scaler, schema)) is not self._learnt.scaler:
+            self._learnt = self._learnt._replace(scaler=scaler)
         if (slots, outputs) == self._room[:2] and tokens <= self._room[2]:
             return
         self._room = slots, outputs, max(2 * tokens, self._room[2])
-        self._learnt = learnt._replace(stack=stack.fitted_stack(learnt.stack, outputs))
+        self._learnt = self._learnt._replace(stack=stack.fitted_stack(self._learnt.stack, outputs))
         self._refits.columns = examples.fitted_columns(self._refits.columns, slots)
         self._work = Scratch(
             history.new_summary(),
@@ -156,6 +156,14 @@ class SecondStage:
             boosted.new_walk(),
             stack.new_stack_scratch(outputs),
         )
+
+
+@kernel
+def _most_tokens(start: I64, rows: I64) -> int:
+    most = 0
+    for row in rows:
+        most = max(most, start[row + 1] - start[row])
+    return most
 
 
 def _by_stored_name(learnt: Learnt) -> State:

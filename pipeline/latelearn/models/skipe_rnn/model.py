@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from latelearn.core.shortcut import Shortcut
 from latelearn.models.contract import Schema, Steps, Table
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.base import SkipERNNBase
@@ -9,10 +10,14 @@ from latelearn.models.skipe_rnn.paper.mapping import new_coding
 from latelearn.models.skipe_rnn.paper.network import Pass
 from latelearn.models.skipe_rnn.steps import Scratch, take_steps
 from latelearn.models.skipe_rnn.tracking.mixtures import new_point
+from latelearn.models.spec import ModelSpec
 
 
 class SkipERNN(SkipERNNBase):
-    _work: Scratch | None = None
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self._work: Scratch | None = None
+        self._take_steps = Shortcut(take_steps)
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         if self._make_room(schema) or self._work is None:
@@ -22,5 +27,5 @@ class SkipERNN(SkipERNNBase):
             self._work = Scratch(sketch, Pass(*layers), new_coding(), new_point(classes))
         step = 0
         while step < len(steps.kind):
-            step = take_steps(self._learnt, self._settings, steps, step, table, self._work)
+            step = self._take_steps(self._learnt, self._settings, steps, step, table, self._work)
             self._finish_step(steps.kind[step - 1])
