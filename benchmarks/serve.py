@@ -21,7 +21,7 @@ from benchmarks.ratios import print_table, ratios, spread
 from latelearn.local_broker.broker import free_port
 
 CONSTANT, RIVER = "the same server, returning a constant", "River's forest behind FastAPI"
-LEARNT, ROUNDS, REQUESTS, CONNECTIONS, LIST = 5000, 5, 2000, 16, 100
+LEARNT, ROUNDS, REQUESTS, CONNECTIONS, LIST = 5000, 11, 2000, 16, 100
 
 
 class Round(NamedTuple):

@@ -87,8 +87,8 @@ class Service:
             if time.monotonic() > deadline:
                 why = f"it takes over {REQUEST_SECONDS:g} s to answer: send fewer records at once"
                 raise RequestError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_much_work", why)
-        if query.record:  # just after the answer has gone
-            asyncio.get_running_loop().call_soon(self._record, rows)
+        if query.record:
+            self._record(rows)
         self._metrics.rows.inc(len(rows))
         return b"[%b]" % b",".join([row.answer for row in rows]) if is_list else rows[0].answer
 
