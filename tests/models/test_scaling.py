@@ -68,6 +68,20 @@ def test_ordinary_values_get_their_plain_mean_and_deviation(values):
     assert (scaler.mean[0], 1 / scaler.scale[0]) == pytest.approx((values.mean(), values.std()))
 
 
+@pytest.mark.parametrize(
+    ("values", "is_heavy"),
+    [
+        (np.random.default_rng(0).exponential(size=SIZE).round(2), False),
+        ((255 * np.random.default_rng(0).beta(0.5, 1.5, SIZE)).round(), False),
+        (np.exp(1.5 * NORMAL[:, 0]) * (NORMAL[:, 1] > -1), True),
+        (np.sinh(2 * NORMAL[:, 0]), True),
+    ],
+    ids=["exponential", "dark pixels", "amounts that may be 0", "both sides"],
+)
+def test_values_that_reach_0_turn_to_logarithms_only_if_their_tails_are_heavy(values, is_heavy):
+    assert scaled_after(values, values[:1])[0].is_special[0] == is_heavy
+
+
 def test_rows_that_wait_in_the_former_unit_are_scaled_as_they_were():
     values = new_unit(100, level=5)(NORMAL[:, 0])
     errors = scaled_after(values[:3500], values[2500:3000])[1] - NORMAL[2500:3000, 0]

@@ -29,6 +29,9 @@ _OUTLIER_DEVIATIONS, _OUTLIER_STEPS = 6.0, 8.0  # an outlier is beyond both
 _HELD, _HELD_REACH = 16.0, 8.0
 _POISONED = 24.0  # steps in a deviation, which within one block only an outlier brings about
 _HEAVY = 3.5  # the mean and the deviation together, over the geometric mean of the sizes
+# Values near 0 raise that ratio too: an exponential variable has 3.6. So a slot that reaches 0
+# needs the first of these along with a value beyond the clipping, or else the second.
+_HEAVY_FROM_ZERO = (4.5, 8.0)
 _SETTLING = 32  # blocks, within which a slot may turn to logarithms
 _ENOUGH = 120  # sizes, before it may
 _KNEE_SHARE, _POSITIVE_KNEE_SHARE = 1 / 2, 1 / 256  # of that mean; the latter if all are above 0
@@ -256,11 +259,18 @@ def _close_block(scaler: Scaler, slot: int, value: float) -> None:
         usual = 2.0 ** guard[_USUAL_STEP]
         scaler.limit[slot] = max(_OUTLIER_DEVIATIONS * deviation, _OUTLIER_STEPS * usual)
         if guard[_BLOCKS] <= _SETTLING and guard[_KNEE] == 0.0 and guard[_SIZED] >= _ENOUGH:
-            size = 2.0 ** (guard[_SIZES] / guard[_SIZED])
-            knee = size * (_KNEE_SHARE if guard[_NOT_POSITIVE] else _POSITIVE_KNEE_SHARE)
-            guard[_KNEE] = knee if abs(scaler.mean[slot]) + deviation > _HEAVY * size else 0.0
+            guard[_KNEE] = _knee(guard, abs(scaler.mean[slot]) + deviation, far > 0)
         guard[_FORMER_SCALE] *= scaler.weight[slot] < _FORMER_VALUES
     scaler.is_special[slot] = guard[_KNEE] > 0.0 or guard[_FORMER_SCALE] > 0.0
+
+
+@inlined
+def _knee(guard: F64, extent: float, went_far: bool) -> float:
+    """0 unless the tails are heavy."""
+    size, heavy, share = 2.0 ** (guard[_SIZES] / guard[_SIZED]), _HEAVY, _POSITIVE_KNEE_SHARE
+    if guard[_NOT_POSITIVE]:
+        heavy, share = _HEAVY_FROM_ZERO[0 if went_far else 1], _KNEE_SHARE
+    return float(size * share if extent > heavy * size else 0.0)
 
 
 @inner
