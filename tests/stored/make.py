@@ -1,6 +1,6 @@
 """`python -m tests.stored.make` stores what this format version writes, for later ones to open.
 
-Run it once, when a new version is made. It never replaces the files of a version that has some.
+Run it when a version is made, or a case is added. It never replaces a file.
 """
 
 import json
@@ -23,6 +23,7 @@ SPECS = {
     "panel": {"balanced": True},
     "panel-entities": {"name": "panel", "entity": ("card",), "positive": "dog", "alert_rate": 0.3},
     "panel-regression": {"name": "panel", "task": "regression"},
+    "panel-discriminant": {"name": "panel"},
 }
 LIMITS = {
     "panel-entities": {"label_on_expiry": "cat", "max_age": 60.0},
@@ -72,7 +73,8 @@ def make(name, archive):
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name(f"format-{FORMAT_VERSION}")
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for name in SPECS:
-        with ZipFile(folder / f"{name}.zip", "w", ZIP_LZMA) as archive:
-            make(name, archive)
+        if not (path := folder / f"{name}.zip").exists():
+            with ZipFile(path, "w", ZIP_LZMA) as archive:
+                make(name, archive)

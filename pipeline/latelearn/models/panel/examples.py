@@ -1,4 +1,4 @@
-"""The long window of labelled rows on which the boosted trees are fitted.
+"""The long window of labelled rows on which the trees and the discriminant are fitted.
 
 A column holds a number, a category's code or its history. Rows are only ever added, so the rows
 of a fit that is under way can be read again after a restart.
@@ -83,6 +83,11 @@ def positions(first: int, stop: int) -> I64:
 
 def holds_codes(columns: Columns) -> Bools:
     return (columns.source >= 0) & (columns.source < _FIRST_HISTORY)
+
+
+def origins(columns: Columns) -> F64:
+    """By column."""
+    return np.where(columns.source >= 0, columns.origin[columns.source], 0.0)
 
 
 def batch_of(examples: Examples, first: int, stop: int, is_code: Bools) -> Batch:

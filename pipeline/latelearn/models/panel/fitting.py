@@ -7,7 +7,7 @@ import numpy as np
 from latelearn.core.arrays import I32, Array
 from latelearn.models.panel import lightgbm_api
 from latelearn.models.panel.boosted import ABSENT_CODE, MOST_TREES, Ensemble, new_ensemble
-from latelearn.models.panel.examples import TARGET, WEIGHT, Batch, without_corrected
+from latelearn.models.panel.examples import TARGET, WEIGHT, Batch
 
 MOST_CLASSES = 32
 _SETTINGS = {
@@ -44,7 +44,7 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
     if not batch.values.size or classes == 1 or classes > MOST_CLASSES:
         return new_ensemble()
     recipe = {0: _FOR_NUMBERS, 2: _FOR_TWO_CLASSES}.get(classes, _FOR_MORE_CLASSES)
-    outputs, batch = classes if classes > 2 else 1, without_corrected(batch)
+    outputs = classes if classes > 2 else 1
     targets, weights = batch.about[:, TARGET].copy(), batch.about[:, WEIGHT].copy()
     if not classes:
         ordered, wild = (

@@ -1,7 +1,7 @@
 """The panel as a model: which members it has, in its two stages.
 
-The first stage mixes online classifiers. The second adds a sparse regression and boosted trees,
-and makes one calibrated answer of the three. It alone predicts numbers.
+The first stage mixes online classifiers. The second adds a sparse regression, boosted trees and a
+discriminant, and makes one calibrated answer of them all. It alone predicts numbers.
 """
 
 import msgspec
@@ -13,7 +13,7 @@ from latelearn.models.panel.first_stage import OWN, WRAPPED, FirstStage
 from latelearn.models.panel.second_stage import MEMBERS, SecondStage
 from latelearn.models.spec import ModelSpec, Task
 
-_DEFAULT_MEMBERS = {"classification": (*OWN, *MEMBERS), "regression": tuple(MEMBERS)}
+_DEFAULT_MEMBERS = {"classification": (*OWN, *MEMBERS), "regression": ("sparse", "boosted")}
 _SECOND = "second_stage"  # the prefix of its stored arrays
 
 

@@ -1,4 +1,4 @@
-"""The upkeep of the sparse regression, the boosted trees and the stack that combines all."""
+"""The upkeep of the sparse regression, the fitted members and the stack that combines all."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,7 @@ from latelearn.core.compiled import kernel
 from latelearn.core.shortcut import Shortcut
 from latelearn.models import scaling
 from latelearn.models.contract import PREDICT, Member, Schema, Steps, Table
-from latelearn.models.panel import boosted, examples, hashing, history, sparse, stack
+from latelearn.models.panel import boosted, discriminant, examples, hashing, history, sparse, stack
 from latelearn.models.panel.refits import Refits
 from latelearn.models.panel.room import schema_then
 from latelearn.models.panel.second_steps import (
@@ -17,17 +17,17 @@ from latelearn.models.panel.second_steps import (
     MEMO_WIDTH,
     ROWS,
     STACK_MEMO,
+    Fitted,
     Hashed,
     Learnt,
     Scratch,
     Settings,
-    Trees,
     take_steps,
 )
 from latelearn.models.panel.units import Units
 from latelearn.models.spec import ModelSpec
 
-MEMBERS = {"sparse": stack.SPARSE, "boosted": stack.BOOSTED}
+MEMBERS = {"sparse": stack.SPARSE, "boosted": stack.BOOSTED, "discriminant": stack.DISCRIMINANT}
 
 
 class SecondStage:
@@ -38,18 +38,21 @@ class SecondStage:
     def __init__(self, spec: ModelSpec, members: Collection[str], first_memo: int) -> None:
         """`first_memo` is the width of the first stage's memo, or 0 if there is no such stage."""
         regression = spec.task == "regression"
-        enabled = (first_memo > 0, "sparse" in members, "boosted" in members)
-        self._enabled = np.array(enabled)
-        self._settings = Settings(regression, *enabled, spec.seed, first_memo)
+        has_sparse, has_trees, self._has_discriminant = (name in members for name in MEMBERS)
+        self._enabled = np.array((first_memo > 0, has_sparse, has_trees, self._has_discriminant))
+        fitted = has_trees or self._has_discriminant
+        self._settings = Settings(
+            regression, first_memo > 0, has_sparse, fitted, spec.seed, first_memo
+        )
         self._learnt = Learnt(
             np.zeros(2, np.int64),
             scaling.new_scaler(),
             history.new_codes(),
             sparse.new_groups(),
-            stack.new_stack(regression),
+            stack.new_stack(regression, with_discriminant=self._has_discriminant and not has_trees),
         )
         self._hashed = Hashed(history.new_categories(), sparse.new_weights())
-        self._refits, self._units = Refits(spec.seed), Units()
+        self._refits, self._units = Refits(spec.seed, has_trees, self._has_discriminant), Units()
         self._room, self._take_steps = (-1, -1, -1), Shortcut(take_steps)
         self._make_room(Schema(), 0)
 
@@ -72,6 +75,7 @@ class SecondStage:
         return (
             {name: array.copy() for name, array in _by_stored_name(self._learnt).items()}
             | {"room": np.array(self._room[:2])}
+            | prefixed("stack", stack.stored(self._learnt.stack, self._has_discriminant))
             | prefixed("scaler", scaling.stored(self._learnt.scaler))
             | prefixed("categories", hashing.packed(self._categories(), categories.token != 0))
             | prefixed("weights", hashing.packed({"sums": weights.sums}, sparse.in_use(weights)))
@@ -82,6 +86,7 @@ class SecondStage:
     def restore(self, state: State, schema: Schema) -> None:
         self._make_room(schema_then(state, schema), 0)
         fill(_by_stored_name(self._learnt), state)
+        stack.restore(self._learnt.stack, self._has_discriminant, section("stack", state))
         scaler = scaling.restored(section("scaler", state))
         self._learnt = self._learnt._replace(scaler=scaler)
         self._refits.restore(section("trees", state))
@@ -97,18 +102,19 @@ class SecondStage:
         examples.retire(self._refits.columns, examples.FIRST_SLOT + slots.astype(np.int64))
 
     def members(self) -> dict[str, Member]:
-        """Its own. The first stage has the rest of the weight."""
+        """Those of its own that take part. The first stage has the rest of the weight."""
         state, shares = self._learnt.stack, self._shares()
         accuracy = (state.right / max(state.totals[stack.SCORED], 1)).clip(max=1)
         return {
             name: Member(float(accuracy[member]), float(shares[member]))
             for name, member in MEMBERS.items()
-            if self._enabled[member]
+            if shares[member]
         }
 
     def parameters(self) -> int:
         weights = np.count_nonzero(sparse.in_use(self._hashed.weights))
-        return int(weights) + len(self._refits.ensemble.value)
+        fitted = len(self._refits.ensemble.value) + self._refits.discriminant.means.size
+        return int(weights) + fitted
 
     def _categories(self) -> State:
         table = self._hashed.categories
@@ -123,11 +129,12 @@ class SecondStage:
         if refits.is_interrupted and (steps.kind != PREDICT).any():
             refits.resume()
         while step < len(steps.kind):
-            trees = Trees(refits.columns, refits.examples, refits.ensemble, refits.plan)
-            state = (self._learnt, self._hashed, trees, self._work, self._settings)
+            models = refits.ensemble, refits.discriminant
+            fitted = Fitted(refits.columns, refits.examples, *models, refits.plan)
+            state = (self._learnt, self._hashed, fitted, self._work, self._settings)
             step = self._take_steps(*state, steps, table, step)
             if refits.need_attention(totals[ROWS]):
-                weight = float(self._shares()[stack.BOOSTED])
+                weight = float(self._shares()[stack.BOOSTED :].sum())
                 spread = float(self._learnt.stack.totals[stack.SPREAD])
                 refits.attend(int(totals[ROWS]), int(totals[CLASSES]), spread, weight)
 
@@ -149,11 +156,12 @@ class SecondStage:
             return
         self._room = slots, outputs, max(2 * tokens, self._room[2])
         self._learnt = self._learnt._replace(stack=stack.fitted_stack(self._learnt.stack, outputs))
-        self._refits.columns = examples.fitted_columns(self._refits.columns, slots)
+        self._refits.make_room(slots, outputs)
         self._work = Scratch(
             history.new_summary(),
             sparse.new_terms(slots + self._room[2], outputs),
             boosted.new_walk(),
+            discriminant.new_place(),
             stack.new_stack_scratch(outputs),
         )
 
@@ -175,10 +183,4 @@ def _by_stored_name(learnt: Learnt) -> State:
         "codes.latest": learnt.codes.latest,
         "codes.cursor": learnt.codes.cursor,
         "groups.sums": learnt.groups.sums,
-        "stack.shares": learnt.stack.shares,
-        "stack.right": learnt.stack.right,
-        "stack.weights": learnt.stack.weights,
-        "stack.covariance": learnt.stack.covariance,
-        "stack.means": learnt.stack.means,
-        "stack.totals": learnt.stack.totals,
     }

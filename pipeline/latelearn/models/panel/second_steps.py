@@ -1,4 +1,4 @@
-"""The loop that takes the sparse regression, the boosted trees and the stack through steps.
+"""The loop that takes the second stage's members and the stack through steps.
 
 It serves classes and numbers alike. An output is a class, or the one number.
 """
@@ -13,13 +13,15 @@ from latelearn.core.by_reference import by_reference
 from latelearn.core.compiled import inlined, kernel
 from latelearn.core.randomness import uniform
 from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
-from latelearn.models.panel import boosted, examples, history, sparse, stack
+from latelearn.models.panel import boosted, discriminant, examples, history, sparse, stack
 from latelearn.models.panel.boosted import Ensemble, Walk
+from latelearn.models.panel.discriminant import Discriminant, Place
 from latelearn.models.panel.examples import ADDED, DUE_EXAMPLES, DUE_ROWS, WIDTH, Columns, Examples
 from latelearn.models.panel.history import Categories, Codes, Summary
 from latelearn.models.panel.sparse import Groups, Terms, Weights
 from latelearn.models.panel.stack import (
     BOOSTED,
+    DISCRIMINANT,
     FIRST_STAGE,
     LABELS,
     SPARSE,
@@ -31,8 +33,8 @@ from latelearn.models.scaling import Scaler, observe
 
 # A memo holds the row's serial number, and then what the stack and the histories note.
 STACK_MEMO = 1
-_HISTORY_MEMO = STACK_MEMO + stack.MEMO_WIDTH
-MEMO_WIDTH = _HISTORY_MEMO + history.MEMO_WIDTH
+_HISTORY_MEMO = STACK_MEMO + stack.HISTORY_MEMO
+MEMO_WIDTH = STACK_MEMO + stack.MEMO_WIDTH
 _SERIALS = 2**24 - 1  # as many as a float32 tells apart
 
 ROWS, CLASSES = range(2)
@@ -46,7 +48,7 @@ class Settings(NamedTuple):
     regression: bool
     first_stage: bool
     sparse: bool
-    boosted: bool
+    fitted: bool  # it has the trees or the discriminant
     seed: int
     memo: int  # where this stage's part of a memo begins
 
@@ -64,10 +66,11 @@ class Hashed(NamedTuple):
     weights: Weights
 
 
-class Trees(NamedTuple):
+class Fitted(NamedTuple):
     columns: Columns
     examples: Examples
     ensemble: Ensemble
+    discriminant: Discriminant
     plan: I64
 
 
@@ -75,6 +78,7 @@ class Scratch(NamedTuple):
     summary: Summary
     terms: Terms
     walk: Walk
+    place: Place
     stack: StackScratch
 
 
@@ -82,18 +86,18 @@ class Scratch(NamedTuple):
 def take_steps(
     learnt: Learnt,
     hashed: Hashed,
-    trees: Trees,
+    fitted: Fitted,
     work: Scratch,
     settings: Settings,
     steps: Steps,
     table: Table,
     begin: int,
 ) -> int:
-    """From `begin` until the trees need attention. Returns the first step not taken."""
-    learnt, hashed, trees = by_reference(learnt), by_reference(hashed), by_reference(trees)
+    """From `begin` until the refits need attention. Returns the first step not taken."""
+    learnt, hashed, fitted = by_reference(learnt), by_reference(hashed), by_reference(fitted)
     work, steps, table = by_reference(work), by_reference(steps), by_reference(table)
     totals, scaler, terms, summary = learnt.totals, learnt.scaler, work.terms, work.summary
-    regression, counts = settings.regression, trees.examples.totals
+    regression, counts = settings.regression, fitted.examples.totals
     for step in range(begin, len(steps.kind)):
         kind, row, labels = steps.kind[step], steps.row[step], int(learnt.stack.totals[LABELS])
         is_learning = kind == LEARN and not (regression and math.isnan(steps.target[step]))
@@ -111,9 +115,9 @@ def take_steps(
             if settings.sparse:
                 size = sparse.gather(learnt.groups, scaler, table, row, summary.fading_mean, terms)
                 sparse.score(hashed.weights, terms, size, first, stop)
-            if settings.boosted:
+            if settings.fitted:
                 examples.lay_out(
-                    trees.columns,
+                    fitted.columns,
                     counts,
                     scaler.is_category,
                     table,
@@ -123,16 +127,18 @@ def take_steps(
                     work.walk.point,
                 )
             if is_learning:
-                _learn(learnt, hashed, trees, work, settings, steps, step, table, size, first, stop)
+                _learn(
+                    learnt, hashed, fitted, work, settings, steps, step, table, size, first, stop
+                )
             else:
-                _answer(learnt.stack, trees.ensemble, work, settings, table, row, width)
+                _answer(learnt.stack, fitted, work, settings, table, row, width)
         if kind & OBSERVE:
             table.memo[row, settings.memo] = totals[ROWS] % _SERIALS + 1
             totals[ROWS] += 1
             for entry in range(table.start[row], table.start[row + 1]):
                 observe(scaler, table.slot[entry], table.value[entry])
-        is_due = counts[ADDED] >= trees.plan[DUE_EXAMPLES] or totals[ROWS] >= trees.plan[DUE_ROWS]
-        if is_due or counts[WIDTH] > trees.examples.values.shape[1]:
+        is_due = counts[ADDED] >= fitted.plan[DUE_EXAMPLES] or totals[ROWS] >= fitted.plan[DUE_ROWS]
+        if is_due or counts[WIDTH] > fitted.examples.values.shape[1]:
             return step + 1
     return len(steps.kind)
 
@@ -140,7 +146,7 @@ def take_steps(
 @inlined
 def _answer(
     state: Stack,
-    ensemble: Ensemble,
+    fitted: Fitted,
     work: Scratch,
     settings: Settings,
     table: Table,
@@ -159,10 +165,15 @@ def _answer(
             stack.to_probabilities(scores, width)
         for c in range(width):
             votes[SPARSE, c] = scores[c]
-    if ensemble.sizes[boosted.TREES]:
-        known = boosted.score(ensemble, work.walk, regression, scores)
+    if fitted.ensemble.sizes[boosted.TREES]:
+        known = boosted.score(fitted.ensemble, work.walk, regression, scores)
         for c in range(width):
             votes[BOOSTED, c] = scores[c] if c < known else 0.0
+    if len(fitted.discriminant.column):
+        discriminant.score(fitted.discriminant, work.walk.point, work.place, width, scores)
+        stack.softmax(scores, width)
+        for c in range(width):
+            votes[DISCRIMINANT, c] = scores[c]
     stack.combine(state, work.stack, width, regression, table.memo, row, settings.memo + STACK_MEMO)
     if regression:
         table.answer[row, 0] = work.stack.pooled[0]
@@ -174,7 +185,7 @@ def _answer(
 def _learn(
     learnt: Learnt,
     hashed: Hashed,
-    trees: Trees,
+    fitted: Fitted,
     work: Scratch,
     settings: Settings,
     steps: Steps,
@@ -218,14 +229,14 @@ def _learn(
     # A number's error is counted in spreads where it moves the penalties.
     unit = state.totals[SPREAD] if settings.regression else 1.0
     sparse.learn(hashed.weights, learnt.groups, terms, size, first, stop, is_new, unit)
-    if settings.boosted and (kept == 1 or abs(uniform(settings.seed, labels, 0, 0)) < kept):
+    if settings.fitted and (kept == 1 or abs(uniform(settings.seed, labels, 0, 0)) < kept):
         serial = table.memo[row, settings.memo]
         examples.add(
-            trees.examples, work.walk.point, target, 1 / kept, serial if is_new else -serial
+            fitted.examples, work.walk.point, target, 1 / kept, serial if is_new else -serial
         )
-        if trees.ensemble.sizes[boosted.TREES]:
+        if fitted.ensemble.sizes[boosted.TREES]:
             boosted.learn(
-                trees.ensemble,
+                fitted.ensemble,
                 work.walk,
                 state.totals[SPREAD],
                 target,
@@ -233,3 +244,8 @@ def _learn(
                 1 / kept,
                 terms.score,
             )
+        if len(fitted.discriminant.column):
+            label = steps.label[step]
+            discriminant.learn(fitted.discriminant, work.walk.point, work.place, label, 1 / kept)
+            if stop > 2:
+                stack.admit_discriminant(state)

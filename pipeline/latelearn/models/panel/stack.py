@@ -1,4 +1,4 @@
-"""Makes one answer of the first stage's, the sparse regression's and the boosted trees'.
+"""Makes one answer of the first stage's and those of the second stage's members.
 
 Their answers are first averaged, with shares that follow the loss. A small regression then corrects
 the average: it may sharpen or soften it, lean towards a member, and follow the labels' recent
@@ -9,34 +9,39 @@ Both learn from the answers given when the row arrived, which wait in its memo. 
 classes the memo holds the likeliest three, and the rest as one.
 
 Where classes come in runs, their mix *swings* while a row waits. A run's labels then say nearly the
-same thing, about a time that is over. So each counts for less, and the trees, which remember every
-class, are kept in play.
+same thing, about a time that is over. So each counts for less, and the trees and the
+discriminant, which remember every class, are kept in play.
+
+Beside the trees, the discriminant has no share, and so no effect, until there are three classes.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64, enlarged
+from latelearn.core.arrays import F32, F64, I64, State, enlarged, fill
 from latelearn.core.compiled import inlined, inner
+from latelearn.models.panel import history
 
-# What is combined: three members, and the mean label over each of `_SPANS`.
-FIRST_STAGE, SPARSE, BOOSTED, _LATEST, _RECENT, _USUAL = range(6)
-MEMBERS = 3
+# What is combined: four members, and the mean label over each of `_SPANS`.
+FIRST_STAGE, SPARSE, BOOSTED, DISCRIMINANT, _LATEST, _RECENT, _USUAL = range(7)
+MEMBERS = 4
 _SPANS = (8, 100, 2000)  # labels
 _AVERAGE = _USUAL + 1  # the regression has an input for each of those, and for the average
 _INPUTS = _AVERAGE + 1
 # A memo holds the number of classes, which are listed, and all but the last of what is combined.
+# The places are part of the stored format, which has the histories' memo in the midst of them.
 _LISTED = 3
-_FIRST_VOTE = 1 + _LISTED
-MEMO_WIDTH = _FIRST_VOTE + _USUAL * (_LISTED + 1)
+HISTORY_MEMO = 24
+_VOTE_AT = (4, 8, 12, HISTORY_MEMO + history.MEMO_WIDTH, 16, 20)
+MEMO_WIDTH = max(_VOTE_AT) + _LISTED + 1
 
 LABELS, SCORED, SPREAD, _ERROR, _SWING = range(5)  # the spread and error are mean absolute ones
 _CALM_SWING = 10.0  # independent labels give about 1
-_TREES_SHARE = 5e-5  # added at each label, for each unit of swing beyond that
-_FIRST_SHARES = (0.7, 0.15, 0.15)
-_SHARE_RATE, _LEAST_SHARE = 0.01, 3e-4
+_FITTED_SHARE = 5e-5  # added at each label, for each unit of swing beyond that
+_FIRST_SHARES, _DISCRIMINANT_SHARE = (0.7, 0.15, 0.15), 0.3
+_SHARE_RATE, _LEAST_SHARE = 0.01, 1e-4
 _FLOOR = 3e-5  # added to a probability before its logarithm is taken
 _FADE = 0.999  # a label, of the members' records
 # The variance of a weight before any label, and how fast it returns there.
@@ -62,10 +67,10 @@ class StackScratch(NamedTuple):
     listed: I64
 
 
-def new_stack(regression: bool) -> Stack:
+def new_stack(regression: bool, with_discriminant: bool) -> Stack:
     variance, _ = _FOR_NUMBERS if regression else _FOR_CLASSES
     return Stack(
-        shares=np.array(_FIRST_SHARES),
+        shares=np.array((*_FIRST_SHARES, _DISCRIMINANT_SHARE * with_discriminant)),
         right=np.zeros(MEMBERS),
         weights=np.eye(_INPUTS)[_AVERAGE].copy(),
         covariance=variance * np.eye(_INPUTS),
@@ -76,6 +81,36 @@ def new_stack(regression: bool) -> Stack:
 
 def fitted_stack(stack: Stack, outputs: int) -> Stack:
     return stack._replace(means=enlarged(stack.means, len(_SPANS), outputs))
+
+
+@inlined
+def admit_discriminant(stack: Stack) -> None:
+    stack.shares[DISCRIMINANT] = stack.shares[DISCRIMINANT] or _DISCRIMINANT_SHARE
+
+
+def stored(stack: Stack, has_discriminant: bool) -> State:
+    return {name: array[at].copy() for name, array, at in _stored_parts(stack, has_discriminant)}
+
+
+def restore(stack: Stack, has_discriminant: bool, state: State) -> None:
+    checked = stored(stack, has_discriminant)
+    fill(checked, state)
+    for name, array, at in _stored_parts(stack, has_discriminant):
+        array[at] = checked[name]
+
+
+def _stored_parts(stack: Stack, has_discriminant: bool) -> list[tuple[str, F64, Any]]:
+    """The names are part of the stored format. A panel without the discriminant omits its place."""
+    inputs = [i for i in range(_INPUTS) if has_discriminant or i != DISCRIMINANT]
+    members = [i for i in inputs if i < MEMBERS]
+    return [
+        ("shares", stack.shares, members),
+        ("right", stack.right, members),
+        ("weights", stack.weights, inputs),
+        ("covariance", stack.covariance, np.ix_(inputs, inputs)),
+        ("means", stack.means, ...),
+        ("totals", stack.totals, ...),
+    ]
 
 
 def new_stack_scratch(outputs: int) -> StackScratch:
@@ -101,7 +136,7 @@ def usual(stack: Stack, output: int) -> float:
 def expect_words(stack: Stack, share: float) -> None:
     """Only the sparse regression reads words. Until it has a record, trust it by their share."""
     if stack.totals[SCORED] == 0:
-        for member in range(MEMBERS):
+        for member in range(len(_FIRST_SHARES)):
             wanted = _FIRST_SHARES[member] * (1 - share) + share * (member == SPARSE)
             stack.shares[member] += (wanted - stack.shares[member]) / (stack.totals[LABELS] + 2)
 
@@ -111,11 +146,11 @@ def to_probabilities(scores: F64, outputs: int) -> None:
     """In place. With fewer than three outputs, the second is the log odds of class 1."""
     if outputs <= 2:
         scores[0] = 0.0
-    _softmax(scores, max(2, outputs))
+    softmax(scores, max(2, outputs))
 
 
 @inlined
-def _softmax(scores: F64, width: int) -> None:
+def softmax(scores: F64, width: int) -> None:
     highest, mass = -np.inf, 0.0
     for c in range(width):
         highest = max(highest, scores[c])
@@ -152,7 +187,7 @@ def _pool(stack: Stack, work: StackScratch, width: int, regression: bool) -> Non
         for i in range(_INPUTS):
             work.pooled[c] += stack.weights[i] * inputs[i, c]
     if not regression:
-        _softmax(work.pooled, width)
+        softmax(work.pooled, width)
 
 
 @inlined
@@ -177,7 +212,7 @@ def combine(
         work.listed[place], work.average[best] = best, -1.0
         memo[row, first + 1 + place] = best
     for voter in range(_USUAL):
-        at, rest = first + _FIRST_VOTE + voter * (_LISTED + 1), 1.0
+        at, rest = first + _VOTE_AT[voter], 1.0
         for place in range(min(width, _LISTED)):
             is_absent = math.isnan(work.votes[voter, 0])
             memo[row, at + place] = np.nan if is_absent else work.votes[voter, work.listed[place]]
@@ -192,9 +227,9 @@ def _recall(stack: Stack, work: StackScratch, memo: F32, row: int, first: int) -
     width, rest = min(int(memo[row, first]), _LISTED + 1), 1.0
     for voter in range(_USUAL):
         for place in range(width):
-            work.votes[voter, place] = memo[
-                row, first + _FIRST_VOTE + voter * (_LISTED + 1) + place
-            ]
+            work.votes[voter, place] = memo[row, first + _VOTE_AT[voter] + place]
+    if not stack.shares[DISCRIMINANT]:  # a stored memo may end before its place
+        work.votes[DISCRIMINANT, 0] = np.nan
     for place in range(min(width, _LISTED)):
         work.listed[place] = int(memo[row, first + 1 + place])
         work.votes[_USUAL, place] = usual(stack, work.listed[place])
@@ -305,11 +340,13 @@ def _move_shares(stack: Stack, work: StackScratch, is_new: bool) -> None:
     excess = _excess_swing(stack)
     rate = max(_SHARE_RATE, 1 / (stack.totals[SCORED] + 20)) / (1 + excess)
     stack.totals[SCORED] = (stack.totals[SCORED] + is_new) * fade
-    for member in range(MEMBERS):
+    members = MEMBERS if stack.shares[DISCRIMINANT] else DISCRIMINANT
+    bonus = excess * _FITTED_SHARE / (members - BOOSTED)
+    for member in range(members):
         stack.right[member] = max(stack.right[member] * fade, 1e-9)
         if not math.isnan(work.votes[member, 0]):
             stack.shares[member] *= 1 + rate * work.gradient[member]
-        stack.shares[member] += _LEAST_SHARE / MEMBERS + (member == BOOSTED) * excess * _TREES_SHARE
+        stack.shares[member] += _LEAST_SHARE + (member >= BOOSTED) * bonus
         mass += stack.shares[member]
     for member in range(MEMBERS):
         stack.shares[member] /= mass
