@@ -50,6 +50,18 @@ def test_it_stays_near_the_best_possible_however_many_labels_come_first(stream, 
     assert hits(learner, run(learner, scene)[1], classes[own]).mean() > best - 0.025
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_shapes_that_turn_on_the_spot_are_noticed(seed):
+    rng, size = np.random.default_rng(seed), 8000
+    labels, spoke = rng.integers(2, size=size), rng.integers(5, size=size)
+    angle = 2 * np.pi * (spoke + np.arange(size) / 16_000) / 5
+    points = 1.5 * labels + 0.8 * rng.random(size) * np.exp(1j * angle)
+    matrix = np.c_[points.real, points.imag] + rng.normal(0, 0.03, (size, 2))
+    learner = learner_of()
+    run(learner, scene_of(numbers(matrix), labels[:300].tolist()))
+    assert learner.predictor.model.state()["tracking.mode"] == state.ANSWERING
+
+
 def test_heavy_tails_that_stand_still_are_left_to_the_network():
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=20_000)

@@ -20,6 +20,7 @@ from latelearn.models.skipe_rnn.tracking.tracker import ABSENT, Tracker
 
 SEED_ROWS = 320
 ROWS_PER_COMPONENT = 2
+CELLS_PER_PROTOTYPE = 1.5
 PRIOR_ROWS = 10  # of belief that classes are equally common, and components equally wide
 LEAST_DEVIATION = 0.2
 ROUNDS = 5  # of fitting with the labels, and again without
@@ -179,5 +180,19 @@ def _install(tracker: Tracker, fits: list[_Fit], share: F64) -> None:
         mixtures.label[which, :size] = fit.label
         mixtures.weight[which, :size] = fit.weight
         mixtures.spread[which, :size] = fit.spread
-    tracker.histogram.counts[CELLS] = mixtures.size[PROTOTYPES]
-    tracker.histogram.centre[:] = mixtures.mean[PROTOTYPES]
+    centres = _with_gaps(fits[PROTOTYPES].mean)
+    tracker.histogram.counts[CELLS], lanes = centres.shape
+    tracker.histogram.centre[: len(centres), :lanes] = centres
+
+
+def _with_gaps(prototypes: F64) -> F64:
+    """The histogram's cells: one for each prototype, and some for the widest gaps between them.
+
+    A shape that turns takes as many rows out of a prototype's cell as into it, but fills the gaps.
+    """
+    midpoints = ((prototypes[:, None] + prototypes) / 2).reshape(-1, prototypes.shape[1])
+    centres = prototypes
+    while len(centres) < min(ROOM, int(CELLS_PER_PROTOTYPE * len(prototypes))):
+        widest = _distances(midpoints, centres).min(axis=1).argmax()
+        centres = np.vstack((centres, midpoints[widest]))
+    return centres
