@@ -54,3 +54,8 @@ def test_a_queue_that_never_empties_keeps_only_the_columns_of_its_rows():
     for n in range(50):
         queue = Features.concat([queue, Features.from_dicts([{"id": f"u{n}"}])]).between(1, 2)
     assert (queue.to_dicts(), len(queue.columns)) == ([{"id": "u49"}], 2)
+
+
+def test_a_matrix_with_more_columns_than_names_is_refused():
+    with pytest.raises(ValueError, match="3 columns have only 2 names"):
+        Features.from_matrix("ab", np.ones((1, 3)))

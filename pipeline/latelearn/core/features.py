@@ -49,10 +49,12 @@ class Features:
     def from_matrix(cls, names: Sequence[str], matrix: Array) -> Self:
         """From numbers by [row, name], where NaN is absent."""
         rows, width = matrix.shape
+        if len(names) < width:
+            raise ValueError(f"{width} columns have only {len(names)} names")
         columns, order = _in_order(tuple(names[:width]))
         start = np.empty(rows + 1, np.int64)
         column, value = np.empty(rows * width, np.int32), np.empty(rows * width)
-        size = _pack(np.array(matrix, np.float64, order="C"), order, start, column, value)
+        size = _pack(np.require(matrix, np.float64, ["C", "A", "W"]), order, start, column, value)
         return cls(columns, start, column[:size], value[:size])
 
     @classmethod
