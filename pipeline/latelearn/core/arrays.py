@@ -1,5 +1,6 @@
 """Array types, and helpers for arrays that grow and are stored."""
 
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,7 @@ def capacity(needed: int) -> int:
 
 def enlarged(array: Array, *shape: int, fill: float = 0) -> Array:
     """`array`, padded with `fill` until its leading axes are at least `shape`."""
-    if all(have >= want for have, want in zip(array.shape, shape, strict=False)):
+    if all(map(operator.ge, array.shape, shape)):
         return array
     size = (*map(max, array.shape, shape), *array.shape[len(shape) :])
     bigger = np.full(size, fill, array.dtype) if fill else np.zeros(size, array.dtype)

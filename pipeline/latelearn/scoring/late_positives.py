@@ -35,8 +35,7 @@ class LatePositives:
         return float(positives / max(1, negatives + positives * (not self.is_in_use)))
 
     def run(self, steps: Steps, probabilities: F32, classes: int, *, adjust: bool) -> None:
-        if len(self._lessons) < classes:
-            self._lessons = enlarged(self._lessons, classes)
+        self._lessons = enlarged(self._lessons, classes)
         _follow(self._correction, self._lessons, steps, probabilities, adjust)
 
     def state(self) -> State:
