@@ -48,7 +48,7 @@ class KafkaTransport(Cluster):
             ids = ids if survey.ids is None else survey.ids
             for (topic, number), end in survey.ends.items():
                 if topic == self._rows.topic:
-                    self._rows.vouch(number, end, survey.asked_at if survey.is_sure else 0.0)
+                    self._rows.vouch(number, end, survey.vouched_at)
         if not request.positions:
             self._group.poll(member, min(request.timeout, _SECONDS_BETWEEN_CHORES))
         elif time.monotonic() - self._chores_at >= _SECONDS_BETWEEN_CHORES:

@@ -32,11 +32,10 @@ _STALL_SECONDS, _DOUBT_SECONDS = 2.5, 10.0
 
 
 class Survey(NamedTuple):
-    asked_at: float
     ends: dict[Place, int]
+    vouched_at: float = 0.0  # when nothing had been written beyond them, or 0 if that is in doubt
     ids: dict[str, str] | None = None  # of the topics that exist
     partitions: dict[str, int] | None = None
-    is_sure: bool = False  # that nothing had been written beyond the ends
 
 
 class Doubt:
@@ -96,7 +95,7 @@ class Monitor:
             if abs((now := time.time()) - surveyed_at) >= _SECONDS_BETWEEN_SURVEYS:
                 found, surveyed_at = describe_topics(admin, self._topics), now
                 counts = {name: len(topic.partitions) for name, topic in found.items()}
-                self._surveys.put(Survey(now, {}, topic_ids(found), counts))
+                self._surveys.put(Survey({}, ids=topic_ids(found), partitions=counts))
                 self._ask_ends(consumer, self.places)
                 self.heard_at = now
                 consumer.poll(0)  # or their logs pile up
@@ -110,6 +109,6 @@ class Monitor:
         ends = {(a.topic, a.partition): a.offset for a in answers if a.offset >= 0 and not a.error}
         is_sure = self._doubt.is_over(time.monotonic())
         if ends:
-            self._surveys.put(Survey(now, ends, is_sure=is_sure))
+            self._surveys.put(Survey(ends, now if is_sure else 0.0))
         if len(ends) < len(asked):
             raise BrokerError("a leader did not answer")
