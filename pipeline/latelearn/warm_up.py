@@ -15,7 +15,7 @@ from latelearn.records.splitting import split
 def warm_up(spec: ModelSpec) -> None:
     """Run a throw-away model on a few rows. A user's own model is not fed made-up rows."""
     split([b"{}"])
-    Features.from_dicts([{"x": 0}])
+    Features.from_matrix(["x"], np.zeros((1, 1)))
     if ":" in spec.name:
         return
     learner, ids, times = Learner(Predictor(spec), Limits()), list("abcd"), np.arange(4.0)
