@@ -76,6 +76,7 @@ def consumer_config(
         "fetch.queue.backoff.ms": 10,
         "fetch.error.backoff.ms": 100,
         "queued.max.messages.kbytes": 16 << 10,
+        "queued.min.messages": 20_000,  # each takes about 500 bytes beyond those counted above
     }
     return _config(connection, usual | {**tuning}) | {
         "group.id": group,
