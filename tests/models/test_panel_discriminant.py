@@ -51,6 +51,14 @@ def test_classes_that_come_in_runs_are_told_apart_under_a_common_gain(random, de
     )
 
 
+def test_it_gets_little_of_the_trees_share_where_no_straight_line_parts_the_classes(random):
+    labels, predictor = in_runs(random, 3, 60), panel_of(WITH)
+    points = (1 + labels) * np.exp(2j * np.pi * random.random(len(labels)))
+    Stream(predictor, numbers(np.c_[points.real, points.imag]), labels, 500).take(predictor)
+    members = predictor.model.internals(predictor.schema).members
+    assert members["boosted"].weight > 10 * members["discriminant"].weight
+
+
 def test_a_third_class_is_known_before_the_next_fit(random):
     labels = np.r_[0, 1, random.integers(2, size=1500), [2] * 60]
     assert accuracy(WITH, sensors(random, labels), labels, slice(-50, None)) > 0.9

@@ -17,7 +17,7 @@ from latelearn.models.panel.examples import COLUMNS, TARGET, WEIGHT, Batch
 # Columns of `Discriminant.curve`. A value is clipped, counted from 0 again, and bent at the knee.
 LOW, HIGH, ORIGIN, KNEE, CENTRE = range(5)
 _SPAN = 300.0  # labels of a class, over which its mean fades
-_TEMPERATURE = 3.0  # real classes are not normal, and they drift
+_PRIOR_AXES = 4.0  # of belief that a row's variance is the usual one
 _PRIOR_POWER = 0.5  # of a class's share, which may have changed
 
 
@@ -75,14 +75,18 @@ def _locate(model: Discriminant, point: F32, place: Place) -> None:
 
 @inner
 def score(model: Discriminant, point: F32, place: Place, classes: int, logits: F64) -> None:
+    """A row that is far from every mean, as after a drift, gets a softer answer."""
     _locate(model, point, place)
+    least = math.inf
     for c in range(classes):
         distance = np.float32(0)
         for axis in range(len(model.column)):
             distance += (place.white[axis] - model.means[c, axis]) ** 2
-        logits[c] = -1e300
-        if model.counts[c] > 0:
-            logits[c] = _PRIOR_POWER * math.log(model.counts[c]) - distance / (2 * _TEMPERATURE)
+        logits[c] = distance if model.counts[c] > 0 else math.inf
+        least = min(least, logits[c])
+    variance = (least + _PRIOR_AXES) / (len(model.column) + _PRIOR_AXES)
+    for c in range(classes):
+        logits[c] = _PRIOR_POWER * math.log(max(1.0, model.counts[c])) - logits[c] / (2 * variance)
 
 
 @inner

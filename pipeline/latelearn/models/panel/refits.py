@@ -113,7 +113,7 @@ class Refits:
         return ensemble, new_discriminant()
 
     def _by_stored_name(self) -> State:
-        optional = {
+        optional: State = {
             "discriminant.column": self.discriminant.column,
             "discriminant.curve": self.discriminant.curve,
             "discriminant.whitening": self.discriminant.whitening,

@@ -40,7 +40,7 @@ MEMO_WIDTH = max(_VOTE_AT) + _LISTED + 1
 LABELS, SCORED, SPREAD, _ERROR, _SWING = range(5)  # the spread and error are mean absolute ones
 _CALM_SWING = 10.0  # independent labels give about 1
 _FITTED_SHARE = 5e-5  # added at each label, for each unit of swing beyond that
-_FIRST_SHARES, _DISCRIMINANT_SHARE = (0.7, 0.15, 0.15), 0.3
+_FIRST_SHARES, _DISCRIMINANT_SHARE = (0.7, 0.15, 0.15), 0.2
 _SHARE_RATE, _LEAST_SHARE = 0.01, 1e-4
 _FLOOR = 3e-5  # added to a probability before its logarithm is taken
 _FADE = 0.999  # a label, of the members' records
@@ -340,16 +340,28 @@ def _move_shares(stack: Stack, work: StackScratch, is_new: bool) -> None:
     excess = _excess_swing(stack)
     rate = max(_SHARE_RATE, 1 / (stack.totals[SCORED] + 20)) / (1 + excess)
     stack.totals[SCORED] = (stack.totals[SCORED] + is_new) * fade
-    members = MEMBERS if stack.shares[DISCRIMINANT] else DISCRIMINANT
-    bonus = excess * _FITTED_SHARE / (members - BOOSTED)
-    for member in range(members):
+    for member in range(MEMBERS if stack.shares[DISCRIMINANT] else DISCRIMINANT):
         stack.right[member] = max(stack.right[member] * fade, 1e-9)
         if not math.isnan(work.votes[member, 0]):
             stack.shares[member] *= 1 + rate * work.gradient[member]
-        stack.shares[member] += _LEAST_SHARE + (member >= BOOSTED) * bonus
+        stack.shares[member] += _LEAST_SHARE
         mass += stack.shares[member]
+    if excess > 0:
+        _favour_fitted(stack.shares, work, excess * _FITTED_SHARE, excess * rate)
+        mass += excess * _FITTED_SHARE
     for member in range(MEMBERS):
         stack.shares[member] /= mass
+
+
+@inlined
+def _favour_fitted(shares: F64, work: StackScratch, added: float, rate: float) -> None:
+    """Neither follows the runs, so how they divide their share is learnt at the usual speed."""
+    both = shares[BOOSTED] + shares[DISCRIMINANT]
+    part = shares[DISCRIMINANT] / both
+    if not (math.isnan(work.votes[BOOSTED, 0]) or math.isnan(work.votes[DISCRIMINANT, 0])):
+        own = part * (1 + work.gradient[DISCRIMINANT])
+        part += rate * (own / (own + (1 - part) * (1 + work.gradient[BOOSTED])) - part)
+    shares[BOOSTED], shares[DISCRIMINANT] = (both + added) * (1 - part), (both + added) * part
 
 
 @inlined
