@@ -13,6 +13,7 @@ from benchmarks.business_streams import (
     NUMBERS_HELD_OUT,
     SETTLED,
     TUNED_ON,
+    VARIED,
     BusinessStream,
     Recipe,
     read,
@@ -30,6 +31,7 @@ from latelearn.predictor import Predictor
 
 TABLES = {
     "Business streams: log loss": TUNED_ON,
+    "The same, with classes in long runs, at other starts and delays": VARIED,
     "The same, with each label held until its row is due": SETTLED,
     "The same, on streams that played no part in choosing the defaults": HELD_OUT,
     "Numbers: mean absolute error": NUMBERS,

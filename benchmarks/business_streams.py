@@ -11,7 +11,6 @@ import pandas as pd
 
 from latelearn.core.arrays import F64, I64
 
-DELAY = 500  # rows, where a stream's own times are not used
 _DAY = 86_400.0
 _LEAST_PROBABILITY = 1e-6
 
@@ -25,6 +24,7 @@ class Recipe(NamedTuple):
     labels: Literal["delayed", "real", "after the stay", "after 90 days"] = "delayed"
     regression: bool = False
     text: tuple[str, ...] = ()  # for the peers, which must be told
+    delay: int = 500  # rows, where a stream's own times are not used
 
     def path(self, data_dir: Path) -> Path:
         return data_dir / f"{self.file}.csv.gz"
@@ -39,6 +39,10 @@ TUNED_ON = {
     "gas_sensor": Recipe("real/gas_sensor"),
     "covertype_sample": Recipe("real/covertype_sample"),
     "insects_gradual": Recipe("real/insects_gradual"),
+}
+VARIED = {
+    f"gas_sensor from row {first:,}, delay {delay:,}": Recipe("real/gas_sensor", first, delay=delay)
+    for first, delay in ((0, 100), (0, 250), (0, 1000), (445, 500), (1500, 500), (2500, 300))
 }
 SETTLED = {
     "hotel_cancel, settled": Recipe("real/hotel_cancel", rows=50_000, labels="after the stay"),
@@ -101,7 +105,7 @@ def _times(recipe: Recipe, table: pd.DataFrame) -> tuple[F64, F64, F64]:
     """Of the rows, of their labels, and before which a label may not be learnt."""
     if recipe.labels == "delayed":
         positions = np.arange(len(table), dtype=float)
-        return positions, positions + DELAY, positions
+        return positions, positions + recipe.delay, positions
     times, label_times = (
         table[name].to_numpy("datetime64[s]").astype(float) for name in ("time", "label_time")
     )

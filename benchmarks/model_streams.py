@@ -67,13 +67,20 @@ TUNED_ON: dict[str, Callable[[], Any]] = {
     "LED, 10% noise": lambda: synth.LED(1, noise_percentage=0.1, irrelevant_features=True),
     "STAGGER, 3 concepts": lambda: _in_turn(*(synth.STAGGER(f, seed=f) for f in range(3))),
     "Sine, 4 concepts": lambda: _in_turn(*(synth.Sine(f, seed=f) for f in range(4))),
+    "Shuttle": datasets.Shuttle,
+    "Waveform": lambda: synth.Waveform(seed=2),
+    "RandomTree, 10 classes": lambda: synth.RandomTree(7, 7, n_classes=10, max_tree_depth=7),
+    "RandomRBF, drifting": lambda: synth.RandomRBFDrift(3, 3, n_classes=4, change_speed=0.001),
 }
 # These were first run once the defaults were fixed.
 HELD_OUT: dict[str, Callable[[], Any]] = {
-    "Shuttle": datasets.Shuttle,
-    "Waveform": lambda: synth.Waveform(seed=2),
     "Mixed, 2 concepts": lambda: _in_turn(*(synth.Mixed(f, seed=f) for f in range(2))),
     "Agrawal, 3 concepts": lambda: _in_turn(*(synth.Agrawal(f, seed=f) for f in (1, 4, 6))),
-    "RandomTree, 10 classes": lambda: synth.RandomTree(7, 7, n_classes=10, max_tree_depth=7),
-    "RandomRBF, drifting": lambda: synth.RandomRBFDrift(3, 3, n_classes=4, change_speed=0.001),
+    "RandomTree, 3 concepts of 4 classes": lambda: _in_turn(
+        *(synth.RandomTree(seed, seed, n_classes=4) for seed in (11, 12, 13))
+    ),
+    "RandomRBF, 8 classes, 30 features": lambda: synth.RandomRBF(9, 9, n_classes=8, n_features=30),
+    "LED, drifting": lambda: _in_turn(
+        *(synth.LEDDrift(n, 0.2, irrelevant_features=True, n_drift_features=n) for n in (1, 4, 7))
+    ),
 }
