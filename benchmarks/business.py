@@ -43,7 +43,7 @@ _TEN_YEARS = 3.2e8  # seconds, so that no row expires
 def main(data_dir: Path | None) -> None:
     for title, recipes in TABLES.items():
         if data_dir and all(recipe.path(data_dir).exists() for recipe in recipes.values()):
-            header = ["", "panel", "LightGBM", "Vowpal Wabbit", "CPU seconds of each"]
+            header = ["", "panel", "LightGBM", "Vowpal Wabbit", "Untaught", "CPU seconds of each"]
             print_table(title, header, _lines(recipes, data_dir))
         else:
             print(f"\n{title}: left out, as --data-dir lacks the files that docs/panel.md lists.")
@@ -63,9 +63,10 @@ def _lines(recipes: Mapping[str, Recipe], data_dir: Path) -> Iterator[list[str]]
         yield [
             name,
             *(f"{loss:,.4g}" if loss < 1e3 else f"{loss:,.0f}" for loss in losses),
+            f"{stream.untaught():.1%}" if stream.classes else "",
             _seconds(cpu),
         ]
-    yield ["all", "", "", "", _seconds(total)]
+    yield ["all", "", "", "", "", _seconds(total)]
 
 
 def _seconds(figures: Iterable[float]) -> str:

@@ -82,9 +82,18 @@ class BusinessStream(NamedTuple):
         """By row: the first row that is answered once its label may be learnt."""
         return np.searchsorted(self.times, np.maximum(self.label_times, self.due), side="right")
 
+    def scored(self) -> I64:
+        return np.arange(len(self.labels) // 10, len(self.labels))
+
+    def untaught(self) -> float:
+        """The share of the scored rows that come when some class is known, but not their own."""
+        taught_from = pd.Series(self.known_from()).groupby(self.labels).transform("min").to_numpy()
+        rows = self.scored()
+        return float(np.mean((rows >= taught_from.min()) & (rows < taught_from[rows])))
+
     def loss(self, answers: F64) -> float:
         """Log loss of probabilities by [row, class], or mean absolute error of numbers by row."""
-        rows = np.arange(len(self.labels) // 10, len(self.labels))
+        rows = self.scored()
         if self.recipe.regression:
             return float(abs(answers[rows] - self.labels[rows]).mean())
         given = answers[rows, self.labels[rows].astype(int)]
