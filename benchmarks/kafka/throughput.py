@@ -37,7 +37,7 @@ class Cost(NamedTuple):
 class Plan:
     data_dir: Path | None
     rows: int = ROWS
-    rounds: int = 3
+    rounds: int = 5
     models: Sequence[str] = MODELS
     river: bool = True
 
@@ -53,11 +53,10 @@ def numbers(stage: Stage, plan: Plan) -> None:
     runs = {
         name: partial(work_off, stage, name, inputs, plan.rows) for name in (*plan.models, FLOOR)
     }
-    costs = _in_turns(runs, plan.rounds)
     if plan.river:
         short, _ = load(stage, plan.data_dir, few := plan.rows // _SLOW_SHARE)
-        costs |= {name: [work_off(stage, name, short, few)] for name in (QUIX, FAUST)}
-    costs["`replay`, start-up included"] = [replay]
+        runs |= {name: partial(work_off, stage, name, short, few) for name in (QUIX, FAUST)}
+    costs = _in_turns(runs, plan.rounds) | {"`replay`, start-up included": [replay]}
     _report(f"Electricity in our own shape: {plan.rows:,} rows at delay {DELAY}", costs, FLOOR)
     stage.delete(inputs.features, inputs.labels)
 
@@ -68,10 +67,10 @@ def nested(stage: Stage, plan: Plan) -> None:
     inputs = flights.load(stage, folder, rows := plan.rows * 3 // 5)
     flags = dict.fromkeys(plan.models, flights.FLAGS) | {FLOOR: ("flights",)}
     runs = {name: partial(work_off, stage, name, inputs, rows, flags=flags[name]) for name in flags}
-    costs = _in_turns(runs, plan.rounds)
     if plan.river:
         short = flights.load(stage, folder, few := rows // _SLOW_SHARE)
-        costs[QUIX] = [work_off(stage, QUIX, short, few, flags=["flights"])]
+        runs[QUIX] = partial(work_off, stage, QUIX, short, few, flags=["flights"])
+    costs = _in_turns(runs, plan.rounds)
     _report(f"flights_late as nested JSON: {rows:,} rows with their real delays", costs, FLOOR)
     stage.delete(inputs.features, inputs.labels)
 
@@ -111,8 +110,7 @@ def _in_turns(runs: dict[str, partial[Cost]], rounds: int) -> dict[str, list[Cos
 
 
 def _report(title: str, costs: dict[str, list[Cost]], yardstick: str) -> None:
-    rounds = len(costs[yardstick])
-    cpu = {name: [cost.cpu for cost in own] * (rounds // len(own)) for name, own in costs.items()}
+    cpu = {name: [cost.cpu for cost in own] for name, own in costs.items()}
     slow = [name for name in (QUIX, FAUST) if name in costs]
 
     def line(name: str) -> list[str]:
