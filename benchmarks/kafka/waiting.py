@@ -1,8 +1,11 @@
 """Memory, checkpoints and restoring, when labels take long or one topic runs far ahead."""
 
 import subprocess
+import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.kafka.stage import MODELS, Contender, Stage, new_stage
 from benchmarks.kafka.throughput import ROWS, load
@@ -10,6 +13,7 @@ from benchmarks.ratios import print_table
 from latelearn.kafka.stream import Topics
 
 FEW = 1000
+WIDE_ROWS, WIDE_FEATURES = 3000, 2000
 
 
 def main(data_dir: Path | None) -> None:
@@ -37,6 +41,12 @@ def main(data_dir: Path | None) -> None:
                 [title, *(_peak(stage, name, inputs, rows) for name in MODELS)]
                 for title, (inputs, rows) in streams.items()
             ),
+        )
+        wide = _load_wide(stage)
+        print_table(
+            f"MB of a checkpoint after {WIDE_ROWS:,} rows of {WIDE_FEATURES:,} numbers",
+            MODELS,
+            [[_wide_checkpoint(stage, name, wide) for name in MODELS]],
         )
 
 
@@ -73,3 +83,21 @@ def _peak(stage: Stage, name: str, inputs: Topics, rows: int) -> str:
         peak = worker.peak_megabytes()
     stage.delete(topics.predictions)
     return f"{peak:.0f}"
+
+
+def _load_wide(stage: Stage) -> Topics:
+    numbers = np.random.default_rng(0).normal(size=(WIDE_ROWS, WIDE_FEATURES))
+    header = ",".join(["label", *(f"x{i}" for i in range(WIDE_FEATURES))])
+    table, topics = np.c_[numbers[:, :10].sum(axis=1) > 0, numbers], stage.new_stream()
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        np.savetxt(file.name, table, "%.4g", ",", header=header, comments="")
+        command = stage.command("replay", topics, file.name, "--delay=50")
+        subprocess.run(command, check=True, capture_output=True)
+    return topics
+
+
+def _wide_checkpoint(stage: Stage, name: str, inputs: Topics) -> str:
+    with stage.run(name, stage.new_stream(inputs=inputs), "--checkpoint-interval=2") as worker:
+        worker.wait_for(lambda: worker.metric("labels_total") == WIDE_ROWS, 1)
+        time.sleep(7)
+        return f"{worker.metric('checkpoint_bytes') / 1e6:.1f}"
