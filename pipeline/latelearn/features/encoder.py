@@ -147,7 +147,9 @@ def _date_part(role: int, weekday: int, date: float, time: float) -> float:
         return date / _DAY if time < REAL_TIMES else math.nan
     if role == roles.HOUR:
         return 24 * turn
-    return math.sin(math.tau * turn) if role == roles.HOUR_SINE else math.cos(math.tau * turn)
+    # Were the angle the same for every role, the compiler would take its sine for every value.
+    angle = math.tau * turn * (role <= roles.HOUR_COSINE)
+    return math.sin(angle) if role == roles.HOUR_SINE else math.cos(angle)
 
 
 @inlined
