@@ -92,6 +92,7 @@ class SecondStage:
         self._refits.restore(section("trees", state))
         hashing.unpack(section("categories", state), self._categories())
         hashing.unpack(section("weights", state), {"sums": self._hashed.weights.sums})
+        self._hashed.weights.used[0] = np.count_nonzero(sparse.in_use(self._hashed.weights))
         self._units.restore(section("units", state))
         self._make_room(schema, 0)
 
@@ -112,9 +113,8 @@ class SecondStage:
         }
 
     def parameters(self) -> int:
-        weights = np.count_nonzero(sparse.in_use(self._hashed.weights))
         fitted = len(self._refits.ensemble.value) + self._refits.discriminant.means.size
-        return int(weights) + fitted
+        return int(self._hashed.weights.used[0]) + fitted
 
     def _categories(self) -> State:
         table = self._hashed.categories

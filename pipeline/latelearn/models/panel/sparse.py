@@ -37,6 +37,7 @@ _NUMBER_PRECISION, _TOKEN_PRECISION = 200.0, 1000.0
 
 class Weights(NamedTuple):
     sums: F32  # [cell, field]. The cells of an input's classes follow one another.
+    used: I64  # [1]: how many cells hold anything
 
 
 class Groups(NamedTuple):
@@ -58,7 +59,7 @@ class Terms(NamedTuple):
 
 
 def new_weights() -> Weights:
-    return Weights(np.zeros((_CELLS, 2), np.float32))
+    return Weights(np.zeros((_CELLS, 2), np.float32), np.zeros(1, np.int64))
 
 
 def in_use(weights: Weights) -> Bools:
@@ -188,6 +189,7 @@ def learn(
             weight += value * variance * error / damping
             gained = is_new * curvature * value * value
             gained /= max(1.0, damping - gained * variance)
+            weights.used[0] += sums[cell, _PRECISION] == 0
             sums[cell, _PRECISION] = min(most, sums[cell, _PRECISION] + gained + 1e-9)
             sums[cell, _EVIDENCE] = weight * (sums[cell, _PRECISION] + penalty)
         group = terms.group[i]
@@ -200,7 +202,9 @@ def learn(
 @kernel
 def forget(weights: Weights, groups: Groups, slots: I32, outputs: int) -> None:
     for slot in slots:
-        for field in range(2):
-            groups.sums[cell_of(np.uint64(_OWN_INPUTS + slot), _GROUP_BITS), field] = 0
-            for output in range(outputs):
-                weights.sums[_number_cell(_OWN_INPUTS + slot) + output, field] = 0
+        group = cell_of(np.uint64(_OWN_INPUTS + slot), _GROUP_BITS)
+        groups.sums[group, _PENALTY] = groups.sums[group, _SQUARES] = 0
+        for output in range(outputs):
+            cell = _number_cell(_OWN_INPUTS + slot) + output
+            weights.used[0] -= weights.sums[cell, _PRECISION] > 0
+            weights.sums[cell, _EVIDENCE] = weights.sums[cell, _PRECISION] = 0
