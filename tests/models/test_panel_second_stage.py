@@ -144,15 +144,17 @@ def test_probabilities_are_calibrated_when_one_row_in_200_is_positive(random):
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
-def test_the_kernel_walks_the_trees_as_lightgbm_does(random, classes):
+@pytest.mark.parametrize("rounds", [1, 5, 40])
+def test_the_kernel_answers_as_lightgbm_does(random, classes, rounds):
     x = np.c_[random.integers(63, size=2000), random.normal(size=(2000, 3))].astype("f4")
     y = (x[:, 0] % 3 == 0) + (x[:, 1] > 0.3) * 2.0 + (x[:, 3] < 0)
+    y = np.where(random.random(len(y)) < 0.2, random.permutation(y), y)  # for trees of full size
     x[::7, 0] = x[::5, 1] = np.nan
     objective = {0: "regression", 2: "binary", 4: "multiclass"}[classes]
     outputs = classes if classes > 2 else 1
     settings = {"objective": objective, "num_class": outputs, "verbose": -1, "num_threads": 1}
     data = lightgbm.Dataset(x, y % (classes or 9), categorical_feature=[0])
-    booster = lightgbm.train(settings | {"min_data_per_group": 10}, data, 5)
+    booster = lightgbm.train(settings | {"min_data_per_group": 10}, data, rounds)
     x[::3, 3] = np.nan  # none was missing in the fit
     ensemble, walk = fitting.parsed(booster.model_to_string(), outputs, 4), boosted.new_walk()
     out = np.zeros(4)
@@ -239,6 +241,21 @@ def test_a_forgotten_slot_has_no_effect_left(random):
     assert effect() > 0.9
     predictor.model.forget(np.array([0], np.int32))
     assert effect() < 0.1
+
+
+def test_the_count_of_parameters_is_that_of_the_stored_weights(random):
+    predictor = panel_of(["sparse"])
+    Stream(predictor, *mixed(random, 300, "classification")).take(predictor)
+
+    def counted_and_stored(one):
+        weights = one.model.state()["second_stage.weights.sums"]
+        return one.model.internals(one.schema).parameters, len(weights)
+
+    count, stored = counted_and_stored(predictor)
+    assert count == stored > 10
+    predictor.model.forget(np.array([0], np.int32))
+    restored = Predictor.restored(predictor.header(), predictor.state())
+    assert counted_and_stored(predictor) == counted_and_stored(restored) == (count - 1, count - 1)
 
 
 def curve(random, size=2500):

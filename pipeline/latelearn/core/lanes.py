@@ -100,6 +100,10 @@ def _unary(emit: Callable[..., Any], result: Any = _LANES) -> Any:
     return intrinsic(lambda _, a: (result(a), _lowered(emit)))
 
 
+def _binary(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda _, a, b: (_LANES(a, b), _lowered(emit)))
+
+
 def _choice(comparison: str) -> Any:
     def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(comparison, a, b), then, otherwise)
@@ -113,6 +117,11 @@ def _lower_of(builder: Any, a: Any, b: Any) -> Any:
 
 def _higher_of(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _common_bits(builder: Any, a: Any, b: Any) -> Any:
+    both = builder.and_(builder.bitcast(a, _INTS), builder.bitcast(b, _INTS))
+    return builder.bitcast(both, _FLOATS)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
@@ -164,6 +173,7 @@ def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 _Index = int | tuple[int, ...]
 _Value = Lanes | float
+_Binary = Callable[[Lanes, _Value], Lanes]
 _Choice = Callable[[_Value, _Value, _Value, _Value], Lanes]
 
 # The sixteen numbers that begin at an index. Axes that the index leaves out are at 0.
@@ -178,13 +188,9 @@ most = cast(Callable[[Lanes], float], _reduction(_higher_of))
 if_less = cast(_Choice, _choice("<"))
 if_equal = cast(_Choice, _choice("=="))
 # (a, b). Where a is NaN, b.
-minimum = cast(
-    Callable[[Lanes, _Value], Lanes], intrinsic(lambda _, a, b: (_LANES(a, b), _lowered(_lower_of)))
-)
-maximum = cast(
-    Callable[[Lanes, _Value], Lanes],
-    intrinsic(lambda _, a, b: (_LANES(a, b), _lowered(_higher_of))),
-)
+minimum = cast(_Binary, _binary(_lower_of))
+maximum = cast(_Binary, _binary(_higher_of))
+common_bits = cast(_Binary, _binary(_common_bits))  # for lanes that hold words, not numbers
 floor = cast(
     Callable[[Lanes], Lanes],
     _unary(lambda builder, vector: builder.sitofp(builder.fptosi(vector, _INTS), _FLOATS)),

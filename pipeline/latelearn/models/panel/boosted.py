@@ -1,4 +1,4 @@
-"""Boosted trees as arrays, and the kernels that walk them.
+"""Boosted trees as arrays, and the kernels that answer with them.
 
 Between fits, each label moves the values of the leaves that its row reaches by a small step down
 the gradient. So the trees follow a drifting level while their splits stand still.
@@ -9,90 +9,69 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, I64, U8, U64
-from latelearn.core.compiled import inlined, inner, kernel
+from latelearn.core.arrays import F32, F64, I64
+from latelearn.core.compiled import inner, kernel
 from latelearn.models.panel.examples import COLUMNS, TARGET, WEIGHT, Batch
-from latelearn.models.panel.history import CODES
+from latelearn.models.panel.exits import (
+    Exits,
+    Search,
+    Splits,
+    exits_of,
+    find,
+    new_search,
+    new_splits,
+)
 from latelearn.models.panel.stack import to_probabilities
 
 MOST_TREES = 256
-TREES, _OUTPUTS, _COLUMNS, _DEPTH = range(4)
-ABSENT_CODE = CODES  # that of a missing value, in any column
+TREES, _OUTPUTS = range(2)
 
 
 class Ensemble(NamedTuple):
-    """A row goes left if its value is at most the threshold, or its code is in the node's set.
+    """Tree t adds to output t modulo their number."""
 
-    Tree t has its root at node t, and adds to output t modulo their number.
-    """
-
-    column: U8  # by node, as are the next four
-    threshold: F32
-    codes: U64  # a bit for each
-    children: I32  # [node, (right, left)]; a leaf leads to itself
-    value: F32
-    sizes: I64
+    splits: Splits
+    value: F32  # by node
+    sizes: I64  # trees, outputs, columns and the greatest depth
     rate: F64  # [1]: the step of all of an output's leaves together
+    exits: Exits  # worked out from the splits, and not stored
 
 
 class Walk(NamedTuple):
     """Scratch."""
 
     point: F32  # the row in hand, by column
-    bit: U64  # by column: that of its code
-    node: I32  # by tree
+    search: Search
 
 
 def new_ensemble(nodes: int = 0) -> Ensemble:
-    return Ensemble(
-        np.zeros(nodes, np.uint8),
-        np.full(nodes, np.nan, np.float32),
-        np.zeros(nodes, np.uint64),
-        np.arange(nodes, dtype=np.int32).repeat(2).reshape(nodes, 2),
-        np.zeros(nodes, np.float32),
-        np.zeros(4, np.int64),
-        np.zeros(1),
-    )
+    """Once it has been filled, it must be `indexed`."""
+    value, sizes = np.zeros(nodes, np.float32), np.zeros(4, np.int64)
+    return Ensemble(new_splits(nodes), value, sizes, np.zeros(1), exits_of(new_splits(0), 0))
+
+
+def indexed(ensemble: Ensemble) -> Ensemble:
+    return ensemble._replace(exits=exits_of(ensemble.splits, int(ensemble.sizes[TREES])))
 
 
 def new_walk() -> Walk:
-    return Walk(
-        np.zeros(COLUMNS, np.float32), np.zeros(COLUMNS, np.uint64), np.zeros(MOST_TREES, np.int32)
-    )
+    return Walk(np.zeros(COLUMNS, np.float32), new_search(COLUMNS, MOST_TREES))
 
 
 @inner
 def score(ensemble: Ensemble, walk: Walk, regression: bool, out: F64) -> int:
     """Write the estimate or the probabilities for `walk.point`, and return how many there are."""
     trees, outputs = ensemble.sizes[TREES], ensemble.sizes[_OUTPUTS]
-    _descend(ensemble, walk)
+    find(ensemble.exits, walk.point, walk.search)
     first = int(outputs == 1 and not regression)  # of two classes, only the second has a score
     for output in range(outputs):
         total = 0.0
         for tree in range(output, trees, outputs):
-            total += ensemble.value[np.uint32(walk.node[tree])]
+            total += ensemble.value[np.uint32(walk.search.node[tree])]
         out[first + output] = total
     if not regression:
         to_probabilities(out, outputs)
     return int(first + outputs)
-
-
-@inlined
-def _descend(ensemble: Ensemble, walk: Walk) -> None:
-    """All trees go down together, with no branch."""
-    for column in range(ensemble.sizes[_COLUMNS]):
-        value = walk.point[column]
-        code = ABSENT_CODE if math.isnan(value) else int(min(CODES - 1, max(0.0, value)))
-        walk.bit[column] = np.uint64(1) << np.uint64(code)
-    for tree in range(ensemble.sizes[TREES]):
-        walk.node[tree] = tree
-    for _ in range(ensemble.sizes[_DEPTH]):
-        for tree in range(ensemble.sizes[TREES]):
-            node = np.uint32(walk.node[tree])
-            at = ensemble.column[node]
-            is_below = walk.point[at] <= ensemble.threshold[node]
-            is_left = is_below | (walk.bit[at] & ensemble.codes[node] != 0)
-            walk.node[tree] = ensemble.children[node, np.uint32(is_left)]
 
 
 @inner
@@ -121,7 +100,7 @@ def learn(
             error = (c == target) - scores[c]
         step = ensemble.rate[0] * weight * error * outputs / trees
         for tree in range(output, trees, outputs):
-            ensemble.value[np.uint32(walk.node[tree])] += step
+            ensemble.value[np.uint32(walk.search.node[tree])] += step
 
 
 @kernel

@@ -6,12 +6,13 @@ import numpy as np
 
 from latelearn.core.arrays import I32, Array
 from latelearn.models.panel import lightgbm_api
-from latelearn.models.panel.boosted import ABSENT_CODE, MOST_TREES, Ensemble, new_ensemble
+from latelearn.models.panel.boosted import MOST_TREES, Ensemble, indexed, new_ensemble
 from latelearn.models.panel.examples import TARGET, WEIGHT, Batch
+from latelearn.models.panel.exits import ABSENT_CODE, MOST_LEAVES
 
 MOST_CLASSES = 32
 _SETTINGS = {
-    "num_leaves": 31,
+    "num_leaves": MOST_LEAVES - 1,
     "max_depth": 8,
     "max_bin": 63,
     "lambda_l2": 5,
@@ -81,8 +82,8 @@ def parsed(model: str, outputs: int, columns: int) -> Ensemble:
         others = 2 * int(tree["num_leaves"]) - 2
         _copy(tree, np.r_[root, free : free + others], ensemble)
         free += others
-    ensemble.sizes[:] = len(trees), outputs, columns, _depth(ensemble.children, len(trees))
-    return ensemble
+    ensemble.sizes[:] = len(trees), outputs, columns, _depth(ensemble.splits.children, len(trees))
+    return indexed(ensemble)
 
 
 def _depth(children: I32, trees: int) -> int:
@@ -101,16 +102,16 @@ def _copy(tree: dict[str, str], nodes: Array, ensemble: Ensemble) -> None:
     splits, kinds = nodes[: len(nodes) // 2], field("decision_type")
     threshold = field("threshold", np.float64)
     ensemble.value[nodes[len(splits) :]] = field("leaf_value", np.float64)[::-1]
-    ensemble.column[splits] = field("split_feature")
-    ensemble.children[splits] = nodes[np.c_[field("right_child"), field("left_child")]]
+    ensemble.splits.column[splits] = field("split_feature")
+    ensemble.splits.children[splits] = nodes[np.c_[field("right_child"), field("left_child")]]
     by_category = kinds & _BY_CATEGORY > 0
-    ensemble.threshold[splits] = np.where(by_category, np.nan, threshold.clip(-1e38, 1e38))
+    ensemble.splits.threshold[splits] = np.where(by_category, np.nan, threshold.clip(-1e38, 1e38))
     # Where no value was missing during the fit, a missing one counts as 0.
     missing_is_left = np.where(kinds & _SAW_MISSING, kinds & _MISSING_GOES_LEFT, threshold >= 0)
-    ensemble.codes[splits] = missing_is_left.astype(bool).astype(np.uint64) << np.uint64(
+    ensemble.splits.codes[splits] = missing_is_left.astype(bool).astype(np.uint64) << np.uint64(
         ABSENT_CODE
     )
     words, starts = field("cat_threshold").tolist(), field("cat_boundaries")
     for node, number in zip(splits[by_category], threshold[by_category].astype(int), strict=True):
         bits = words[starts[number] : starts[number + 1]]
-        ensemble.codes[node] = sum(word << 32 * i for i, word in enumerate(bits))
+        ensemble.splits.codes[node] = sum(word << 32 * i for i, word in enumerate(bits))

@@ -97,6 +97,7 @@ class Refits:
             self.discriminant = new_discriminant(inputs, classes)
         self._is_code = np.zeros(len(state["is_code"]), np.bool_)
         fill(self._by_stored_name(), state)
+        self.ensemble = boosted.indexed(self.ensemble)
         rows, width = self._rows_needed(), int(self.examples.totals[WIDTH])
         self.examples = examples.widened(self.examples, width)
         self.examples.values[rows, :width] = state["examples.values"]
@@ -126,10 +127,10 @@ class Refits:
             "columns.seen": self.columns.seen,
             "columns.origin": self.columns.origin,
             "columns.source": self.columns.source,
-            "ensemble.column": self.ensemble.column,
-            "ensemble.threshold": self.ensemble.threshold,
-            "ensemble.codes": self.ensemble.codes,
-            "ensemble.children": self.ensemble.children,
+            "ensemble.column": self.ensemble.splits.column,
+            "ensemble.threshold": self.ensemble.splits.threshold,
+            "ensemble.codes": self.ensemble.splits.codes,
+            "ensemble.children": self.ensemble.splits.children,
             "ensemble.value": self.ensemble.value,
             "ensemble.sizes": self.ensemble.sizes,
             "ensemble.rate": self.ensemble.rate,
