@@ -12,7 +12,7 @@ import pytest
 from latelearn.core.errors import SettingsError
 from latelearn.core.features import Features
 from latelearn.core.steps import ARRIVE, LEARN, steps_of
-from latelearn.models.panel import boosted, fitting, refits
+from latelearn.models.panel import boosted, examples, fitting, refits
 from latelearn.models.panel.examples import Batch
 from latelearn.models.spec import ModelSpec
 from latelearn.predictor import Predictor
@@ -201,6 +201,18 @@ def test_rows_are_answered_and_state_is_taken_while_a_fit_runs(random, monkeypat
     may_finish.set()
     np.testing.assert_array_equal(stream.take(predictor, slice(280, None)), expected)
     assert len(finished) > 1
+
+
+@pytest.mark.parametrize(("weight", "growth"), [(1.0, 0.13), (0.26, 0.5), (0.01, 1.0)])
+def test_fits_come_further_apart_as_the_trees_have_less_weight(weight, growth):
+    own, began = refits.Refits(0, has_trees=True, has_discriminant=False), []
+    own.make_room(1, 2)
+    while (added := int(own.plan[examples.DUE_EXAMPLES])) < 100_000:
+        own.examples.totals[[examples.OLDEST, examples.ADDED]] = added
+        own.attend(added, 2, 0.0, weight)
+        began.append(added)
+        own.attend(int(own.plan[examples.DUE_ROWS]), 2, 0.0, weight)  # the new trees take over
+    assert began[-1] / began[-2] == pytest.approx(1 + growth, abs=0.01)
 
 
 def test_lightgbms_python_package_is_never_imported():

@@ -23,7 +23,7 @@ _FEWEST_APART = 100  # examples
 _LEAST_LAG = 50  # rows
 # The examples grow by a share between fits: the first while the fitted models have all the weight,
 # and at most the second. Beyond `_MATURE` examples, fits come no further apart.
-_GROWTH = (0.13, 0.4)
+_GROWTH = (0.13, 1.0)
 _SLOWING = 1.15  # from one fit to the next, at most: trees with no weight may only be stale
 _MATURE = 5 * examples.MOST_ROWS
 # With two classes the discriminant adds nothing to the trees. It is kept ready for a third while
