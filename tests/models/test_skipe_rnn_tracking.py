@@ -132,3 +132,14 @@ def test_classes_that_are_no_clusters_are_left_to_the_network_when_labels_stop()
     learner = learner_of()
     _, probabilities = run(learner, scene_of(numbers(matrix), labels[:1000].tolist()))
     assert hits(learner, probabilities, labels)[-2000:].mean() > 0.93
+
+
+def test_a_model_restored_while_it_watches_for_drift_counts_rows_in_the_same_cells():
+    matrix, labels = marching_classes(400)
+    learner = learner_of()
+    run(learner, scene_of(numbers(matrix[:230]), labels[:200].tolist()))
+    assert learner.predictor.model.state()["tracking.mode"] == state.FOLLOWING
+    restored = Predictor.restored(learner.predictor.header(), learner.predictor.state())
+    for each in (learner.predictor, restored):
+        run(type(learner)(each, learner.join.limits), scene_of(numbers(matrix[230:]), []))
+    assert_same_state(restored.model.state(), learner.predictor.model.state())

@@ -123,7 +123,7 @@ def _tracking(tracked: Tracker, width: int, classes: int) -> State:
         "recent_class_shares": tracked.recent_share[:classes],
         "disagreement": tracked.disagreement,
         "likelihood": tracked.likelihood,
-        "cell_centres": histogram.centre[:size],
+        "cell_centres": histogram.centre[: max(size, histogram.counts[drift.CELLS])],
         "first_cell_shares": histogram.first,
         "recent_cell_shares": histogram.recent,
     }
