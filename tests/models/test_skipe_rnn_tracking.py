@@ -80,14 +80,17 @@ def test_a_class_that_becomes_rare_does_not_take_half_of_another():
     assert hits(learner, probabilities, labels)[-6000:].mean() > 0.97
 
 
-def test_a_model_that_is_stored_while_it_tracks_goes_on_exactly():
-    matrix, labels = marching_classes(3000)
+@pytest.mark.parametrize(
+    ("size", "cut", "mode"), [(400, 230, state.FOLLOWING), (3000, 2000, state.ANSWERING)]
+)
+def test_a_model_that_is_stored_while_it_tracks_goes_on_exactly(size, cut, mode):
+    matrix, labels = marching_classes(size)
     learner = learner_of()
-    run(learner, scene_of(numbers(matrix[:2000]), labels[:200].tolist()))
-    assert learner.predictor.model.state()["tracking.mode"] == state.ANSWERING
+    run(learner, scene_of(numbers(matrix[:cut]), labels[:200].tolist()))
+    assert learner.predictor.model.state()["tracking.mode"] == mode
     restored = Predictor.restored(learner.predictor.header(), learner.predictor.state())
     learners = [type(learner)(each, learner.join.limits) for each in (learner.predictor, restored)]
-    rest = scene_of(numbers(matrix[2000:]), [])
+    rest = scene_of(numbers(matrix[cut:]), [])
     np.testing.assert_array_equal(run(learners[0], rest)[1], run(learners[1], rest, batch=7)[1])
     assert_same_state(*(each.predictor.state() for each in learners))
 
@@ -132,14 +135,3 @@ def test_classes_that_are_no_clusters_are_left_to_the_network_when_labels_stop()
     learner = learner_of()
     _, probabilities = run(learner, scene_of(numbers(matrix), labels[:1000].tolist()))
     assert hits(learner, probabilities, labels)[-2000:].mean() > 0.93
-
-
-def test_a_model_restored_while_it_watches_for_drift_counts_rows_in_the_same_cells():
-    matrix, labels = marching_classes(400)
-    learner = learner_of()
-    run(learner, scene_of(numbers(matrix[:230]), labels[:200].tolist()))
-    assert learner.predictor.model.state()["tracking.mode"] == state.FOLLOWING
-    restored = Predictor.restored(learner.predictor.header(), learner.predictor.state())
-    for each in (learner.predictor, restored):
-        run(type(learner)(each, learner.join.limits), scene_of(numbers(matrix[230:]), []))
-    assert_same_state(restored.model.state(), learner.predictor.model.state())
