@@ -32,7 +32,7 @@ class Ensemble(NamedTuple):
 
     splits: Splits
     value: F32  # by node
-    sizes: I64  # trees, outputs, columns and the greatest depth
+    sizes: I64  # trees, outputs, columns and depth; only the stored format needs the last two
     rate: F64  # [1]: the step of all of an output's leaves together
     exits: Exits  # worked out from the splits, and not stored
 
