@@ -19,15 +19,15 @@ from benchmarks.business_streams import (
     read,
 )
 from benchmarks.ratios import print_table
-from latelearn.core.arrays import F64
-from latelearn.core.batches import Labels, Predictions, Rows, Scene
-from latelearn.core.features import Features
-from latelearn.core.labels import Label
-from latelearn.experiments.evaluate import evaluate
+from latelearn.backtest.evaluate import evaluate
+from latelearn.formats.batches import Labels, Predictions, Rows, Scene
+from latelearn.formats.features import Features
+from latelearn.formats.labels import Label
+from latelearn.jit.arrays import F64
 from latelearn.join.limits import Limits
-from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
+from latelearn.training.learner import Learner
 
 TABLES = {
     "Business streams: log loss": TUNED_ON,

@@ -12,7 +12,7 @@ from scipy import sparse, special
 from vowpalwabbit import Workspace  # type: ignore[import-untyped]
 
 from benchmarks.business_streams import BusinessStream
-from latelearn.core.arrays import F64
+from latelearn.jit.arrays import F64
 
 _REFITS = 50
 _FEWEST_ROWS_APART = 500

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latelearn.core.arrays import F64, I64
+from latelearn.jit.arrays import F64, I64
 
 _DAY = 86_400.0
 _LEAST_PROBABILITY = 1e-6

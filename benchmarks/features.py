@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from benchmarks.ratios import print_table
-from latelearn.core.arrays import F64, Bools
-from latelearn.core.batches import Labels, Rows
-from latelearn.core.features import Features
+from latelearn.formats.batches import Labels, Rows
+from latelearn.formats.features import Features
+from latelearn.jit.arrays import F64, Bools
 from latelearn.join.limits import Limits
 from latelearn.join.merge import merge
-from latelearn.learner import Learner
 from latelearn.models.registry import MODELS
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
+from latelearn.training.learner import Learner
 
 ROWS, DELAY, ACCIDENT = 30_000, 500, 5000
 _SCORED = slice(ROWS // 10, None)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.ratios import print_table
-from latelearn.core.arrays import F64
-from latelearn.core.batches import Labels, Predictions, Rows, Scene
-from latelearn.experiments.evaluate import evaluate
-from latelearn.learner import Learner
-from latelearn.state.choices import Choices
-from latelearn.state.model_file import save_model
+from latelearn.backtest.evaluate import evaluate
+from latelearn.formats.batches import Labels, Predictions, Rows, Scene
+from latelearn.jit.arrays import F64
+from latelearn.storage.choices import Choices
+from latelearn.storage.model_file import save_model
+from latelearn.training.learner import Learner
 from latelearn_producers.data import open_data
 from latelearn_producers.payments import payments
 from latelearn_producers.play import play

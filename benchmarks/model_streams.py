@@ -9,12 +9,12 @@ import numpy as np
 from river import datasets
 from river.datasets import synth
 
-from latelearn.core.arrays import F64
-from latelearn.experiments.evaluate import Result, evaluate
+from latelearn.backtest.evaluate import Result, evaluate
+from latelearn.jit.arrays import F64
 from latelearn.join.limits import Limits
-from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
+from latelearn.training.learner import Learner
 from latelearn_producers.data import open_data
 from latelearn_producers.play import play
 from latelearn_producers.settings import Reading, Scenario

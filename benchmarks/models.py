@@ -19,12 +19,12 @@ from benchmarks import river_script
 from benchmarks.model_peers import FOREST, LOGISTIC
 from benchmarks.model_streams import Stream, from_benchmark
 from benchmarks.ratios import print_table, ratios, spread
-from latelearn.core.features import Column, Features
-from latelearn.experiments.evaluate import evaluate
+from latelearn.backtest.evaluate import evaluate
+from latelearn.formats.features import Column, Features
 from latelearn.join.limits import Limits
-from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
+from latelearn.training.learner import Learner
 from latelearn_producers.play import play
 from latelearn_producers.settings import Scenario
 from latelearn_producers.source import Block, Source

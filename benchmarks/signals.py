@@ -13,15 +13,15 @@ import numpy as np
 from river import drift
 
 from benchmarks.ratios import print_table
-from latelearn.core.arrays import F64, I64, Bools
-from latelearn.core.batches import Predictions
-from latelearn.experiments.evaluate import evaluate
+from latelearn.backtest.evaluate import evaluate
+from latelearn.formats.batches import Predictions
+from latelearn.jit.arrays import F64, I64, Bools
 from latelearn.join.limits import Limits
-from latelearn.learner import Learner
+from latelearn.metrics.report import Report
+from latelearn.metrics.scores.scores import RECENT
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
-from latelearn.report import Report
-from latelearn.scoring.scores import RECENT
+from latelearn.predicting.predictor import Predictor
+from latelearn.training.learner import Learner
 from latelearn_producers.data import open_data
 from latelearn_producers.play import play
 from latelearn_producers.settings import Reading, Scenario

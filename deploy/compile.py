@@ -4,15 +4,15 @@ import logging
 
 import numpy as np
 
-from latelearn.core.batches import Labels, Rows
-from latelearn.core.features import Features
+from latelearn.formats.batches import Labels, Rows
+from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
 from latelearn.join.merge import merge
-from latelearn.learner import Learner
 from latelearn.models.registry import MODELS
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
-from latelearn.warm_up import warm_up
+from latelearn.predicting.predictor import Predictor
+from latelearn.training.learner import Learner
+from latelearn.training.warm_up import warm_up
 
 ROWS = 10_000
 

@@ -77,5 +77,5 @@ def recorder():
     from tests.recorder import Recorder
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("latelearn.predictor.build", Recorder)
+        patch.setattr("latelearn.predicting.predictor.build", Recorder)
         yield

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from latelearn import predictor
-from latelearn.core.batches import Labels, Rows
-from latelearn.core.features import Features
+from latelearn.formats.batches import Labels, Rows
+from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
 from latelearn.join.merge import merge
-from latelearn.learner import Learner
-from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Internals, Model
+from latelearn.join.steps import LEARN, OBSERVE, PREDICT
+from latelearn.models.contract import Internals, Model
 from latelearn.models.spec import ModelSpec
+from latelearn.predicting import predictor
+from latelearn.training.learner import Learner
 
 
 class Recorder(Model):

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from latelearn.core.batches import Labels, Rows, Scene
-from latelearn.core.features import Features
-from latelearn.experiments.evaluate import evaluate
+from latelearn.backtest.evaluate import evaluate
+from latelearn.formats.batches import Labels, Rows, Scene
+from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
-from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
+from latelearn.training.learner import Learner
 
 
 def scene_of(rows, labels, delay=0):

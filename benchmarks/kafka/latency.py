@@ -15,7 +15,7 @@ from benchmarks.kafka import throughput
 from benchmarks.kafka.stage import FLOOR, MODELS, Stage, new_stage
 from benchmarks.model_streams import from_benchmark
 from benchmarks.ratios import print_table, spread
-from latelearn.core.arrays import F64
+from latelearn.jit.arrays import F64
 from latelearn.kafka.clients import Sender, producer_config
 from latelearn.kafka.login import client_config
 from latelearn.kafka.stream import Topics

@@ -18,7 +18,7 @@ from benchmarks.kafka import flights
 from benchmarks.kafka.stage import FAUST, FLOOR, MODELS, QUIX, Stage, new_stage
 from benchmarks.ratios import print_table, ratios, spread
 from latelearn.kafka.stream import Topics
-from tests.records.apicurio import running_registry
+from tests.formats.apicurio import running_registry
 
 ROWS = 500_000  # of Electricity; the cases with wider records take fewer
 DELAY = 500

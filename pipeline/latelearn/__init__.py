@@ -6,7 +6,7 @@ What this module exports is the public Python interface. Everything else is priv
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from latelearn.core.errors import LatelearnError
+from latelearn.errors import LatelearnError
 
 if TYPE_CHECKING:
     from latelearn.api.classifiers import ODL, AuxNet, Panel, SkipERNN

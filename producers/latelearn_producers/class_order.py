@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from operator import ne
 
-from latelearn.core.labels import Label
+from latelearn.formats.labels import Label
 from latelearn_producers.source import Block
 
 _log = logging.getLogger(__name__)

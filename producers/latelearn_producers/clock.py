@@ -3,7 +3,7 @@ apart, in JSON too, until well past `LATEST`."""
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64, Array
+from latelearn.jit.arrays import F64, I64, Array
 
 TICKS_PER_SECOND = 1_000_000
 LATEST = 4e9  # seconds; in the year 2096

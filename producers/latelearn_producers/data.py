@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from latelearn.core.errors import DataError, SettingsError
+from latelearn.errors import DataError, SettingsError
 from latelearn_producers.chance import Purpose, generator
 from latelearn_producers.datasets.catalogue import BENCHMARKS
 from latelearn_producers.datasets.library import open_benchmark

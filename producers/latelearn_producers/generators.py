@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64, Bools
+from latelearn.jit.arrays import F64, I64, Bools
 from latelearn_producers.chance import Purpose, generator
 from latelearn_producers.payments import payments
 from latelearn_producers.source import Block, Matrix, Source, numbered, rows_per_block

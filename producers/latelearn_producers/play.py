@@ -6,10 +6,10 @@ from itertools import chain, count, pairwise
 
 import numpy as np
 
-from latelearn.core.batches import Rows, Scene
-from latelearn.core.errors import SettingsError
-from latelearn.core.features import Features
-from latelearn.records.limits import MAX_ID_LENGTH
+from latelearn.errors import SettingsError
+from latelearn.formats.batches import Rows, Scene
+from latelearn.formats.features import Features
+from latelearn.formats.limits import MAX_ID_LENGTH
 from latelearn_producers.chance import Purpose, generator
 from latelearn_producers.class_order import warn_if_sorted
 from latelearn_producers.schedule import Schedule

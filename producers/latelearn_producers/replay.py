@@ -13,19 +13,19 @@ import msgspec
 import numpy as np
 from confluent_kafka import KafkaException
 
-from latelearn.core.batches import Scene
-from latelearn.core.errors import BrokerError, DataError
-from latelearn.core.features import Features
-from latelearn.core.labels import Label
+from latelearn.errors import BrokerError, DataError
+from latelearn.formats.batches import Scene
+from latelearn.formats.events import MAX_RECORD_BYTES
+from latelearn.formats.features import Features
+from latelearn.formats.labels import Label
+from latelearn.formats.objects import objects_of
+from latelearn.formats.registry import Registry, Writer
+from latelearn.formats.schemas import LABEL, ROW
+from latelearn.formats.values import read_text
 from latelearn.kafka.clients import REQUEST_SECONDS, Sender, connect, describe, producer_config
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics, offset_range
-from latelearn.records.events import MAX_RECORD_BYTES
-from latelearn.records.objects import objects_of
-from latelearn.records.registry import Registry, Writer
-from latelearn.records.schemas import LABEL, ROW
-from latelearn.records.values import read_text
 from latelearn_producers.play import DatedScene
 from latelearn_producers.timetable import Departures, Timetable
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64, Array
-from latelearn.core.batches import Labels
+from latelearn.formats.batches import Labels
+from latelearn.jit.arrays import F64, I64, Array
 from latelearn_producers.clock import BEFORE_ALL, LATEST, TICKS_PER_SECOND, spaced, to_ticks
 from latelearn_producers.settings import Scenario, parse_delay
 from latelearn_producers.source import Block

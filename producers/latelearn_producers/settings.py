@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(rf"(\d{{1,12}}(?:\.\d*)?|\.\d+) ?({'|'.join(_SECONDS_IN)})")

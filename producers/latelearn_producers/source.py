@@ -8,10 +8,10 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64, Array
-from latelearn.core.errors import DataError
-from latelearn.core.features import Features
-from latelearn.core.labels import Label
+from latelearn.errors import DataError
+from latelearn.formats.features import Features
+from latelearn.formats.labels import Label
+from latelearn.jit.arrays import F64, I64, Array
 
 _BLOCK_ROWS = 8192
 _BLOCK_VALUES = 500_000

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, Bools
-from latelearn.core.batches import Scene
+from latelearn.formats.batches import Scene
+from latelearn.jit.arrays import F64, Bools
 from latelearn_producers.clock import BEFORE_ALL, TICKS_PER_SECOND, spaced, to_ticks
 
 

@@ -15,8 +15,8 @@ from latelearn import ODL, AuxNet, LatelearnError, Panel, SkipERNN, load
 from latelearn.api import classifiers, estimator, session
 from latelearn.join.limits import Limits
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
-from latelearn.state.model_file import save_model
+from latelearn.predicting.predictor import Predictor
+from latelearn.storage.model_file import save_model
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 
 every_kind = pytest.mark.parametrize("kind", [SkipERNN, AuxNet, ODL, Panel])

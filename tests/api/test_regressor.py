@@ -8,8 +8,8 @@ from river import base, checks, datasets, evaluate, metrics
 
 from latelearn import LatelearnError, Panel, PanelRegressor, load
 from latelearn.api import regressors
-from latelearn.experiments import evaluate as offline
-from tests.scoring.trips import trips
+from latelearn.backtest import evaluate as offline
+from tests.metrics.scores.trips import trips
 from tests.streams import learner_of, scene_of
 
 ROWS, LABELS = trips(600)

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from latelearn.cli import app, main
-from latelearn.state.model_file import read_model
-from tests.scoring.trips import write_trips
+from latelearn.storage.model_file import read_model
+from tests.metrics.scores.trips import write_trips
 from tests.streams import assert_same_state, messy_stream
 
 COMMANDS = "demo", "evaluate", "worker", "replay", "route", "broker", "reproduce", "model", "serve"

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from latelearn.core.features import Features
+from latelearn.features.schema import Schema, column_name
 from latelearn.features.stage import FeatureStage
-from latelearn.models.contract import Schema, column_name
+from latelearn.formats.features import Features
 from latelearn.models.spec import ModelSpec
 
 

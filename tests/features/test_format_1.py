@@ -5,7 +5,7 @@ from zlib import crc32
 
 import pytest
 
-from latelearn.core.features import Column
+from latelearn.formats.features import Column
 from tests.features.helpers import Bench
 
 CODES = [Column("f", f"{i:05}") for i in range(64)] + [Column("f", f"\0{i}") for i in range(64)]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from latelearn.core.features import Features
 from latelearn.features import entities, label_history
+from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
-from latelearn.learner import Learner
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
+from latelearn.training.learner import Learner
 from tests.features.helpers import accuracy_of
 from tests.streams import assert_same_state, learner_of, run, scene_of
 

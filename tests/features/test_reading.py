@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from latelearn.core.errors import SettingsError
-from latelearn.core.features import Column
+from latelearn.errors import SettingsError
 from latelearn.features.encoder import MAX_TOKENS
 from latelearn.features.reader import MAX_CATEGORIES
 from latelearn.features.readings import readings
-from latelearn.models.contract import FEATURE_SHIFT, FREE, WORD_BIT
+from latelearn.features.schema import FREE
+from latelearn.features.table import FEATURE_SHIFT, WORD_BIT
+from latelearn.formats.features import Column
 from latelearn.models.spec import ModelSpec
 from tests.features.helpers import Bench
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from latelearn.core.features import Features
-from latelearn.features.reasons import MAX_TRIED
+from latelearn.formats.features import Features
 from latelearn.join.merge import merge
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
+from latelearn.predicting.reasons import MAX_TRIED
 from tests.streams import learner_of, scene_of
 
 QUIET = {"amount": 0.0, "merchant": "m150", "note": "thanks for the order 5", "noise": 2.5}

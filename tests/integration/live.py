@@ -25,7 +25,7 @@ from latelearn.kafka.clients import Sender, consumer_config, producer_config
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics
 from latelearn.models.spec import ModelSpec
-from latelearn.warm_up import warm_up
+from latelearn.training.warm_up import warm_up
 from tests.integration.harness import WorkerProcess, read, wait_for
 from tests.streams import assert_same_state
 

@@ -2,7 +2,7 @@ import json
 
 from latelearn.kafka.topics import ensure_topics
 from tests.integration.harness import WorkerProcess, json_of, latelearn, read_json, write
-from tests.scoring.trips import trips, write_trips
+from tests.metrics.scores.trips import trips, write_trips
 
 ROWS, DELAY = 6000, 50
 

@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from latelearn.core.errors import BrokerError, DataError
+from latelearn.errors import BrokerError, DataError
 from latelearn.kafka.clients import connect
 from latelearn.kafka.login import client_config
 from latelearn_producers.data import open_data

@@ -10,7 +10,7 @@ from confluent_kafka.admin import NewTopic
 from latelearn.kafka.clients import connect
 from latelearn.kafka.login import client_config
 from latelearn.kafka.topics import ensure_topics, offset_range
-from latelearn.state.model_file import read_model
+from latelearn.storage.model_file import read_model
 from tests.integration.harness import (
     WorkerProcess,
     create,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from latelearn.join.merge import merge_fetched
 from latelearn.join.queue import keys_of
-from latelearn.scoring.targets import code_of
+from latelearn.predicting.targets import code_of
 from tests.recorder import Correction, apply, outcome, recording_learner
 
 pytestmark = pytest.mark.usefixtures("recorder")

@@ -7,8 +7,8 @@ from latelearn.kafka.operation import Operation
 from latelearn.kafka.partition import Formats, Partition
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Fetched, Record
-from latelearn.state.checkpoint import Archive
-from latelearn.state.choices import Choices
+from latelearn.storage.checkpoint import Archive
+from latelearn.storage.choices import Choices
 
 TOPICS = Topics(stream="s")
 NOW = 1_700_000_000.0

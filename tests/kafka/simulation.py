@@ -24,9 +24,9 @@ from latelearn.kafka.transport import (
 )
 from latelearn.kafka.version_records import ChangeRequest, request_entries, split
 from latelearn.kafka.worker import Worker
-from latelearn.monitoring.metrics import Metrics
-from latelearn.state.checkpoint import Archive
-from latelearn.state.choices import Choices
+from latelearn.metrics.prometheus.metrics import Metrics
+from latelearn.storage.checkpoint import Archive
+from latelearn.storage.choices import Choices
 
 TOPICS = Topics(stream="s")
 

@@ -2,7 +2,7 @@ import pytest
 
 from latelearn.kafka.operation import Operation
 from latelearn.kafka.transport import Fetched
-from latelearn.state.choices import Choices
+from latelearn.storage.choices import Choices
 from tests.kafka.driver import Driver, label, record, row
 
 pytestmark = pytest.mark.usefixtures("recorder")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from latelearn.core.errors import StateError
+from latelearn.errors import StateError
 from latelearn.kafka.transport import Committed
-from latelearn.state.choices import Choices
+from latelearn.storage.choices import Choices
 from tests.kafka.simulation import TOPICS, Cluster, Log, feed
 
 

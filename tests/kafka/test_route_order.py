@@ -1,7 +1,7 @@
+from latelearn.formats.decoder import Decoder
+from latelearn.formats.shape import RecordShape
 from latelearn.kafka.route.sources import Source, in_order
 from latelearn.kafka.transport import Fetched
-from latelearn.records.decoder import Decoder
-from latelearn.records.shape import RecordShape
 from tests.kafka.driver import record, row
 
 

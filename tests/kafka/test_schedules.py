@@ -7,11 +7,11 @@ from functools import cache
 
 import pytest
 
-from latelearn.core.errors import BrokerError
+from latelearn.errors import BrokerError
 from latelearn.kafka.version_records import version_keys
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
-from latelearn.state.model_file import model_of
+from latelearn.predicting.predictor import Predictor
+from latelearn.storage.model_file import model_of
 from tests.kafka.simulation import TOPICS, Cluster, feed, request_change
 from tests.streams import assert_same_state
 

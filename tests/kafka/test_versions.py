@@ -2,13 +2,13 @@
 
 import pytest
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.kafka.changing import choose
 from latelearn.kafka.version_records import version_keys
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
-from latelearn.state.choices import Choices
-from latelearn.state.model_file import model_of, parse_model
+from latelearn.predicting.predictor import Predictor
+from latelearn.storage.choices import Choices
+from latelearn.storage.model_file import model_of, parse_model
 from tests.kafka.simulation import TOPICS, Cluster, feed, request_change
 from tests.kafka.test_recovery import learnt, running, trained
 from tests.streams import assert_same_state

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from latelearn.core.errors import SettingsError, StateError
-from latelearn.core.features import Features
+from latelearn.errors import SettingsError, StateError
+from latelearn.formats.features import Features
 from latelearn.models.aux_net.network import VALUE
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
 from tests.streams import learner_of, messy_stream, run, scene_of
 
 BY_LAYER = ("biases", "links", "heads", "alpha", "updates")

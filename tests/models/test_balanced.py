@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from latelearn.core.features import Features
+from latelearn.formats.features import Features
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
 from tests.streams import learner_of, messy_stream, run, scene_of

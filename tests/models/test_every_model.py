@@ -6,13 +6,13 @@ from itertools import product
 import numpy as np
 import pytest
 
-from latelearn.core.batches import NO_ROWS
-from latelearn.core.features import Features
-from latelearn.core.steps import ARRIVE, LEARN, steps_of
+from latelearn.features.schema import FREE
+from latelearn.formats.batches import NO_ROWS
+from latelearn.formats.features import Features
 from latelearn.join.merge import LABEL
-from latelearn.models.contract import FREE
+from latelearn.join.steps import ARRIVE, LEARN, steps_of
 from latelearn.models.registry import MODELS
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
 from tests.features.helpers import accuracy_of
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from latelearn.core.errors import DataError, LatelearnError, SettingsError, StateError
-from latelearn.core.features import Features
+from latelearn.errors import DataError, LatelearnError, SettingsError, StateError
+from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
 from latelearn.join.merge import merge
-from latelearn.learner import Learner
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
+from latelearn.training.learner import Learner
 from tests.features.helpers import accuracy_of
 from tests.features.test_learning import merchants
 from tests.models import test_every_model as promises

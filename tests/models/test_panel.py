@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from latelearn.core.errors import SettingsError, StateError
-from latelearn.core.features import Features
+from latelearn.errors import SettingsError, StateError
+from latelearn.formats.features import Features
 from latelearn.models.panel.window import COLUMNS, ROWS
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 
 OWN = ["linear", "network", "bayes", "neighbours", "forest"]

@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from latelearn.core.errors import StateError
-from latelearn.predictor import Predictor
+from latelearn.errors import StateError
+from latelearn.predicting.predictor import Predictor
 from tests.models.test_panel_second_stage import SECOND, Stream, numbers, panel_of
 from tests.streams import assert_same_state
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from latelearn.core import lanes
+from latelearn.jit import lanes
 from latelearn.models.panel import mixture
 from tests.streams import learner_of, run, scene_of
 

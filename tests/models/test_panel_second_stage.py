@@ -9,13 +9,13 @@ import lightgbm
 import numpy as np
 import pytest
 
-from latelearn.core.errors import SettingsError
-from latelearn.core.features import Features
-from latelearn.core.steps import ARRIVE, LEARN, steps_of
+from latelearn.errors import SettingsError
+from latelearn.formats.features import Features
+from latelearn.join.steps import ARRIVE, LEARN, steps_of
 from latelearn.models.panel import boosted, examples, fitting, refits
 from latelearn.models.panel.examples import Batch
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
 from tests.streams import assert_same_state
 
 SECOND = ("sparse", "boosted")

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from latelearn.core.errors import SettingsError, StateError
-from latelearn.core.features import Features
-from latelearn.core.steps import ARRIVE, LEARN, steps_of
+from latelearn.errors import SettingsError, StateError
+from latelearn.formats.features import Features
+from latelearn.join.steps import ARRIVE, LEARN, steps_of
 from latelearn.models.skipe_rnn import state, weights
 from latelearn.models.skipe_rnn.paper import penalty
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
 from tests.streams import learner_of, marching_classes, messy_stream, run, scene_of
 
 

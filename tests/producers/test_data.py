@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from latelearn.core.errors import DataError, SettingsError
+from latelearn.errors import DataError, SettingsError
 from latelearn_producers.data import open_data, resolve_base_features
 from latelearn_producers.datasets import convert, library, upstream
 from latelearn_producers.datasets.catalogue import BENCHMARKS, Benchmark

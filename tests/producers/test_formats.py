@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from latelearn.core.errors import DataError, SettingsError
+from latelearn.errors import DataError, SettingsError
 from latelearn_producers.data import open_data
 from latelearn_producers.settings import Reading
 

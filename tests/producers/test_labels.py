@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from latelearn.core.errors import DataError
+from latelearn.errors import DataError
 from latelearn_producers.data import open_data
 from latelearn_producers.payments import payments
 from latelearn_producers.play import play

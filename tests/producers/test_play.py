@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn_producers.data import open_data
 from latelearn_producers.play import expected_rows, play
 from latelearn_producers.settings import Reading, Scenario, parse_delay

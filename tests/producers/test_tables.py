@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from latelearn.core.errors import DataError, SettingsError
+from latelearn.errors import DataError, SettingsError
 from latelearn_producers.files import delimited, file
 
 CLEAN = "amount,region,label\n1234.5,north,yes\n-0.25,süd,no\n,north,no\n7,east,yes\n"

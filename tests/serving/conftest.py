@@ -8,21 +8,21 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from latelearn.core.batches import Labels, Rows
-from latelearn.core.features import Features
+from latelearn.formats.batches import Labels, Rows
+from latelearn.formats.decoder import Decoder
+from latelearn.formats.features import Features
+from latelearn.formats.shape import RecordShape
 from latelearn.join.limits import Limits
 from latelearn.join.merge import merge
-from latelearn.learner import Learner
 from latelearn.local_broker.broker import free_port
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
-from latelearn.records.decoder import Decoder
-from latelearn.records.shape import RecordShape
+from latelearn.predicting.predictor import Predictor
 from latelearn.serving.answering import Models, ServedModel
 from latelearn.serving.app import Service
 from latelearn.serving.metrics import ServeMetrics
 from latelearn.serving.run import listen
 from latelearn.serving.settings import Listening
+from latelearn.training.learner import Learner
 from tests.integration.serving import post
 
 

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import murmur2
 
-from latelearn.records.shape import RecordShape
+from latelearn.formats.shape import RecordShape
 from latelearn.serving import app
 from latelearn.serving.metrics import ServeMetrics
 from latelearn.serving.settings import MAX_BODY_BYTES, MAX_ROWS

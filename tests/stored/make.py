@@ -9,9 +9,9 @@ from pathlib import Path
 from zipfile import ZIP_LZMA, ZipFile
 
 from latelearn import load
-from latelearn.state.choices import Choices
-from latelearn.state.container import FORMAT_VERSION
-from latelearn.state.model_file import save_model
+from latelearn.storage.choices import Choices
+from latelearn.storage.container import FORMAT_VERSION
+from latelearn.storage.model_file import save_model
 from tests.kafka.driver import Driver, label, row
 from tests.streams import messy_stream
 

@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pytest
 
 from latelearn import load
-from latelearn.state.container import FORMAT_VERSION
+from latelearn.storage.container import FORMAT_VERSION
 from tests.kafka.driver import Driver
 from tests.stored.make import answer_of
 

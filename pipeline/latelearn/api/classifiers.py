@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from latelearn.api.estimator import Estimator, Names, Row
 from latelearn.api.inputs import label_of, rows_of
-from latelearn.core.arrays import F32, I32
-from latelearn.core.batches import Predictions
-from latelearn.core.labels import Label
+from latelearn.formats.batches import Predictions
+from latelearn.formats.labels import Label
+from latelearn.jit.arrays import F32, I32
 from latelearn.join.limits import Limits
 from latelearn.models.spec import Backend, ModelSpec
-from latelearn.predictor import Predictor
-from latelearn.scoring.decisions import Decisions
+from latelearn.predicting.decisions import Decisions
+from latelearn.predicting.predictor import Predictor
 
 # River's metrics and pipelines test for its own base class, which also brings `clone` and `|`.
 if not TYPE_CHECKING and find_spec("river"):

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from latelearn.api.inputs import label_of, labels_of, row_of, rows_of
 from latelearn.api.session import Session
-from latelearn.core.batches import Predictions
-from latelearn.core.errors import DataError, SettingsError
-from latelearn.core.features import Features
-from latelearn.core.labels import Label
+from latelearn.errors import DataError, SettingsError
+from latelearn.formats.batches import Predictions
+from latelearn.formats.features import Features
+from latelearn.formats.labels import Label
 from latelearn.join.limits import Limits
 from latelearn.models.spec import READINGS, ModelSpec
-from latelearn.predictor import Predictor
+from latelearn.predicting.predictor import Predictor
 
 Names = Sequence[str] | None
 Row = Mapping[Any, Any]

@@ -7,8 +7,8 @@ from typing import Any, Self
 from latelearn.api.classifiers import ODL, AuxNet, Classifier, Panel, SkipERNN
 from latelearn.api.estimator import Estimator
 from latelearn.api.regressors import PanelRegressor, Regressor
-from latelearn.predictor import Predictor
-from latelearn.state.model_file import check_trusted, read_model
+from latelearn.predicting.predictor import Predictor
+from latelearn.storage.model_file import check_trusted, read_model
 
 
 def load(

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from latelearn.api.estimator import Estimator, Names, Row
 from latelearn.api.inputs import rows_of
-from latelearn.core.arrays import F64
-from latelearn.core.batches import Predictions
+from latelearn.formats.batches import Predictions
+from latelearn.jit.arrays import F64
 
 if not TYPE_CHECKING and find_spec("river"):
     from river.base import Regressor as _Base

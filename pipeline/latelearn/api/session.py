@@ -14,18 +14,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from latelearn.core.arrays import F64, U8, section
-from latelearn.core.batches import NO_LABELS, NO_ROWS, Labels, Predictions, Rows
-from latelearn.core.errors import DataError
-from latelearn.core.features import Features
-from latelearn.core.labels import Label
-from latelearn.core.steps import ARRIVE, FINAL, LEARN, SCORE, steps_of
+from latelearn.errors import DataError
+from latelearn.formats.batches import NO_LABELS, NO_ROWS, Labels, Predictions, Rows
+from latelearn.formats.features import Features
+from latelearn.formats.labels import Label
+from latelearn.jit.arrays import F64, U8, section
 from latelearn.join.limits import Limits
 from latelearn.join.merge import merge
-from latelearn.learner import Learner
-from latelearn.predictor import Predictor
-from latelearn.scoring.targets import targets_of
-from latelearn.state.model_file import model_of, write_model
+from latelearn.join.steps import ARRIVE, FINAL, LEARN, SCORE, steps_of
+from latelearn.predicting.predictor import Predictor
+from latelearn.predicting.targets import targets_of
+from latelearn.storage.model_file import model_of, write_model
+from latelearn.training.learner import Learner
 
 MAX_WAITING = 100_000  # rows that were observed as they were predicted, and have no label yet
 _SECONDS_A_ROW = 1e-6  # as for a file without times

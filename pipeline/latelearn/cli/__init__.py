@@ -19,7 +19,7 @@ from latelearn.cli import (
     worker,
 )
 from latelearn.cli.output import printable
-from latelearn.core.errors import LatelearnError
+from latelearn.errors import LatelearnError
 
 
 def _shown(default: object) -> str | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, start_logging
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn_producers.settings import Reading, Scenario
 
 _PLOT_POINTS, _ROWS_A_POINT = 200, 250
@@ -44,14 +44,14 @@ def evaluate(
     json
         Print the result as one JSON object.
     """
+    from latelearn.backtest import evaluate as offline
     from latelearn.cli.preparing import prepare
     from latelearn.cli.result import print_result
-    from latelearn.core.batches import Predictions
-    from latelearn.experiments import evaluate as offline
-    from latelearn.records.predictions import encode_predictions
-    from latelearn.state.model_file import save_model
-    from latelearn.state.versions import FIRST
-    from latelearn.warm_up import warm_up
+    from latelearn.formats.batches import Predictions
+    from latelearn.formats.predictions import encode_predictions
+    from latelearn.storage.model_file import save_model
+    from latelearn.storage.versions import FIRST
+    from latelearn.training.warm_up import warm_up
 
     start_logging()
     announce_compiling()
@@ -88,7 +88,7 @@ def evaluate(
         save_model(learner, save)
     print_result(result, learner, as_json=json)
     if plot:
-        from latelearn.experiments.plot import plot_trace
+        from latelearn.backtest.plot import plot_trace
 
         plot_trace(result.trace, title, plot)
 

@@ -12,7 +12,7 @@ from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 
 if TYPE_CHECKING:
-    from latelearn.state.model_file import ModelFile
+    from latelearn.storage.model_file import ModelFile
 
 _MOST_SHOWN = 20  # features or classes; --json lists them all
 _SCORES = {
@@ -42,7 +42,7 @@ def inspect(
         Print everything as one JSON object.
     """
     from latelearn.kafka.checkpoint_reader import latest_checkpoint
-    from latelearn.state.model_file import read_model
+    from latelearn.storage.model_file import read_model
 
     start_logging()
     if file:
@@ -87,7 +87,7 @@ def export(
         Whose checkpoint to read.
     """
     from latelearn.kafka.checkpoint_reader import latest_checkpoint
-    from latelearn.state.model_file import write_model
+    from latelearn.storage.model_file import write_model
 
     start_logging()
     loaded = latest_checkpoint(connection, topics, partition)
@@ -97,7 +97,7 @@ def export(
 
 def _facts_of(stored: "ModelFile") -> dict[str, Any]:
     from latelearn.features.readings import readings
-    from latelearn.models.contract import FREE
+    from latelearn.features.schema import FREE
 
     header = stored.header.predictor
     spec = msgspec.structs.asdict(header.spec)

@@ -6,8 +6,8 @@ from functools import cache, partial
 from itertools import chain, islice
 
 from latelearn.cli.flags import Seeding, split
-from latelearn.core.batches import Scene
-from latelearn.core.errors import DataError
+from latelearn.errors import DataError
+from latelearn.formats.batches import Scene
 from latelearn_producers.data import open_data, resolve_base_features
 from latelearn_producers.play import expected_rows, play
 from latelearn_producers.settings import Reading, Scenario

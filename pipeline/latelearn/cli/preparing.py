@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from latelearn.cli import flags
 from latelearn.cli.playing import Playing
-from latelearn.learner import Learner
-from latelearn.state.choices import Choices
+from latelearn.storage.choices import Choices
+from latelearn.training.learner import Learner
 from latelearn_producers.settings import Reading, Scenario
 
 

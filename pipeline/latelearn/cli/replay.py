@@ -6,7 +6,7 @@ from typing import Literal
 from latelearn.cli import flags
 from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import print_json, start_logging
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn_producers.settings import Reading, Scenario
@@ -47,7 +47,7 @@ def replay(
     from rich.console import Console
 
     from latelearn.cli.playing import Playing
-    from latelearn.records.registry import open_registry
+    from latelearn.formats.registry import open_registry
     from latelearn_producers import replay as producer
 
     start_logging()

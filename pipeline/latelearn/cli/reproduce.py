@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from latelearn.core.errors import LatelearnError, SettingsError
+from latelearn.errors import LatelearnError, SettingsError
 
 
 def reproduce(
@@ -33,8 +33,8 @@ def reproduce(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    from latelearn.experiments.papers import aux_net, runner, skipe_rnn
-    from latelearn.experiments.papers.experiment import Setup
+    from latelearn.research import aux_net, runner, skipe_rnn
+    from latelearn.research.experiment import Setup
 
     if seeds < 1:
         raise SettingsError("--seeds must be at least 1")

@@ -6,13 +6,18 @@ from typing import Any
 
 import msgspec
 
+from latelearn.backtest.evaluate import Result
 from latelearn.cli.output import print_fields, print_json, print_rows
-from latelearn.core.labels import label_text
-from latelearn.experiments.evaluate import Result
-from latelearn.learner import Learner
+from latelearn.formats.labels import label_text
+from latelearn.metrics.report import Report
+from latelearn.metrics.scores.summary import (
+    CLASSIFICATION_SCORES,
+    REGRESSION_SCORES,
+    Summary,
+    amount,
+)
 from latelearn.models.spec import READINGS
-from latelearn.report import Report
-from latelearn.scoring.summary import CLASSIFICATION_SCORES, REGRESSION_SCORES, Summary, amount
+from latelearn.training.learner import Learner
 
 _log = logging.getLogger(__name__)
 _MOST_FEATURES = 20

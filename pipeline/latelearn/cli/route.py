@@ -7,10 +7,10 @@ from cyclopts import Parameter
 from latelearn.cli import flags
 from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import start_logging
+from latelearn.formats.shape import RecordShape
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.operation import Routing
 from latelearn.kafka.stream import Topics
-from latelearn.records.shape import RecordShape
 
 
 def route(

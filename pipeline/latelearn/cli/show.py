@@ -13,21 +13,21 @@ import msgspec
 from confluent_kafka import Consumer, TopicPartition
 from rich.console import Console
 
-from latelearn.core.batches import Answer, Scene
-from latelearn.core.labels import Label
-from latelearn.experiments.evaluate import Result
-from latelearn.experiments.withheld import WithheldScores
+from latelearn.backtest.evaluate import Result
+from latelearn.backtest.withheld import WithheldScores
+from latelearn.formats.batches import Answer, Scene
+from latelearn.formats.labels import Label
 from latelearn.kafka.app import run_worker
 from latelearn.kafka.clients import consumer_config
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.operation import Operation
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.worker import Worker
-from latelearn.learner import Learner
 from latelearn.local_broker.broker import LocalKafka
-from latelearn.monitoring.terminal import ACCURACY, MAE, ROC_AUC, LiveView, Measure
-from latelearn.state.choices import Choices
-from latelearn.warm_up import warm_up
+from latelearn.metrics.terminal.live_view import ACCURACY, MAE, ROC_AUC, LiveView, Measure
+from latelearn.storage.choices import Choices
+from latelearn.training.learner import Learner
+from latelearn.training.warm_up import warm_up
 from latelearn_producers.replay import Sent, replay
 
 # Rows wait for labels that the replay has sent but the worker has not seen, as in `evaluate`.

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from latelearn.cli import flags
 from latelearn.cli.output import print_json, printable, start_logging
-from latelearn.core.errors import StateError
+from latelearn.errors import StateError
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 
 if TYPE_CHECKING:
     from latelearn.kafka.changing import Result
-    from latelearn.state.versions import Version
+    from latelearn.storage.versions import Version
 
 _WAIT_SECONDS = 120.0  # a worker may have to compile a model of another kind
 _SCORES = ("accuracy", "log_loss", "roc_auc", "pr_auc", "mae", "coverage")
@@ -88,7 +88,7 @@ def replace(
         Seconds to wait for the workers. The request stands even if none has answered.
     """
     from latelearn.kafka import changing
-    from latelearn.state.model_file import read_model
+    from latelearn.storage.model_file import read_model
 
     start_logging()
     _report(changing.replace(connection, topics, read_model(file), printable(file.name), wait))

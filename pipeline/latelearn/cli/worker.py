@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, start_logging
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.operation import Operation
 from latelearn.kafka.stream import Topics

@@ -6,10 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, I64, Array
-from latelearn.core.compiled import inlined, kernel
-from latelearn.core.features import Column, Features
-from latelearn.core.steps import Encoded
 from latelearn.features import roles
 from latelearn.features.fit import MISSPELT, UNKNOWN, USUAL
 from latelearn.features.reader import (
@@ -22,7 +18,11 @@ from latelearn.features.reader import (
     SLOTS,
     TOKENS,
 )
+from latelearn.features.table import Encoded
 from latelearn.features.vocabulary import Vocabulary
+from latelearn.formats.features import Column, Features
+from latelearn.jit.arrays import F64, I32, I64, Array
+from latelearn.jit.compiled import inlined, kernel
 
 MAX_TOKENS = 1024  # of one feature in one row
 REAL_TIMES = 1e8  # seconds since 1970. Rows that come with no time are given far smaller ones.

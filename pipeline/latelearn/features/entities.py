@@ -8,14 +8,13 @@ import math
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, I64, U64, State
-from latelearn.core.compiled import inlined, inner, kernel
-from latelearn.core.steps import Encoded
 from latelearn.features import roles
-from latelearn.features.hash_table import Entries, HashTable, combined, find, has_room, use
+from latelearn.features.table import Encoded, token_feature
 from latelearn.features.tokens import feature_of
 from latelearn.features.vocabulary import Slots
-from latelearn.models.contract import token_feature
+from latelearn.jit.arrays import F64, I32, I64, U64, State
+from latelearn.jit.compiled import inlined, inner, kernel
+from latelearn.jit.hash_table import Entries, HashTable, combined, find, has_room, use
 
 MAX_HISTORIES = 2**19  # one for each entity, and one for each of its numbers
 _COUNT, _TIME, _QUICK_GAP, _USUAL_GAP = range(4)  # an entity's own entry. Gaps are logarithms.

@@ -12,9 +12,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from latelearn.core.arrays import I32, I64
 from latelearn.features import roles
 from latelearn.features.vocabulary import Vocabulary
+from latelearn.jit.arrays import I32, I64
 
 _log = logging.getLogger(__name__)
 USUAL, UNKNOWN, MISSPELT = 1, 2, 4

@@ -11,11 +11,11 @@ from zlib import crc32
 
 import numpy as np
 
-from latelearn.core.arrays import State
-from latelearn.core.features import Column
 from latelearn.features.overrides import text_of
 from latelearn.features.roles import derived, is_derived
-from latelearn.records.values import read_text
+from latelearn.formats.features import Column
+from latelearn.formats.values import read_text
+from latelearn.jit.arrays import State
 
 _BUCKETS = 64
 _MANY_USES = 1000

@@ -12,15 +12,14 @@ import math
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I32, I64, U64, State, prefixed, section
-from latelearn.core.compiled import inlined, inner, kernel
-from latelearn.core.steps import LEARN, PREDICT, Steps, Table
-from latelearn.features import roles
-from latelearn.features.hash_table import Entries, HashTable, combined, find, has_room, use
+from latelearn.features import roles, scaling
+from latelearn.features.scaling import Scaler
+from latelearn.features.table import Table, is_word, token_feature
 from latelearn.features.vocabulary import Slots
-from latelearn.models import scaling
-from latelearn.models.contract import is_word, token_feature
-from latelearn.models.scaling import Scaler
+from latelearn.jit.arrays import F32, I32, I64, U64, State, prefixed, section
+from latelearn.jit.compiled import inlined, inner, kernel
+from latelearn.jit.hash_table import Entries, HashTable, combined, find, has_room, use
+from latelearn.join.steps import LEARN, PREDICT, Steps
 
 MAX_WEIGHTS = 2**18
 MAX_OUTPUTS = 16  # further classes are told by a pair of outputs

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from latelearn.core.features import Column, Features
+from latelearn.formats.features import Column, Features
 
 _LARGEST_EXACT = 2**53
 

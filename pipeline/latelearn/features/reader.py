@@ -7,16 +7,15 @@ import re
 import struct
 from collections.abc import Sequence
 
-from latelearn.core.features import Column
 from latelearn.features import roles
 from latelearn.features.fit import Fit
 from latelearn.features.format_1 import Legacy
 from latelearn.features.roles import derived
+from latelearn.features.schema import OTHER, FeatureSettings
 from latelearn.features.tokens import feature_of, value_token, word_count, word_tokens
 from latelearn.features.vocabulary import Vocabulary
-from latelearn.models.contract import OTHER
-from latelearn.models.spec import ModelSpec
-from latelearn.records.spellings import number_in
+from latelearn.formats.features import Column
+from latelearn.formats.spellings import number_in
 
 MAX_CATEGORIES = 64  # of one feature with a slot of their own; later values share one
 MAX_CATEGORY_LENGTH = 256
@@ -34,7 +33,7 @@ HAS_CONSTANT, IGNORED = 8, 16
 
 class Reader:
     def __init__(
-        self, spec: ModelSpec, vocabulary: Vocabulary, fit: Fit, *, reads_tokens: bool
+        self, spec: FeatureSettings, vocabulary: Vocabulary, fit: Fit, *, reads_tokens: bool
     ) -> None:
         self._spec, self._vocabulary, self._fit = spec, vocabulary, fit
         self._reads_tokens = reads_tokens

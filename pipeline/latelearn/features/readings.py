@@ -3,24 +3,23 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from latelearn.core.features import Column
 from latelearn.features import roles
-from latelearn.models.contract import FREE
-from latelearn.models.spec import READINGS, ModelSpec
+from latelearn.features.schema import FREE, FeatureSettings
+from latelearn.formats.features import Column
 
 
-def readings(spec: ModelSpec, columns: Sequence[Column]) -> dict[str, str]:
+def readings(spec: FeatureSettings, columns: Sequence[Column]) -> dict[str, str]:
     """By name. A feature that a setting names, and that no row has had, is listed as never seen."""
     by_name = defaultdict[str, list[Column]](list)
     for column in columns:
         if column != FREE:
             by_name[column.name].append(column)
     found = {name: _reading(name, by_name[name], spec) for name in sorted(by_name)}
-    named = (name for reading in READINGS for name in getattr(spec, reading))
+    named = *spec.category, *spec.text, *spec.number, *spec.entity
     return found | {name: "never seen" for name in named if name not in found}
 
 
-def _reading(name: str, columns: list[Column], spec: ModelSpec) -> str:
+def _reading(name: str, columns: list[Column], spec: FeatureSettings) -> str:
     kinds = set(map(roles.kind_of, columns))
     words: list[str] = [kind for kind in ("number", "date") if kind in kinds]
     texts = [column for column in columns if roles.kind_of(column) == "text"]

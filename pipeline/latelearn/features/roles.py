@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from latelearn.core.features import Column
-from latelearn.models.contract import DERIVED
+from latelearn.features.schema import DERIVED
+from latelearn.formats.features import Column
 
 Kind = Literal["number", "text", "date"]
 

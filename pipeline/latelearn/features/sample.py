@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, U64, Array, State
-from latelearn.core.steps import Encoded
+from latelearn.features.table import Encoded
+from latelearn.jit.arrays import F64, I32, U64, Array, State
 
 _MOST_ROWS, _LEAST_ROWS = 128, 2
 _MOST_ITEMS = 8192  # entries and tokens

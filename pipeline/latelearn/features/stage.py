@@ -9,9 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, State, prefixed, section
-from latelearn.core.features import Column, Features
-from latelearn.core.steps import Encoded, Steps, Table
 from latelearn.features import roles
 from latelearn.features.encoder import Encoder
 from latelearn.features.entities import Entities
@@ -21,8 +18,12 @@ from latelearn.features.label_history import MAX_OUTPUTS, LabelHistory, outputs_
 from latelearn.features.overrides import as_texts
 from latelearn.features.reader import Reader
 from latelearn.features.sample import Sample
+from latelearn.features.schema import FeatureSettings, Schema
+from latelearn.features.table import Encoded, Table
 from latelearn.features.vocabulary import Vocabulary
-from latelearn.models.contract import Model, Schema
+from latelearn.formats.features import Column, Features
+from latelearn.jit.arrays import F64, I32, State, prefixed, section
+from latelearn.join.steps import Steps
 
 _FIRST_PERIOD, _LONGEST_PERIOD = 64, 8192  # rows between reviews
 _FULL_PERIOD = 512  # and between them while no slot is free
@@ -31,11 +32,13 @@ _SECONDS_A_ROW = 1e-6  # for rows without times
 
 
 class FeatureStage:
-    def __init__(self, schema: Schema, model: Model) -> None:
-        spec = self._spec = model.spec
-        self._schema, self._vocabulary = schema, Vocabulary(schema, model.max_slots, spec.entity)
+    def __init__(
+        self, schema: Schema, spec: FeatureSettings, *, max_slots: int, reads_tokens: bool
+    ) -> None:
+        self._spec = spec
+        self._schema, self._vocabulary = schema, Vocabulary(schema, max_slots, spec.entity)
         self._fit, self._labels, self.sample = Fit(self._vocabulary), LabelHistory(), Sample()
-        self._reader = Reader(spec, self._vocabulary, self._fit, reads_tokens=model.reads_tokens)
+        self._reader = Reader(spec, self._vocabulary, self._fit, reads_tokens=reads_tokens)
         self._encoder = Encoder(self._vocabulary, self._reader.instruction)
         self._entities = Entities(spec.entity) if spec.entity else None
         self._rows, self._reviewed, self._next_review = 0, 0, _FIRST_PERIOD

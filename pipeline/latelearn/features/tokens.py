@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from hashlib import blake2b
 
-from latelearn.models.contract import FEATURE_SHIFT, WORD_BIT
+from latelearn.features.table import FEATURE_SHIFT, WORD_BIT
 
 MAX_WORDS = 256  # different ones, of one text
 MAX_TEXT_LENGTH = 8192  # characters that are searched for words

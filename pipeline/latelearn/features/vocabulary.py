@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, I64, State, capacity, enlarged, fill
-from latelearn.core.features import Column
 from latelearn.features import roles
+from latelearn.features.schema import FREE, Schema
 from latelearn.features.tokens import hashed
-from latelearn.models.contract import FREE, Schema
+from latelearn.formats.features import Column
+from latelearn.jit.arrays import F64, I32, I64, State, capacity, enlarged, fill
 
 _SHARE_ROWS = 4096  # over which a slot's share of the rows fades
 _STRAY_USES = 2  # a name that came no more often than this may be an accident

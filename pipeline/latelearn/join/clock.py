@@ -7,8 +7,8 @@ so it recovers from a time that was wrong.
 
 import numpy as np
 
-from latelearn.core.arrays import F64
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F64
+from latelearn.jit.compiled import inlined
 
 AGREEING = 3  # records in a row that it takes to follow a jump
 TIME, _LAST, _BEFORE_LAST, _STEP, _STEP_BEFORE, _RUN = range(6)

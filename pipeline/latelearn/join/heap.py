@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, I64, Bools
-from latelearn.core.compiled import inlined, inner, kernel, whole
+from latelearn.jit.arrays import F64, I32, I64, Bools
+from latelearn.jit.compiled import inlined, inner, kernel, whole
 
 
 class Heap(NamedTuple):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64, U8, State, prefixed, section
-from latelearn.core.batches import Labels, Rows
-from latelearn.core.pages import lengthened
+from latelearn.formats.batches import Labels, Rows
+from latelearn.jit.arrays import F64, I64, U8, State, prefixed, section
+from latelearn.jit.pages import lengthened
 from latelearn.join import heap, kernel
 from latelearn.join import state as at
 from latelearn.join.clock import TIME, new_clock

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from latelearn.core.by_reference import by_reference
-from latelearn.core.compiled import inlined, inner, kernel, whole
-from latelearn.core.steps import ARRIVE, ASSUMED, FINAL, LEARN, RESCORE, SCORE
+from latelearn.jit.by_reference import by_reference
+from latelearn.jit.compiled import inlined, inner, kernel, whole
 from latelearn.join import heap
 from latelearn.join import state as at
 from latelearn.join.clock import TIME, tick
@@ -19,6 +18,7 @@ from latelearn.join.merge import AHEAD, LABEL
 from latelearn.join.negatives import drawn_delay, is_owed, may_teach, note_positive
 from latelearn.join.queue import LIVE, SIZE, append, find, oldest, remove
 from latelearn.join.state import Events, JoinState, Plan, Rules
+from latelearn.join.steps import ARRIVE, ASSUMED, FINAL, LEARN, RESCORE, SCORE
 
 _LABEL_FLAGS = at.SCORED | at.CORRECTS
 _REGROWTH = 0.1  # of the sample's share, times the spare room, each time that its rows turn over

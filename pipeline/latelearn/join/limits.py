@@ -2,8 +2,8 @@
 
 import msgspec
 
-from latelearn.core.errors import SettingsError
-from latelearn.core.labels import Label
+from latelearn.errors import SettingsError
+from latelearn.formats.labels import Label
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, U8
-from latelearn.core.compiled import kernel
+from latelearn.jit.arrays import F64, U8
+from latelearn.jit.compiled import kernel
 
 # An event in the order is the next row (0) or the next label, and may be ahead of its time.
 LABEL, AHEAD = 1, 2

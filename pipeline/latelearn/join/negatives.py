@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64
-from latelearn.core.compiled import inlined, inner
+from latelearn.jit.arrays import F64
+from latelearn.jit.compiled import inlined, inner
 
 _SHORTEST, _PER_DOUBLING, _BUCKETS = 1e-6, 2, 96  # from a microsecond to nine years
 _MEMORY = 4000  # positives, at which their counts are halved

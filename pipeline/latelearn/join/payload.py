@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import I64, Array, State, enlarged
-from latelearn.core.compiled import kernel
-from latelearn.core.pages import lengthened
+from latelearn.jit.arrays import I64, Array, State, enlarged
+from latelearn.jit.compiled import kernel
+from latelearn.jit.pages import lengthened
 
 _PIECE = 8192  # rows
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, I64, U64, Array, Bools
-from latelearn.core.compiled import inlined, inner, kernel
+from latelearn.jit.arrays import F64, I32, I64, U64, Array, Bools
+from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.join.heap import Heap, new_heap, push
 
 HEAD, SIZE, LIVE, NEXT_SERIAL = range(4)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from latelearn.core.arrays import F64, I32, I64, U8, U64, Bools
+from latelearn.jit.arrays import F64, I32, I64, U8, U64, Bools
 from latelearn.join.heap import Heap
 from latelearn.join.negatives import Negatives
 from latelearn.join.queue import Queue
@@ -85,7 +85,7 @@ class JoinState(NamedTuple):
 class Plan(NamedTuple):
     """What is to happen to which row, in order."""
 
-    kind: U8  # the bits of core.steps
+    kind: U8  # the bits of join.steps
     row: I64
     value: F64
     former: F64  # the value that a correction replaces, or NaN

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from latelearn.core.arrays import I64, Bools, State
-from latelearn.core.compiled import kernel
-from latelearn.core.pages import lengthened
+from latelearn.jit.arrays import I64, Bools, State
+from latelearn.jit.compiled import kernel
+from latelearn.jit.pages import lengthened
 from latelearn.join.heap import new_heap
 from latelearn.join.payload import Payload, move_to_front, with_slack
 from latelearn.join.queue import (

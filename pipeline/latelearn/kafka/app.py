@@ -17,7 +17,8 @@ from typing import Any
 import faust
 from faust.app import base
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
+from latelearn.formats.registry import open_registry
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.kafka_transport import KafkaTransport
 from latelearn.kafka.operation import Operation
@@ -26,10 +27,9 @@ from latelearn.kafka.task import Context
 from latelearn.kafka.topics import ensure_topics, warn_of_risks
 from latelearn.kafka.transport import Poll, Transport
 from latelearn.kafka.worker import Worker
-from latelearn.monitoring.metrics import Metrics
-from latelearn.monitoring.server import STALLED_SECONDS, serve
-from latelearn.records.registry import open_registry
-from latelearn.state.choices import Choices
+from latelearn.metrics.prometheus.metrics import Metrics
+from latelearn.metrics.prometheus.server import STALLED_SECONDS, serve
+from latelearn.storage.choices import Choices
 
 _log = logging.getLogger(__package__)  # Faust logs under this module's own name, and is kept quiet
 _LEAVING_SECONDS = 5

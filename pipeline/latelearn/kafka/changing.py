@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from latelearn.core.errors import SettingsError, StateError
+from latelearn.errors import SettingsError, StateError
 from latelearn.kafka.checkpoint_reader import CheckpointReader, require_checkpoints
 from latelearn.kafka.clients import Sender, new_admin, producer_config
 from latelearn.kafka.connection import Connection
@@ -21,8 +21,8 @@ from latelearn.kafka.version_records import (
     split,
     version_keys,
 )
-from latelearn.state.model_file import ModelFile, parse_model
-from latelearn.state.versions import Change, History, Version
+from latelearn.storage.model_file import ModelFile, parse_model
+from latelearn.storage.versions import Change, History, Version
 
 
 class Result(NamedTuple):

@@ -9,7 +9,7 @@ from contextlib import closing
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
-from latelearn.core.errors import StateError
+from latelearn.errors import StateError
 from latelearn.kafka.clients import REQUEST_SECONDS, connect, consumer_config, failing_as
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.fetcher import problem_of
@@ -17,8 +17,8 @@ from latelearn.kafka.monitor import Monitor
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import describe_topics, persistently
 from latelearn.kafka.transport import SILENT_SECONDS, UnavailableError
-from latelearn.state.checkpoint import Archive, Loaded
-from latelearn.state.container import DamagedError
+from latelearn.storage.checkpoint import Archive, Loaded
+from latelearn.storage.container import DamagedError
 
 _log = logging.getLogger(__name__)
 _KEY = re.compile(rb"(\d{1,9})/(state|change)/.*")

@@ -24,7 +24,7 @@ from latelearn.kafka.transport import (
     Writer,
 )
 from latelearn.kafka.version_records import Requests, part_bytes
-from latelearn.state.checkpoint import Archive, Snapshot
+from latelearn.storage.checkpoint import Archive, Snapshot
 
 
 class _Readable(Protocol):

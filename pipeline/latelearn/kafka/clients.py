@@ -12,7 +12,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from latelearn.core.errors import BrokerError
+from latelearn.errors import BrokerError
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.login import client_config
 from latelearn.kafka.transport import FencedError, Headers, Place, RefusedError, UnavailableError

@@ -10,7 +10,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.kafka.clients import consumer_config, failure
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics

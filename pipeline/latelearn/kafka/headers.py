@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from latelearn.core.batches import Answer
-from latelearn.core.errors import RecordError
+from latelearn.errors import RecordError
+from latelearn.formats.batches import Answer
+from latelearn.formats.predictions import decode_prediction
 from latelearn.kafka.transport import Headers
-from latelearn.records.predictions import decode_prediction
 
 ANSWER = "latelearn-answer"
 _FRAMING = 10  # bytes for each header

@@ -13,12 +13,12 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from latelearn.core.arrays import U8
-from latelearn.core.batches import NO_LABELS, NO_ROWS, Labels, Rows
+from latelearn.formats.batches import NO_LABELS, NO_ROWS, Labels, Rows
+from latelearn.formats.decoder import Decoder
+from latelearn.formats.events import Decoded, Record, Rejected
+from latelearn.jit.arrays import U8
 from latelearn.join.merge import LABEL, labels_in, merge_fetched
 from latelearn.kafka.transport import Fetched
-from latelearn.records.decoder import Decoder
-from latelearn.records.events import Decoded, Record, Rejected
 
 SILENCE_SECONDS = 1.0
 _MOST_RECORDS, _MOST_BYTES = 16_384, 8 << 20  # beyond either, a side is not fetched

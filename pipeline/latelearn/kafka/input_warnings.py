@@ -5,8 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from latelearn.records.events import Rejected
-from latelearn.report import Report
+from latelearn.formats.events import Rejected
+from latelearn.metrics.report import Report
 
 _log = logging.getLogger(__name__)
 _ENOUGH_TO_JUDGE = 50

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from latelearn.core.errors import BrokerError
+from latelearn.errors import BrokerError
 from latelearn.kafka.clients import (
     ANSWER_SECONDS,
     CLOSING_SECONDS,

@@ -8,16 +8,16 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from latelearn.core.errors import SettingsError, StateError
+from latelearn.errors import SettingsError, StateError
 from latelearn.kafka.operation import Operation
 from latelearn.kafka.partition import Start
 from latelearn.kafka.transport import Place, UnavailableError
-from latelearn.learner import Learner
-from latelearn.state.checkpoint import Archive, Header, Loaded
-from latelearn.state.choices import Choices
-from latelearn.state.container import DamagedError
-from latelearn.state.model_file import check_trusted
-from latelearn.state.versions import History
+from latelearn.storage.checkpoint import Archive, Header, Loaded
+from latelearn.storage.choices import Choices
+from latelearn.storage.container import DamagedError
+from latelearn.storage.model_file import check_trusted
+from latelearn.storage.versions import History
+from latelearn.training.learner import Learner
 
 _log = logging.getLogger(__name__)
 # Attempts that must agree. They last longer than a former leader takes to learn of its successor.

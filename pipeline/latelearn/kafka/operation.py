@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 
 
 def parse_time(text: str) -> float | None:

@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from latelearn.core.batches import Predictions, Rows
-from latelearn.core.errors import RecordError
+from latelearn.errors import RecordError
+from latelearn.formats.batches import Predictions, Rows
+from latelearn.formats.decoder import Decoder
+from latelearn.formats.events import Record, Rejected
+from latelearn.formats.predictions import encode_predictions
+from latelearn.formats.registry import Registry
+from latelearn.formats.shape import RecordShape
 from latelearn.kafka.headers import passed_on, served_answers, without_answer
 from latelearn.kafka.inbox import Inbox, Side, Taken
 from latelearn.kafka.operation import Operation
 from latelearn.kafka.transport import Headers
-from latelearn.learner import Learner
-from latelearn.records.decoder import Decoder
-from latelearn.records.events import Record, Rejected
-from latelearn.records.predictions import encode_predictions
-from latelearn.records.registry import Registry
-from latelearn.records.shape import RecordShape
-from latelearn.state.checkpoint import Header, Journal, Snapshot
-from latelearn.state.versions import History
+from latelearn.storage.checkpoint import Header, Journal, Snapshot
+from latelearn.storage.versions import History
+from latelearn.training.learner import Learner
 
 
 class Output(NamedTuple):

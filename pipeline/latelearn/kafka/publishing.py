@@ -1,9 +1,9 @@
 """Writes predictions and dead letters."""
 
+from latelearn.formats.events import MAX_KEY_BYTES, Rejected
 from latelearn.kafka.partition import Output
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Headers, Layout, Writer
-from latelearn.records.events import MAX_KEY_BYTES, Rejected
 
 
 def publish(writer: Writer, output: Output, partition: int, topics: Topics, layout: Layout) -> None:

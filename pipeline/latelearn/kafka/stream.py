@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 

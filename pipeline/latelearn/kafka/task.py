@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latelearn.formats.events import RegistryAway, size_of
+from latelearn.formats.registry import Registry
 from latelearn.kafka.checkpoint_writer import CheckpointWriter
 from latelearn.kafka.input_warnings import RefusalWarning, UnmatchedWarning
 from latelearn.kafka.opening import Extent, Situation, begin, start_offsets
@@ -21,11 +23,9 @@ from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Fetched, Place, Transport, UnavailableError, Writer
 from latelearn.kafka.version_records import part_bytes
 from latelearn.kafka.versioning import Versioning, warm_up_once
-from latelearn.monitoring.metrics import Metrics
-from latelearn.monitoring.status import PartitionStatus
-from latelearn.records.events import RegistryAway, size_of
-from latelearn.records.registry import Registry
-from latelearn.state.choices import Choices
+from latelearn.metrics.prometheus.metrics import Metrics
+from latelearn.metrics.prometheus.status import PartitionStatus
+from latelearn.storage.choices import Choices
 
 _log = logging.getLogger(__name__)
 _REGISTRY_SECONDS = 1.0  # between attempts while it is away

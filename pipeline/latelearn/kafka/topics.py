@@ -15,7 +15,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.kafka.clients import (
     ANSWER_SECONDS,
     MAX_MESSAGE_BYTES,

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from latelearn.core.errors import BrokerError
+from latelearn.errors import BrokerError
 
 Place = tuple[str, int]  # a topic and a partition
 Headers = list[tuple[str, bytes | None]]

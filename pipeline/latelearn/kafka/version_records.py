@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from latelearn.kafka.transport import Entry, Layout
-from latelearn.state.versions import Change
+from latelearn.storage.versions import Change
 
 _PART_BYTES = 512 << 10
 _REQUEST_KEY = re.compile(rb"(\d{1,9})/request/([0-9a-f]{1,32})/(\d{1,9}|end)")

@@ -9,17 +9,17 @@ from concurrent.futures import Executor, Future
 
 import msgspec
 
-from latelearn.core.errors import LatelearnError, StateError
+from latelearn.errors import LatelearnError, StateError
 from latelearn.kafka.operation import Operation
 from latelearn.kafka.partition import Partition
 from latelearn.kafka.transport import Entry
 from latelearn.kafka.version_records import ChangeRequest, Pending, Requests, split, version_keys
 from latelearn.models.spec import ModelSpec
-from latelearn.predictor import Predictor
-from latelearn.state.choices import Choices
-from latelearn.state.model_file import check_trusted, model_of, parse_model
-from latelearn.state.versions import FIRST, Cause, Outcome, Version
-from latelearn.warm_up import warm_up
+from latelearn.predicting.predictor import Predictor
+from latelearn.storage.choices import Choices
+from latelearn.storage.model_file import check_trusted, model_of, parse_model
+from latelearn.storage.versions import FIRST, Cause, Outcome, Version
+from latelearn.training.warm_up import warm_up
 
 _log = logging.getLogger(__name__)
 _OUTCOMES_KEPT = 8

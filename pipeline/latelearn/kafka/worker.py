@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from latelearn.core.errors import BrokerError
+from latelearn.errors import BrokerError
 from latelearn.kafka.opening import DOUBTS, DoubtError
 from latelearn.kafka.task import Context, PartitionTask, Remains
 from latelearn.kafka.transport import (

@@ -13,7 +13,7 @@ from typing import Self
 
 from jgo.util.java import JavaLocator, JavaSource
 
-from latelearn.core.errors import BrokerError
+from latelearn.errors import BrokerError
 from latelearn.local_broker import supervisor
 from latelearn.local_broker.jars import kafka_jars
 

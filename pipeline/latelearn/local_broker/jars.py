@@ -14,7 +14,7 @@ from jgo.maven import MavenContext
 from rich.console import Console
 from rich.progress import track
 
-from latelearn.core.errors import BrokerError
+from latelearn.errors import BrokerError
 
 
 def kafka_jars() -> list[Path]:

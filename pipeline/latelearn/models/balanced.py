@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I32, I64, State, enlarged, prefixed, section
-from latelearn.core.compiled import kernel
-from latelearn.models.contract import LEARN, PREDICT, Internals, Model, Schema, Steps, Table
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32, I32, I64, State, enlarged, prefixed, section
+from latelearn.jit.compiled import kernel
+from latelearn.join.steps import LEARN, PREDICT, Steps
+from latelearn.models.contract import Internals, Model
 
 
 class Balanced(Model):

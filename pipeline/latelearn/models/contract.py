@@ -12,63 +12,21 @@ OBSERVE learns what can be learnt from the row without its label, after the row'
 ARRIVE is both, as one step so that the two can share work. It is the usual case.
 LEARN learns a row's label. It may come again for the same row, in any order, and for a row that
 another model answered, whose memo is then all 0.
-
-A token is a hash. Its top 20 bits stand for the feature's name, and the next bit marks a word of a
-text. A row has each token once, and those of one feature together.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
 from typing import TypeVar
 
 import msgspec
-import numpy as np
 
-from latelearn.core.arrays import I32, Bools, State
-from latelearn.core.compiled import inlined, whole
-from latelearn.core.errors import SettingsError
-from latelearn.core.features import Column
-from latelearn.core.labels import Label
-from latelearn.core.steps import ARRIVE, LEARN, OBSERVE, PREDICT, Steps, Table
+from latelearn.errors import SettingsError
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.arrays import I32, State
+from latelearn.join.steps import Steps
 from latelearn.models.spec import ModelSpec, Task
 
-__all__ = [
-    "ARRIVE",
-    "DERIVED",
-    "FEATURE_SHIFT",
-    "FREE",
-    "LEARN",
-    "OBSERVE",
-    "OTHER",
-    "PREDICT",
-    "WORD_BIT",
-    "Internals",
-    "Member",
-    "Model",
-    "Schema",
-    "Steps",
-    "Table",
-    "column_name",
-    "is_word",
-    "token_feature",
-]
-
-FEATURE_SHIFT, WORD_BIT = 44, 1 << 43  # in a token
-# Begins the category of a column that the features stage derives from a feature, such as an hour.
-DERIVED = "\0"
-OTHER = f"{DERIVED}other"  # the category of values that have no slot of their own
-FREE = Column("", DERIVED)  # stands for a slot that has been let go. The lowest is used first.
-
 _Options = TypeVar("_Options", bound=msgspec.Struct)
-
-
-@dataclass
-class Schema:
-    """What the slots and classes stand for. A slot that is let go may stand for another column."""
-
-    columns: list[Column] = field(default_factory=list)
-    is_category: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))  # by slot
-    classes: list[Label] = field(default_factory=list)
 
 
 class Member(msgspec.Struct, frozen=True):
@@ -138,22 +96,3 @@ class Model(ABC):
 
     @abstractmethod
     def internals(self, schema: Schema) -> Internals: ...
-
-
-def column_name(column: Column) -> str:
-    """As users see it: `amount`, `colour=red`, or for a derived one `paid_at#hour`."""
-    if column.category is None:
-        return column.name
-    if column.category.startswith(DERIVED):
-        return f"{column.name}#{column.category[1:]}"
-    return f"{column.name}={column.category}"
-
-
-@inlined
-def token_feature(token: np.uint64) -> int:
-    return whole(token >> np.uint64(FEATURE_SHIFT))
-
-
-@inlined
-def is_word(token: np.uint64) -> bool:
-    return bool(token & np.uint64(WORD_BIT))

@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.models.spec import Backend, ModelSpec
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import force_setattr
 
-from latelearn.core.errors import SettingsError
-from latelearn.core.labels import Label
+from latelearn.errors import SettingsError
+from latelearn.formats.labels import Label
 
 Task = Literal["classification", "regression"]
 Backend = Literal["numba", "torch"]

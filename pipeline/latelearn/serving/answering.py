@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import msgspec
 from confluent_kafka import murmur2
 
-from latelearn.core.batches import Rows
-from latelearn.core.errors import LatelearnError
-from latelearn.predictor import Predictor
-from latelearn.records.decoder import Decoder
-from latelearn.records.predictions import encode_predictions
+from latelearn.errors import LatelearnError
+from latelearn.formats.batches import Rows
+from latelearn.formats.decoder import Decoder
+from latelearn.formats.predictions import encode_predictions
+from latelearn.predicting.predictor import Predictor
 from latelearn.serving.settings import MAX_ROWS
 
 Tally = Callable[[int], None]

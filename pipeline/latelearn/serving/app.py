@@ -13,7 +13,7 @@ import msgspec
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from latelearn.core.errors import LatelearnError
+from latelearn.errors import LatelearnError
 from latelearn.serving.answering import UNNAMED, Models, RequestError, Row, split_body
 from latelearn.serving.metrics import ServeMetrics
 from latelearn.serving.openapi import DESCRIPTION

@@ -7,18 +7,18 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
 
-from latelearn.core.errors import BrokerError, LatelearnError
+from latelearn.errors import BrokerError, LatelearnError
+from latelearn.formats.decoder import Decoder
+from latelearn.formats.shape import RecordShape
 from latelearn.kafka.checkpoint_reader import CheckpointReader
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn.models.spec import ModelSpec
-from latelearn.records.decoder import Decoder
-from latelearn.records.shape import RecordShape
 from latelearn.serving.answering import Models, ServedModel
 from latelearn.serving.metrics import ServeMetrics
-from latelearn.state.checkpoint import Loaded
-from latelearn.state.model_file import check_trusted
-from latelearn.warm_up import warm_up
+from latelearn.storage.checkpoint import Loaded
+from latelearn.storage.model_file import check_trusted
+from latelearn.training.warm_up import warm_up
 
 _log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_CHECKS = 2.0  # of the number of partitions, which also shows that Kafka is there

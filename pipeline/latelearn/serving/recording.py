@@ -10,7 +10,7 @@ from contextlib import suppress
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from prometheus_client import Counter
 
-from latelearn.core.errors import BrokerError
+from latelearn.errors import BrokerError
 from latelearn.kafka.clients import describe, producer_config
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.headers import ANSWER

@@ -11,7 +11,7 @@ from typing import Any
 
 from aiohttp import web
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.kafka.clients import connect
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics

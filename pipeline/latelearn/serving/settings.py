@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 
 MAX_BODY_BYTES = 4 << 20
 MAX_ROWS = 1000

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import I64, Array
-from latelearn.core.errors import DataError
+from latelearn.errors import DataError
+from latelearn.jit.arrays import I64, Array
 from latelearn_producers.files.formats import open_file
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import numbered

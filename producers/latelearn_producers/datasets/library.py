@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from latelearn.core.errors import DataError
+from latelearn.errors import DataError
 from latelearn_producers.datasets.catalogue import BENCHMARKS, Benchmark
 from latelearn_producers.datasets.convert import Table
 from latelearn_producers.files.formats import open_file

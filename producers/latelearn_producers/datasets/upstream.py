@@ -6,7 +6,7 @@ import sys
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from latelearn.core.errors import DataError
+from latelearn.errors import DataError
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -10,8 +10,8 @@ from typing import Any
 
 import arff
 
-from latelearn.core.errors import DataError
-from latelearn.records.spellings import shown
+from latelearn.errors import DataError
+from latelearn.formats.spellings import shown
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import File, Lines
 from latelearn_producers.files.roles import Roles, assign_roles

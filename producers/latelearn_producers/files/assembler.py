@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from latelearn.core.arrays import F64
-from latelearn.core.errors import RecordError
-from latelearn.core.features import Features
-from latelearn.records.columns import Part, are_ordinary, features_of, read_column, read_times
-from latelearn.records.flatten import flatten
-from latelearn.records.spellings import shown
-from latelearn.records.values import id_of, read_text, seconds_of
+from latelearn.errors import RecordError
+from latelearn.formats.columns import Part, are_ordinary, features_of, read_column, read_times
+from latelearn.formats.features import Features
+from latelearn.formats.flatten import flatten
+from latelearn.formats.spellings import shown
+from latelearn.formats.values import id_of, read_text, seconds_of
+from latelearn.jit.arrays import F64
 from latelearn_producers.clock import LATEST
 from latelearn_producers.files.file import File
 from latelearn_producers.files.labels import LabelColumn

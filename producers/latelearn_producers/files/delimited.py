@@ -9,9 +9,9 @@ from itertools import chain, groupby, islice
 
 import numpy as np
 
-from latelearn.core.arrays import Array
-from latelearn.records.columns import are_ordinary
-from latelearn.records.spellings import shown
+from latelearn.formats.columns import are_ordinary
+from latelearn.formats.spellings import shown
+from latelearn.jit.arrays import Array
 from latelearn_producers.files.assembler import Assembler, has_tiny_number
 from latelearn_producers.files.file import File, Lines
 from latelearn_producers.files.layout import SPACES, Layout, find_layout, split

@@ -14,8 +14,8 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self, TextIO, TypeVar
 
-from latelearn.core.errors import DataError, RecordError, SettingsError
-from latelearn.records.spellings import shown
+from latelearn.errors import DataError, RecordError, SettingsError
+from latelearn.formats.spellings import shown
 from latelearn_producers.settings import Reading
 
 MAX_LINE_LENGTH = 16_000_000  # characters

@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
-from latelearn.core.errors import RecordError, SettingsError
-from latelearn.core.features import Features, Present
-from latelearn.records.columns import read_table
-from latelearn.records.flatten import flatten
-from latelearn.records.limits import MAX_DEPTH
-from latelearn.records.paths import pop_at
-from latelearn.records.spellings import shown
-from latelearn.records.tables import IrregularError, table_of
+from latelearn.errors import RecordError, SettingsError
+from latelearn.formats.columns import read_table
+from latelearn.formats.features import Features, Present
+from latelearn.formats.flatten import flatten
+from latelearn.formats.limits import MAX_DEPTH
+from latelearn.formats.paths import pop_at
+from latelearn.formats.spellings import shown
+from latelearn.formats.tables import IrregularError, table_of
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File
 from latelearn_producers.files.roles import check_times, find, named_roles

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from latelearn.core.labels import Label
-from latelearn.records.spellings import MISSING, number_in, shown
-from latelearn.records.values import LARGEST_INTEGER, label_in, label_of, plain, tidy
+from latelearn.formats.labels import Label
+from latelearn.formats.spellings import MISSING, number_in, shown
+from latelearn.formats.values import LARGEST_INTEGER, label_in, label_of, plain, tidy
 from latelearn_producers.files.file import File
 from latelearn_producers.files.warnings import ValueWarnings
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64
-from latelearn.core.errors import SettingsError
-from latelearn.core.features import Column, Features
-from latelearn.records.spellings import shown
+from latelearn.errors import SettingsError
+from latelearn.formats.features import Column, Features
+from latelearn.formats.spellings import shown
+from latelearn.jit.arrays import F64, I64
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File
 from latelearn_producers.files.roles import find, named_roles

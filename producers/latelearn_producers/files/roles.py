@@ -5,10 +5,10 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from latelearn.core.errors import SettingsError
-from latelearn.records.limits import MAX_NAME_LENGTH
-from latelearn.records.spellings import shown
-from latelearn.records.values import tidy
+from latelearn.errors import SettingsError
+from latelearn.formats.limits import MAX_NAME_LENGTH
+from latelearn.formats.spellings import shown
+from latelearn.formats.values import tidy
 from latelearn_producers.files.file import File
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source

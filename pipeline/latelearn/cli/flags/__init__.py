@@ -15,7 +15,7 @@ from latelearn.kafka.stream import Topics
 from latelearn_producers.settings import Reading, Scenario
 
 if TYPE_CHECKING:
-    from latelearn.state.choices import Choices
+    from latelearn.storage.choices import Choices
 
 __all__ = ["ModelFlags", "Seeding", "ShapeFlags", "WaitingFlags", "split"]
 
@@ -43,7 +43,7 @@ def choices_of(
     waiting: WaitingFlags,
     shape: ShapeFlags | None = None,
 ) -> "Choices":
-    from latelearn.state.choices import Choices
+    from latelearn.storage.choices import Choices
 
     spec = flags.given() | given({"seed": seed, "base_features": tuple(sorted(set(base_features)))})
     return Choices(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from latelearn.cli.flags.parsing import given, label_of_flag, split
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.models.registry import MODELS
 from latelearn.models.spec import READINGS, Backend, Task
 

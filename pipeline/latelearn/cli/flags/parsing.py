@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from latelearn.core.labels import Label
+from latelearn.formats.labels import Label
 
 
 def split(texts: Iterable[str]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from latelearn.cli.flags.parsing import given, label_of_flag
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn_producers.settings import parse_delay
 
 

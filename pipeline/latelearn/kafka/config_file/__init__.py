@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.kafka.config_file import java
 from latelearn.kafka.config_file.syntax import read_properties
 

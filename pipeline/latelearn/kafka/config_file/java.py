@@ -2,7 +2,7 @@
 
 import re
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 
 _RENAMED = {
     "max.request.size": "message.max.bytes",

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 
 _MOST_CHARACTERS = 1 << 20
 _SETTING = re.compile(r"([a-z][a-z0-9_]*(?:\.[a-z0-9_]+)*)\s*[=:]\s*(.*)")

@@ -9,7 +9,11 @@ import threading
 import time
 from contextlib import ExitStack, closing
 
-from latelearn.core.errors import BrokerError, SettingsError
+from latelearn.errors import BrokerError, SettingsError
+from latelearn.formats.decoder import Decoder
+from latelearn.formats.events import RegistryAway
+from latelearn.formats.registry import open_registry
+from latelearn.formats.shape import RecordShape
 from latelearn.kafka.clients import connect
 from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.connection import Connection
@@ -19,12 +23,8 @@ from latelearn.kafka.route.copier import Copier, Job
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import describe_topics, ensure_topics, persistently
 from latelearn.kafka.transport import FencedError, UnavailableError
-from latelearn.monitoring.route_metrics import RouteMetrics
-from latelearn.monitoring.server import STALLED_SECONDS, serve
-from latelearn.records.decoder import Decoder
-from latelearn.records.events import RegistryAway
-from latelearn.records.registry import open_registry
-from latelearn.records.shape import RecordShape
+from latelearn.metrics.prometheus.route_metrics import RouteMetrics
+from latelearn.metrics.prometheus.server import STALLED_SECONDS, serve
 
 _log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 1.0

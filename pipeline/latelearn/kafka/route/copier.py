@@ -12,7 +12,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from latelearn.core.errors import RecordError
+from latelearn.errors import RecordError
+from latelearn.formats.decoder import Decoder
+from latelearn.formats.events import MAX_RECORD_BYTES, Rejected
 from latelearn.kafka.checkpoint_writer import read_to_claim, transaction
 from latelearn.kafka.clients import consumer_config, new_admin
 from latelearn.kafka.cluster import Cluster
@@ -26,9 +28,7 @@ from latelearn.kafka.publishing import send_dead_letter
 from latelearn.kafka.route.sources import Item, Source, in_order
 from latelearn.kafka.topics import describe_topics, topic_ids
 from latelearn.kafka.transport import SILENT_SECONDS, Place, RefusedError, UnavailableError
-from latelearn.monitoring.route_metrics import RouteMetrics
-from latelearn.records.decoder import Decoder
-from latelearn.records.events import MAX_RECORD_BYTES, Rejected
+from latelearn.metrics.prometheus.route_metrics import RouteMetrics
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05

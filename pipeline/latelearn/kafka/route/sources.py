@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from latelearn.core.errors import RecordError
+from latelearn.errors import RecordError
+from latelearn.formats.decoder import Decoder
+from latelearn.formats.events import LabelEvent, RowEvent
 from latelearn.kafka.transport import Fetched, Record
-from latelearn.records.decoder import Decoder
-from latelearn.records.events import LabelEvent, RowEvent
 
 _MOST_QUEUED = 10_000
 _FOLLOWERS = 5  # by whose times a record from a clock that runs ahead is known

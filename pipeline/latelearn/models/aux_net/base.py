@@ -4,12 +4,13 @@ from itertools import count
 
 import numpy as np
 
-from latelearn.core.arrays import I32, State, fill, prefixed, section
-from latelearn.models import scaling
+from latelearn.features import scaling
+from latelearn.features.schema import FREE, Schema
+from latelearn.jit.arrays import I32, State, fill, prefixed, section
 from latelearn.models.aux_net import network
 from latelearn.models.aux_net.network import NO_LAYER
 from latelearn.models.aux_net.options import Options, rule_of
-from latelearn.models.contract import FREE, Internals, Model, Schema
+from latelearn.models.contract import Internals, Model
 from latelearn.models.spec import ModelSpec
 
 

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32
-from latelearn.core.compiled import inlined, inner, kernel, whole
-from latelearn.core.lanes import WIDTH, if_less, load, maximum, store, zeros
+from latelearn.features.scaling import Scaler, observe, scaled
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32, F64, I32
+from latelearn.jit.compiled import inlined, inner, kernel, whole
+from latelearn.jit.lanes import WIDTH, if_less, load, maximum, store, zeros
+from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.aux_net.network import VALUE, Network, lanes
 from latelearn.models.aux_net.options import NEGLIGIBLE, Rule, step_size
 from latelearn.models.aux_net.vectors import adam, add, dot
-from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
-from latelearn.models.scaling import Scaler, observe, scaled
 
 _LOWEST_LOGIT = np.float32(-20)  # below the highest, so that no gradient is a denormal
 _step_size = inner(step_size)

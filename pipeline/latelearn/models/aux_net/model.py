@@ -1,8 +1,10 @@
 """Aux-Net and ODL, compiled."""
 
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.join.steps import Steps
 from latelearn.models.aux_net.base import HedgedChain, HedgedNetwork
 from latelearn.models.aux_net.kernels import new_scratch, run_steps
-from latelearn.models.contract import Schema, Steps, Table
 from latelearn.models.spec import ModelSpec
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, I64, State, capacity, enlarged
-from latelearn.core.lanes import WIDTH
-from latelearn.core.lanes import enlarged as aligned
+from latelearn.jit.arrays import F32, F64, I32, I64, State, capacity, enlarged
+from latelearn.jit.lanes import WIDTH
+from latelearn.jit.lanes import enlarged as aligned
 from latelearn.models.aux_net.options import Options
 
 # A trained vector lies beside Adam's moments of it: [3, lanes].

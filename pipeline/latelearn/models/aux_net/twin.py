@@ -10,8 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latelearn.core.arrays import F32
-from latelearn.models import scaling
+from latelearn.features import scaling
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32
+from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.aux_net.base import HedgedChain, HedgedNetwork
 from latelearn.models.aux_net.network import MEAN, SQUARE, VALUE
 from latelearn.models.aux_net.options import (
@@ -21,7 +24,6 @@ from latelearn.models.aux_net.options import (
     SECOND_DECAY,
     step_size,
 )
-from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Schema, Steps, Table
 
 
 class _Row(NamedTuple):

@@ -1,8 +1,8 @@
 """The three operations on a layer's lanes in which Aux-Net spends its time."""
 
-from latelearn.core.arrays import F32
-from latelearn.core.compiled import inlined
-from latelearn.core.lanes import WIDTH, load, sqrt, store, total
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inlined
+from latelearn.jit.lanes import WIDTH, load, sqrt, store, total
 from latelearn.models.aux_net.network import MEAN, SQUARE, VALUE
 from latelearn.models.aux_net.options import EPSILON, FIRST_DECAY, SECOND_DECAY
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
 from latelearn.models.contract import Model
 from latelearn.models.own.river_model import RiverModel
 from latelearn.models.own.user_errors import raised_in

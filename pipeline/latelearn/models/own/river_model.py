@@ -6,22 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from latelearn.core.arrays import I32, State, prefixed, section
-from latelearn.core.errors import DataError, SettingsError, StateError
-from latelearn.core.labels import Label
-from latelearn.models import scaling
-from latelearn.models.contract import (
-    DERIVED,
-    LEARN,
-    OTHER,
-    PREDICT,
-    Internals,
-    Model,
-    Schema,
-    Steps,
-    Table,
-    column_name,
-)
+from latelearn.errors import DataError, SettingsError, StateError
+from latelearn.features import scaling
+from latelearn.features.schema import DERIVED, OTHER, Schema, column_name
+from latelearn.features.table import Table
+from latelearn.formats.labels import Label
+from latelearn.jit.arrays import I32, State, prefixed, section
+from latelearn.join.steps import LEARN, PREDICT, Steps
+from latelearn.models.contract import Internals, Model
 from latelearn.models.own.user_errors import raised_in
 from latelearn.models.spec import ModelSpec
 

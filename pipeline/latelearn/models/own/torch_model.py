@@ -15,19 +15,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latelearn.core.arrays import I32, State, prefixed, section
-from latelearn.core.errors import LatelearnError, SettingsError
-from latelearn.models import scaling
-from latelearn.models.contract import (
-    LEARN,
-    OBSERVE,
-    PREDICT,
-    Internals,
-    Model,
-    Schema,
-    Steps,
-    Table,
-)
+from latelearn.errors import LatelearnError, SettingsError
+from latelearn.features import scaling
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.arrays import I32, State, prefixed, section
+from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
+from latelearn.models.contract import Internals, Model
 from latelearn.models.own.user_errors import raised_in
 from latelearn.models.spec import ModelSpec
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from traceback import extract_tb
 
-from latelearn.core.errors import LatelearnError
+from latelearn.errors import LatelearnError
 
 
 @contextmanager

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, capacity, enlarged
-from latelearn.core.compiled import inlined, inner
-from latelearn.models.contract import Table
+from latelearn.features.scaling import Scaler, scaled
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32, F64, capacity, enlarged
+from latelearn.jit.compiled import inlined, inner
 from latelearn.models.panel.mixture import BAYES
-from latelearn.models.scaling import Scaler, scaled
 
 _FIRST = BAYES.start
 _COUNT, _MEAN, _PRECISION, _LOG_PEAK = range(4)

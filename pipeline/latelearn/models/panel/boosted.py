@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64
-from latelearn.core.compiled import inner, kernel
+from latelearn.jit.arrays import F32, F64, I64
+from latelearn.jit.compiled import inner, kernel
 from latelearn.models.panel.examples import COLUMNS, TARGET, WEIGHT, Batch
 from latelearn.models.panel.exits import (
     Exits,

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F64, I64
+from latelearn.jit.compiled import inlined
 
 _USUAL, _EXCESS = range(2)
 _LABELS, _LAST_ZERO, _CHANGE = range(3)

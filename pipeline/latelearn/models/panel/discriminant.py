@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, U8, enlarged
-from latelearn.core.compiled import inlined, inner, kernel
+from latelearn.jit.arrays import F32, F64, U8, enlarged
+from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.models.panel.examples import COLUMNS, TARGET, WEIGHT, Batch
 
 # Columns of `Discriminant.curve`. A value is clipped, counted from 0 again, and bent at the knee.

@@ -6,7 +6,7 @@ within the classes. Logarithms turn a common factor into a common shift, which w
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64
+from latelearn.jit.arrays import F32, F64, I64
 from latelearn.models.panel.discriminant import Discriminant, new_discriminant
 from latelearn.models.panel.examples import TARGET, WEIGHT, Batch
 

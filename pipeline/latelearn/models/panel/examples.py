@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, I64, Bools, capacity, enlarged
-from latelearn.core.compiled import inlined
-from latelearn.models.contract import Table
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32, F64, I32, I64, Bools, capacity, enlarged
+from latelearn.jit.compiled import inlined
 from latelearn.models.panel import history
 from latelearn.models.panel.history import Summary
 

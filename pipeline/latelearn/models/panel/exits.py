@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from latelearn.core import lanes
-from latelearn.core.arrays import F32, I32, I64, U8, U64, Array
-from latelearn.core.compiled import inlined, kernel
-from latelearn.core.lanes import WIDTH, load, spread, store
+from latelearn.jit import lanes
+from latelearn.jit.arrays import F32, I32, I64, U8, U64, Array
+from latelearn.jit.compiled import inlined, kernel
+from latelearn.jit.lanes import WIDTH, load, spread, store
 from latelearn.models.panel.history import CODES
 
 MOST_LEAVES = 32

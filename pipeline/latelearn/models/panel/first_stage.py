@@ -4,11 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I32, State, fill, prefixed, section
-from latelearn.core.lanes import WIDTH
-from latelearn.core.shortcut import Shortcut
-from latelearn.models import scaling
-from latelearn.models.contract import Internals, Member, Schema, Steps, Table
+from latelearn.features import scaling
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32, I32, State, fill, prefixed, section
+from latelearn.jit.lanes import WIDTH
+from latelearn.jit.shortcut import Shortcut
+from latelearn.join.steps import Steps
+from latelearn.models.contract import Internals, Member
 from latelearn.models.panel import mixture
 from latelearn.models.panel.bayes import fitted_bayes, new_bayes
 from latelearn.models.panel.change import new_cusum

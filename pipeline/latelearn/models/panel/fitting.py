@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import I32, Array
+from latelearn.jit.arrays import I32, Array
 from latelearn.models.panel import lightgbm_api
 from latelearn.models.panel.boosted import MOST_TREES, Ensemble, indexed, new_ensemble
 from latelearn.models.panel.examples import TARGET, WEIGHT, Batch

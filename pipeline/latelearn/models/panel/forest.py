@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I32, I64, enlarged
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F32, I32, I64, enlarged
+from latelearn.jit.compiled import inlined
 from latelearn.models.panel.growing import NODES, U16, Trees, TreeScratch, grow
 from latelearn.models.panel.mixture import ACTIVE_WEIGHT, FOREST
 from latelearn.models.panel.window import LEARNT, ROWS, Window

@@ -1,7 +1,7 @@
 """Turns the arrays that the first stage stored in format 1 into today's."""
 
-from latelearn.core.arrays import State, enlarged, prefixed, section
-from latelearn.models import scaling
+from latelearn.features import scaling
+from latelearn.jit.arrays import State, enlarged, prefixed, section
 
 _RENAMED = {
     "memory.": "window.",

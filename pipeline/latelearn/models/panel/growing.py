@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from latelearn.core import lanes
-from latelearn.core.arrays import F32, I32, U8
-from latelearn.core.compiled import inlined, inner
-from latelearn.core.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
-from latelearn.core.randomness import uniform
+from latelearn.jit import lanes
+from latelearn.jit.arrays import F32, I32, U8
+from latelearn.jit.compiled import inlined, inner
+from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
+from latelearn.jit.randomness import uniform
 from latelearn.models.panel.window import ABSENT, COLUMNS, LEARNT, ROWS, USED, Window
 
 U16 = NDArray[np.uint16]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from latelearn.core.arrays import Bools, State
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import Bools, State
+from latelearn.jit.compiled import inlined
 
 
 @inlined

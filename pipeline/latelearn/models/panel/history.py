@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64, U64
-from latelearn.core.compiled import inlined, inner
-from latelearn.models.contract import Table, is_word, token_feature
+from latelearn.features.table import Table, is_word, token_feature
+from latelearn.jit.arrays import F32, F64, I64, U64
+from latelearn.jit.compiled import inlined, inner
 from latelearn.models.panel.hashing import cell_of
 
 FEATURES = 64  # that have codes

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, I64, capacity, enlarged
-from latelearn.core.compiled import inlined
-from latelearn.models.contract import Schema, Table
-from latelearn.models.scaling import CLIP, Scaler, fitted, forget, new_scaler, observe, scaled
+from latelearn.features.scaling import CLIP, Scaler, fitted, forget, new_scaler, observe, scaled
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32, F64, I32, I64, capacity, enlarged
+from latelearn.jit.compiled import inlined
 
 VALUE, PRESENCE, CHANGE = range(3)
 KINDS = 3

@@ -13,8 +13,8 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-from latelearn.core.arrays import F32
-from latelearn.core.errors import SettingsError
+from latelearn.errors import SettingsError
+from latelearn.jit.arrays import F32
 
 _FLOAT32, _BY_ROW = 0, 1
 

@@ -6,9 +6,12 @@ discriminant, and makes one calibrated answer of them all. It alone predicts num
 
 import msgspec
 
-from latelearn.core.arrays import I32, State, prefixed, section
-from latelearn.core.errors import SettingsError
-from latelearn.models.contract import Internals, Member, Model, Schema, Steps, Table
+from latelearn.errors import SettingsError
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.arrays import I32, State, prefixed, section
+from latelearn.join.steps import Steps
+from latelearn.models.contract import Internals, Member, Model
 from latelearn.models.panel.first_stage import OWN, WRAPPED, FirstStage
 from latelearn.models.panel.second_stage import MEMBERS, SecondStage
 from latelearn.models.spec import ModelSpec, Task

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core import lanes
-from latelearn.core.arrays import F32, F64, I32
-from latelearn.core.compiled import inlined
-from latelearn.core.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
+from latelearn.jit import lanes
+from latelearn.jit.arrays import F32, F64, I32
+from latelearn.jit.compiled import inlined
+from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
 from latelearn.models.panel.mixture import ACTIVE_WEIGHT, NEIGHBOURS
 from latelearn.models.panel.window import ABSENT, COLUMNS, LEARNT, ROWS, USED, Window
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core import lanes
-from latelearn.core.arrays import F32
-from latelearn.core.compiled import inlined, inner
-from latelearn.core.lanes import WIDTH, enlarged, load, spread, store
-from latelearn.core.randomness import uniform
+from latelearn.jit import lanes
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inlined, inner
+from latelearn.jit.lanes import WIDTH, enlarged, load, spread, store
+from latelearn.jit.randomness import uniform
 from latelearn.models.panel.inputs import Row
 from latelearn.models.panel.mixture import NETWORK, as_taught, softmax
 

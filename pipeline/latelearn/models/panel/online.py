@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I64
-from latelearn.core.by_reference import by_reference
-from latelearn.core.compiled import kernel
-from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32, I64
+from latelearn.jit.by_reference import by_reference
+from latelearn.jit.compiled import kernel
+from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.panel import bayes, forest, linear, neighbours, network, window
 from latelearn.models.panel.bayes import Bayes
 from latelearn.models.panel.change import Cusum, has_changed, labels_since_change

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I64, Bools, State, fill
+from latelearn.jit.arrays import F64, I64, Bools, State, fill
 from latelearn.models.panel import boosted, discriminant, discriminant_fitting, examples
 from latelearn.models.panel.boosted import Ensemble, new_ensemble, new_walk
 from latelearn.models.panel.discriminant import Discriminant, new_discriminant, new_place

@@ -1,7 +1,7 @@
 """A stage stores the slots and classes that it had room for, as the schema may have grown since."""
 
-from latelearn.core.arrays import State
-from latelearn.models.contract import Schema
+from latelearn.features.schema import Schema
+from latelearn.jit.arrays import State
 
 
 def schema_then(state: State, schema: Schema) -> Schema:

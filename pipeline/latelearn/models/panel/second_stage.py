@@ -4,11 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, I64, State, fill, prefixed, section
-from latelearn.core.compiled import kernel
-from latelearn.core.shortcut import Shortcut
-from latelearn.models import scaling
-from latelearn.models.contract import PREDICT, Member, Schema, Steps, Table
+from latelearn.features import scaling
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F64, I32, I64, State, fill, prefixed, section
+from latelearn.jit.compiled import kernel
+from latelearn.jit.shortcut import Shortcut
+from latelearn.join.steps import PREDICT, Steps
+from latelearn.models.contract import Member
 from latelearn.models.panel import boosted, discriminant, examples, hashing, history, sparse, stack
 from latelearn.models.panel.refits import Refits
 from latelearn.models.panel.room import schema_then

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import I64
-from latelearn.core.by_reference import by_reference
-from latelearn.core.compiled import inlined, kernel
-from latelearn.core.randomness import uniform
-from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
+from latelearn.features.scaling import Scaler, observe
+from latelearn.features.table import Table
+from latelearn.jit.arrays import I64
+from latelearn.jit.by_reference import by_reference
+from latelearn.jit.compiled import inlined, kernel
+from latelearn.jit.randomness import uniform
+from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.panel import boosted, discriminant, examples, history, sparse, stack
 from latelearn.models.panel.boosted import Ensemble, Walk
 from latelearn.models.panel.discriminant import Discriminant, Place
@@ -29,7 +31,6 @@ from latelearn.models.panel.stack import (
     Stack,
     StackScratch,
 )
-from latelearn.models.scaling import Scaler, observe
 
 # A memo holds the row's serial number, and then what the stack and the histories note.
 STACK_MEMO = 1

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, I64, Bools
-from latelearn.core.compiled import inlined, inner, kernel
-from latelearn.models.contract import Table, is_word, token_feature
+from latelearn.features.scaling import Scaler, scaled
+from latelearn.features.table import Table, is_word, token_feature
+from latelearn.jit.arrays import F32, F64, I32, I64, Bools
+from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.models.panel import history
 from latelearn.models.panel.hashing import cell_of, pair_of
-from latelearn.models.scaling import Scaler, scaled
 
 # The table has a part for each, so that the many pairs cannot crowd out the rest.
 _NUMBER_BITS, _TOKEN_BITS, _PAIR_BITS = 17, 20, 19

@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64, State, enlarged, fill
-from latelearn.core.compiled import inlined, inner
+from latelearn.jit.arrays import F32, F64, I64, State, enlarged, fill
+from latelearn.jit.compiled import inlined, inner
 from latelearn.models.panel import history
 
 # What is combined: four members, and the mean label over each of `_SPANS`.

@@ -7,8 +7,8 @@ from statistics import median
 
 import numpy as np
 
-from latelearn.core.arrays import F64, State
-from latelearn.models.contract import LEARN, Steps
+from latelearn.jit.arrays import F64, State
+from latelearn.join.steps import LEARN, Steps
 
 _FIRST_LABELS = 7
 _FEWEST_APART = 3  # of those, that must differ from their median

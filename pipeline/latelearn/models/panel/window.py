@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core import lanes
-from latelearn.core.arrays import F32, F64, I32, I64, capacity, enlarged
-from latelearn.core.compiled import inlined, inner
-from latelearn.core.lanes import WIDTH
-from latelearn.models.contract import Table
+from latelearn.features.table import Table
+from latelearn.jit import lanes
+from latelearn.jit.arrays import F32, F64, I32, I64, capacity, enlarged
+from latelearn.jit.compiled import inlined, inner
+from latelearn.jit.lanes import WIDTH
 from latelearn.models.panel.bayes import Bayes, chi_squared
 
 ROWS = 4096

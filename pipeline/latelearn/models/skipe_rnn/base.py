@@ -1,7 +1,9 @@
 """What the compiled model and its twin share: the upkeep of the arrays, without the arithmetic."""
 
-from latelearn.core.arrays import I32, State
-from latelearn.models.contract import LEARN, OBSERVE, Internals, Model, Schema
+from latelearn.features.schema import Schema
+from latelearn.jit.arrays import I32, State
+from latelearn.join.steps import LEARN, OBSERVE
+from latelearn.models.contract import Internals, Model
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.trend_choice import choose_trends, wants_choice
 from latelearn.models.skipe_rnn.forgetting import forget

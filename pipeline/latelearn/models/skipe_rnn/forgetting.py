@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from latelearn.core.arrays import I32
-from latelearn.models import scaling
+from latelearn.features import scaling
+from latelearn.jit.arrays import I32
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.additions.trend_choice import restart_trends

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from latelearn.core.arrays import Array, State, enlarged, prefixed, section
-from latelearn.models import scaling
+from latelearn.features import scaling
+from latelearn.jit.arrays import Array, State, enlarged, prefixed, section
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.memo import TRENDS
 from latelearn.models.skipe_rnn.tracking.tracker import SIZE_PENALTY

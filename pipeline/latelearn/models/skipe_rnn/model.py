@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from latelearn.core.shortcut import Shortcut
-from latelearn.models.contract import Schema, Steps, Table
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.shortcut import Shortcut
+from latelearn.join.steps import Steps
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.base import SkipERNNBase
 from latelearn.models.skipe_rnn.paper.mapping import new_coding

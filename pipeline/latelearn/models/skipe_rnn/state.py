@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64, capacity, enlarged
-from latelearn.core.compiled import inlined
-from latelearn.models import scaling
-from latelearn.models.contract import Schema
+from latelearn.features import scaling
+from latelearn.features.schema import Schema
+from latelearn.jit.arrays import F32, F64, I64, capacity, enlarged
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn.additions import inputs, trends
 from latelearn.models.skipe_rnn.additions.flags import Flags, new_flags
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count

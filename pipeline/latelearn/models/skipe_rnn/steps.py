@@ -5,9 +5,10 @@ This is where the paper's parts and the additions meet. It holds their order, an
 
 from typing import NamedTuple
 
-from latelearn.core.arrays import F32
-from latelearn.core.compiled import inlined, kernel
-from latelearn.models.contract import LEARN, OBSERVE, PREDICT, Steps, Table
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inlined, kernel
+from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions import (
     averaging,

@@ -1,8 +1,8 @@
 """The names that SkipE-RNN's arrays are stored under. They are part of the file format."""
 
-from latelearn.core.arrays import Array, State, fill, prefixed, section
-from latelearn.models import scaling
-from latelearn.models.contract import Schema
+from latelearn.features import scaling
+from latelearn.features.schema import Schema
+from latelearn.jit.arrays import Array, State, fill, prefixed, section
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.memo import TRENDS

@@ -11,17 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latelearn.core.arrays import F32, Array
-from latelearn.core.compiled import kernel
-from latelearn.models.contract import (
-    LEARN,
-    OBSERVE,
-    PREDICT,
-    Schema,
-    Steps,
-    Table,
-)
-from latelearn.models.scaling import CLIP
+from latelearn.features.scaling import CLIP
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32, Array
+from latelearn.jit.compiled import kernel
+from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions import (
     averaging,

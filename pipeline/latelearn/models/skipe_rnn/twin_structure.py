@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64
+from latelearn.jit.arrays import F32, F64
 from latelearn.models.skipe_rnn.additions import sizing
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.paper import structure as rules

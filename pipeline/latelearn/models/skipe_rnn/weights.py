@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I64
-from latelearn.core.compiled import inlined, inner
+from latelearn.jit.arrays import F32, I64
+from latelearn.jit.compiled import inlined, inner
 from latelearn.models.skipe_rnn.additions.inputs import input_count
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 

@@ -1,6 +1,6 @@
 """Predicting with averaged weights: the later labels are, the less the latest few should count."""
 
-from latelearn.core.compiled import inlined, whole
+from latelearn.jit.compiled import inlined, whole
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.options import Settings
 from latelearn.models.skipe_rnn.state import Learnt

@@ -1,7 +1,7 @@
 """A label that replaces an earlier one: what that taught is taken back, as far as can be told."""
 
-from latelearn.core.arrays import F32
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.memo import (
     CONFIDENCE,

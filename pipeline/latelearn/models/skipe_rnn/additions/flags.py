@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F32, F64, I64
+from latelearn.jit.compiled import inlined
 
 MISS = 3  # votes that another value takes from the usual one, where a repeat adds 1
 ENOUGH_VOTES, MOST_VOTES = 24, 64

@@ -7,12 +7,10 @@ import math
 
 import numpy as np
 
-from latelearn.core.arrays import (
-    F32,
-)
-from latelearn.core.compiled import inlined
-from latelearn.models.contract import Table
-from latelearn.models.scaling import Scaler, observe, scaled
+from latelearn.features.scaling import Scaler, observe, scaled
+from latelearn.features.table import Table
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn.additions.flags import Flags, observe_flag
 from latelearn.models.skipe_rnn.memo import TRENDS
 

@@ -1,7 +1,7 @@
 """When to learn from lent labels. The paper always does; here they must have proved useful."""
 
-from latelearn.core.arrays import F32
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.memo import (
     MODE_THEN,

@@ -5,7 +5,7 @@ Where positives are rare there are thousands of them, and the first positive wou
 
 import math
 
-from latelearn.core.compiled import inlined
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.state import Learnt
 from latelearn.models.skipe_rnn.weights import (

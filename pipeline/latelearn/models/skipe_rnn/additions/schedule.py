@@ -4,10 +4,8 @@ import math
 
 import numpy as np
 
-from latelearn.core.arrays import (
-    F32,
-)
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.paper.network import StepSizes
 from latelearn.models.skipe_rnn.state import Learnt

@@ -1,6 +1,6 @@
 """Bounds on the paper's sigma rules, which alone grow too slowly at first and seldom prune."""
 
-from latelearn.core.compiled import inlined
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.paper import structure
 from latelearn.models.skipe_rnn.weights import Sizes

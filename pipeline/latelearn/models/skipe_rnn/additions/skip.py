@@ -4,8 +4,8 @@ They are the lent label and the latest true one. In the paper a label enters eq.
 is 1 whatever the label.
 """
 
-from latelearn.core.arrays import F32
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.memo import (
     LATEST,

@@ -5,8 +5,8 @@ This happens at most once in 256 labels, so it is plain numpy, and both backends
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I64
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F32, F64, I64
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions import trends
 from latelearn.models.skipe_rnn.memo import (

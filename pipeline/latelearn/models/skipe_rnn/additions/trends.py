@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I64, enlarged
-from latelearn.core.compiled import inlined
-from latelearn.models.scaling import CLIP
+from latelearn.features.scaling import CLIP
+from latelearn.jit.arrays import F32, I64, enlarged
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn.memo import (
     COUNT_MASK,
     ROWS_THEN,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, I32
-from latelearn.core.compiled import inlined, inner
+from latelearn.jit.arrays import F32, I32
+from latelearn.jit.compiled import inlined, inner
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 
 MEMORY = 512  # a power of two, so that a place fits in the low bits of a distance

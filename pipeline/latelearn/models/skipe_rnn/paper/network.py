@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import (
-    F32,
-)
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn.weights import LIVE, Sizes, Weights
 
 LEAST_A = 0.25  # times S, added to A: the gradient has no bound where all hyperplanes meet

@@ -3,7 +3,7 @@
 Those come from a small ring of snapshots, so that memory does not grow with the labels' delay.
 """
 
-from latelearn.core.compiled import inlined, whole
+from latelearn.jit.compiled import inlined, whole
 from latelearn.models.skipe_rnn.weights import (
     FIRST_SNAPSHOT,
     LIVE,

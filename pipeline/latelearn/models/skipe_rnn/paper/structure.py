@@ -8,13 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import (
-    F32,
-    F64,
-    I64,
-)
-from latelearn.core.compiled import inlined, inner, kernel
-from latelearn.core.randomness import uniform
+from latelearn.jit.arrays import F32, F64, I64
+from latelearn.jit.compiled import inlined, inner, kernel
+from latelearn.jit.randomness import uniform
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.weights import COPIES, Weights
 

@@ -1,7 +1,7 @@
 """When the tracker starts, and when labels that return make it stop."""
 
-from latelearn.core.arrays import F32, I64
-from latelearn.core.compiled import inlined
+from latelearn.jit.arrays import F32, I64
+from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.memo import (
     COUNT_MASK,

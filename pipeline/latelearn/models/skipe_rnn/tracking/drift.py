@@ -9,12 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import (
-    F32,
-    F64,
-    I64,
-)
-from latelearn.core.compiled import kernel
+from latelearn.jit.arrays import F32, F64, I64
+from latelearn.jit.compiled import kernel
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.tracking.mixtures import ROOM, Point, gap
 

@@ -10,14 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import (
-    F32,
-    F64,
-    I32,
-    I64,
-)
-from latelearn.core.compiled import inlined, inner
-from latelearn.models.scaling import CLIP
+from latelearn.features.scaling import CLIP
+from latelearn.jit.arrays import F32, F64, I32, I64
+from latelearn.jit.compiled import inlined, inner
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 
 ROOM = 64  # components in a mixture

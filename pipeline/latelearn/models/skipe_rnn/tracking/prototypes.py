@@ -1,7 +1,7 @@
 """The mixture for classes of any shape: many small prototypes, of which the nearest moves."""
 
-from latelearn.core.arrays import F32
-from latelearn.core.compiled import inner
+from latelearn.jit.arrays import F32
+from latelearn.jit.compiled import inner
 from latelearn.models.skipe_rnn.tracking.mixtures import (
     LEAST_VARIANCE,
     OWN_STEPS,

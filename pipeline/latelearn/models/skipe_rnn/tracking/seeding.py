@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F64, I32, I64, Array
-from latelearn.models.scaling import CLIP
+from latelearn.features.scaling import CLIP
+from latelearn.jit.arrays import F64, I32, I64, Array
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY

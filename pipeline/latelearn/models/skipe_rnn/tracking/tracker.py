@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.core.arrays import F32, F64, I32, enlarged
-from latelearn.core.compiled import inlined, inner, kernel
+from latelearn.jit.arrays import F32, F64, I32, enlarged
+from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.network import argmax

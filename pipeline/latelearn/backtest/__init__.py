@@ -1,0 +1,1 @@
+"""`evaluate`: the worker's learning on recorded data."""

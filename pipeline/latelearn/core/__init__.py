@@ -1,1 +1,0 @@
-"""Private: what every layer shares: arrays, compiling, batches and errors."""

@@ -1,1 +1,0 @@
-"""Private: offline evaluation, the papers' experiments, and plots."""

@@ -1,0 +1,142 @@
+"""Rows and labels in batches, as both files and topics deliver them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from latelearn.formats.features import Features
+from latelearn.formats.labels import Label
+from latelearn.jit.arrays import F32, F64, I32, Array, Bools, enlarged
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    ids: list[str]
+    times: F64
+    features: Features
+    due: F64 | None = None  # before which a row's label is not taught; NaN where it has none
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def between(self, first: int, stop: int) -> Self:
+        part = slice(first, stop)
+        features, due = self.features.between(first, stop), _part(self.due, part)
+        return type(self)(self.ids[part], self.times[part], features, due)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        parts = [part for part in parts if part] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            list(chain.from_iterable(part.ids for part in parts)),
+            np.concatenate([part.times for part in parts]),
+            Features.concat([part.features for part in parts]),
+            _joined([part.due for part in parts], map(len, parts), np.nan),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    ids: list[str]
+    times: F64
+    values: list[Label]
+    scored: Bools  # False: learn it, but leave it out of the scores
+    corrects: Bools | None = None  # True: it replaces its row's earlier label
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def between(self, first: int, stop: int) -> Self:
+        part = slice(first, stop)
+        flags = self.scored[part], _part(self.corrects, part)
+        return type(self)(self.ids[part], self.times[part], self.values[part], *flags)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        parts = [part for part in parts if part] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            list(chain.from_iterable(part.ids for part in parts)),
+            np.concatenate([part.times for part in parts]),
+            list(chain.from_iterable(part.values for part in parts)),
+            np.concatenate([part.scored for part in parts]),
+            _joined([part.corrects for part in parts], map(len, parts), False),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Predictions:
+    """One for each row of a batch, in order."""
+
+    ids: list[str]
+    classes: list[Label]
+    probabilities: F32  # [row, class]
+    known: I32  # how many of the classes had been learnt when the row came
+    best: I32  # the class predicted, or -1 while none is known
+    estimates: F64 | None = None  # in regression: [row, (value, low, high)]; NaN while unknown
+
+    def labels(self) -> list[Label | None]:
+        if self.estimates is not None:
+            return [None if math.isnan(value) else value for value in self.estimates[:, 0].tolist()]
+        return list(map([*self.classes, None].__getitem__, self.best.tolist()))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """Of one model, whose classes may grow from part to part."""
+        if len(parts) == 1:
+            return parts[0]
+        classes = parts[-1].classes
+        return cls(
+            list(chain.from_iterable(part.ids for part in parts)),
+            classes,
+            np.concatenate([enlarged(part.probabilities, 0, len(classes)) for part in parts]),
+            np.concatenate([part.known for part in parts]),
+            np.concatenate([part.best for part in parts]),
+            _joined([part.estimates for part in parts], (len(part.ids) for part in parts), np.nan),
+        )
+
+
+class Answer(msgspec.Struct, frozen=True):
+    """What a prediction record says."""
+
+    prediction: Label | None
+    probabilities: dict[str, float] = {}  # by the text of each class
+    interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """A stretch of a replayed stream: some rows, and the labels that fall due before the next row.
+
+    Row times rise strictly and label times never fall, within a scene and from one to the next.
+    """
+
+    rows: Rows
+    labels: Labels
+    # For each row, the label that the data has for it but that will never be delivered, else None.
+    withheld: list[Label | None] | None = None
+
+
+def _part(optional: Array | None, part: slice) -> Array | None:
+    return None if optional is None else optional[part]
+
+
+def _joined(optionals: list[Array | None], sizes: Iterable[int], fill: float) -> Array | None:
+    if all(array is None for array in optionals):
+        return None
+    pairs = zip(optionals, sizes, strict=True)
+    return np.concatenate([np.full(size, fill) if each is None else each for each, size in pairs])
+
+
+NO_ROWS = Rows(
+    [], np.zeros(0), Features([], np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0))
+)
+NO_LABELS = Labels([], np.zeros(0), [], np.zeros(0, np.bool_))

@@ -1,0 +1,203 @@
+"""The value rules for whole columns, which read each distinct value once.
+
+The result is that of `flatten` on each row. Tables, data frames and batches of records come
+this way.
+"""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache, partial
+from itertools import chain, count, repeat
+from operator import itemgetter, sub
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latelearn.errors import RecordError
+from latelearn.formats.features import Column, Features
+from latelearn.formats.flatten import flatten
+from latelearn.formats.limits import MAX_DEPTH, MAX_ID_LENGTH
+from latelearn.formats.spellings import shown
+from latelearn.formats.tables import Cells, IrregularError, Table
+from latelearn.formats.values import LARGEST_EXACT, feature_of, in_seconds, read_text, seconds_of
+from latelearn.jit.arrays import F64, I32
+
+_NUMBERS = {float, int, bool, type(None)}
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_SHORT_TEXT = 64  # characters
+_SCALARS = {float, str, datetime, type(None)}
+
+
+class Coded(NamedTuple):
+    """A feature that has texts or dates."""
+
+    columns: list[Column]  # sorted
+    code: I32  # each row's place in `columns`
+    value: F64
+
+
+# One column of a table, where NaN is absent: numbers, or codes, or what its lists and objects hold.
+Part = F64 | Coded | Features
+
+
+def read_column(
+    name: str,
+    cells: Sequence[Any],
+    read: Callable[[Any], Any] | None = None,
+    ignore: Container[str] = (),
+) -> Part:
+    """`read` says what one cell means, by default as `feature_of` does."""
+    if (numbers := _numbers(cells)) is not None and are_ordinary(numbers):
+        return numbers
+    place: defaultdict[Any, int] = defaultdict(count().__next__)
+    try:
+        which = np.fromiter(map(place.__getitem__, cells), np.intp, len(cells))
+    except TypeError:  # it has lists or objects
+        return _nested(name, cells, ignore)
+    if read is None:
+        are_short = set(map(type, place)) <= {str, type(None)} and _are_short(place)
+        read = _read_short_text if are_short else partial(feature_of, name)
+    meanings = list(map(read, place))
+    if not (kinds := set(map(type, meanings))) <= _SCALARS:
+        return _nested(name, [meanings[i] for i in which.tolist()], ignore)
+    if kinds <= _NUMBERS:
+        read_numbers: F64 = np.array(meanings, np.float64)[which]
+        return read_numbers
+    columns, code, value = _coded(name, meanings, kinds)
+    return Coded(columns, code[which], value[which])
+
+
+def read_table(table: Any, rows: int, ignore: Container[str] = ()) -> Features:
+    """From the `Table` of a batch's features. Raises `IrregularError` if a row has none."""
+    if not isinstance(table, Table) or table.has_gaps:
+        raise IrregularError
+    columns = list(table.columns(ignore))
+    parts = {name: _read_cells(name, cells, ignore) for name, cells in columns}
+    if len(parts) < len(columns):
+        raise IrregularError
+    return features_of(parts, rows)
+
+
+def read_ids(cells: Sequence[Any]) -> list[str] | None:
+    """Those of `id_of`, if they are all good strings or all integers."""
+    kinds = set(map(type, cells))
+    ids = list(map(str, cells)) if kinds == {int} else list(cells)
+    is_usual = kinds in ({int}, {str}) and all(ids) and max(map(len, ids)) <= MAX_ID_LENGTH
+    return ids if is_usual else None
+
+
+def read_times(cells: Sequence[Any], unit: str = "s", decimal: str | None = "point") -> F64:
+    """Those of `seconds_of`, and NaN where there is none."""
+    kinds = set(map(type, cells))
+    with suppress(LookupError, OverflowError, TypeError, ValueError):
+        if kinds <= _NUMBERS - {bool}:
+            numbers = np.fromiter(cells, np.float64, len(cells))
+            if not np.isinf(numbers).any():
+                seconds: F64 = in_seconds(numbers, unit)
+                return seconds
+        elif kinds == {datetime}:
+            return _seconds(cells)
+        elif kinds == {str} and set(map(itemgetter(4), cells)) == {"-"}:
+            return _seconds(list(map(datetime.fromisoformat, cells)))
+    return np.array([seconds_of(cell, unit, decimal) for cell in cells], np.float64)
+
+
+def are_ordinary(numbers: Any) -> bool:
+    """Whether an array's numbers stand for themselves: none is infinite, or may have been an id."""
+    return not np.count_nonzero((numbers >= LARGEST_EXACT) | (numbers <= -LARGEST_EXACT))
+
+
+def features_of(parts: Mapping[str, Part], rows: int) -> Features:
+    """The columns side by side."""
+    flat = {name: part for name, part in sorted(parts.items()) if not isinstance(part, Features)}
+    columns: list[Column] = []
+    code, value = np.empty((rows, len(flat)), np.int32), np.empty((rows, len(flat)))
+    for place, (name, part) in enumerate(flat.items()):
+        if isinstance(part, Coded):
+            code[:, place], value[:, place] = part.code + len(columns), part.value
+            columns += part.columns
+        else:
+            code[:, place], value[:, place] = len(columns), part
+            columns.append(Column(name))
+    start = np.arange(rows + 1, dtype=np.int64) * len(flat)
+    features = Features(columns, start, code.ravel(), value.ravel()).keep(~np.isnan(value.ravel()))
+    nested = [part for part in parts.values() if isinstance(part, Features)]
+    return _beside([features, *nested]) if nested else features
+
+
+def _read_cells(name: str, cells: Cells, ignore: Container[str]) -> Part:
+    part = read_column(name, cells.values, ignore=ignore)
+    if isinstance(part, Features):
+        return part.take(cells.by_row(np.arange(len(part))))
+    if isinstance(part, Coded):
+        return Coded(part.columns, cells.by_row(part.code), cells.by_row(part.value))
+    numbers: F64 = cells.by_row(part)
+    return numbers
+
+
+def _numbers(cells: Sequence[Any]) -> F64 | None:
+    if type(cells[0]) not in _NUMBERS:
+        return None
+    with suppress(OverflowError):
+        with suppress(TypeError):  # the quickest way, which takes no text and no None
+            return np.frombuffer(array("d", cells))
+        if set(map(type, cells)) <= _NUMBERS:
+            return np.fromiter(cells, np.float64, len(cells))
+    return None
+
+
+def _seconds(moments: Sequence[datetime]) -> F64:
+    """Raises TypeError unless all have a zone, or none has."""
+    since = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)))
+    return np.fromiter(map(timedelta.total_seconds, since), np.float64, len(moments))
+
+
+def _nested(name: str, cells: Sequence[Any], ignore: Container[str]) -> Features:
+    depth = min(1 + name.count("."), MAX_DEPTH // 2)
+    return Features.from_dicts([flatten({name: cell}, ignore, depth) for cell in cells])
+
+
+def _are_short(texts: Iterable[str | None]) -> bool:
+    return max(map(len, filter(None, texts)), default=0) <= _SHORT_TEXT
+
+
+@lru_cache(1 << 16)
+def _read_short_text(text: str | None) -> Any:
+    """The same ids and categories come in batch after batch."""
+    return None if text is None else read_text(text)
+
+
+def _coded(name: str, meanings: list[Any], kinds: set[type]) -> Coded:
+    """With a row for each of `meanings`."""
+    columns = [Column(name)] * (float in kinds) + [Column(name, None, True)] * (datetime in kinds)
+    texts = sorted({meaning for meaning in meanings if type(meaning) is str})
+    code_of = dict(zip(texts, range(len(columns), len(columns) + len(texts)), strict=True))
+    code = np.fromiter(map(code_of.get, meanings, repeat(-1)), np.int32, len(meanings))
+    value = np.ones(len(meanings))
+    for other in np.flatnonzero(code < 0).tolist():
+        meaning = meanings[other]
+        is_date = isinstance(meaning, datetime)
+        code[other] = len(columns) - 1 if is_date else 0
+        value[other] = meaning.timestamp() if is_date else meaning
+    columns += map(tuple.__new__, repeat(Column), zip(repeat(name), texts, repeat(False)))
+    return Coded(columns, code, value)
+
+
+def _beside(parts: Sequence[Features]) -> Features:
+    names: set[str] = set()
+    for own in ({column.name for column in part.columns} for part in parts):
+        if twice := names & own:
+            raise RecordError("wrong_shape", f"two features have the path {shown(min(twice))}")
+        names |= own
+    firsts = np.cumsum([0, *(len(part.columns) for part in parts[:-1])], dtype=np.int32)
+    row = np.concatenate([np.repeat(np.arange(len(p)), np.diff(p.start)) for p in parts])
+    order = np.argsort(row, kind="stable")
+    return Features.from_entries(
+        list(chain.from_iterable(part.columns for part in parts)),
+        np.sum([part.start for part in parts], axis=0),
+        np.concatenate([p.column + first for p, first in zip(parts, firsts, strict=True)])[order],
+        np.concatenate([part.value for part in parts])[order],
+    )

@@ -1,0 +1,89 @@
+"""What a row and a label look like on the wire, and their limits."""
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import msgspec
+import numpy as np
+
+from latelearn.errors import BrokerError, RecordError
+from latelearn.formats.batches import Labels, Rows
+from latelearn.formats.features import Features, Present
+from latelearn.formats.labels import Label
+from latelearn.jit.arrays import F64
+
+MAX_RECORD_BYTES = 512 << 10
+MAX_KEY_BYTES = 1 << 10
+MAX_SECONDS_AHEAD = 3600.0  # of the record's timestamp
+
+_Batch = TypeVar("_Batch")
+
+
+class Record(Protocol):
+    @property
+    def offset(self) -> int: ...
+    @property
+    def timestamp(self) -> int | None: ...  # milliseconds
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+
+
+class RegistryAway(BrokerError):  # noqa: N818  (a state that passes)
+    """The schema registry does not answer, or refuses us. No record is to blame: try again."""
+
+
+class RowEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
+    id: str
+    features: dict[str, Present]
+    time: float
+    due: float | None = None
+
+
+class LabelEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
+    id: str
+    label: Label
+    time: float
+    score: bool = True
+    correction: bool = False
+
+
+class Rejected(NamedTuple):
+    record: Record
+    error: RecordError
+
+
+class Decoded(NamedTuple, Generic[_Batch]):
+    batch: _Batch
+    records: list[Record]  # those of the batch
+    rejected: list[Rejected]
+
+
+def size_of(records: Iterable[Record]) -> int:
+    return sum(map(len, filter(None, map(attrgetter("value"), records))))
+
+
+def are_small(values: list[Any], records: Sequence[Record]) -> bool:
+    """Whether there are values, none is a tombstone, and they and their keys fit the limits."""
+    try:
+        longest_key = max(map(len, filter(None, map(attrgetter("key"), records))), default=0)
+        return max(map(len, values)) <= MAX_RECORD_BYTES and longest_key <= MAX_KEY_BYTES
+    except (TypeError, ValueError):
+        return False
+
+
+def rows_from(events: Sequence[Any], ids: list[str], times: F64, features: Features) -> Rows:
+    dues = list(map(attrgetter("due"), events))
+    due = np.array(dues, np.float64) if dues.count(None) < len(dues) else None
+    return Rows(ids, times, features, due=due)
+
+
+def labels_from(events: Sequence[Any], ids: list[str], times: F64) -> Labels:
+    scored, corrects = (
+        np.frombuffer(bytearray(map(attrgetter(field), events)), np.bool_)
+        for field in ("score", "correction")
+    )
+    values = list(map(attrgetter("label"), events))
+    return Labels(ids, times, values, scored, corrects=corrects if corrects.any() else None)

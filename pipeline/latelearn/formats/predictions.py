@@ -1,0 +1,103 @@
+"""Predictions into records, and back."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+
+from latelearn.errors import RecordError
+from latelearn.formats.batches import Predictions
+from latelearn.formats.labels import label_text
+from latelearn.formats.objects import objects_of
+
+_ENCODER = msgspec.json.Encoder()
+
+
+class Reason(Protocol):
+    @property
+    def feature(self) -> str: ...
+    @property
+    def value(self) -> Any: ...
+    @property
+    def effect(self) -> float: ...
+
+
+class _Reason(msgspec.Struct, gc=False):
+    feature: str
+    value: Any
+    effect: float
+
+
+class _Classified(msgspec.Struct, gc=False, omit_defaults=True):
+    id: str
+    prediction: Any
+    probabilities: Any  # by the text of each class that was known
+    model: str
+    version: int | str | None = None
+    reasons: list[_Reason] | None = None
+
+
+class _Estimated(msgspec.Struct, gc=False, omit_defaults=True):
+    id: str
+    prediction: float | None
+    interval: list[float] | None
+    model: str
+    version: int | str | None = None
+    reasons: list[_Reason] | None = None
+
+
+class PredictionRecord(msgspec.Struct, gc=False):
+    """A record of either task, as it is read."""
+
+    id: str
+    prediction: str | int | float | bool | None
+    model: str
+    probabilities: dict[str, float] | None = None
+    interval: tuple[float, float] | None = None
+    version: int | str | None = None
+    reasons: list[_Reason] | None = None
+
+
+_DECODER = msgspec.json.Decoder(PredictionRecord)
+
+
+def encode_predictions(
+    predictions: Predictions,
+    model: str,
+    version: int | str | None = None,
+    reasons: Sequence[Sequence[Reason] | None] | None = None,
+) -> list[bytes]:
+    """`reasons` has an entry for each row, which is None where they were not asked for."""
+    records: list[Any]
+    same = repeat(model), repeat(version)
+    if (estimates := predictions.estimates) is None:
+        by_class = _by_class(predictions)
+        records = list(map(_Classified, predictions.ids, predictions.labels(), by_class, *same))
+    else:  # NaN, for a number that is not known yet, is written as null
+        intervals = estimates[:, 1:].tolist()
+        for row in np.flatnonzero(~np.isfinite(estimates[:, 1:]).all(axis=1)).tolist():
+            intervals[row] = None
+        records = list(map(_Estimated, predictions.ids, estimates[:, 0].tolist(), intervals, *same))
+    for record, own in zip(records, reasons or (), strict=False):
+        if own is not None:
+            record.reasons = [_Reason(one.feature, one.value, float(one.effect)) for one in own]
+    return list(map(_ENCODER.encode, records))
+
+
+def decode_prediction(record: bytes) -> PredictionRecord:
+    try:
+        return _DECODER.decode(record)
+    except (ValueError, RecursionError) as error:
+        raise RecordError("wrong_shape", f"it is not a prediction record: {error}") from None
+
+
+def _by_class(predictions: Predictions) -> list[Any]:
+    texts = tuple(map(label_text, predictions.classes))
+    # Seven digits are all that float32 holds; more would only lengthen the record.
+    matrix = predictions.probabilities.astype(np.float64).round(7)
+    by_class = objects_of(texts, matrix)
+    for i in (predictions.known < len(texts)).nonzero()[0].tolist():
+        by_class[i] = dict(zip(texts[: predictions.known[i]], matrix[i].tolist(), strict=False))
+    return by_class

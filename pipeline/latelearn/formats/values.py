@@ -1,0 +1,223 @@
+"""The value rules: what a feature's text, a label, an id and a time mean.
+
+Files, topics, HTTP and Python all read values here, so a model that learnt at one door is right
+at the others. A bad value raises `RecordError`, with the reason.
+"""
+
+import math
+import re
+import sys
+import unicodedata
+from contextlib import suppress
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from latelearn.errors import RecordError
+from latelearn.formats.labels import Label
+from latelearn.formats.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
+from latelearn.formats.spellings import (
+    BOOLEANS,
+    MISSING,
+    date_in,
+    list_in,
+    number_in,
+    shown,
+    whole_number_in,
+)
+
+LARGEST_INTEGER = 2**63 - 1  # as a label
+LARGEST_EXACT = 2**53  # a double cannot tell apart the whole numbers beyond it
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+MOST_SECONDS = 1e11  # the year 5138, so a larger time is in a smaller unit
+
+_HAS_DIGIT = re.compile(r"[^eE]*[1-9]")  # before any exponent
+_WORDS = dict.fromkeys(MISSING) | {word: float(truth) for word, truth in BOOLEANS.items()}
+
+
+def tidy(text: str) -> str:
+    text = text.strip()
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def read_text(text: str, decimal: str | None = "point") -> Any:
+    """What a feature's text spells: a number, a date, a list, None if it is absent, or a text.
+
+    `decimal` is the decimal mark, or None while a file has not shown which it uses.
+    """
+    text = tidy(text)
+    if (lower := text.lower()) in _WORDS:
+        return _WORDS[lower]
+    if text[0].isalpha():
+        return text
+    if (number := number_in(text, decimal)) is not None:
+        if abs(number) >= LARGEST_EXACT and (whole := whole_number_in(text)) is not None:
+            return _whole(whole)
+        # What is beyond a double is a code, such as the id 12e45678 or the flight 9E-3459.
+        is_lost = math.isinf(number) or (number == 0 and _HAS_DIGIT.match(text))
+        return text if is_lost else number
+    if moment := date_in(text):
+        return _moment(moment)
+    return text if (items := list_in(text)) is None else items
+
+
+def feature_of(name: str, value: Any) -> Any:
+    """A number, a text, a date in UTC, or None if it is absent. An object or list stays one."""
+    if isinstance(value, str):
+        return read_text(value)
+    if isinstance(value, float | int):
+        return _number(name, value)
+    if (value := plain(value)) is None:
+        return None
+    if isinstance(value, str | float | int):
+        return feature_of(name, value)
+    return _moment(value) if isinstance(value, datetime) else value
+
+
+def label_of(value: Any, *, regression: bool | None = False) -> Label | None:
+    """From a format that has types. With `regression` None, classes and numbers are both taken."""
+    if (value := plain(value)) is None:
+        return None
+    if regression:
+        return _target(value)
+    if isinstance(value, float):
+        if math.isinf(value):
+            raise RecordError("infinite_value", "the label is infinite")
+        if not value.is_integer() and regression is None:
+            return value
+        value = int(value) if value.is_integer() else value
+    if not isinstance(value, str | int):
+        hint = ": for numbers, use --task regression" if isinstance(value, float) else ""
+        message = f"a label must be a string, integer or boolean, not {shown(value)}{hint}"
+        raise RecordError("wrong_shape", message)
+    if isinstance(value, str) and len(value) > MAX_LABEL_LENGTH:
+        raise RecordError("too_large", f"the label is longer than {MAX_LABEL_LENGTH} characters")
+    if isinstance(value, int) and abs(value) > LARGEST_INTEGER:
+        raise RecordError("too_large", "the label is an integer of over 64 bits")
+    return value
+
+
+def label_in(text: str, decimal: str = "point") -> str | int | bool:
+    """The class that a text spells where there are no types, as in a table or a flag."""
+    if (lower := (text := tidy(text)).lower()) in BOOLEANS:
+        return BOOLEANS[lower]
+    number = number_in(text, decimal)
+    if number is None or not number.is_integer():
+        return text
+    whole = whole_number_in(text) or int(number)
+    return whole if abs(whole) <= LARGEST_INTEGER else text
+
+
+def id_of(value: Any) -> str | None:
+    """A text as it is, or a whole number's digits. None if it is missing."""
+    if not isinstance(value, str):
+        if (value := plain(value)) is None:
+            return None
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if type(value) not in (str, int, datetime):
+            raise RecordError("wrong_shape", f"the id {shown(value)} is not a string or an integer")
+        value = str(value)
+    if len(value) > MAX_ID_LENGTH:
+        raise RecordError("too_large", f"the id is longer than {MAX_ID_LENGTH} characters")
+    return str(value)
+
+
+def seconds_of(value: Any, unit: str = "s", decimal: str | None = "point") -> float | None:
+    """Seconds since 1970, or None if the time is missing. A date without a zone is in UTC."""
+    given, value = value, plain(value)
+    if isinstance(value, str):
+        if (text := tidy(value)).lower() in MISSING:
+            return None
+        value = number_in(text, decimal) if (moment := date_in(text)) is None else moment
+        if value is None:
+            with suppress(ValueError):  # forms that are too like ids to be dates among features
+                value = datetime.fromisoformat(text)
+    elif value is None:
+        return None
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
+    if type(value) not in (int, float):
+        message = f"the time {shown(given)} is neither seconds nor a date like 2024-01-31 14:30:00"
+        raise RecordError("wrong_shape", message)
+    if abs(value) > sys.float_info.max:
+        raise RecordError("infinite_value", "the time is infinite")
+    return float(in_seconds(np.float64(value), unit))
+
+
+def in_seconds(numbers: Any, unit: str) -> Any:
+    """An array of times in seconds. Those too large to be seconds show their unit by their size."""
+    if unit != "s":
+        return numbers / PER_SECOND[unit]
+    size = abs(numbers)
+    steps = (size >= MOST_SECONDS) * 1 + (size >= MOST_SECONDS * 1e3) + (size >= MOST_SECONDS * 1e6)
+    return numbers / 1000**steps
+
+
+def plain(value: Any) -> Any:
+    """The scalars of NumPy, pandas, Parquet and Avro as Python's own, or None if absent."""
+    if type(value) in (str, int, bool, dict, list) or value is None:
+        return value
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.char}8[us]")
+    if isinstance(value, np.generic):
+        value = value.item()
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' own, which need not be installed
+        return None
+    match value:
+        case bool() | datetime() | None:
+            return value
+        case str():
+            return str.__str__(value)
+        case int():
+            return int(value)
+        case Decimal() if value.is_finite() and value.adjusted() < 100 and value == int(value):
+            return int(value)
+        case Real() | Decimal():
+            return None if math.isnan(number := float(value)) else number
+        case date():
+            return datetime(value.year, value.month, value.day, tzinfo=UTC)
+        case timedelta():
+            return value.total_seconds()
+        case bytes():
+            try:
+                return value.decode()
+            except UnicodeDecodeError:
+                return f"0x{value.hex()}"
+        case time() | UUID():
+            return str(value)
+    return value
+
+
+def _number(name: str, value: float) -> float | str | None:
+    if -LARGEST_EXACT <= value <= LARGEST_EXACT:
+        return float(value)
+    if abs(value) > sys.float_info.max:
+        raise RecordError("infinite_value", f"the value of {shown(name)} is infinite")
+    if isinstance(value, int):
+        return _whole(value)
+    return None if math.isnan(value) else float(value)
+
+
+def _whole(number: int) -> float | str:
+    """One that a double cannot hold is an id, and stays text."""
+    return float(number) if abs(number) <= LARGEST_EXACT else str(number)
+
+
+def _moment(moment: datetime) -> datetime | str:
+    if moment.year in (MINYEAR, MAXYEAR):  # how databases write "always" and "never"
+        return moment.date().isoformat()
+    return datetime.fromtimestamp(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), UTC)
+
+
+def _target(value: Any) -> float:
+    number = number_in(tidy(value)) if isinstance(value, str) else value
+    if number is None or type(number) not in (int, float):
+        raise RecordError("wrong_shape", f"the label {shown(value)} is not a number")
+    if abs(number) > sys.float_info.max:
+        raise RecordError("infinite_value", "the label is infinite")
+    return float(number)

@@ -1,0 +1,1 @@
+"""Compiling kernels, their cache, and the arrays and hash table that they work on."""

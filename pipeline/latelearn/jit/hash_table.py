@@ -1,0 +1,129 @@
+"""A table of a few numbers for each of many hashes, which grows with the data up to a bound.
+
+Entries lie in the order in which they came, so only those in use are stored. When the table is
+full, the quarter that has gone unused for longest is dropped, and first those that came only once.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latelearn.jit.arrays import I32, I64, U64, Array, State, enlarged, fill
+from latelearn.jit.compiled import inlined, kernel, whole
+
+_FIRST_ROOM = 256
+_SIZE, _INSERTED, _ROOM, _MOST = range(4)
+_REPRIEVE = 4  # an entry that has come again outlasts this many tables of new ones
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Entries(NamedTuple):
+    key: U64
+    values: Array  # [entry, column]; 0 in a new entry
+    used: I64  # how many had been inserted when it was last used, and its reprieve
+    lookup: I32  # open addressing: an entry's place plus 1, or 0
+    totals: I64
+
+
+class HashTable:
+    def __init__(self, most: int, columns: int, kind: Any) -> None:
+        """`most` is a power of 2."""
+        keys, values = np.zeros(0, np.uint64), np.zeros((0, columns), kind)
+        totals = np.array([0, 0, 0, most])
+        self.entries = Entries(keys, values, np.zeros(0, np.int64), np.zeros(0, np.int32), totals)
+        self._resize(_FIRST_ROOM)
+
+    def __len__(self) -> int:
+        return int(self.entries.totals[_SIZE])
+
+    @property
+    def dropped(self) -> int:
+        return int(self.entries.totals[_INSERTED]) - len(self)
+
+    def make_room(self) -> None:
+        """For when a kernel has stopped because `has_room` was false."""
+        entries = self.entries
+        size, _, room, most = entries.totals.tolist()
+        if room == most:
+            kept = np.sort(np.argsort(-entries.used[:size], kind="stable")[: most * 3 // 4])
+            for array in entries[:3]:
+                array[: len(kept)] = array[kept]
+                array[len(kept) :] = 0
+            entries.totals[_SIZE] = len(kept)
+        self._resize(min(most, 2 * room))
+
+    def state(self) -> State:
+        arrays = {name: array.copy() for name, array in self._stored(len(self)).items()}
+        return arrays | {"totals": self.entries.totals[:_MOST].copy()}
+
+    def restore(self, state: State) -> None:
+        size, inserted, room = state["totals"].tolist()
+        if not 0 <= size <= room <= self.entries.totals[_MOST] or room.bit_count() != 1:
+            raise ValueError("a table of histories has the wrong size")
+        self._resize(room)
+        fill(self._stored(size), state)
+        self.entries.totals[:_ROOM] = size, inserted
+        _index(self.entries)
+
+    def _stored(self, size: int) -> State:
+        key, values, used = (array[:size] for array in self.entries[:3])
+        return {"key": key, "values": values, "used": used}
+
+    def _resize(self, room: int) -> None:
+        key, values, used = (enlarged(array, room) for array in self.entries[:3])
+        self.entries = Entries(key, values, used, np.zeros(2 * room, np.int32), self.entries.totals)
+        self.entries.totals[_ROOM] = room
+        _index(self.entries)
+
+
+@inlined
+def combined(key: Any, other: Any) -> np.uint64:
+    """A key for a pair."""
+    bits = (np.uint64(key) ^ (np.uint64(other) + np.uint64(1)) * _GOLDEN) * _GOLDEN
+    return bits ^ (bits >> np.uint64(32))
+
+
+@inlined
+def has_room(entries: Entries, wanted: int) -> bool:
+    totals = entries.totals
+    return bool(totals[_SIZE] + min(wanted, totals[_MOST] // 8) <= totals[_ROOM])
+
+
+@inlined
+def _probe(entries: Entries, key: np.uint64) -> int:
+    mask = len(entries.lookup) - 1
+    at = whole(key >> np.uint64(8)) & mask
+    while entries.lookup[at] and entries.key[entries.lookup[at] - 1] != key:
+        at = (at + 1) & mask
+    return at
+
+
+@inlined
+def find(entries: Entries, key: np.uint64) -> int:
+    """The entry's place, or -1."""
+    return whole(entries.lookup[_probe(entries, key)]) - 1
+
+
+@inlined
+def use(entries: Entries, key: np.uint64) -> int:
+    """The place of the entry, which is made if need be. -1 if there is no room."""
+    totals, at = entries.totals, _probe(entries, key)
+    place = whole(entries.lookup[at]) - 1
+    if place >= 0:
+        entries.used[place] = totals[_INSERTED] + _REPRIEVE * totals[_MOST]
+    elif totals[_SIZE] < totals[_ROOM]:
+        place = totals[_SIZE]
+        entries.key[place], entries.used[place], entries.lookup[at] = (
+            key,
+            totals[_INSERTED],
+            place + 1,
+        )
+        totals[_SIZE] += 1
+        totals[_INSERTED] += 1
+    return place
+
+
+@kernel
+def _index(entries: Entries) -> None:
+    for place in range(entries.totals[_SIZE]):
+        entries.lookup[_probe(entries, entries.key[place])] = place + 1

@@ -1,0 +1,41 @@
+"""What the join hands on to the features, the model and the scores: steps over its rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latelearn.jit.arrays import F64, I32, I64, U8
+
+# A step's kind is a set of these bits. A model sees the first three alone: see its contract.
+PREDICT = 1
+OBSERVE = 2
+ARRIVE = PREDICT | OBSERVE
+LEARN = 4
+MODEL_BITS = ARRIVE | LEARN
+# The row's true label is known. Once a row, unless a correction comes.
+FINAL = 8
+# With FINAL: count the row's answer against the label.
+SCORE = 16
+# With FINAL and SCORE: the row was scored before, against `replaces`. Take that back first.
+RESCORE = 32
+# With LEARN: the label is the one that rows get when none comes, taught without waiting to see.
+ASSUMED = 64
+
+
+class Steps(NamedTuple):
+    kind: U8
+    row: I64  # in the table; good for this call only
+    label: I32  # the class, or -1
+    target: F64  # the label as a number: its class, or in regression its value
+    replaces: F64  # for a correction, the target that the row had before; otherwise NaN
+
+    def take(self, which: Any) -> "Steps":
+        return Steps(*(part[which] for part in self))
+
+
+def steps_of(kind: Any, row: Any, target: Any, *, has_classes: bool = True) -> Steps:
+    """Steps with no correction among them. The target of one that has none is -1."""
+    target = np.array(target, np.float64)
+    label = target.astype(np.int32) if has_classes else np.full(len(target), -1, np.int32)
+    nothing = np.full(len(target), np.nan)
+    return Steps(np.array(kind, np.uint8), np.array(row, np.int64), label, target, nothing)

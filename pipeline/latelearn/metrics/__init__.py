@@ -1,0 +1,1 @@
+"""Scores and drift signals, and their export to Prometheus and the terminal."""

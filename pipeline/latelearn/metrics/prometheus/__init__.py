@@ -1,0 +1,1 @@
+"""The metrics that a process exports, and their HTTP server."""

@@ -1,0 +1,54 @@
+"""Rows and labels."""
+
+from latelearn.metrics.prometheus.catalogue.metric import Metric, Reading, reported
+from latelearn.metrics.prometheus.status import PartitionStatus
+
+
+def _expired(status: PartitionStatus) -> Reading:
+    return {"age": status.report.rows_expired_by_age, "count": status.report.rows_expired_by_count}
+
+
+METRICS = (
+    reported("predictions_total", "rows", "Rows answered."),
+    reported("labels_total", "labels", "Labels that came and were learnt."),
+    reported("rows_waiting", "rows_waiting", "Rows that wait for their label."),
+    Metric("rows_expired_total", "Rows that stopped waiting, by limit.", _expired, "limit"),
+    reported("rows_replaced_total", "rows_replaced", "Rows replaced by a later one with their id."),
+    reported("labels_waiting", "labels_waiting", "Labels that wait for their row."),
+    reported("labels_early_total", "labels_early", "Labels that came before their row."),
+    reported("labels_repeated_total", "labels_repeated", "Further labels for a labelled row."),
+    reported(
+        "labels_orphaned_total", "labels_orphaned", "Labels whose row had expired or never came."
+    ),
+    reported("labels_held", "labels_held", "Labels that wait for their time or their row's."),
+    reported("labels_deferred_total", "labels_deferred", "Labels that came ahead of their time."),
+    reported("labels_corrected_total", "labels_corrected", "Labels replaced by a correction."),
+    reported(
+        "corrections_unmatched_total",
+        "corrections_unmatched",
+        "Corrections that found no label to replace.",
+    ),
+    reported(
+        "labels_after_expiry_total",
+        "labels_after_expiry",
+        "Labels learnt after their row had been labelled on expiry.",
+    ),
+    reported(
+        "labels_unusable_total",
+        "labels_unusable",
+        "Labels that had waited, and then found no room among the classes.",
+    ),
+    reported(
+        "label_delay_ratio",
+        "label_delay_ratio",
+        "Typical delay of the slowest class over the quickest's; above 1.5 the model is biased.",
+    ),
+    reported(
+        "rows_off_clock_total", "rows_off_clock", "Rows whose time was far from their neighbours'."
+    ),
+    reported(
+        "similar_classes",
+        "similar_classes",
+        "Classes that look like another spelling of an earlier one.",
+    ),
+)

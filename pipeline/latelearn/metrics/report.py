@@ -1,0 +1,46 @@
+"""Where a learner stands, as plain values."""
+
+import msgspec
+
+from latelearn.formats.labels import Label
+from latelearn.metrics.scores.scores import Summary
+from latelearn.metrics.signals.signals import SignalReport
+from latelearn.models.contract import Internals
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    """Counts run from when the model began, and so survive a restart or a move."""
+
+    model: str
+    rows: int  # predicted
+    labels: int  # that came and were learnt
+    classes: int
+    similar_classes: int  # that look like another spelling of an earlier one
+    features: int  # slots in use
+    features_ignored: int  # values that gave the model nothing, mostly for want of a slot
+    features_released: int  # slots that were let go
+    rows_unfit: int  # that had an unknown feature in place of a known one
+    histories_dropped: int  # of ids, words and entities, to make room for others
+    positive: Label | None  # the class that thresholds and ranking scores are about
+    overall: Summary
+    recent: Summary
+    rows_waiting: int
+    rows_expired_by_age: int
+    rows_expired_by_count: int
+    rows_replaced: int  # by a later row with the same id
+    rows_off_clock: int  # whose time was far from their neighbours'
+    labels_waiting: int  # for their row
+    labels_held: int  # for their time, or for their row's window to close
+    labels_deferred: int  # came ahead of their time, and were held until then
+    labels_corrected: int
+    labels_after_expiry: int  # replaced the label that their row had got on expiry
+    labels_unusable: int  # had waited, and then found no room among the classes
+    corrections_unmatched: int
+    labels_early: int  # came before their row, and were learnt when it came
+    labels_repeated: int
+    labels_orphaned: int  # their row had expired, or never came
+    label_delays: list[int]  # in each of DELAY_BUCKETS and beyond; not cumulative
+    label_delay_sum: float
+    label_delay_ratio: float | None  # the slowest outcome's typical delay over the quickest's
+    internals: Internals
+    signals: SignalReport

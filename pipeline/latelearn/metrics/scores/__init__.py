@@ -1,0 +1,1 @@
+"""Scores of the answers that rows got, each against its final label."""

@@ -1,1 +1,0 @@
-"""Private: Prometheus metrics and the terminal view."""

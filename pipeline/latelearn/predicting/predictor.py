@@ -1,0 +1,181 @@
+"""Features, model and decision together: all that it takes to answer a row, with no join.
+
+It is what a model file and a version hold, and what `serve` and the Python classes run.
+"""
+
+from itertools import islice
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from latelearn.errors import StateError
+from latelearn.features.readings import readings
+from latelearn.features.schema import Schema
+from latelearn.features.stage import FeatureStage
+from latelearn.features.table import Encoded, Table
+from latelearn.formats.batches import Predictions
+from latelearn.formats.features import Column, Features
+from latelearn.formats.labels import Label
+from latelearn.jit.arrays import F64, I32, State, prefixed, section
+from latelearn.join.steps import MODEL_BITS, PREDICT, Steps, steps_of
+from latelearn.models.registry import build
+from latelearn.models.spec import ModelSpec
+from latelearn.predicting.decisions import Decisions
+from latelearn.predicting.late_positives import LatePositives
+from latelearn.predicting.reasons import Reason, effects, mean_sizes
+
+_MODEL_BITS = np.uint8(MODEL_BITS)
+
+
+class PredictorHeader(msgspec.Struct, frozen=True):
+    """The part of a stored predictor that is not arrays."""
+
+    spec: ModelSpec
+    columns: list[Column]
+    classes: list[Label]
+    # Of the model's own arrays. Only a built model can migrate them, and building may run a
+    # user's code, which copying a model from a checkpoint to a file must not.
+    model_format: int = 2
+
+
+class Predictor:
+    def __init__(
+        self, spec: ModelSpec, *, allow_pickle: bool = False, schema: Schema | None = None
+    ) -> None:
+        self.model = build(spec, allow_pickle=allow_pickle)
+        self.schema = schema or Schema()
+        self.features = FeatureStage(
+            self.schema,
+            self.model.spec,
+            max_slots=self.model.max_slots,
+            reads_tokens=self.model.reads_tokens,
+        )
+        self.late_positives, self.decisions = LatePositives(), Decisions(self.model.spec)
+        self.has_classes = spec.task == "classification"
+
+    def run(self, steps: Steps, table: Table) -> None:
+        """Take the steps in order. Each stage sees those that concern it."""
+        self.features.run(steps, table)
+        self._run_model(steps, table)
+
+    def _run_model(self, steps: Steps, table: Table) -> None:
+        own = Steps(steps.kind & _MODEL_BITS, *steps[1:])
+        is_all = np.count_nonzero(own.kind) == len(own.kind)
+        self.model.run(own if is_all else own.take(own.kind > 0), table, self.schema)
+        if self.has_classes:  # a balanced model's odds are free of the classes' shares already
+            classes, adjust = len(self.schema.classes), not self.model.spec.balanced
+            self.late_positives.run(steps, table.probabilities, classes, adjust=adjust)
+        self.decisions.run(steps, table, self.schema)
+
+    def predict(
+        self, features: Features, times: F64 | None = None, ids: list[str] | None = None
+    ) -> Predictions:
+        """Answer some rows, and change nothing."""
+        table, size = self._prepared(features, times), len(features)
+        self._run_model(_asking(size), table)
+        known = np.array([len(self.schema.classes)] * size, np.int32)
+        return self.predictions(table, slice(0, size), ids or [""] * size, known)
+
+    def reasons(self, features: Features, times: F64 | None, n: int) -> list[list[Reason]]:
+        """For each row, up to `n` features that moved its answer most. Nothing changes."""
+        table = self._prepared(features, times, counts=False)
+        found = effects(_rows_of(table), self.schema.columns, self._support)
+        return [
+            [Reason(name, values[name], effect) for name, effect in islice(row.items(), n)]
+            for values, row in zip(features.to_dicts(), found, strict=True)
+        ]
+
+    def importance(self) -> dict[str, float]:
+        """Each feature's mean absolute effect on a sample of recent rows, the largest first."""
+        rows = self.features.sample.rows()
+        self.features.run(_asking(len(rows.start) - 1), self.table_of(rows))
+        return mean_sizes(effects(rows, self.schema.columns, self._support))
+
+    def readings(self) -> dict[str, str]:
+        """How each feature has been read."""
+        return readings(self.model.spec, self.schema.columns)
+
+    def _prepared(self, features: Features, times: F64 | None, *, counts: bool = True) -> Table:
+        table = self.table_of(self.features.encode(features, times, grow=False, counts=counts))
+        self.features.run(_asking(len(features)), table)
+        return table
+
+    def _support(self, rows: Encoded) -> F64:
+        """Each row's estimate, or its probability of the class that the first row gets."""
+        table = self.table_of(rows)
+        self._run_model(_asking(len(rows.start) - 1), table)
+        if not self.has_classes or np.isnan(answer := table.answer[0, 0]):
+            return table.answer[:, 0]
+        return table.probabilities[:, int(answer)].astype(np.float64)
+
+    def table_of(self, rows: Encoded) -> Table:
+        size, classes = len(rows.start) - 1, len(self.schema.classes)
+        answer = np.empty((size, 1 if self.has_classes else 3))
+        answer.fill(np.nan)
+        return Table(
+            rows.start,
+            rows.slot,
+            rows.value,
+            np.zeros((size, self.model.memo_width), np.float32),
+            np.zeros((size, max(2, classes) * self.has_classes), np.float32),
+            rows.token_start,
+            rows.token,
+            answer,
+        )
+
+    def predictions(self, table: Table, rows: slice, ids: list[str], known: I32) -> Predictions:
+        """A copy of some rows' answers."""
+        classes, answers = self.schema.classes[:], table.answer[rows]
+        probabilities = table.probabilities[rows, : len(classes)].copy()
+        if self.has_classes:
+            best = np.fmax(answers[:, 0], -1).astype(np.int32)
+            return Predictions(ids, classes, probabilities, known, best)
+        return Predictions(
+            ids, classes, probabilities, known, np.full_like(known, -1), answers.copy()
+        )
+
+    def review(self) -> I32:
+        """Let unused slots go, and return them."""
+        if len(released := self.features.review()):
+            self.model.forget(released)
+        return released
+
+    def header(self) -> PredictorHeader:
+        return PredictorHeader(self.model.spec, self.schema.columns[:], self.schema.classes[:])
+
+    def state(self) -> State:
+        return (
+            prefixed("features", self.features.state())
+            | prefixed("model", self.model.state())
+            | prefixed("late_positives", self.late_positives.state())
+            | prefixed("decisions", self.decisions.state())
+        )
+
+    @classmethod
+    def restored(cls, header: PredictorHeader, state: State, *, allow_pickle: bool = False) -> Self:
+        schema = Schema(header.columns[:], classes=header.classes[:])
+        self = cls(header.spec, allow_pickle=allow_pickle, schema=schema)
+        try:
+            model = section("model", state)
+            if header.model_format == 1:
+                model = self.model.from_format_1(model, schema)
+            self.features.restore(section("features", state))
+            self.model.restore(model, schema)
+            self.late_positives.restore(section("late_positives", state), len(schema.classes))
+            self.decisions.restore(section("decisions", state), schema)
+        except (KeyError, ValueError) as error:
+            raise StateError(f"the stored arrays do not fit {header.spec.name}: {error}") from error
+        return self
+
+
+def _asking(rows: int) -> Steps:
+    """Steps that predict each row of a table."""
+    return _ASKING_ONE if rows == 1 else steps_of([PREDICT] * rows, np.arange(rows), [-1] * rows)
+
+
+_ASKING_ONE = steps_of([PREDICT], [0], [-1])
+
+
+def _rows_of(table: Table) -> Encoded:
+    return Encoded(table.start, table.slot, table.value, table.token_start, table.token)

@@ -1,1 +1,0 @@
-"""Private: what a label means, the scores of predictions, and signs of drift."""

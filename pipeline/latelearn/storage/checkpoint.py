@@ -1,0 +1,212 @@
+"""A partition's whole state as keyed records for a compacted topic.
+
+Each generation writes two containers. Its *state* holds all that is small (the model, the scores,
+both offsets), and takes turns between two sets of keys, so two generations survive compaction.
+Its *change* holds the waiting entries that have come and gone since the generation before. A
+state needs the changes from its `oldest` to its own.
+"""
+
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from latelearn.formats.shape import RecordShape
+from latelearn.jit.arrays import State, section
+from latelearn.join.join import Join
+from latelearn.join.store import Changes
+from latelearn.storage.container import FORMAT_VERSION, DamagedError, pack, unpack
+from latelearn.storage.migrations import STEPS
+from latelearn.storage.model_file import ModelFile, ModelHeader
+from latelearn.storage.versions import History
+from latelearn.training.learner import LearnerHeader
+
+_KEY = re.compile(rb"(\d{1,9})/(state|change)/(\d{1,18})/(\d{1,9})")
+_PART_COUNT = struct.Struct(">I")  # begins each record's value
+# Sizes are in entries. A removed serial is small, and even an empty change costs a record.
+_REMOVED_SIZE, _EMPTY_SIZE, _MOST_WASTE = 0.1, 100, 0.5
+
+
+class Header(msgspec.Struct, frozen=True, kw_only=True):
+    generation: int
+    oldest: int
+    time: float
+    offsets: dict[str, int]  # the next to apply, by topic: features, then labels
+    shape: RecordShape
+    learner: LearnerHeader
+    dead_letters: dict[str, int]
+    fallbacks: int
+    report: dict[str, Any]  # for `model inspect` alone
+    topic_ids: dict[str, str] = {}
+    history: History = History()
+
+
+class Snapshot(NamedTuple):
+    """Copies, so that another thread can write them while learning goes on."""
+
+    header: Header
+    state: State
+    change: State
+    unneeded_before: int  # no surviving generation needs a change older than this
+
+
+@dataclass
+class Journal:
+    """Which changes the latest generation needs, and how large they are."""
+
+    generation: int = 0
+    oldest: int = 1
+    sizes: dict[int, float] = field(default_factory=dict)
+    must_restart: bool = False  # the next change is to hold all that waits, and need no other
+
+    def advance(self, join: Join) -> State:
+        """Begin the next generation, and return its change.
+
+        Old changes fill with entries that have gone. The oldest is let go when it has none left
+        alive, or when there is too much waste, and then the new change takes over its survivors.
+        Only change makes waste, so over time the cost follows what changes and not what waits.
+        """
+        if self.must_restart:
+            self.oldest, self.sizes, self.must_restart = self.generation + 1, {}, False
+        counts = [s.count_by_generation(self.oldest, len(self.sizes)) for s in join.stores.values()]
+        new, *alive = np.sum(counts, axis=0).tolist()
+        waste, live = sum(self.sizes.values()) - sum(alive), sum(alive)
+        budget = 2 * new + 10 * _EMPTY_SIZE
+        for survivors in alive:
+            if survivors and (budget <= 0 or waste <= _MOST_WASTE * live + 10 * _EMPTY_SIZE):
+                break
+            waste -= self.sizes.pop(self.oldest) - survivors
+            budget -= survivors
+            self.oldest += 1
+        self.generation += 1
+        change = join.save_changes(self.generation, self.oldest)
+        self.sizes[self.generation] = _size(change)
+        return change
+
+
+class Loaded(NamedTuple):
+    header: Header
+    state: State
+    changes: Changes
+    journal: Journal
+    stored_bytes: int
+    damage: str | None  # why a newer generation could not be used
+
+    def model(self) -> ModelFile:
+        """Without the rows that wait."""
+        learner = self.header.learner
+        header = ModelHeader(learner.predictor, learner.limits)
+        return ModelFile(header, section("predictor", self.state), {})
+
+
+class Archive:
+    """One partition's records in the checkpoints topic."""
+
+    def __init__(self, partition: int, *, with_changes: bool = True) -> None:
+        self._partition = partition
+        self._with_changes = with_changes
+        self._parts: defaultdict[tuple[str, int], dict[int, bytes]] = defaultdict(dict)
+        self._change_parts: dict[int, int] = {}  # how many keys each generation's change has
+        self._newest = 0
+
+    def add(self, key: bytes | None, value: bytes | None) -> None:
+        """Take the topic's next record. Those of other partitions are passed over."""
+        match = _KEY.fullmatch(key or b"")
+        if not match or int(match[1]) != self._partition:
+            return
+        kind, number, index = match[2].decode(), int(match[3]), int(match[4])
+        if kind == "change":
+            self._newest = max(self._newest, number)
+            self._change_parts[number] = max(self._change_parts.get(number, 0), index + 1)
+        if value is None:
+            self._parts[kind, number].pop(index, None)
+        elif kind == "state" or self._with_changes:
+            self._parts[kind, number][index] = value
+
+    def load(self) -> Loaded | None:
+        """The newest generation that is whole, or None if there never was one."""
+        if not self._parts and not self._newest:
+            return None
+        states, problems, changes = [], [], dict[int, State]()
+        for turn in (0, 1):
+            try:
+                data = self._joined("state", turn)
+                states.append((*unpack("checkpoint", Header, data), len(data)))
+            except DamagedError as error:
+                problems.append(str(error))
+        for header, state, version, size in sorted(states, key=lambda s: -s[0].generation):
+            needed = range(header.oldest, header.generation + 1) if self._with_changes else ()
+            try:
+                for generation in needed:
+                    if generation not in changes:
+                        changes[generation] = self._change(generation, header)
+            except DamagedError as error:
+                problems.insert(0, f"its change {generation}: {error}")
+                continue
+            changes = {generation: changes[generation] for generation in needed}
+            sizes = {generation: _size(change) for generation, change in changes.items()}
+            journal = Journal(header.generation, header.oldest, sizes, version < FORMAT_VERSION)
+            is_newest = header.generation >= max(self._newest, *(s[0].generation for s in states))
+            damage = None if is_newest else next(iter(problems), "its state is missing")
+            self._forget_values()
+            return Loaded(header, state, changes, journal, size, damage)
+        raise DamagedError(f"no generation is whole: {problems[0]}")
+
+    def records(self, snapshot: Snapshot, most_bytes: int) -> Iterator[tuple[bytes, bytes | None]]:
+        """What to write, in one transaction. The state comes last."""
+        generation = snapshot.header.generation
+        for stale in [
+            g for g in self._change_parts if not snapshot.unneeded_before <= g < generation
+        ]:
+            for index in range(self._change_parts.pop(stale)):
+                yield self._key("change", stale, index), None
+        change = _split(pack("change", generation, snapshot.change), most_bytes)
+        for index, value in enumerate(change):
+            self._change_parts[generation] = index + 1
+            yield self._key("change", generation, index), value
+        state = _split(pack("checkpoint", snapshot.header, snapshot.state), most_bytes)
+        for index, value in enumerate(state):
+            yield self._key("state", generation % 2, index), value
+
+    def _forget_values(self) -> None:
+        """Keep only what `records` needs. A change that was deleted needs no second tombstone."""
+        gone = [g for (kind, g), parts in self._parts.items() if kind == "change" and not parts]
+        for generation in gone:
+            self._change_parts.pop(generation, None)
+        self._parts.clear()
+
+    def _change(self, generation: int, header: Header) -> State:
+        stored, change, version = unpack("change", int, self._joined("change", generation))
+        if stored != generation:
+            raise DamagedError("it belongs to another generation")
+        for step in range(version, FORMAT_VERSION):
+            change = STEPS[step].change(change, header.learner.labels)
+        return change
+
+    def _joined(self, kind: str, number: int) -> bytes:
+        parts = self._parts.pop((kind, number), {})
+        try:
+            (count,) = _PART_COUNT.unpack_from(parts[0])
+            return b"".join([memoryview(parts[i])[_PART_COUNT.size :] for i in range(count)])
+        except (KeyError, struct.error):
+            raise DamagedError("a part is missing or cut short") from None
+
+    def _key(self, kind: str, number: int, index: int) -> bytes:
+        return f"{self._partition}/{kind}/{number}/{index}".encode()
+
+
+def _split(data: bytes, most_bytes: int) -> Iterator[bytes]:
+    starts = range(0, len(data), most_bytes)
+    for start in starts:
+        yield _PART_COUNT.pack(len(starts)) + memoryview(data)[start : start + most_bytes]
+
+
+def _size(change: State) -> float:
+    entries = sum(len(array) for name, array in change.items() if name.endswith(".serial"))
+    removed = sum(len(array) for name, array in change.items() if name.endswith(".removed"))
+    return entries + _REMOVED_SIZE * removed + _EMPTY_SIZE

@@ -1,0 +1,113 @@
+"""The settings that a user gave, set against those that were stored."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from latelearn.errors import SettingsError
+from latelearn.formats.shape import RecordShape
+from latelearn.join.limits import Limits
+from latelearn.models.registry import build
+from latelearn.models.spec import ModelSpec
+from latelearn.predicting.decisions import Decisions
+from latelearn.predicting.predictor import Predictor, PredictorHeader
+from latelearn.storage.model_file import ModelFile, check_trusted, read_model
+from latelearn.training.learner import Learner
+
+# These only turn a model's output into a decision, so they may change while the model is kept.
+_DECIDING = ("positive", "threshold", "alert_rate")
+_APART = ("options", *_DECIDING)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """Only what was given explicitly, by field name. Defaults apply to new state alone."""
+
+    spec: Mapping[str, Any] = field(default_factory=dict)
+    limits: Mapping[str, Any] = field(default_factory=dict)
+    shape: Mapping[str, Any] = field(default_factory=dict)
+    load: Path | None = None
+    allow_pickle: bool = False
+
+    def check(self) -> None:
+        """Raise what is wrong whatever a checkpoint may hold."""
+        Limits(**self.limits)
+        Decisions(ModelSpec(**self.spec))
+        if "name" in self.spec:
+            build(ModelSpec(**self.spec))
+
+    def new_learner(self, partitions: int = 1) -> Learner:
+        """For one of `partitions`. A loaded file's settings hold unless a flag gives another."""
+        if self.load is None:
+            return Learner(
+                Predictor(ModelSpec(**self.spec), allow_pickle=self.allow_pickle),
+                Limits(**self.limits),
+            )
+        model = self._loaded(self.load)
+        stored = model.header.limits or Limits()
+        limits = self._overriding(stored)
+        learner = Learner(
+            model.predictor(allow_pickle=self.allow_pickle), limits, model.header.labels
+        )
+        if model.waiting:
+            is_alike = stored.label_on_expiry == limits.label_on_expiry
+            learner.join.import_waiting(model.waiting, partitions, with_delays=is_alike)
+        return learner
+
+    def new_shape(self) -> RecordShape:
+        return RecordShape(**self.shape)
+
+    def model_contradictions(self, stored: ModelSpec) -> list[str]:
+        given = {name: value for name, value in self.spec.items() if name not in _APART}
+        if found := list(_differences(given, stored)):
+            return found
+        check_trusted(stored, self.spec.get("name"))
+        if not (options := self.spec.get("options")):
+            return []
+        # The model itself says what the text of an option means.
+        wanted = build(
+            msgspec.structs.replace(stored, options=stored.options | options)
+        ).spec.options
+        return [
+            f"the option {name} is {wanted[name]!r}, but was {stored.options.get(name)!r}"
+            for name in options
+            if wanted[name] != stored.options.get(name)
+        ]
+
+    def deciding(self, stored: PredictorHeader) -> PredictorHeader:
+        """With the positive class, threshold or alert rate that the flags give, if they do."""
+        given = {name: self.spec[name] for name in _DECIDING if name in self.spec}
+        if given.keys() - {"positive"}:
+            given = {"threshold": None, "alert_rate": None} | given
+        return msgspec.structs.replace(stored, spec=msgspec.structs.replace(stored.spec, **given))
+
+    def other_contradictions(self, limits: Limits, shape: RecordShape) -> list[str]:
+        return [*_differences(self.limits, limits), *_differences(self.shape, shape)]
+
+    def overriding(self, limits: Limits, shape: RecordShape) -> tuple[Limits, RecordShape]:
+        return self._overriding(limits), replace(shape, **self.shape)
+
+    def _overriding(self, limits: Limits) -> Limits:
+        return Limits(**msgspec.structs.asdict(limits) | {**self.limits})
+
+    def _loaded(self, path: Path) -> ModelFile:
+        model = read_model(path)
+        # The seed has done its work in a trained model, and the scenario may want another.
+        unseeded = replace(self, spec={k: v for k, v in self.spec.items() if k != "seed"})
+        if found := unseeded.model_contradictions(model.header.predictor.spec):
+            raise SettingsError(
+                f"the flags contradict the model in {path}: {'; '.join(found)}. "
+                "Leave them out, or leave out --load"
+            )
+        predictor = self.deciding(model.header.predictor)
+        return model._replace(header=msgspec.structs.replace(model.header, predictor=predictor))
+
+
+def _differences(given: Mapping[str, Any], stored: object) -> Iterator[str]:
+    for name, value in given.items():
+        if value != (was := getattr(stored, name)):
+            flag = "model" if name == "name" else name.replace("_", "-")
+            yield f"--{flag} is {value!r}, but was {was!r}"

@@ -1,0 +1,1 @@
+"""Test-then-train: join, predictor and scores together, with no I/O."""

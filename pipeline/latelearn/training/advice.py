@@ -1,0 +1,59 @@
+"""Warns when the settings for waiting do not suit the labels that come."""
+
+import logging
+import time
+
+from latelearn.join.join import Join
+from latelearn.metrics.delays import Delays
+
+_log = logging.getLogger(__name__)
+UNEVEN = 1.5  # the ratio of two outcomes' delays from which the model is noticeably biased
+_ROWS_BETWEEN_LOOKS = 1000  # at the delays
+_SECONDS_BETWEEN_REPEATS = 3600
+
+# What it means when one of the join's counters rises.
+_MEANINGS = {
+    "rows_expired_by_count": (
+        "more rows wait than fit, so only a random sample of them will be learnt and scored: "
+        "raise --max-waiting or --max-waiting-values, or lower --max-age"
+    ),
+    "corrections_unmatched": (
+        "a correction found no label to replace: its row has not come, or is no longer kept "
+        "(see --correction-window)"
+    ),
+    "labels_after_expiry": (
+        "labels come after their rows have expired. They are still learnt, but until then the "
+        "scores count those rows wrongly: raise --max-age"
+    ),
+}
+
+
+class Advice:
+    def __init__(self, join: Join) -> None:
+        limits = join.limits
+        self._is_held = bool(limits.settle_after) or limits.label_on_expiry is not None
+        self._counters = join.counters()
+        self._said_at: dict[str, float] = {}
+        self._next_look = 0
+
+    def consider(self, join: Join, delays: Delays, rows: int | None) -> None:
+        """`rows` is the count so far, or None at the end."""
+        before, self._counters = self._counters, join.counters()
+        for name, meaning in _MEANINGS.items():
+            if self._counters[name] > before[name]:
+                self._say(meaning)
+        is_too_soon = rows is not None and rows < self._next_look
+        if is_too_soon or self._is_held or self._counters["labels_held"]:
+            return
+        self._next_look = (rows or 0) + _ROWS_BETWEEN_LOOKS
+        if (delays.ratio() or 0) > UNEVEN:
+            self._say(
+                "the labels' delay depends on their class or value, so the model learns too much "
+                "of what comes soonest: give --settle-after, or each row's own due time"
+            )
+
+    def _say(self, message: str) -> None:
+        now = time.monotonic()
+        if message not in self._said_at or now - self._said_at[message] > _SECONDS_BETWEEN_REPEATS:
+            self._said_at[message] = now
+            _log.warning("%s", message)
