@@ -18,7 +18,7 @@ ROWS = 10_000
 
 
 def run_long(spec: ModelSpec) -> None:
-    """Reach what a worker needs only after a while: refits, a full join, slots that are let go."""
+    """Reach what a worker needs only after a while: refits, a full join, evicted features."""
     learner = Learner(Predictor(spec), Limits(max_waiting=100))
     ids, times = list(map(str, range(ROWS))), np.arange(float(ROWS))
     features = Features.from_dicts([{"x": i % 7, "y": f"y{i % 99}"} for i in range(ROWS)])

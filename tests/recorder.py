@@ -16,7 +16,7 @@ from latelearn.training.learner import Learner
 class Recorder(Model):
     """Predicts the class that it learnt last. A row is known by its first value."""
 
-    max_slots, memo_width = 200, 1
+    max_features, context_width = 200, 1
 
     def __init__(self, spec, allow_pickle=False):
         super().__init__(spec)
@@ -26,13 +26,13 @@ class Recorder(Model):
         for kind, row, label in zip(*steps[:3], strict=True):
             first = table.value[table.start[row]] if table.start[row + 1] > table.start[row] else 0
             if kind & PREDICT:
-                table.memo[row] = first
+                table.context[row] = first
                 table.probabilities[row, self.latest] = self.latest >= 0
                 self.log.append(("predict", first))
             elif kind == OBSERVE:
                 self.log.append(("observe", first))
             elif kind == LEARN:
-                assert table.memo[row, 0] == np.float32(first)
+                assert table.context[row, 0] == np.float32(first)
                 self.latest = int(label)
                 self.log.append(("learn", first, schema.classes[label]))
 
@@ -42,8 +42,8 @@ class Recorder(Model):
     def restore(self, state, schema):
         self.latest = int(state["latest"][0])
 
-    def forget(self, slots):
-        """It keeps nothing by slot."""
+    def forget(self, indices):
+        """It keeps nothing by index."""
 
     def internals(self, schema):
         return Internals(hidden_units=0, parameters=0)

@@ -12,9 +12,11 @@ from latelearn.models.spec import ModelSpec
 
 
 class Bench:
-    def __init__(self, max_slots=4096, columns=(), **spec):
+    def __init__(self, max_features=4096, columns=(), **spec):
         self.schema = Schema(list(columns))
-        model = SimpleNamespace(spec=ModelSpec(**spec), max_slots=max_slots, reads_tokens=True)
+        model = SimpleNamespace(
+            spec=ModelSpec(**spec), max_features=max_features, reads_tokens=True
+        )
         self.stage = FeatureStage(self.schema, model)
 
     def encode(self, rows, times=None, **how):
@@ -22,10 +24,12 @@ class Bench:
         return self.stage.encode(Features.from_dicts(rows), times, **how)
 
     def read(self, rows, times=None, **how):
-        """Each row's slots by name."""
-        start, slot, value, *_ = self.encode(rows, times, **how)
-        pairs = [(column_name(self.schema.columns[s]), v) for s, v in zip(slot, value, strict=True)]
-        assert all(len(set(slot[a:b])) == b - a for a, b in pairwise(start))
+        """Each row's indices by name."""
+        start, index, value, *_ = self.encode(rows, times, **how)
+        pairs = [
+            (column_name(self.schema.columns[s]), v) for s, v in zip(index, value, strict=True)
+        ]
+        assert all(len(set(index[a:b])) == b - a for a, b in pairwise(start))
         return [dict(pairs[a:b]) for a, b in pairwise(start)]
 
     def tokens(self, row):
@@ -34,10 +38,10 @@ class Bench:
     def feed(self, rows):
         """With the reviews that are due."""
         while rows:
-            size = self.stage.rows_before_review()
+            size = self.stage.rows_before_eviction()
             self.encode(rows[:size])
             rows = rows[size:]
-            if self.stage.rows_before_review() == 0:
+            if self.stage.rows_before_eviction() == 0:
                 self.stage.review()
 
 

@@ -1,4 +1,4 @@
-"""A model of format 1 reads a value into the slot that it had then."""
+"""A model of format 1 reads a value into the index that it had then."""
 
 from datetime import UTC, datetime
 from zlib import crc32
@@ -26,12 +26,12 @@ CODES = [Column("f", f"{i:05}") for i in range(64)] + [Column("f", f"\0{i}") for
         ([Column("f", "1"), Column("f")], 1.0, "f"),
     ],
 )
-def test_a_value_finds_its_slot_also_after_the_next_restart(columns, value, slot):
+def test_a_value_finds_its_index_also_after_the_next_restart(columns, value, index):
     state = {}
     for _ in range(2):
         bench = Bench(columns=columns)
         bench.stage.restore(state)
-        assert bench.read([{"f": value}], grow=False) == [{slot: 1}]
+        assert bench.read([{"f": value}], grow=False) == [{index: 1}]
         state = bench.stage.state()
 
 

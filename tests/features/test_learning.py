@@ -59,9 +59,9 @@ def test_ids_tell_many_classes_apart():
 def test_a_rows_own_label_never_reaches_it_through_its_id():
     labels, learner = np.random.default_rng(0).integers(2, size=3000).tolist(), learner_of()
     run(learner, scene_of([{"id": f"r{i}"} for i in range(3000)], labels, delay=5))
-    slot = [c.category for c in learner.predictor.schema.columns].index("\0labels 0")
+    index = [c.category for c in learner.predictor.schema.columns].index("\0labels 0")
     sample = learner.predictor.model.state()
-    assert (sample["scaler.seen"][slot] > 2000, sample["scaler.squares"][slot]) == (True, 0)
+    assert (sample["scaler.seen"][index] > 2000, sample["scaler.squares"][index]) == (True, 0)
 
 
 @models

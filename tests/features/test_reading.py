@@ -1,4 +1,4 @@
-"""How values become slots and tokens."""
+"""How values become indices and tokens."""
 
 from datetime import UTC, datetime
 
@@ -18,15 +18,15 @@ from tests.features.helpers import Bench
 TUESDAY = datetime(2024, 1, 30, 18, tzinfo=UTC)
 
 
-def test_slots_go_by_first_row_and_then_by_name():
+def test_indices_go_by_first_row_and_then_by_name():
     bench = Bench()
     bench.encode([{"z": 1, "m": "x", "b": None}, {"b": 2}])
     assert bench.schema.columns == [Column("m", "x"), Column("z"), Column("b")]
     assert bench.schema.is_category[:3].tolist() == [True, False, False]
 
 
-def test_names_past_the_last_slot_are_left_out_and_counted():
-    bench = Bench(max_slots=2)
+def test_names_past_the_last_index_are_left_out_and_counted():
+    bench = Bench(max_features=2)
     assert bench.read([{"a": 1, "b": 2}, {"b": 3, "c": 4}]) == [{"a": 1, "b": 2}, {"b": 3}]
     assert bench.stage.ignored == 1
 
@@ -37,7 +37,7 @@ def test_asking_about_a_new_name_does_not_keep_it_from_being_learnt():
     assert bench.read([{"a": 1}]) == bench.read([{"a": 1}], grow=False) == [{"a": 1}]
 
 
-def test_ids_share_a_slot_and_each_has_a_token_of_its_own():
+def test_ids_share_a_index_and_each_has_a_token_of_its_own():
     bench = Bench()
     encoded = bench.encode([{"user": f"u{i}"} for i in range(5000)])
     assert len(bench.schema.columns) == MAX_CATEGORIES + 1
@@ -63,7 +63,7 @@ def test_a_script_without_spaces_is_split_too():
     assert len(first & second) == 1
 
 
-def test_a_list_gives_no_slot_or_token_twice_and_is_bounded():
+def test_a_list_gives_no_index_or_token_twice_and_is_bounded():
     bench = Bench()
     tags = tuple(f"one of the {i} tags{chr(0x400 + i % 200)}" for i in range(900))
     tokens = bench.tokens({"tags": tags, "z": "last"})
@@ -145,10 +145,10 @@ def test_readings_say_how_each_feature_was_read():
     }
 
 
-def test_a_burst_of_names_is_let_go_and_its_slots_serve_again():
-    bench = Bench(max_slots=100)
+def test_a_burst_of_names_is_let_go_and_its_indices_serve_again():
+    bench = Bench(max_features=100)
     bench.feed([{"a": 1, "rare": 1}] * 3 + [{"a": 1, f"junk{i}": 1} for i in range(125)])
-    assert (bench.stage.slots_in_use, bench.stage.released) == (2, 98)
+    assert (bench.stage.features_in_use, bench.stage.released) == (2, 98)
     assert bench.read([{"a": 1, "new": 2}]) == [{"a": 1, "new": 2}]
     assert bench.schema.columns[:4] == [Column("a"), Column("rare"), Column("new"), FREE]
 
@@ -158,11 +158,11 @@ def test_while_there_is_room_only_a_crowd_of_idle_strays_goes():
     for bench, strays in (few, 20), (many, 200):
         bench.feed([{f"junk{i}": 1} for i in range(strays)] + [{"away": 1}] * 9)
         bench.feed([{"a": 1}] * 8000)
-    assert (few.stage.released, many.stage.released, many.stage.slots_in_use) == (0, 200, 2)
+    assert (few.stage.released, many.stage.released, many.stage.features_in_use) == (0, 200, 2)
 
 
 def test_when_there_is_no_room_the_idlest_go():
-    bench = Bench(max_slots=16)
+    bench = Bench(max_features=16)
     bench.feed([{"old0": 1, "old1": 1}] * 64 + [{f"x{i}": 1 for i in range(15)}] * 128)
     assert bench.stage.released == 2
     assert {c.name for c in bench.schema.columns} == {"", *(f"x{i}" for i in range(15))}

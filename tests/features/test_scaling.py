@@ -45,8 +45,8 @@ def scaled_after(values, asked):
     scaler, result = scaling.new_scaler(1), np.zeros(len(asked), np.float32)
     for value in values.tolist():
         scaling.observe_target(scaler, value)
-    slots, none = np.zeros(len(asked), np.int32), np.zeros(0, np.uint64)
-    row = Encoded(np.array([0, len(asked)]), slots, asked.copy(), np.zeros(2, np.int64), none)
+    indices, none = np.zeros(len(asked), np.int32), np.zeros(0, np.uint64)
+    row = Encoded(np.array([0, len(asked)]), indices, asked.copy(), np.zeros(2, np.int64), none)
     scaling.scale_row(scaler, learner_of("odl").predictor.table_of(row), 0, result)
     return scaler, result
 

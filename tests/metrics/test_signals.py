@@ -20,7 +20,7 @@ class Bench:
 
     def __init__(self):
         self.signals, self.schema, self.rows = Signals(), Schema(classes=[0, 1]), 0
-        self._slots = {}
+        self._indices = {}
 
     def feed(self, features=None, confidence=0.9, right=None, scored=True):
         """With `right`, each row's label follows it at once."""
@@ -28,14 +28,14 @@ class Bench:
             features = Features.from_dicts([{}] * np.broadcast(confidence, right).size)
         size = len(features)
         columns = self.schema.columns
-        columns += [column for column in features.columns if column not in self._slots]
-        self._slots = {column: slot for slot, column in enumerate(columns)}
+        columns += [column for column in features.columns if column not in self._indices]
+        self._indices = {column: index for index, column in enumerate(columns)}
         self.schema.is_category = np.array(
             [not (c.category or DERIVED).startswith(DERIVED) for c in columns], bool
         )
-        slots = np.array([self._slots[column] for column in features.columns], np.int32)
+        indices = np.array([self._indices[column] for column in features.columns], np.int32)
         table = table_of(np.zeros((size, 2)))._replace(
-            start=features.start, slot=slots[features.column], value=features.value
+            start=features.start, indices=indices[features.column], value=features.value
         )
         table.probabilities[:, 0] = confidence
         table.answer[table.probabilities[:, 0] > 0] = 0
@@ -187,7 +187,7 @@ def test_among_many_features_the_list_stays_short_and_holds_the_mover(rng):
     assert moved(report) == {"x40": 1}
 
 
-def test_a_slot_that_is_let_go_has_no_past(rng):
+def test_a_index_that_is_let_go_has_no_past(rng):
     bench = Bench()
     bench.feed(columns(a=rng.normal(size=CHANGE), junk=rng.normal(1000, size=CHANGE)))
     assert moved(bench.feed(columns(a=rng.normal(size=1000)))) == {"junk": 1}
@@ -196,7 +196,7 @@ def test_a_slot_that_is_let_go_has_no_past(rng):
     report = bench.feed(columns(a=rng.normal(size=1000)))
     assert (list(report.feature_drift), report.drifted_features) == (["a"], 0)
     bench.schema.columns[1] = columns(fresh=np.ones(1)).columns[0]
-    bench._slots = {column: slot for slot, column in enumerate(bench.schema.columns)}
+    bench._indices = {column: index for index, column in enumerate(bench.schema.columns)}
     report = bench.feed(columns(a=rng.normal(size=30_000), fresh=rng.normal(size=30_000)))
     assert (moved(report), report.drifted_features, report.input_alarms) == ({"fresh": 1}, 0, 2)
     bench.signals.switch()

@@ -37,5 +37,8 @@ def test_it_passes_on_the_spec_and_limits_of_its_model():
     plain, balanced = (
         build(ModelSpec(name="panel", balanced=on, options=options)) for on in (False, True)
     )
-    assert (balanced.max_slots, balanced.memo_width) == (plain.max_slots, plain.memo_width)
+    assert (balanced.max_features, balanced.context_width) == (
+        plain.max_features,
+        plain.context_width,
+    )
     assert balanced.spec == ModelSpec(name="panel", balanced=True, options=options)

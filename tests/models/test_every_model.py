@@ -163,8 +163,8 @@ def test_it_learns_rows_twice_in_any_order_and_rows_that_it_never_saw(spec, size
     assert (predictions.best == labels).mean() > 0.9
 
 
-def test_slots_that_are_let_go_serve_other_features_through_a_restart(spec, size):
-    """Junk takes every slot, and rows that hold it still wait when it goes."""
+def test_indices_that_are_let_go_serve_other_features_through_a_restart(spec, size):
+    """Junk takes every index, and rows that hold it still wait when it goes."""
     rng, size = np.random.default_rng(0), max(size, 400)
     labels = rng.integers(2, size=size).tolist()
     rows = [
@@ -172,7 +172,7 @@ def test_slots_that_are_let_go_serve_other_features_through_a_restart(spec, size
         for i, y in enumerate(labels)
     ]
     learner = learner_of(**spec)
-    learner.predictor.features._vocabulary._max_slots = 24
+    learner.predictor.features._vocabulary._max_features = 24
     probabilities = run(learner, scene_of(rows, labels, delay=30))[1]
     original = learner.predictor
     assert [column.name for column in original.schema.columns[:2]] == ["a", "new"]

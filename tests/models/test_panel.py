@@ -99,12 +99,12 @@ def test_features_that_have_gone_give_up_their_columns():
     assert hits(panel_of(["forest"]), x, labels)[-500:].mean() > 0.95
 
 
-def test_fifty_classes_are_learnt_with_the_same_memo():
+def test_fifty_classes_are_learnt_with_the_same_context():
     random = np.random.default_rng(0)
     labels, learner = random.integers(50, size=3000), panel_of()
     x = 3 * random.normal(size=(50, 10))[labels] + random.normal(size=(3000, 10))
     assert hits(learner, x, labels, delay=10)[2000:].mean() > 0.95
-    assert learner.predictor.model.memo_width == panel_of().predictor.model.memo_width
+    assert learner.predictor.model.context_width == panel_of().predictor.model.context_width
 
 
 def test_sparse_rows_among_40_000_names_are_learnt_with_no_name_ignored():

@@ -40,23 +40,23 @@ def test_an_enlarged_array_keeps_its_numbers_and_begins_on_a_cache_line():
 
 
 @numba.njit
-def _vote_then_reweigh(state, votes, out, memo, label):
+def _vote_then_reweigh(state, votes, out, context, label):
     classes = len(votes.votes)
-    mixture.combine(state.weight, votes.votes, classes, out, memo, 0)
-    return mixture.reweigh(state, votes, classes, memo, 0, label, -1, 0.5)
+    mixture.combine(state.weight, votes.votes, classes, out, context, 0)
+    return mixture.reweigh(state, votes, classes, context, 0, label, -1, 0.5)
 
 
 @pytest.mark.parametrize("classes", [2, 7])
-def test_weights_follow_the_brier_loss_of_the_votes_in_the_memo(classes):
+def test_weights_follow_the_brier_loss_of_the_votes_in_the_context(classes):
     random, label = np.random.default_rng(0), 1
     in_use = np.ones(mixture.EXPERTS, np.float32)
     state, votes = mixture.new_mixture(in_use), mixture.new_votes(in_use, classes)
-    # A favourite, and the rest spread evenly: what the memo can hold exactly.
+    # A favourite, and the rest spread evenly: what the context can hold exactly.
     lead = random.random(mixture.EXPERTS)
     cast = np.eye(classes)[random.integers(classes, size=mixture.EXPERTS)].T * lead
     votes.votes[:] = cast = cast + (1 - lead) / classes
-    out, memo = lanes.zeros(1, classes), lanes.zeros(1, mixture.EXPERTS)
-    missed = _vote_then_reweigh(state, votes, out, memo, label)
+    out, context = lanes.zeros(1, classes), lanes.zeros(1, mixture.EXPERTS)
+    missed = _vote_then_reweigh(state, votes, out, context, label)
     errors = cast - np.eye(classes)[:, [label]]
     loss = 0.4 * (errors**2).sum(axis=0) + 0.6 * 2 * errors.mean(axis=1) @ errors
     weights = np.exp(-0.25 * loss)

@@ -26,7 +26,7 @@ def panel_of(members=SECOND, task="classification"):
 
 
 class Stream:
-    """A stream whose steps can be taken in any parts, by any predictor that has the same slots."""
+    """A stream whose steps can be taken in any parts, by any predictor with the same schema."""
 
     def __init__(self, predictor, rows, targets, delay=0):
         features = rows if isinstance(rows, Features) else Features.from_dicts(rows)
@@ -241,7 +241,7 @@ def test_corrections_take_back_what_the_wrong_labels_taught(random, member):
     assert stream.take(predictor)[2000:][x[2000:, 0] > 0.5].mean() > 0.9
 
 
-def test_a_forgotten_slot_has_no_effect_left(random):
+def test_a_forgotten_index_has_no_effect_left(random):
     x = random.normal(size=(1500, 2))
     predictor = Predictor(ModelSpec(name="panel"))
     Stream(predictor, numbers(x), (x[:, 0] > 0).astype(int)).take(predictor)

@@ -16,7 +16,7 @@ from latelearn.models.contract import LEARN, PREDICT, Internals, Model
 
 
 class Latest(Model):
-    max_slots = 8
+    max_features = 8
     latest = -1
 
     def run(self, steps, table, schema):
@@ -32,7 +32,7 @@ class Latest(Model):
     def restore(self, state, schema):
         self.latest = int(state["latest"][0])
 
-    def forget(self, slots):
+    def forget(self, indices):
         pass
 
     def internals(self, schema):

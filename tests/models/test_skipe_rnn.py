@@ -150,7 +150,7 @@ def test_a_telling_trend_is_found_whatever_its_feature_is_called():
 
 
 @pytest.mark.parametrize("gone", [[1], list(range(2, 60))], ids=["one", "most"])
-def test_forgotten_slots_count_for_nothing_and_the_model_can_still_be_stored(gone):
+def test_forgotten_indices_count_for_nothing_and_the_model_can_still_be_stored(gone):
     matrix = np.random.default_rng(0).normal(size=(900, 60)).cumsum(axis=0)
     learner = learner_of()
     run(learner, scene_of(numbers(matrix), (np.diff(matrix[:, 1], prepend=0) > 0).tolist()))

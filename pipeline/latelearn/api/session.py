@@ -83,7 +83,7 @@ class Session:
         kinds = [ARRIVE, LEARN | FINAL | SCORE]
         steps = steps_of(kinds, [0, 0], [-1, target], has_classes=predictor.has_classes)
         predictor.run(steps, predictor.table_of(encoded))
-        self._learner.review_if_due()
+        self._learner.evict_if_due()
 
     def predict(self, rows: Features) -> Predictions:
         return self.predictor.predict(rows)

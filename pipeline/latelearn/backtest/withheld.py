@@ -81,9 +81,9 @@ class WithheldScores:
         start, none = np.zeros(size + 1, np.int64), np.zeros(0)
         table = Table(
             start=start,
-            slot=none.astype(np.int32),
+            indices=none.astype(np.int32),
             value=none,
-            memo=np.zeros((size, 0), np.float32),
+            context=np.zeros((size, 0), np.float32),
             probabilities=self._no_probabilities(size) if probabilities is None else probabilities,
             token_start=start,
             token=none.astype(np.uint64),

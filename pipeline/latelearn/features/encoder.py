@@ -1,4 +1,4 @@
-"""Writes rows as slots and tokens, by the reader's instruction for each of their columns."""
+"""Writes rows as indices and tokens, by the reader's instruction for each of their columns."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,8 +14,8 @@ from latelearn.features.reader import (
     HAS_CONSTANT,
     HEADER,
     IGNORED,
+    INDICES,
     MARKS,
-    SLOTS,
     TOKENS,
 )
 from latelearn.features.table import Encoded
@@ -64,8 +64,8 @@ class Encoder:
         program, entries, tokens = self._numeric, len(features.column), 0
         if program is None or program.columns != features.columns:
             program, entries, tokens = self._program(features, grow)
-        rows, slots = len(features.start), self._vocabulary.slots
-        start, slot, value = (
+        rows, indices = len(features.start), self._vocabulary.indices
+        start, index, value = (
             np.empty(rows, np.int64),
             np.empty(entries, np.int32),
             np.empty(entries),
@@ -74,13 +74,13 @@ class Encoder:
         token = np.empty(tokens, np.uint64) if tokens else _NO_TOKENS
         written, tokens_written, *counts = _write(
             (features.start, features.column, features.value, times),
-            (program.code, program.offset, slots.role, slots.argument, slots.uses),
-            (start, slot, value, token_start, token),
+            (program.code, program.offset, indices.role, indices.argument, indices.uses),
+            (start, index, value, token_start, token),
             *(usual, grow, self._as_is),
         )
         if (written, tokens_written) != (entries, tokens):
-            slot, value, token = slot[:written], value[:written], token[:tokens_written]
-        return Outcome(Encoded(start, slot, value, token_start, token), *counts)
+            index, value, token = index[:written], value[:written], token[:tokens_written]
+        return Outcome(Encoded(start, index, value, token_start, token), *counts)
 
     def _program(self, features: Features, grow: bool) -> tuple[_Program, int, int]:
         """With the most entries and tokens that the rows can give."""
@@ -126,11 +126,11 @@ def _locate(code: I64, order: I64, offset: I64) -> tuple[int, int, int]:
     """Replace each column's count by the place of its instruction."""
     at = entries = tokens = widest = 0
     for c in order:
-        entries += offset[c] * code[at + SLOTS]
+        entries += offset[c] * code[at + INDICES]
         tokens += offset[c] * min(code[at + TOKENS], MAX_TOKENS)
-        widest = max(widest, code[at + SLOTS])
+        widest = max(widest, code[at + INDICES])
         offset[c] = at
-        at += HEADER + code[at + SLOTS] + code[at + TOKENS]
+        at += HEADER + code[at + INDICES] + code[at + TOKENS]
     return entries, tokens, widest
 
 
@@ -171,7 +171,7 @@ def _write(
 ) -> tuple[int, int, int, int, int]:
     start, column, values, times = source
     code, offset, role, argument, uses = program
-    out_start, out_slot, out_value, token_start, token = target
+    out_start, out_index, out_value, token_start, token = target
     size = tokens = ignored = unfit = first_unfit = 0
     out_start[0] = token_start[0] = 0
     for row in range(len(start) - 1):
@@ -179,7 +179,7 @@ def _write(
         feature, first, first_token, row_marks, usual_seen, known = -1, size, tokens, 0, 0, 0
         for entry in range(start[row], start[row + 1]):
             at, given = offset[column[entry]], values[entry]
-            marks, count = code[at + MARKS], code[at + SLOTS]
+            marks, count = code[at + MARKS], code[at + INDICES]
             if code[at + FEATURE] != feature:  # else it is a further item of a list
                 feature, first, first_token = code[at + FEATURE], size, tokens
                 usual_seen += marks & USUAL
@@ -190,14 +190,14 @@ def _write(
                 given = np.int64(code[at + CONSTANT]).view(np.float64)
             earlier, earlier_tokens = size, tokens
             for i in range(at + HEADER, at + HEADER + count):
-                slot, value = code[i], min(_LARGEST, max(-_LARGEST, given))
-                if role[slot] == roles.CATEGORY:
+                index, value = code[i], min(_LARGEST, max(-_LARGEST, given))
+                if role[index] == roles.CATEGORY:
                     value = 1.0
-                elif roles.HOUR <= role[slot] <= roles.WEEKDAY and not as_is:
-                    value = _date_part(role[slot], argument[slot], value, time)
-                if not (math.isnan(value) or _is_among(out_slot, first, earlier, slot)):
-                    out_slot[size], out_value[size] = slot, value
-                    uses[slot] += grow and not as_is
+                elif roles.HOUR <= role[index] <= roles.WEEKDAY and not as_is:
+                    value = _date_part(role[index], argument[index], value, time)
+                if not (math.isnan(value) or _is_among(out_index, first, earlier, index)):
+                    out_index[size], out_value[size] = index, value
+                    uses[index] += grow and not as_is
                     size += 1
             for i in range(at + HEADER + count, at + HEADER + count + code[at + TOKENS]):
                 if tokens - first_token < MAX_TOKENS and not _is_among(

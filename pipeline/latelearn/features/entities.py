@@ -11,7 +11,7 @@ import numpy as np
 from latelearn.features import roles
 from latelearn.features.table import Encoded, token_feature
 from latelearn.features.tokens import feature_of
-from latelearn.features.vocabulary import Slots
+from latelearn.features.vocabulary import IndexTable
 from latelearn.jit.arrays import F64, I32, I64, U64, State
 from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.hash_table import Entries, HashTable, combined, find, has_room, use
@@ -33,13 +33,13 @@ class Entities:
         self._tokens = np.zeros(len(names), np.uint64)
         self.table = HashTable(MAX_HISTORIES, 4, np.float64)
 
-    def filled(self, rows: Encoded, times: F64, slots: Slots, grow: bool) -> Encoded:
-        by_slot, row = (slots.role, slots.argument, slots.name), 0
+    def filled(self, rows: Encoded, times: F64, indices: IndexTable, grow: bool) -> Encoded:
+        by_index, row = (indices.role, indices.argument, indices.name), 0
         own = self._features, self._tokens
-        while (row := _fill(self.table.entries, own, by_slot, rows, times, grow, row)) >= 0:
+        while (row := _fill(self.table.entries, own, by_index, rows, times, grow, row)) >= 0:
             self.table.make_room()
         size = _drop_absent(rows)
-        return rows._replace(slot=rows.slot[:size], value=rows.value[:size])
+        return rows._replace(indices=rows.indices[:size], value=rows.value[:size])
 
     def state(self) -> State:
         return self.table.state()
@@ -52,14 +52,14 @@ class Entities:
 def _fill(
     entries: Entries,
     entities: tuple[I64, U64],
-    by_slot: tuple[I32, I32, I64],
+    by_index: tuple[I32, I32, I64],
     rows: Encoded,
     times: F64,
     grow: bool,
     first_row: int,
 ) -> int:
     """Returns the row for which there was no room, or -1."""
-    (features, tokens), (role, argument, name) = entities, by_slot
+    (features, tokens), (role, argument, name) = entities, by_index
     for row in range(first_row, len(rows.start) - 1):
         if grow and not has_room(entries, 2 * (rows.start[row + 1] - rows.start[row])):
             return row
@@ -70,18 +70,18 @@ def _fill(
                 if token_feature(rows.token[i]) == features[entity]:
                     tokens[entity] = rows.token[i]
         for entry in range(rows.start[row], rows.start[row + 1]):
-            slot = rows.slot[entry]
-            if not roles.COUNT <= role[slot] <= roles.DISTANCE:
+            index = rows.indices[entry]
+            if not roles.COUNT <= role[index] <= roles.DISTANCE:
                 continue
-            token = tokens[argument[slot]] if argument[slot] >= 0 else np.uint64(0)
+            token = tokens[argument[index]] if argument[index] >= 0 else np.uint64(0)
             if token == 0:
                 rows.value[entry] = math.nan
-            elif role[slot] == roles.DISTANCE:
-                pooled = combined(name[slot], features[argument[slot]])
+            elif role[index] == roles.DISTANCE:
+                pooled = combined(name[index], features[argument[index]])
                 keys = combined(token, pooled), pooled
                 rows.value[entry] = _distance(entries, keys, rows.value[entry], grow)
             else:
-                rows.value[entry] = _activity(entries, combined(token, 0), role[slot], time)
+                rows.value[entry] = _activity(entries, combined(token, 0), role[index], time)
         for token in tokens:
             place = use(entries, combined(token, 0)) if grow and token else -1
             if place >= 0:
@@ -169,7 +169,7 @@ def _drop_absent(rows: Encoded) -> int:
     size = first = 0
     for row in range(1, len(rows.start)):
         for entry in range(first, rows.start[row]):
-            rows.slot[size], rows.value[size] = rows.slot[entry], rows.value[entry]
+            rows.indices[size], rows.value[size] = rows.indices[entry], rows.value[entry]
             size += not math.isnan(rows.value[entry])
         first, rows.start[row] = rows.start[row], size
     return size

@@ -31,7 +31,7 @@ class Fit:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self.usual: set[Feature] = set()
-        self._known = Counter[Feature]()  # slots
+        self._known = Counter[Feature]()  # indices
         self._spellings = Counter[str]()
         self._warned: set[tuple[Feature, ...]] = set()
 
@@ -41,9 +41,9 @@ class Fit:
         is_name_known = any(self._known[name, each] for each in ("number", "text", "date"))
         return UNKNOWN | MISSPELT * (not is_name_known and self._spellings[_spelling(name)] > 0)
 
-    def count(self, slots: I32 | I64, change: int) -> None:
-        """These slots have become known, or with a `change` of -1 are about to be let go."""
-        for column in map(self._vocabulary.schema.columns.__getitem__, slots.tolist()):
+    def count(self, indices: I32 | I64, change: int) -> None:
+        """These indices have become known, or with a `change` of -1 are about to be let go."""
+        for column in map(self._vocabulary.schema.columns.__getitem__, indices.tolist()):
             self._known[column.name, roles.kind_of(column)] += change
             self._spellings[_spelling(column.name)] += change
         if change < 0:
@@ -51,17 +51,19 @@ class Fit:
 
     def find_usual(self) -> bool:
         """Returns whether they have changed."""
-        slots, columns = self._vocabulary.slots, self._vocabulary.schema.columns
+        indices, columns = self._vocabulary.indices, self._vocabulary.schema.columns
         # A value gives exactly one of these, but for a text's length.
-        is_whole = (slots.role <= roles.HOUR) & (slots.share > 0)
-        names, group = np.unique(slots.name[is_whole], return_inverse=True)
-        common = names[np.bincount(group, slots.share[is_whole]) >= _USUAL_SHARE]
+        is_whole = (indices.role <= roles.HOUR) & (indices.share > 0)
+        names, group = np.unique(indices.name[is_whole], return_inverse=True)
+        common = names[np.bincount(group, indices.share[is_whole]) >= _USUAL_SHARE]
         shares: dict[Feature, float] = {}
-        for slot in np.flatnonzero(is_whole & np.isin(slots.name, common)).tolist():
-            column, role = columns[slot], slots.role[slot]
+        for index in np.flatnonzero(is_whole & np.isin(indices.name, common)).tolist():
+            column, role = columns[index], indices.role[index]
             if column.category is None or role != roles.VALUE:
                 kind: roles.Kind = _KINDS[role]
-                shares[column.name, kind] = shares.get((column.name, kind), 0) + slots.share[slot]
+                shares[column.name, kind] = (
+                    shares.get((column.name, kind), 0) + indices.share[index]
+                )
         before, self.usual = self.usual, {f for f, share in shares.items() if share >= _USUAL_SHARE}
         return before != self.usual
 

@@ -21,11 +21,11 @@ _BUCKETS = 64
 _MANY_USES = 1000
 
 
-def vocabulary_from_format_1(slots: int) -> State:
-    """Format 1 counted no uses, so no slot is taken for a stray."""
-    nothing = np.zeros(slots, np.int64)
+def vocabulary_from_format_1(indices: int) -> State:
+    """Format 1 counted no uses, so no index is taken for a stray."""
+    nothing = np.zeros(indices, np.int64)
     earlier = nothing + _MANY_USES
-    return {"uses": nothing, "earlier_uses": earlier, "idle": nothing, "share": np.zeros(slots)}
+    return {"uses": nothing, "earlier_uses": earlier, "idle": nothing, "share": np.zeros(indices)}
 
 
 class Legacy:

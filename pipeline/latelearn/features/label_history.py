@@ -2,7 +2,7 @@
 
 Each feature has a regression of its own on its tokens: logistic for a class against the rest, or
 linear for a number. It is fitted by a Kalman filter with one variance for each weight, so a new id
-moves far on its first label, and a common word little. The slot gets the sum of the weights as
+moves far on its first label, and a common word little. The index gets the sum of the weights as
 they are when the row arrives, so it never holds the row's own label.
 
 An entity also has its recent labels: a quickly fading mean, less the mean of all.
@@ -15,7 +15,7 @@ import numpy as np
 from latelearn.features import roles, scaling
 from latelearn.features.scaling import Scaler
 from latelearn.features.table import Table, is_word, token_feature
-from latelearn.features.vocabulary import Slots
+from latelearn.features.vocabulary import IndexTable
 from latelearn.jit.arrays import F32, I32, I64, U64, State, prefixed, section
 from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.hash_table import Entries, HashTable, combined, find, has_room, use
@@ -39,9 +39,9 @@ class LabelHistory:
         self.table = HashTable(MAX_WEIGHTS, 2, np.float32)
         self._targets = scaling.new_scaler(1)  # in regression
 
-    def run(self, steps: Steps, table: Table, slots: Slots) -> None:
-        by_slot, step = (slots.role, slots.argument, slots.name), 0
-        while (step := _run(self.table.entries, self._targets, by_slot, steps, table, step)) >= 0:
+    def run(self, steps: Steps, table: Table, indices: IndexTable) -> None:
+        by_index, step = (indices.role, indices.argument, indices.name), 0
+        while (step := _run(self.table.entries, self._targets, by_index, steps, table, step)) >= 0:
             self.table.make_room()
 
     def state(self) -> State:
@@ -58,13 +58,13 @@ class LabelHistory:
 def _run(
     entries: Entries,
     targets: Scaler,
-    by_slot: tuple[I32, I32, I64],
+    by_index: tuple[I32, I32, I64],
     steps: Steps,
     table: Table,
     first_step: int,
 ) -> int:
     """Returns the step for which there was no room, or -1."""
-    role, argument, name = by_slot
+    role, argument, name = by_index
     for step in range(first_step, len(steps.kind)):
         kind, row, label = steps.kind[step], steps.row[step], steps.label[step]
         if not kind & (PREDICT | LEARN):
@@ -74,17 +74,17 @@ def _run(
         if kind & LEARN and not has_room(entries, wanted):
             return step
         for entry in range(table.start[row], table.start[row + 1]):
-            slot = table.slot[entry]
-            if role[slot] < roles.LABELS:
+            index = table.indices[entry]
+            if role[index] < roles.LABELS:
                 continue
-            first, feature = begin, token_feature(np.uint64(name[slot]))
+            first, feature = begin, token_feature(np.uint64(name[index]))
             while first < end and token_feature(table.token[first]) != feature:
                 first += 1
             stop = first
             while stop < end and token_feature(table.token[stop]) == feature:
                 stop += 1
-            tokens, own = table.token[first:stop], combined(name[slot], argument[slot])
-            own = combined(own, role[slot])
+            tokens, own = table.token[first:stop], combined(name[index], argument[index])
+            own = combined(own, role[index])
             if kind & PREDICT:
                 table.value[entry] = _sums(entries, tokens, own)[0]
                 continue
@@ -92,8 +92,8 @@ def _run(
                 scaling.observe(targets, 0, steps.target[step])
                 number = (steps.target[step] - targets.mean[0]) * targets.scale[0]
                 number = min(scaling.CLIP, max(-scaling.CLIP, number))
-            target = number if label < 0 else _is_output(label, argument[slot])
-            if role[slot] == roles.LABELS:
+            target = number if label < 0 else _is_output(label, argument[index])
+            if role[index] == roles.LABELS:
                 _regress(entries, tokens, own, target, label >= 0)
             else:
                 _follow(entries, tokens, own, target)

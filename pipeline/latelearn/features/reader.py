@@ -1,4 +1,4 @@
-"""Decides how each column is read: which slots and tokens a value of it gives.
+"""Decides how each column is read: which indices and tokens a value of it gives.
 
 A decision is packed as an *instruction* for the encoder's kernel, and holds until the next review.
 """
@@ -17,16 +17,16 @@ from latelearn.features.vocabulary import Vocabulary
 from latelearn.formats.features import Column
 from latelearn.formats.spellings import number_in
 
-MAX_CATEGORIES = 64  # of one feature with a slot of their own; later values share one
+MAX_CATEGORIES = 64  # of one feature with an index of their own; later values share one
 MAX_CATEGORY_LENGTH = 256
-TEXT_WORDS = 4  # from which a value is split into words even if it has a slot
+TEXT_WORDS = 4  # from which a value is split into words even if it has an index
 MAX_DISTANCES = 32  # numbers that are set against each entity's own level
-_MAX_TEXTS = 16  # texts seldom recur, so a feature of them stops getting slots sooner
+_MAX_TEXTS = 16  # texts seldom recur, so a feature of them stops getting indices sooner
 _LONG_TEXT_WORDS = 8  # from which the text as a whole gives no token
 _NUMBER = re.compile(r"([-−]?)[^\d.\-−]{0,8}?([-−]?)(\.?\d(?:[\d,.]*\d)?)\D{0,24}")
 
-# An instruction is 64-bit words: these, then its slots, then its tokens.
-SLOTS, TOKENS, MARKS, FEATURE, CONSTANT, HEADER = range(6)
+# An instruction is 64-bit words: these, then its indices, then its tokens.
+INDICES, TOKENS, MARKS, FEATURE, CONSTANT, HEADER = range(6)
 # Marks, after those of `Fit`. With the first, CONSTANT is read in place of the entry's value.
 HAS_CONSTANT, IGNORED = 8, 16
 
@@ -65,13 +65,13 @@ class Reader:
         else:
             columns, tokens = self._of_text(name, self._legacy.spelling(name, column.category))
             constant = float(len(column.category))
-        slots = self._slots(columns, grow)
+        indices = self._indices(columns, grow)
         marks = self._fit.marks(name, kind) | HAS_CONSTANT * (constant is not None)
-        marks |= IGNORED * (not slots and not (tokens and self._reads_tokens))
-        return _packed(name, slots, tokens, marks, constant or 0.0)
+        marks |= IGNORED * (not indices and not (tokens and self._reads_tokens))
+        return _packed(name, indices, tokens, marks, constant or 0.0)
 
     def adoption(self, column: Column, grow: bool) -> bytes:
-        """For a slot of another model's, whose value is ready. Its row keeps its tokens."""
+        """For an index of another model's, whose value is ready. Its row keeps its tokens."""
         name, (role, argument) = column.name, roles.role_of(column, self._spec.entity)
         if role >= roles.LABELS or (role >= roles.COUNT and argument < 0):
             columns = []  # another model's history of labels is not this one's
@@ -83,11 +83,11 @@ class Reader:
         else:
             columns = self._of_text(name, column.category)[0]
             columns = [c for c in columns if roles.role_of(c)[0] in _READY_IN_ADOPTION]
-        return _packed(name, self._slots(columns, grow), [], 0, 0.0)
+        return _packed(name, self._indices(columns, grow), [], 0, 0.0)
 
-    def _slots(self, columns: Sequence[Column], grow: bool) -> list[int]:
-        slots = [self._vocabulary.slot_for(column, grow) for column in columns]
-        return [slot for slot in slots if slot >= 0]
+    def _indices(self, columns: Sequence[Column], grow: bool) -> list[int]:
+        indices = [self._vocabulary.index_for(column, grow) for column in columns]
+        return [index for index in indices if index >= 0]
 
     def _of_number(self, name: str) -> list[Column]:
         vocabulary, entities = self._vocabulary, self._spec.entity
@@ -99,22 +99,22 @@ class Reader:
         vocabulary, own, other = self._vocabulary, Column(name, text), Column(name, OTHER)
         words = 1 if name in self._whole else word_count(text)
         is_text = words >= TEXT_WORDS or name in self._spec.text
-        has_slot = own in vocabulary or not (
+        has_index = own in vocabulary or not (
             other in vocabulary
             or vocabulary.categories[name] >= (_MAX_TEXTS if is_text else MAX_CATEGORIES)
             or name in self._spec.text
         )
         if len(text) > MAX_CATEGORY_LENGTH or roles.is_derived(own):
-            has_slot, columns = False, self._legacy.bucket(name, text)
+            has_index, columns = False, self._legacy.bucket(name, text)
         else:
-            columns = [own] if has_slot else [*self._legacy.bucket(name, text), other]
+            columns = [own] if has_index else [*self._legacy.bucket(name, text), other]
         tokens = [value_token(name, text)] if words < _LONG_TEXT_WORDS else []
-        if is_text or (words > 1 and not has_slot):
+        if is_text or (words > 1 and not has_index):
             tokens += word_tokens(name, text)
             columns.append(derived(name, "length"))
         if name in self._spec.entity:
             columns += [derived(name, part) for part in roles.ENTITY_PARTS]
-        is_id = not has_slot or vocabulary.is_reviewed(other)
+        is_id = not has_index or vocabulary.is_reviewed(other)
         return columns + self._histories(name, is_text or is_id), tokens
 
     def _histories(self, name: str, of_tokens: bool) -> list[Column]:
@@ -126,9 +126,9 @@ class Reader:
 _READY_IN_ADOPTION = (roles.CATEGORY, roles.LABELS, roles.RECENT_LABELS)
 
 
-def _packed(name: str, slots: list[int], tokens: list[int], marks: int, constant: float) -> bytes:
-    header = len(slots), len(tokens), marks, feature_of(name), constant
-    return struct.pack(f"=4qd{len(slots) + len(tokens)}Q", *header, *slots, *tokens)
+def _packed(name: str, indices: list[int], tokens: list[int], marks: int, constant: float) -> bytes:
+    header = len(indices), len(tokens), marks, feature_of(name), constant
+    return struct.pack(f"=4qd{len(indices) + len(tokens)}Q", *header, *indices, *tokens)
 
 
 def _number_within(text: str) -> float | None:

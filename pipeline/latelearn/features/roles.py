@@ -1,4 +1,4 @@
-"""What a slot's value is made from. A slot's column says so, and so roles need not be stored."""
+"""What a feature index stands for. Its column says so, and so roles need not be stored."""
 
 from collections.abc import Sequence
 from typing import Literal

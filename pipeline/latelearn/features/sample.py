@@ -25,44 +25,44 @@ class Sample:
         while (row := self.next - first) < len(rows.start) - 1:
             entries, tokens = slice(*rows.start[row : row + 2]), slice(*rows.token_start[row:][:2])
             self._keep(
-                rows.slot[entries].copy(), rows.value[entries].copy(), rows.token[tokens].copy()
+                rows.indices[entries].copy(), rows.value[entries].copy(), rows.token[tokens].copy()
             )
             self.next += min(_WIDEST_STRIDE, self.next // _MOST_ROWS | 1)
 
-    def forget(self, slots: I32) -> None:
+    def forget(self, indices: I32) -> None:
         rows, self._rows, self._items = self._rows, deque(), 0
-        for slot, value, token in rows:
-            stays = ~np.isin(slot, slots)
-            self._keep(slot[stays], value[stays], token)
+        for index, value, token in rows:
+            stays = ~np.isin(index, indices)
+            self._keep(index[stays], value[stays], token)
 
     def rows(self) -> Encoded:
-        slots, values, tokens = zip(_NOTHING, *self._rows, strict=True)
-        start, token_start = (np.cumsum(list(map(len, each))) for each in (slots, tokens))
-        slot, value, token = map(np.concatenate, (slots, values, tokens))
-        return Encoded(start, slot, value, token_start, token)
+        indices, values, tokens = zip(_NOTHING, *self._rows, strict=True)
+        start, token_start = (np.cumsum(list(map(len, each))) for each in (indices, tokens))
+        index, value, token = map(np.concatenate, (indices, values, tokens))
+        return Encoded(start, index, value, token_start, token)
 
     def state(self) -> State:
         names = "start", "slot", "value", "token_start", "token"
         arrays: tuple[Array, ...] = self.rows()
         return dict(zip(names, arrays, strict=True)) | {"next": np.array([self.next])}
 
-    def restore(self, state: State, slots: int) -> None:
-        slot, value = state["slot"].astype(np.int32), state["value"].astype(np.float64)
+    def restore(self, state: State, indices: int) -> None:
+        index, value = state["slot"].astype(np.int32), state["value"].astype(np.float64)
         token = state["token"].astype(np.uint64)
-        if len(slot) != len(value) or not ((slot >= 0) & (slot < slots)).all():
+        if len(index) != len(value) or not ((index >= 0) & (index < indices)).all():
             raise ValueError("the sample of rows was made for other features")
         spans = zip(pairwise(state["start"]), pairwise(state["token_start"]), strict=True)
         for entries, tokens in spans:
-            self._keep(slot[slice(*entries)], value[slice(*entries)], token[slice(*tokens)])
+            self._keep(index[slice(*entries)], value[slice(*entries)], token[slice(*tokens)])
         self.next = int(state["next"][0])
 
-    def _keep(self, slot: I32, value: F64, token: U64) -> None:
+    def _keep(self, index: I32, value: F64, token: U64) -> None:
         rows = self._rows
-        rows.append((slot, value, token))
-        self._items += len(slot) + len(token)
+        rows.append((index, value, token))
+        self._items += len(index) + len(token)
         while len(rows) > (_LEAST_ROWS if self._items > _MOST_ITEMS else _MOST_ROWS):
-            slot, _, token = rows.popleft()
-            self._items -= len(slot) + len(token)
+            index, _, token = rows.popleft()
+            self._items -= len(index) + len(token)
 
 
 _NOTHING: _Row = np.zeros(0, np.int32), np.zeros(0), np.zeros(0, np.uint64)

@@ -1,14 +1,14 @@
-"""Online scaling of each slot's values, for the models that need inputs of about unit size.
+"""Online scaling of each index's values, for the models that need inputs of about unit size.
 
 On well-behaved data this is the running mean and variance. Three things guard it:
 
 - Outliers. A value is clipped to a few deviations before it enters the statistics.
-- Heavy tails. A slot whose deviation dwarfs its typical value is scaled by its logarithm.
+- Heavy tails. An index whose deviation dwarfs its typical value is scaled by its logarithm.
 - A change of unit, or a jump to a far level, starts the statistics afresh. The former ones are kept
   for a while, for the rows in the former unit that still wait for their labels. If that soon
   happens again, the jumps are episodes, and later ones are left for the model to see.
 
-The guards look at blocks of *changes*: values that differ from the one before. So a slot that is
+The guards look at blocks of *changes*: values that differ from the one before. So an index that is
 mostly 0 costs little, and one that moves slowly is not taken for one that has shrunk.
 """
 
@@ -25,15 +25,15 @@ from latelearn.jit.compiled import inlined, inner, kernel, whole
 CLIP = 5.0  # deviations, of a scaled value
 _BLOCK = 32  # changes
 _OUTLIER_DEVIATIONS, _OUTLIER_STEPS = 6.0, 8.0  # an outlier is beyond both
-# A slot that holds each value for many rows, as a date does, has taken a step once it holds a far
+# An index that holds each value for many rows, as a date does, has taken a step once it holds a far
 # one. That is no outlier, heavy tail or new unit, so it is clipped this many times further out.
 _HELD, _HELD_REACH = 16.0, 8.0
 _POISONED = 24.0  # steps in a deviation, which within one block only an outlier brings about
 _HEAVY = 3.5  # the mean and the deviation together, over the geometric mean of the sizes
-# Values near 0 raise that ratio too: an exponential variable has 3.6. So a slot that reaches 0
+# Values near 0 raise that ratio too: an exponential variable has 3.6. So an index that reaches 0
 # needs the first of these along with a value beyond the clipping, or else the second.
 _HEAVY_FROM_ZERO = (4.5, 8.0)
-_SETTLING = 32  # blocks, within which a slot may turn to logarithms
+_SETTLING = 32  # blocks, within which an index may turn to logarithms
 _ENOUGH = 120  # sizes, before it may
 _KNEE_SHARE, _POSITIVE_KNEE_SHARE = 1 / 2, 1 / 256  # of that mean; the latter if all are above 0
 _UNIT_BITS, _UNIT_GAPS = 1.7, 3.0  # a step that moves by their sum, in log2, has another unit
@@ -59,13 +59,13 @@ _STORED_NAMES = (  # of the fields of `Scaler`, in their order
 
 
 class Scaler(NamedTuple):
-    """By slot."""
+    """By index."""
 
     seen: F64
     weight: F64  # values behind the mean: those since the latest fresh start
     mean: F64
     squares: F64  # sum of squared deviations (Welford)
-    scale: F64  # 1 / deviation, or 0 while the slot is constant
+    scale: F64  # 1 / deviation, or 0 while the index is constant
     limit: F64  # the distance from the mean at which a value is clipped, or 0 for none
     restarts: F64
     is_category: Bools
@@ -73,14 +73,14 @@ class Scaler(NamedTuple):
     guard: F64
 
 
-def new_scaler(slots: int = 0) -> Scaler:
-    numbers = (np.zeros(slots) for _ in range(7))
-    flags = (np.zeros(slots, np.bool_) for _ in range(2))
-    return Scaler._make((*numbers, *flags, np.zeros((slots, _GUARD_WIDTH))))
+def new_scaler(indices: int = 0) -> Scaler:
+    numbers = (np.zeros(indices) for _ in range(7))
+    flags = (np.zeros(indices, np.bool_) for _ in range(2))
+    return Scaler._make((*numbers, *flags, np.zeros((indices, _GUARD_WIDTH))))
 
 
 def fitted(scaler: Scaler, schema: Schema) -> Scaler:
-    """`scaler` with room for every slot of the schema."""
+    """`scaler` with room for every index of the schema."""
     width = len(schema.columns)
     if width > len(scaler.seen):
         scaler = Scaler(*(enlarged(array, capacity(width)) for array in scaler))
@@ -88,9 +88,9 @@ def fitted(scaler: Scaler, schema: Schema) -> Scaler:
     return scaler
 
 
-def forget(scaler: Scaler, slots: I32) -> None:
+def forget(scaler: Scaler, indices: I32) -> None:
     for array in scaler:
-        array[slots[slots < len(array)]] = 0
+        array[indices[indices < len(array)]] = 0
 
 
 def stored(scaler: Scaler) -> State:
@@ -104,7 +104,7 @@ def restored(state: State) -> Scaler:
 
 
 def from_format_1(state: State) -> State:
-    """A slot that varies counts as settled, so that it goes on being scaled as it was."""
+    """An index that varies counts as settled, so that it goes on being scaled as it was."""
     seen, scale = state["seen"], state["scale"]
     guard = np.zeros((len(seen), _GUARD_WIDTH))
     guard[:, _LAST], guard[:, _BLOCKS] = state["mean"], _SETTLING * (scale > 0)
@@ -115,40 +115,40 @@ def from_format_1(state: State) -> State:
 
 
 @inlined
-def observe(scaler: Scaler, slot: int, value: float) -> None:
-    scaler.seen[slot] += 1.0
-    count, limit = scaler.weight[slot] + 1.0, scaler.limit[slot]
-    distance = value - scaler.mean[slot]
-    if value != scaler.guard[slot, _LAST]:
-        guard = scaler.guard[slot]
-        guard[_HELD_BEFORE] = scaler.seen[slot] - guard[_CHANGED_AT]
+def observe(scaler: Scaler, index: int, value: float) -> None:
+    scaler.seen[index] += 1.0
+    count, limit = scaler.weight[index] + 1.0, scaler.limit[index]
+    distance = value - scaler.mean[index]
+    if value != scaler.guard[index, _LAST]:
+        guard = scaler.guard[index]
+        guard[_HELD_BEFORE] = scaler.seen[index] - guard[_CHANGED_AT]
         if count > 1.0:
             _note_change(guard, value)
-        guard[_LAST], guard[_CHANGED_AT] = value, scaler.seen[slot]
+        guard[_LAST], guard[_CHANGED_AT] = value, scaler.seen[index]
     if 0.0 < limit < abs(distance):
-        held = scaler.seen[slot] - scaler.guard[slot, _CHANGED_AT]
-        if min(4.0 * held, scaler.guard[slot, _HELD_BEFORE]) >= _HELD:
+        held = scaler.seen[index] - scaler.guard[index, _CHANGED_AT]
+        if min(4.0 * held, scaler.guard[index, _HELD_BEFORE]) >= _HELD:
             limit *= _HELD_REACH
         distance = min(limit, max(-limit, distance))
     move = distance / count
-    squares = scaler.squares[slot] + distance * (distance - move)
-    scaler.weight[slot], scaler.squares[slot] = count, squares
-    scaler.mean[slot] += move
-    scaler.scale[slot] = math.sqrt(count / squares) if squares > _TINY else 0.0
-    if scaler.is_special[slot]:
-        _observe_logarithm(scaler.guard[slot], value)
-    if scaler.guard[slot, _CHANGES] >= _BLOCK:
-        _close_block(scaler, whole(slot), value)
+    squares = scaler.squares[index] + distance * (distance - move)
+    scaler.weight[index], scaler.squares[index] = count, squares
+    scaler.mean[index] += move
+    scaler.scale[index] = math.sqrt(count / squares) if squares > _TINY else 0.0
+    if scaler.is_special[index]:
+        _observe_logarithm(scaler.guard[index], value)
+    if scaler.guard[index, _CHANGES] >= _BLOCK:
+        _close_block(scaler, whole(index), value)
 
 
 @inlined
-def scaled(scaler: Scaler, slot: int, value: float) -> float:
-    """The value in deviations from the mean, clipped. A category is 1, and an unseen slot 0."""
-    if scaler.is_category[slot]:
-        return 1.0 if scaler.seen[slot] > 0 else 0.0
-    deviations: float = (value - scaler.mean[slot]) * scaler.scale[slot]
-    if scaler.is_special[slot]:
-        deviations = _special(scaler.guard[slot], value, deviations, scaler.scale[slot])
+def scaled(scaler: Scaler, index: int, value: float) -> float:
+    """The value in deviations from the mean, clipped. A category is 1, and an unseen index 0."""
+    if scaler.is_category[index]:
+        return 1.0 if scaler.seen[index] > 0 else 0.0
+    deviations: float = (value - scaler.mean[index]) * scaler.scale[index]
+    if scaler.is_special[index]:
+        deviations = _special(scaler.guard[index], value, deviations, scaler.scale[index])
     return min(CLIP, max(-CLIP, deviations))
 
 
@@ -156,7 +156,7 @@ def scaled(scaler: Scaler, slot: int, value: float) -> float:
 def observe_row(scaler: Scaler, table: Table, row: int) -> None:
     """For models that run in Python."""
     for entry in range(table.start[row], table.start[row + 1]):
-        observe(scaler, table.slot[entry], table.value[entry])
+        observe(scaler, table.indices[entry], table.value[entry])
 
 
 @kernel
@@ -164,12 +164,12 @@ def scale_row(scaler: Scaler, table: Table, row: int, values: F32) -> None:
     """For models that run in Python: the row's entries, scaled, in their order."""
     for i in range(table.start[row + 1] - table.start[row]):
         entry = table.start[row] + i
-        values[i] = scaled(scaler, table.slot[entry], table.value[entry])
+        values[i] = scaled(scaler, table.indices[entry], table.value[entry])
 
 
 @kernel
 def observe_target(scaler: Scaler, target: float) -> None:
-    """For models that run in Python, and keep a scaler of one slot for their labels."""
+    """For models that run in Python, and keep a scaler of one index for their labels."""
     observe(scaler, 0, target)
 
 
@@ -225,13 +225,16 @@ def _special(guard: F64, value: float, deviations: float, scale: float) -> float
 
 
 @inner
-def _close_block(scaler: Scaler, slot: int, value: float) -> None:
-    guard = scaler.guard[slot]
-    step, deviation = guard[_STEPS] / _BLOCK, math.sqrt(scaler.squares[slot] / scaler.weight[slot])
-    reach = _HELD_REACH if scaler.weight[slot] >= _HELD * _BLOCK else 1.0
+def _close_block(scaler: Scaler, index: int, value: float) -> None:
+    guard = scaler.guard[index]
+    step, deviation = (
+        guard[_STEPS] / _BLOCK,
+        math.sqrt(scaler.squares[index] / scaler.weight[index]),
+    )
+    reach = _HELD_REACH if scaler.weight[index] >= _HELD * _BLOCK else 1.0
     if guard[_BLOCKS] == 0 and deviation > _POISONED * reach * 2.0**step:
         # The latest value may be the outlier. The blocks that follow then find the level far away.
-        _restart(scaler, slot, value, 2.0**step)
+        _restart(scaler, index, value, 2.0**step)
         deviation = 2.0**step
     if guard[_BLOCKS] == 0 or math.isnan(guard[_USUAL_STEP]):
         guard[_USUAL_STEP], guard[_STEP_GAP] = step, 0.25
@@ -253,16 +256,16 @@ def _close_block(scaler: Scaler, slot: int, value: float) -> None:
         guard[_REPEATS] += is_again
         guard[_FORMER_MEAN] = guard[_CALM_MEAN]
         guard[_FORMER_SCALE] = -1.0 if is_again or guard[_KNEE] else guard[_CALM_SCALE]
-        _restart(scaler, slot, value, 0.0)
+        _restart(scaler, index, value, 0.0)
     else:
         if guard[_UNIT_RUN] == 0.0 and far <= 2:
-            guard[_CALM_MEAN], guard[_CALM_SCALE] = scaler.mean[slot], scaler.scale[slot]
+            guard[_CALM_MEAN], guard[_CALM_SCALE] = scaler.mean[index], scaler.scale[index]
         usual = 2.0 ** guard[_USUAL_STEP]
-        scaler.limit[slot] = max(_OUTLIER_DEVIATIONS * deviation, _OUTLIER_STEPS * usual)
+        scaler.limit[index] = max(_OUTLIER_DEVIATIONS * deviation, _OUTLIER_STEPS * usual)
         if guard[_BLOCKS] <= _SETTLING and guard[_KNEE] == 0.0 and guard[_SIZED] >= _ENOUGH:
-            guard[_KNEE] = _knee(guard, abs(scaler.mean[slot]) + deviation, far > 0)
-        guard[_FORMER_SCALE] *= scaler.weight[slot] < _FORMER_VALUES
-    scaler.is_special[slot] = guard[_KNEE] > 0.0 or guard[_FORMER_SCALE] > 0.0
+            guard[_KNEE] = _knee(guard, abs(scaler.mean[index]) + deviation, far > 0)
+        guard[_FORMER_SCALE] *= scaler.weight[index] < _FORMER_VALUES
+    scaler.is_special[index] = guard[_KNEE] > 0.0 or guard[_FORMER_SCALE] > 0.0
 
 
 @inlined
@@ -275,11 +278,11 @@ def _knee(guard: F64, extent: float, went_far: bool) -> float:
 
 
 @inner
-def _restart(scaler: Scaler, slot: int, value: float, deviation: float) -> None:
+def _restart(scaler: Scaler, index: int, value: float, deviation: float) -> None:
     """Begin again from one value."""
     for column in range(_CHANGES, _FORMER_MEAN):
-        scaler.guard[slot, column] = 0.0
-    scaler.weight[slot], scaler.mean[slot], scaler.squares[slot] = 1.0, value, deviation**2
-    scaler.scale[slot] = 1.0 / deviation if deviation**2 > _TINY else 0.0
-    scaler.limit[slot] = 0.0
-    scaler.restarts[slot] += 1.0
+        scaler.guard[index, column] = 0.0
+    scaler.weight[index], scaler.mean[index], scaler.squares[index] = 1.0, value, deviation**2
+    scaler.scale[index] = 1.0 / deviation if deviation**2 > _TINY else 0.0
+    scaler.limit[index] = 0.0
+    scaler.restarts[index] += 1.0

@@ -11,8 +11,8 @@ from latelearn.jit.arrays import Bools
 
 # Begins the category of a column that the features stage derives from a feature, such as an hour.
 DERIVED = "\0"
-OTHER = f"{DERIVED}other"  # the category of values that have no slot of their own
-FREE = Column("", DERIVED)  # stands for a slot that has been let go. The lowest is used first.
+OTHER = f"{DERIVED}other"  # the category of values that have no index of their own
+FREE = Column("", DERIVED)  # stands for an index that has been let go. The lowest is used first.
 
 
 class FeatureSettings(Protocol):
@@ -30,10 +30,10 @@ class FeatureSettings(Protocol):
 
 @dataclass
 class Schema:
-    """What the slots and classes stand for. A slot that is let go may stand for another column."""
+    """What the indices and classes stand for. An evicted index may go to another column."""
 
     columns: list[Column] = field(default_factory=list)
-    is_category: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))  # by slot
+    is_category: Bools = field(default_factory=lambda: np.zeros(0, np.bool_))  # by index
     classes: list[Label] = field(default_factory=list)
 
 

@@ -1,7 +1,7 @@
-"""The features stage: from named values to a model's slots and tokens.
+"""The features stage: from named values to a model's indices and tokens.
 
 `encode` runs before the join, and `run` after it. Every so many rows there is a review, which lets
-unused slots go and takes stock. How a column is read changes only then, so it cannot depend on how
+unused ones go and takes stock. How a column is read changes only then, so it cannot depend on how
 the rows were cut into batches.
 """
 
@@ -26,17 +26,17 @@ from latelearn.jit.arrays import F64, I32, State, prefixed, section
 from latelearn.join.steps import Steps
 
 _FIRST_PERIOD, _LONGEST_PERIOD = 64, 8192  # rows between reviews
-_FULL_PERIOD = 512  # and between them while no slot is free
-_MOST_SLOTS_A_FEATURE = 128  # categories, histories of labels and the rest
+_FULL_PERIOD = 512  # and between them while no index is free
+_MOST_INDICES_A_FEATURE = 128  # categories, histories of labels and the rest
 _SECONDS_A_ROW = 1e-6  # for rows without times
 
 
 class FeatureStage:
     def __init__(
-        self, schema: Schema, spec: FeatureSettings, *, max_slots: int, reads_tokens: bool
+        self, schema: Schema, spec: FeatureSettings, *, max_features: int, reads_tokens: bool
     ) -> None:
         self._spec = spec
-        self._schema, self._vocabulary = schema, Vocabulary(schema, max_slots, spec.entity)
+        self._schema, self._vocabulary = schema, Vocabulary(schema, max_features, spec.entity)
         self._fit, self._labels, self.sample = Fit(self._vocabulary), LabelHistory(), Sample()
         self._reader = Reader(spec, self._vocabulary, self._fit, reads_tokens=reads_tokens)
         self._encoder = Encoder(self._vocabulary, self._reader.instruction)
@@ -44,13 +44,13 @@ class FeatureStage:
         self._rows, self._reviewed, self._next_review = 0, 0, _FIRST_PERIOD
         self._now = np.zeros(1)  # the time of a row that comes with none
         self.ignored = 0  # values that gave the model nothing
-        self.released = 0  # slots
+        self.released = 0  # indices
         self._unfit = 0
         self._began_in_format_1 = False
         self._unfit_asked = 0  # of rows that were only predicted, which leave no trace in the state
 
     @property
-    def slots_in_use(self) -> int:
+    def features_in_use(self) -> int:
         return len(self._vocabulary)
 
     @property
@@ -79,7 +79,7 @@ class FeatureStage:
         if unfit and counts:
             self._note_unfit(features.between(first, first + 1), unfit, grow)
         if self._entities:
-            rows = self._entities.filled(rows, when, self._vocabulary.slots, grow)
+            rows = self._entities.filled(rows, when, self._vocabulary.indices, grow)
         if grow and (size := len(rows.start) - 1):
             if self._rows + size > self.sample.next:
                 self.sample.offer(rows, self._rows)
@@ -93,35 +93,35 @@ class FeatureStage:
         """After the join and before the model, for what depends on the labels so far."""
         counts = self._vocabulary.role_counts
         if counts.get(roles.LABELS) or counts.get(roles.RECENT_LABELS):
-            self._labels.run(steps, table, self._vocabulary.slots)
+            self._labels.run(steps, table, self._vocabulary.indices)
 
     def adopt(self, rows: Encoded, former: "FeatureStage") -> Encoded:
         """Rows that another stage encoded, in this one's terms. Histories of labels start at 0."""
-        named = Features(former._schema.columns, rows.start, rows.slot, rows.value)
+        named = Features(former._schema.columns, rows.start, rows.indices, rows.value)
         encoder = Encoder(self._vocabulary, self._reader.adoption, as_is=True)
         own = encoder.encode(named, self._now, 0, True).rows
         self._encoder.clear()
-        own.value[self._vocabulary.slots.role[own.slot] >= roles.LABELS] = 0
+        own.value[self._vocabulary.indices.role[own.indices] >= roles.LABELS] = 0
         return own._replace(token_start=rows.token_start.copy(), token=rows.token.copy())
 
-    def rows_before_review(self, columns: Sequence[Column] = ()) -> int:
+    def rows_before_eviction(self, columns: Sequence[Column] = ()) -> int:
         """How many rows `encode` may take in before this is asked again. At 0, `review` is due.
 
-        `columns` are those of the rows to come, which might take the last free slots.
+        `columns` are those of the rows to come, which might take the last free indices.
         """
-        regular, free = max(0, self._next_review - self._rows), self._vocabulary.free_slots
-        if free > (self._most_slots(columns) if columns else 0):
+        regular, free = max(0, self._next_review - self._rows), self._vocabulary.room
+        if free > (self._most_indices(columns) if columns else 0):
             return regular
         is_due = not free and self._rows > self._reviewed
         return min(regular, -self._rows % _FULL_PERIOD or _FULL_PERIOD * (not is_due))
 
     def review(self) -> I32:
-        """Let unused slots go, and return them."""
+        """Let unused indices go, and return them."""
         vocabulary, fit, reader = self._vocabulary, self._fit, self._reader
         new = vocabulary.review(max(1, self._rows - self._reviewed), max(1, self._rows))
         fit.count(new, 1)
         if len(unused := vocabulary.unused()):
-            fit.count(unused[vocabulary.slots.earlier_uses[unused] > 0], -1)
+            fit.count(unused[vocabulary.indices.earlier_uses[unused] > 0], -1)
             vocabulary.release(unused)
             self.sample.forget(unused)
             self.released += len(unused)
@@ -145,7 +145,7 @@ class FeatureStage:
 
     def restore(self, state: State) -> None:
         """`state` is empty for a model of format 1."""
-        slots = len(self._schema.columns)
+        indices = len(self._schema.columns)
         self._began_in_format_1 = not state or bool(state["began_in_format_1"][0])
         if self._began_in_format_1:
             self._reader.keep_to_format_1()
@@ -154,19 +154,19 @@ class FeatureStage:
             outputs, self.released, self._unfit = rest
             self._reader.outputs, self._now[:] = min(outputs, MAX_OUTPUTS), state["time"]
             self._labels.restore(section("labels", state))
-            self.sample.restore(section("sample", state), slots)
+            self.sample.restore(section("sample", state), indices)
             if self._entities:
                 self._entities.restore(section("entities", state))
-        self._vocabulary.restore(section("slots", state) or vocabulary_from_format_1(slots))
-        self._fit.count(np.flatnonzero(self._vocabulary.slots.earlier_uses), 1)
+        self._vocabulary.restore(section("slots", state) or vocabulary_from_format_1(indices))
+        self._fit.count(np.flatnonzero(self._vocabulary.indices.earlier_uses), 1)
         self._fit.find_usual()
 
-    def _most_slots(self, columns: Sequence[Column]) -> int:
+    def _most_indices(self, columns: Sequence[Column]) -> int:
         """That rows with these columns could take."""
         textual, entities = self._reader.textual, len(self._spec.entity)
         wide = {c.name for c in columns if c.category is not None or c.is_date or c.name in textual}
         numbers = sum(c.category is None for c in columns)
-        return numbers * (1 + entities) + len(wide) * _MOST_SLOTS_A_FEATURE
+        return numbers * (1 + entities) + len(wide) * _MOST_INDICES_A_FEATURE
 
     def _note_unfit(self, first: Features, count: int, grow: bool) -> None:
         if grow:

@@ -18,7 +18,7 @@ class Encoded(NamedTuple):
     """Rows as the features stage gives them. The fields are the `Table`'s."""
 
     start: I64
-    slot: I32
+    indices: I32
     value: F64
     token_start: I64
     token: U64
@@ -28,9 +28,9 @@ class Table(NamedTuple):
     """Sparse rows. Row r holds entries `start[r]` to `start[r + 1]`, in order of their names."""
 
     start: I64
-    slot: I32  # no slot occurs twice in a row
+    indices: I32  # no index occurs twice in a row
     value: F64  # finite, within ±1e100; 1 for a category
-    memo: F32  # [row, Model.memo_width]: 0 until PREDICT or OBSERVE write it, for LEARN
+    context: F32  # [row, Model.context_width]: 0 until PREDICT or OBSERVE write it, for LEARN
     probabilities: F32  # [row, at least the schema's classes]: starts at 0, written by PREDICT
     token_start: I64  # as `start`, for the tokens
     token: U64  # hashes of the row's categories, ids and words

@@ -16,6 +16,6 @@ def _mixed(bits: np.uint64, key: int) -> np.uint64:
 
 @inner
 def uniform(seed: int, a: int, b: int, c: int) -> float:
-    """A number in [-1, 1) for position (a, b, c), such as (layer, unit, slot)."""
+    """A number in [-1, 1) for position (a, b, c), such as (layer, unit, index)."""
     bits = _mixed(_mixed(_mixed(_mixed(np.uint64(0), seed), a), b), c)
     return float(bits >> np.uint64(11)) / 2.0**52 - 1.0

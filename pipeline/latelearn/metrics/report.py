@@ -16,9 +16,9 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     labels: int  # that came and were learnt
     classes: int
     similar_classes: int  # that look like another spelling of an earlier one
-    features: int  # slots in use
-    features_ignored: int  # values that gave the model nothing, mostly for want of a slot
-    features_released: int  # slots that were let go
+    features: int  # indices in use
+    features_ignored: int  # values that gave the model nothing, mostly for want of an index
+    features_released: int  # indices that were let go
     rows_unfit: int  # that had an unknown feature in place of a known one
     histories_dropped: int  # of ids, words and entities, to make room for others
     positive: Label | None  # the class that thresholds and ranking scores are about

@@ -19,7 +19,7 @@ class Balanced(Model):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model.spec)
-        self.max_slots, self.memo_width = model.max_slots, model.memo_width
+        self.max_features, self.context_width = model.max_features, model.context_width
         self.reads_tokens = model.reads_tokens
         self._model = model
         self._counts: I64 = np.zeros(0, np.int64)
@@ -40,8 +40,8 @@ class Balanced(Model):
         own = self._model.from_format_1(section("model", state), schema)
         return prefixed("model", own) | {"counts": state["counts"]}
 
-    def forget(self, slots: I32) -> None:
-        self._model.forget(slots)
+    def forget(self, indices: I32) -> None:
+        self._model.forget(indices)
 
     def internals(self, schema: Schema) -> Internals:
         return self._model.internals(schema)

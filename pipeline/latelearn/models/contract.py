@@ -3,15 +3,15 @@
 A model is handed a list of steps over a table of rows, and takes them in order. Its result must
 not depend on how the steps were cut into calls. The schema and the table's width describe the
 *end* of a call, so they are good for making room and nothing else: a model counts for itself the
-slots that it has observed and the classes that it has learnt. Both are numbered from 0 in the
+indices that it has observed and the classes that it has learnt. Both are numbered from 0 in the
 order in which the model meets them, though after a change of model it may be taught them in any.
 
 PREDICT writes the row's probabilities over the classes learnt so far, or in regression its
-estimate. Nothing else may change but the row's memo. Slots never observed count as absent.
+estimate. Nothing else may change but the row's context. Indices never observed count as absent.
 OBSERVE learns what can be learnt from the row without its label, after the row's PREDICT.
 ARRIVE is both, as one step so that the two can share work. It is the usual case.
 LEARN learns a row's label. It may come again for the same row, in any order, and for a row that
-another model answered, whose memo is then all 0.
+another model answered, whose context is then all 0.
 """
 
 from abc import ABC, abstractmethod
@@ -51,8 +51,8 @@ class Internals(msgspec.Struct, frozen=True, kw_only=True):
 class Model(ABC):
     """Subclasses are built from a `ModelSpec` alone."""
 
-    max_slots: int  # further names are ignored and counted
-    memo_width: int = 0
+    max_features: int  # further names are ignored and counted
+    context_width: int = 0
     # Whether it learns from the tokens. If not, the features stage does, and gives it the results.
     reads_tokens: bool = False
     tasks: tuple[Task, ...] = ("classification",)
@@ -91,8 +91,8 @@ class Model(ABC):
         return state
 
     @abstractmethod
-    def forget(self, slots: I32) -> None:
-        """These slots have been let go, and may come back as other features."""
+    def forget(self, indices: I32) -> None:
+        """These indices have been let go, and may come back as other features."""
 
     @abstractmethod
     def internals(self, schema: Schema) -> Internals: ...

@@ -48,7 +48,7 @@ class Predictor:
         self.features = FeatureStage(
             self.schema,
             self.model.spec,
-            max_slots=self.model.max_slots,
+            max_features=self.model.max_features,
             reads_tokens=self.model.reads_tokens,
         )
         self.late_positives, self.decisions = LatePositives(), Decisions(self.model.spec)
@@ -115,9 +115,9 @@ class Predictor:
         answer.fill(np.nan)
         return Table(
             rows.start,
-            rows.slot,
+            rows.indices,
             rows.value,
-            np.zeros((size, self.model.memo_width), np.float32),
+            np.zeros((size, self.model.context_width), np.float32),
             np.zeros((size, max(2, classes) * self.has_classes), np.float32),
             rows.token_start,
             rows.token,
@@ -136,7 +136,7 @@ class Predictor:
         )
 
     def review(self) -> I32:
-        """Let unused slots go, and return them."""
+        """Let unused indices go, and return them."""
         if len(released := self.features.review()):
             self.model.forget(released)
         return released
@@ -178,4 +178,4 @@ _ASKING_ONE = steps_of([PREDICT], [0], [-1])
 
 
 def _rows_of(table: Table) -> Encoded:
-    return Encoded(table.start, table.slot, table.value, table.token_start, table.token)
+    return Encoded(table.start, table.indices, table.value, table.token_start, table.token)

@@ -37,7 +37,7 @@ def effects(rows: Encoded, columns: Sequence[Column], judge: Judge) -> Iterator[
     """For each row, its features' effects, the weightiest first. Those of 0 are left out."""
     for r in range(len(rows.start) - 1):
         entries, tokens = slice(*rows.start[r : r + 2]), slice(*rows.token_start[r : r + 2])
-        row = _Row(rows.slot[entries], rows.value[entries], rows.token[tokens], columns)
+        row = _Row(rows.indices[entries], rows.value[entries], rows.token[tokens], columns)
         tried = np.arange(len(row.names))
         if len(tried) > MAX_TRIED:
             group = tried * _GROUPS // len(tried)
@@ -58,12 +58,12 @@ def mean_sizes(rows: Iterator[dict[str, float]]) -> dict[str, float]:
 
 
 class _Row:
-    def __init__(self, slot: Array, value: F64, token: Array, columns: Sequence[Column]) -> None:
-        self._slot, self._value, self._token = slot, value, token
+    def __init__(self, index: Array, value: F64, token: Array, columns: Sequence[Column]) -> None:
+        self._index, self._value, self._token = index, value, token
         number: dict[str, int] = {}
-        owners = [number.setdefault(columns[s].name, len(number)) for s in slot.tolist()]
+        owners = [number.setdefault(columns[s].name, len(number)) for s in index.tolist()]
         self.names, self._owner = list(number), np.array(owners, np.int64)
-        # The tokens of a feature that has no slot are never taken out.
+        # The tokens of a feature that has no index are never taken out.
         by_hash = {feature_of(name): n for name, n in number.items()} if len(token) else {}
         hashes = (token >> np.uint64(FEATURE_SHIFT)).tolist()
         self._token_owner = np.array([by_hash.get(h, len(number)) for h in hashes], np.int64)
@@ -74,8 +74,8 @@ class _Row:
         present[1:, :-1] = ~absent
         start, entries = _chosen(present[:, self._owner])
         token_start, tokens = _chosen(present[:, self._token_owner])
-        slot, value, token = self._slot[entries], self._value[entries], self._token[tokens]
-        support = judge(Encoded(start, slot, value, token_start, token))
+        index, value, token = self._index[entries], self._value[entries], self._token[tokens]
+        support = judge(Encoded(start, index, value, token_start, token))
         return support[0] - support[1:]  # type: ignore[no-any-return]
 
 

@@ -86,8 +86,10 @@ class Learner:
         while not parts or row + label < len(order):
             piece = order[row + label :]
             if not as_chunk:  # which would else see its own labels
-                before_review = self.predictor.features.rows_before_review(rows.features.columns)
-                piece = _first_rows(piece[:_MOST_EVENTS], before_review)
+                before_eviction = self.predictor.features.rows_before_eviction(
+                    rows.features.columns
+                )
+                piece = _first_rows(piece[:_MOST_EVENTS], before_eviction)
             piece = _first_labels(piece, self._targets.admit(values[label : label + len(piece)]))
             label_stop = label + labels_in(piece)
             row_stop = row + len(piece) - (label_stop - label)
@@ -98,17 +100,17 @@ class Learner:
             answers = {i - row: a for i, a in (served or {}).items() if row <= i < row_stop}
             is_last = row_stop + label_stop == len(order)
             parts.append(self._run(batch, answers, now, is_idle and is_last, as_chunk))
-            self.review_if_due()
+            self.evict_if_due()
             row, label = row_stop, label_stop
         self._advice.consider(self.join, self._delays, self.scores.rows)
         return Applied(Predictions.concat(parts), np.flatnonzero(np.isnan(values)))
 
-    def review_if_due(self) -> None:
-        """Let unused slots go, from the predictor and from the rows that wait."""
-        is_due = self.predictor.features.rows_before_review() == 0
+    def evict_if_due(self) -> None:
+        """Let unused indices go, from the predictor and from the rows that wait."""
+        is_due = self.predictor.features.rows_before_eviction() == 0
         if is_due and len(gone := self.predictor.review()):
             join = self.join
-            join.note_rewritten(waiting_rows.drop_slots(join.payload, join.rows.size, gone))
+            join.note_rewritten(waiting_rows.drop_features(join.payload, join.rows.size, gone))
             self._signals.forget(gone)
 
     def finish(self) -> None:
@@ -146,7 +148,7 @@ class Learner:
             rows=self.scores.rows,
             classes=len(schema.classes),
             similar_classes=self._targets.similar_classes,
-            features=self.predictor.features.slots_in_use,
+            features=self.predictor.features.features_in_use,
             features_released=self.predictor.features.released,
             rows_unfit=self.predictor.features.rows_unfit,
             histories_dropped=self.predictor.features.histories_dropped,

@@ -17,7 +17,7 @@ def new_payload(predictor: Predictor) -> Payload:
     empty = Encoded(start, none.astype(np.int32), none, start.copy(), none.astype(np.uint64))
     table = predictor.table_of(empty)
     columns: State = {
-        "memo": table.memo,
+        "memo": table.context,
         "probabilities": table.probabilities,
         "answer": table.answer,
     }
@@ -26,7 +26,7 @@ def new_payload(predictor: Predictor) -> Payload:
 
 def groups_of(rows: Encoded) -> Mapping[str, Ragged]:
     return {
-        "entries": Ragged(rows.start, {"slot": rows.slot, "slot_value": rows.value}),
+        "entries": Ragged(rows.start, {"slot": rows.indices, "slot_value": rows.value}),
         "tokens": Ragged(rows.token_start, {"token": rows.token}),
     }
 
@@ -36,28 +36,30 @@ def encoded_in(payload: Payload, rows: int | None = None) -> Encoded:
     (start, entries), (token_start, tokens) = payload.groups["entries"], payload.groups["tokens"]
     if rows is None:
         return Encoded(start, entries["slot"], entries["slot_value"], token_start, tokens["token"])
-    slot, value = (entries[name][: start[rows]] for name in ("slot", "slot_value"))
+    index, value = (entries[name][: start[rows]] for name in ("slot", "slot_value"))
     token = tokens["token"][: token_start[rows]]
-    return Encoded(start[: rows + 1], slot, value, token_start[: rows + 1], token)
+    return Encoded(start[: rows + 1], index, value, token_start[: rows + 1], token)
 
 
 def table_in(payload: Payload, new_rows: slice, classes: int) -> Table:
     """The payload as a table with room for `classes`, in which `new_rows` have no answer yet."""
     if classes > payload.columns["probabilities"].shape[1]:
         payload.widen("probabilities", classes + classes // 8)
-    memo, probabilities, answer = (payload.columns[n] for n in ("memo", "probabilities", "answer"))
-    memo[new_rows], probabilities[new_rows], answer[new_rows] = 0, 0, np.nan
+    context, probabilities, answer = (
+        payload.columns[n] for n in ("memo", "probabilities", "answer")
+    )
+    context[new_rows], probabilities[new_rows], answer[new_rows] = 0, 0, np.nan
     rows = encoded_in(payload)._asdict()
-    return Table(**rows, memo=memo, probabilities=probabilities, answer=answer)
+    return Table(**rows, context=context, probabilities=probabilities, answer=answer)
 
 
-def drop_slots(payload: Payload, rows: int, slots: I32) -> I64:
-    """Take these slots' values out of the rows. Returns the rows that had any."""
+def drop_features(payload: Payload, rows: int, indices: I32) -> I64:
+    """Take these indices' values out of the rows. Returns the rows that had any."""
     old = encoded_in(payload, rows)
-    stays = ~np.isin(old.slot, slots)
+    stays = ~np.isin(old.indices, indices)
     start = np.concatenate(([0], np.cumsum(stays)))[old.start]
     changed = np.flatnonzero(np.diff(start) != np.diff(old.start))
-    new = old._replace(start=start, slot=old.slot[stays], value=old.value[stays])
+    new = old._replace(start=start, indices=old.indices[stays], value=old.value[stays])
     payload.write(0, {"entries": groups_of(new)["entries"]})
     return changed
 
@@ -67,7 +69,7 @@ def hand_over(payload: Payload, rows: int, old: Predictor, new: Predictor, renum
     encoded = new.features.adopt(encoded_in(payload, rows), old.features)
     payload.write(0, groups_of(encoded))
     columns, room = payload.columns, len(payload.columns["memo"])
-    columns["memo"] = np.zeros((room, new.model.memo_width), np.float32)
+    columns["memo"] = np.zeros((room, new.model.context_width), np.float32)
     if new.has_classes:
         probabilities = np.zeros((room, max(2, len(new.schema.classes))), np.float32)
         probabilities[:rows, renumbered] = columns["probabilities"][:rows, : len(renumbered)]

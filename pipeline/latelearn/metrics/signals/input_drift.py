@@ -4,7 +4,7 @@ Values are summed in blocks. A statistic has moved when two blocks running lie o
 its usual level by more than a limit, which is the sum of three allowances: a change too small to
 matter, how much one block usually differs from the next, and the block's own sampling error.
 
-Each row closes the block of at most one slot, in turn, so the cost does not grow with the names.
+Each row closes the block of at most one index, in turn, so the cost does not grow with the names.
 """
 
 import math
@@ -17,9 +17,9 @@ from latelearn.features.table import Table
 from latelearn.jit.arrays import F64, I32, I64, Bools, capacity, enlarged
 from latelearn.jit.compiled import inlined, inner
 
-MAX_WATCHED = 4096  # slots, the first to be seen
-LISTED = 16  # slots that are named: the latest to have moved
-_BLOCK = 200  # rows in a round of the slots, unless there are more slots than that
+MAX_WATCHED = 4096  # indices, the first to be seen
+LISTED = 16  # indices that are named: the latest to have moved
+_BLOCK = 200  # rows in a round of the indices, unless there are more indices than that
 _LEAST_VALUES = 50  # a block of a rare feature's values stays open until it has as many
 _MEMORY = 32  # blocks over which the usual level fades
 _SETTLING = 7  # blocks in which the level jumps to the median, and so forgets an early outlier
@@ -30,7 +30,7 @@ _GAPS = 1.5  # allowed, of the usual gap between blocks
 _ERRORS = 2.5  # allowed, of the block's standard error
 _HIGHEST_SCORE = 100.0  # a constant that changes has moved infinitely far
 
-_ROWS, _SLOTS, _TURN, _ROUNDS, _ALL_MOVES = range(5)
+_ROWS, _INDICES, _TURN, _ROUNDS, _ALL_MOVES = range(5)
 _COUNT, _SUM, _ABSOLUTE, _SQUARES, _ORIGIN = range(5)
 _OPENED, _CARRIED, _BLOCKS, _MOVES, _MOVED_AT, _MOVING_FOR = range(6)
 # The spread is the mean absolute deviation. The standard one is too noisy to score: it is the unit.
@@ -41,55 +41,55 @@ _USUAL, _LATEST, _GAP, _SCORE = range(4)
 class InputDrift(NamedTuple):
     totals: I64
     listed: I64
-    sums: F64  # [slot, _COUNT...], of the open block's values less _ORIGIN, the usual mean
-    counts: I64  # [slot, _OPENED...]; _CARRIED values were in the block when the round began
-    charts: F64  # [slot, _PRESENCE..., _USUAL...]
-    score: F64  # by slot: the highest of its charts'; above 1 it has moved
+    sums: F64  # [index, _COUNT...], of the open block's values less _ORIGIN, the usual mean
+    counts: I64  # [index, _OPENED...]; _CARRIED values were in the block when the round began
+    charts: F64  # [index, _PRESENCE..., _USUAL...]
+    score: F64  # by index: the highest of its charts'; above 1 it has moved
 
 
 def new_input_drift() -> InputDrift:
-    by_slot = np.zeros((0, 5)), np.zeros((0, 6), np.int64), np.zeros((0, 4, 4)), np.zeros(0)
-    return InputDrift(np.zeros(5, np.int64), np.arange(LISTED, dtype=np.int64), *by_slot)
+    by_index = np.zeros((0, 5)), np.zeros((0, 6), np.int64), np.zeros((0, 4, 4)), np.zeros(0)
+    return InputDrift(np.zeros(5, np.int64), np.arange(LISTED, dtype=np.int64), *by_index)
 
 
 def restarted(drift: InputDrift) -> InputDrift:
-    """With no slots. The count of all moves goes on, as a counter must."""
+    """With no indices. The count of all moves goes on, as a counter must."""
     new = new_input_drift()
     new.totals[_ALL_MOVES] = drift.totals[_ALL_MOVES]
     return new
 
 
-def forget(drift: InputDrift, slots: I32) -> None:
-    """Whatever takes one of these slots next is a new name."""
-    slots = slots[slots < drift.totals[_SLOTS]]
+def forget(drift: InputDrift, indices: I32) -> None:
+    """Whatever takes one of these indices next is a new name."""
+    indices = indices[indices < drift.totals[_INDICES]]
     for array in drift[2:]:
-        array[slots] = 0
-    drift.counts[slots, _OPENED] = drift.totals[_ROWS]
+        array[indices] = 0
+    drift.counts[indices, _OPENED] = drift.totals[_ROWS]
 
 
-def fitted(drift: InputDrift, slots: int) -> InputDrift:
-    """`drift` with room for that many slots."""
-    width = min(slots, MAX_WATCHED)
+def fitted(drift: InputDrift, indices: int) -> InputDrift:
+    """`drift` with room for that many indices."""
+    width = min(indices, MAX_WATCHED)
     if width <= len(drift.score):
         return drift
     return InputDrift(*drift[:2], *(enlarged(array, capacity(width)) for array in drift[2:]))
 
 
 def watched(schema: Schema) -> Bools:
-    """By slot. What is derived from a feature, such as an entity's count, trends by nature."""
-    slots = range(min(len(schema.columns), MAX_WATCHED))
-    return np.array([_is_watched(schema, slot) for slot in slots], np.bool_)
+    """By index. What is derived from a feature, such as an entity's count, trends by nature."""
+    indices = range(min(len(schema.columns), MAX_WATCHED))
+    return np.array([_is_watched(schema, index) for index in indices], np.bool_)
 
 
-def _is_watched(schema: Schema, slot: int) -> bool:
-    column = schema.columns[slot]
-    is_derived = (column.category or "").startswith(DERIVED) and not schema.is_category[slot]
+def _is_watched(schema: Schema, index: int) -> bool:
+    column = schema.columns[index]
+    is_derived = (column.category or "").startswith(DERIVED) and not schema.is_category[index]
     return not is_derived and column != FREE
 
 
 def scores(drift: InputDrift) -> F64:
-    """By slot. Empty while the charts warm up."""
-    return drift.score[: drift.totals[_SLOTS] if drift.totals[_ROUNDS] >= _WARM_UP else 0]
+    """By index. Empty while the charts warm up."""
+    return drift.score[: drift.totals[_INDICES] if drift.totals[_ROUNDS] >= _WARM_UP else 0]
 
 
 def all_moves(drift: InputDrift) -> int:
@@ -98,12 +98,16 @@ def all_moves(drift: InputDrift) -> int:
 
 def listed(drift: InputDrift, schema: Schema) -> tuple[dict[str, float], dict[str, int]]:
     """The score of each listed feature, and how many times it has moved."""
-    slots = drift.listed[drift.listed < drift.totals[_SLOTS]]
-    slots = slots[[_is_watched(schema, slot) for slot in slots.tolist()]] if len(slots) else slots
-    names = [column_name(schema.columns[slot]) for slot in slots.tolist()]
+    indices = drift.listed[drift.listed < drift.totals[_INDICES]]
+    indices = (
+        indices[[_is_watched(schema, index) for index in indices.tolist()]]
+        if len(indices)
+        else indices
+    )
+    names = [column_name(schema.columns[index]) for index in indices.tolist()]
     return (
-        dict(zip(names, drift.score[slots].tolist(), strict=True)),
-        dict(zip(names, drift.counts[slots, _MOVES].tolist(), strict=True)),
+        dict(zip(names, drift.score[indices].tolist(), strict=True)),
+        dict(zip(names, drift.counts[indices, _MOVES].tolist(), strict=True)),
     )
 
 
@@ -112,37 +116,42 @@ def note_row(
     drift: InputDrift, table: Table, row: int, is_watched: Bools, is_category: Bools
 ) -> None:
     totals, sums, highest = drift.totals, drift.sums, -1
-    slots, values, first, stop = table.slot, table.value, table.start[row], table.start[row + 1]
+    indices, values, first, stop = (
+        table.indices,
+        table.value,
+        table.start[row],
+        table.start[row + 1],
+    )
     for entry in range(np.uint64(first), np.uint64(stop)):  # unsigned, an index needs no sign test
-        slot = np.uint32(slots[entry])
-        if slot < MAX_WATCHED and is_watched[slot]:
-            highest = max(highest, slots[entry])
-            offset = values[entry] - sums[slot, _ORIGIN]
-            sums[slot, _COUNT] += 1.0
-            sums[slot, _SUM] += offset
-            sums[slot, _ABSOLUTE] += abs(offset)
-            sums[slot, _SQUARES] += offset * offset
-    while totals[_SLOTS] <= highest:
-        drift.counts[totals[_SLOTS], _OPENED] = totals[_ROWS]
-        totals[_SLOTS] += 1
+        index = np.uint32(indices[entry])
+        if index < MAX_WATCHED and is_watched[index]:
+            highest = max(highest, indices[entry])
+            offset = values[entry] - sums[index, _ORIGIN]
+            sums[index, _COUNT] += 1.0
+            sums[index, _SUM] += offset
+            sums[index, _ABSOLUTE] += abs(offset)
+            sums[index, _SQUARES] += offset * offset
+    while totals[_INDICES] <= highest:
+        drift.counts[totals[_INDICES], _OPENED] = totals[_ROWS]
+        totals[_INDICES] += 1
     totals[_ROWS] += 1
     turn = totals[_TURN]
-    if turn < totals[_SLOTS]:
+    if turn < totals[_INDICES]:
         _close_block(drift, turn, is_category[turn])
     totals[_TURN] += 1
-    if totals[_TURN] >= max(_BLOCK, totals[_SLOTS]):
+    if totals[_TURN] >= max(_BLOCK, totals[_INDICES]):
         totals[_TURN] = 0
         totals[_ROUNDS] += 1
 
 
 @inner
-def _close_block(drift: InputDrift, slot: int, is_category: bool) -> None:
-    totals, sums = drift.totals, drift.sums[slot]
-    counts, charts = drift.counts[slot], drift.charts[slot]
+def _close_block(drift: InputDrift, index: int, is_category: bool) -> None:
+    totals, sums = drift.totals, drift.sums[index]
+    counts, charts = drift.counts[index], drift.charts[index]
     rows = totals[_ROWS] - counts[_OPENED]
     share = (sums[_COUNT] - counts[_CARRIED]) / rows
     error = math.sqrt(share * (1.0 - share) / rows)
-    # By rounds, not by the slot's own blocks: a name that comes late has moved from a share of 0.
+    # By rounds, not by the index's own blocks: a name that comes late has moved from a share of 0.
     _plot(charts[_PRESENCE], share, _TRIFLING_SHARE, error, totals[_ROUNDS])
     if sums[_COUNT] >= _LEAST_VALUES and not is_category:
         _plot_values(charts, sums, counts[_BLOCKS])
@@ -152,9 +161,9 @@ def _close_block(drift: InputDrift, slot: int, is_category: bool) -> None:
     score = charts[_PRESENCE, _SCORE]
     if share > 0.0:  # the last values of a feature that has gone are no news
         score = max(score, charts[_MEAN, _SCORE], charts[_SPREAD, _SCORE])
-    drift.score[slot] = score
+    drift.score[index] = score
     if score > 1.0 and not counts[_MOVING_FOR]:
-        _count_move(drift, slot)
+        _count_move(drift, index)
     stays_moved = score > (0.5 if counts[_MOVING_FOR] else 1.0)  # so that one move counts once
     counts[_MOVING_FOR] = counts[_MOVING_FOR] + 1 if stays_moved else 0
     if counts[_MOVING_FOR] == _MEMORY:  # the new values are now the usual ones
@@ -201,14 +210,14 @@ def _plot(chart: F64, value: float, trifling: float, error: float, earlier: int)
 
 
 @inlined
-def _count_move(drift: InputDrift, slot: int) -> None:
+def _count_move(drift: InputDrift, index: int) -> None:
     counts, listed, stalest = drift.counts, drift.listed, 0
-    counts[slot, _MOVES] += 1
-    counts[slot, _MOVED_AT] = drift.totals[_ROWS]
+    counts[index, _MOVES] += 1
+    counts[index, _MOVED_AT] = drift.totals[_ROWS]
     drift.totals[_ALL_MOVES] += 1
     for place in range(LISTED):
-        if listed[place] == slot:  # as it is, unless there are more slots than places
+        if listed[place] == index:  # as it is, unless there are more indices than places
             return
         if counts[listed[place], _MOVED_AT] <= counts[listed[stalest], _MOVED_AT]:
             stalest = place
-    listed[stalest] = slot
+    listed[stalest] = index

@@ -62,12 +62,12 @@ class Signals:
         _follow(self._watch, steps, table, serials, self._is_watched, schema.is_category)
 
     def switch(self) -> None:
-        """Another model takes over, whose slots are other features."""
+        """Another model takes over, whose indices are other features."""
         self._watch = self._watch._replace(inputs=input_drift.restarted(self._watch.inputs))
 
-    def forget(self, slots: I32) -> None:
-        """These slots have been let go, and may come back as other features."""
-        input_drift.forget(self._watch.inputs, slots)
+    def forget(self, indices: I32) -> None:
+        """These indices have been let go, and may come back as other features."""
+        input_drift.forget(self._watch.inputs, indices)
 
     def report(self, schema: Schema) -> SignalReport:
         estimate, inputs, errors = self._watch

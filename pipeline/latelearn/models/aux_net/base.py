@@ -17,7 +17,7 @@ from latelearn.models.spec import ModelSpec
 class HedgedNetwork(Model):
     """A chain of hedged layers for the base features, and a layer for each other feature."""
 
-    max_slots = 2048
+    max_features = 2048
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -26,26 +26,26 @@ class HedgedNetwork(Model):
         self.network = network.new_network(self.options, spec.seed)
         self.scaler = scaling.new_scaler()
         self._auxiliary: dict[str, int] = {}  # layer by feature name
-        self._free: list[int] = []  # slots that have been let go, the lowest last
+        self._free: list[int] = []  # indices that have been let go, the lowest last
 
     def state(self) -> State:
         arrays = {name: array.copy() for name, array in network.by_name(self.network).items()}
         return arrays | prefixed("scaler", scaling.stored(self.scaler))
 
     def restore(self, state: State, schema: Schema) -> None:
-        slots, layers = len(state["layer_of"]), len(state["alpha"])
-        net = network.with_room(self.network, slots, layers)
+        indices, layers = len(state["layer_of"]), len(state["alpha"])
+        net = network.with_room(self.network, indices, layers)
         self.network = net = network.with_classes(net, state["heads"].shape[1])
         fill(network.by_name(net), state)
         self.scaler = scaling.restored(section("scaler", state))
-        pairs = list(zip(schema.columns[:slots], net.layer_of.tolist(), strict=True))
+        pairs = list(zip(schema.columns[:indices], net.layer_of.tolist(), strict=True))
         self._auxiliary = {column.name: layer for column, layer in pairs if layer > 0}
         self._free = np.flatnonzero(net.layer_of == NO_LAYER)[::-1].tolist()
         own = set(self._auxiliary.values())
         if (
             any(layer != NO_LAYER and layer != self._layer_for(c.name) for c, layer in pairs)
             or len(own & set(range(self.options.chain, layers))) != len(self._auxiliary)
-            or len(self.scaler.seen) < slots
+            or len(self.scaler.seen) < indices
             or not 0 <= net.classes[0] <= min(len(schema.classes), net.heads.shape[1])
         ):
             raise ValueError("they were made for other features, classes or options")
@@ -54,12 +54,12 @@ class HedgedNetwork(Model):
     def from_format_1(self, state: State, schema: Schema) -> State:
         return state | prefixed("scaler", scaling.from_format_1(section("scaler", state)))
 
-    def forget(self, slots: I32) -> None:
-        """A layer goes with the last of its slots."""
-        scaling.forget(self.scaler, slots)
-        emptied = network.drop_slots(self.network, slots)
+    def forget(self, indices: I32) -> None:
+        """A layer goes with the last of its indices."""
+        scaling.forget(self.scaler, indices)
+        emptied = network.drop_features(self.network, indices)
         self._auxiliary = {n: layer for n, layer in self._auxiliary.items() if layer not in emptied}
-        self._free = sorted([*self._free, *slots.tolist()], reverse=True)
+        self._free = sorted([*self._free, *indices.tolist()], reverse=True)
 
     def internals(self, schema: Schema) -> Internals:
         options, net = self.options, self.network
@@ -90,13 +90,13 @@ class HedgedNetwork(Model):
         return self._auxiliary[name]
 
     def _make_room(self, schema: Schema) -> None:
-        net, columns, slots = self.network, schema.columns, []
+        net, columns, indices = self.network, schema.columns, []
         while self._free and columns[self._free[-1]] != FREE:
-            slots.append(self._free.pop())
-        if slots := [*slots, *range(len(net.layer_of), len(columns))]:
+            indices.append(self._free.pop())
+        if indices := [*indices, *range(len(net.layer_of), len(columns))]:
             before, options, seed = {0, *self._auxiliary.values()}, self.options, self.spec.seed
-            layers = {slot: self._layer_for(columns[slot].name) for slot in slots}
-            net = network.with_slots(net, layers, options, seed)
+            layers = {index: self._layer_for(columns[index].name) for index in indices}
+            net = network.with_indices(net, layers, options, seed)
             net = network.with_layers(net, set(layers.values()) - before, options, seed)
             self.scaler = scaling.fitted(self.scaler, schema)
         if len(schema.classes) > net.heads.shape[1]:
@@ -107,7 +107,7 @@ class HedgedNetwork(Model):
 class HedgedChain(HedgedNetwork):
     """The chain alone. Every feature is a base feature, so an absent one counts as its mean."""
 
-    max_slots = 16_384
+    max_features = 16_384
 
     def _layer_for(self, name: str) -> int:
         return 0

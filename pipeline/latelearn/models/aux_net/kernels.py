@@ -36,7 +36,7 @@ class Scratch(NamedTuple):
     votes: F32  # [place, class]
     delta: F32  # [place, lane]: the loss's gradient before the ReLU
     nudged: F32  # [lane]: the same for the biases
-    slot: I32  # the row's inputs that are not 0, their values, and the places that they feed
+    indices: I32  # the row's inputs that are not 0, their values, and the places that they feed
     value: F32
     fed: I32
     rate: F64  # the layer's step size
@@ -44,7 +44,7 @@ class Scratch(NamedTuple):
 
 def new_scratch(network: Network, units: int) -> Scratch:
     places, classes = network.heads.shape[:2]
-    slots = len(network.inputs)
+    indices = len(network.inputs)
     return Scratch(
         is_unit=(np.arange(lanes(units)) < units).astype(np.float32),
         layer=np.arange(places, dtype=np.int32),
@@ -56,9 +56,9 @@ def new_scratch(network: Network, units: int) -> Scratch:
         votes=np.zeros((places, classes), np.float32),
         delta=zeros(places, lanes(units)),
         nudged=zeros(lanes(units)),
-        slot=np.zeros(slots, np.int32),
-        value=np.zeros(slots, np.float32),
-        fed=np.zeros(slots, np.int32),
+        indices=np.zeros(indices, np.int32),
+        value=np.zeros(indices, np.float32),
+        fed=np.zeros(indices, np.int32),
         rate=np.zeros(places),
     )
 
@@ -70,16 +70,16 @@ def _gather(
     """List the row's active layers (Eq. 8) and its inputs, and count both."""
     places, inputs = rule.chain, 0
     for entry in range(table.start[row], table.start[row + 1]):
-        slot, value = table.slot[entry], table.value[entry]
-        if scaler.seen[slot] == 0:
+        index, value = table.indices[entry], table.value[entry]
+        if scaler.seen[index] == 0:
             continue
-        layer = net.layer_of[slot]
+        layer = net.layer_of[index]
         if layer and layer != work.layer[places - 1]:
             work.layer[places] = layer
             places += 1
-        value = scaled(scaler, slot, value) if rule.scale_inputs else value
+        value = scaled(scaler, index, value) if rule.scale_inputs else value
         if abs(value) > NEGLIGIBLE:
-            work.slot[inputs], work.value[inputs] = slot, value
+            work.indices[inputs], work.value[inputs] = index, value
             work.fed[inputs] = places - 1 if layer else 0
             inputs += 1
     return places, inputs
@@ -119,7 +119,7 @@ def _forward(net: Network, rule: Rule, work: Scratch, places: int, inputs: int) 
         for at in range(0, width, WIDTH):
             store(work.hidden[place], at, load(net.biases[work.layer[place], VALUE], at))
     for k in range(inputs):
-        add(work.hidden[work.fed[k]], work.value[k], net.inputs[work.slot[k], VALUE])
+        add(work.hidden[work.fed[k]], work.value[k], net.inputs[work.indices[k], VALUE])
     for turn in range(places):
         place = _place_at(turn, rule, places)
         layer, hidden, firing = work.layer[place], work.hidden[place], work.firing[place]
@@ -185,7 +185,7 @@ def _backward(
         adam(net.biases[layer], 1.0, work.nudged, rate, decay)
     for k in range(inputs):
         place = work.fed[k]
-        adam(net.inputs[work.slot[k]], work.value[k], work.delta[place], work.rate[place], decay)
+        adam(net.inputs[work.indices[k]], work.value[k], work.delta[place], work.rate[place], decay)
 
 
 @inner
@@ -234,5 +234,5 @@ def run_steps(
         if kind & OBSERVE:
             net.active_features[0] = 0
             for entry in range(table.start[row], table.start[row + 1]):
-                observe(scaler, table.slot[entry], table.value[entry])
-                net.active_features[0] += net.layer_of[table.slot[entry]] > 0
+                observe(scaler, table.indices[entry], table.value[entry])
+                net.active_features[0] += net.layer_of[table.indices[entry]] > 0

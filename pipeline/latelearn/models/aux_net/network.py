@@ -18,17 +18,17 @@ from latelearn.models.aux_net.options import Options
 
 # A trained vector lies beside Adam's moments of it: [3, lanes].
 VALUE, MEAN, SQUARE = range(3)
-NO_LAYER = -1  # of a slot that has been let go
+NO_LAYER = -1  # of an index that has been let go
 
 
 class Network(NamedTuple):
-    inputs: F32  # [slot, 3, lane]: from a slot into its layer
+    inputs: F32  # [index, 3, lane]: from an index into its layer
     biases: F32  # [layer, 3, lane]
     links: F32  # [layer, unit, 3, lane]: from a unit into the next layer
     heads: F32  # [layer, class, 3, lane]; the lane after the units is the bias
     alpha: F64  # [layer]: the hedge's weights. A layer starts at 1, and their mean stays 1.
     updates: I64  # [layer]: for Adam's bias correction
-    layer_of: I32  # [slot]: 0 for a base feature
+    layer_of: I32  # [index]: 0 for a base feature
     classes: I64  # [1]: how many have been learnt
     loss: F64  # [1]: the loss of Eq. 2, summed over all labels
     active_features: I64  # [1]: auxiliary features of the latest row observed
@@ -72,10 +72,10 @@ def new_network(options: Options, seed: int) -> Network:
     return with_layers(network, range(options.chain), options, seed)
 
 
-def with_room(network: Network, slots: int, layers: int) -> Network:
+def with_room(network: Network, indices: int, layers: int) -> Network:
     return network._replace(
-        inputs=aligned(network.inputs, slots and capacity(slots)),
-        layer_of=enlarged(network.layer_of, slots),
+        inputs=aligned(network.inputs, indices and capacity(indices)),
+        layer_of=enlarged(network.layer_of, indices),
         biases=aligned(network.biases, layers),
         links=aligned(network.links, layers),
         heads=aligned(network.heads, layers),
@@ -97,20 +97,22 @@ def with_layers(network: Network, new: Collection[int], options: Options, seed: 
     return network
 
 
-def with_slots(network: Network, layers: Mapping[int, int], options: Options, seed: int) -> Network:
-    """`network` with these slots made, and feeding these layers."""
+def with_indices(
+    network: Network, layers: Mapping[int, int], options: Options, seed: int
+) -> Network:
+    """`network` with these indices made, and feeding these layers."""
     network = with_room(network, max(layers) + 1, 0)
-    for slot, layer in layers.items():
-        drawn = _uniform(seed, 1, slot, (options.units,))
-        network.inputs[slot, VALUE, : options.units] = drawn * (1.0 if layer else 0.3)
-        network.layer_of[slot] = layer
+    for index, layer in layers.items():
+        drawn = _uniform(seed, 1, index, (options.units,))
+        network.inputs[index, VALUE, : options.units] = drawn * (1.0 if layer else 0.3)
+        network.layer_of[index] = layer
     return network
 
 
-def drop_slots(network: Network, slots: I32) -> set[int]:
-    """Clear these slots, and the auxiliary layers that no other feeds. Returns those layers."""
-    fed = set(network.layer_of[slots].tolist())
-    network.inputs[slots], network.layer_of[slots] = 0, NO_LAYER
+def drop_features(network: Network, indices: I32) -> set[int]:
+    """Clear these indices, and the auxiliary layers that no other feeds. Returns those layers."""
+    fed = set(network.layer_of[indices].tolist())
+    network.inputs[indices], network.layer_of[indices] = 0, NO_LAYER
     emptied = fed - {0, *network.layer_of.tolist()}
     for array in network.biases, network.links, network.heads, network.alpha, network.updates:
         array[sorted(emptied)] = 0

@@ -28,13 +28,13 @@ from latelearn.models.aux_net.options import (
 
 class _Row(NamedTuple):
     layers: Tensor  # the chain, then the auxiliary layers of the features that are present
-    slots: Tensor
+    indices: Tensor
     values: Tensor
-    fed: Tensor  # for each slot, its place in `layers`
+    fed: Tensor  # for each index, its place in `layers`
 
 
 class _Weights(NamedTuple):
-    inputs: Tensor  # [slot, unit]
+    inputs: Tensor  # [index, unit]
     biases: Tensor  # [layer, unit]
     links: Tensor  # [layer, unit, unit of the next layer]
     heads: Tensor  # [layer, class, unit and bias]
@@ -49,30 +49,30 @@ class AuxNetTwin(HedgedNetwork):
                 table.probabilities[row, : net.classes[0]] = self._predict(self._read(table, row))
             if kind & OBSERVE:
                 scaling.observe_row(self.scaler, table, row)
-                slots = table.slot[table.start[row] : table.start[row + 1]]
-                net.active_features[0] = (net.layer_of[slots] > 0).sum()
+                indices = table.indices[table.start[row] : table.start[row + 1]]
+                net.active_features[0] = (net.layer_of[indices] > 0).sum()
             if kind & LEARN:
                 net.classes[0] = max(net.classes[0], label + 1)
                 self._learn(self._read(table, row), label)
 
     def _read(self, table: Table, row: int) -> _Row:
         """Eq. 8: the part of the network that this row uses."""
-        present = table.slot[table.start[row] : table.start[row + 1]]
+        present = table.indices[table.start[row] : table.start[row + 1]]
         scaled = np.zeros(len(present), np.float32)
         scaling.scale_row(self.scaler, table, row, scaled)
         places = {layer: layer for layer in range(self.rule.chain)}
-        slots, values, fed = [], [], []
-        for slot, value in zip(present.tolist(), scaled.tolist(), strict=True):
-            if self.scaler.seen[slot]:
-                place = places.setdefault(int(self.network.layer_of[slot]), len(places))
+        indices, values, fed = [], [], []
+        for index, value in zip(present.tolist(), scaled.tolist(), strict=True):
+            if self.scaler.seen[index]:
+                place = places.setdefault(int(self.network.layer_of[index]), len(places))
                 if abs(value) > NEGLIGIBLE:
-                    slots.append(slot)
+                    indices.append(index)
                     values.append(value)
                     fed.append(place)
         whole = torch.int64
         return _Row(
             torch.tensor(list(places)),
-            torch.tensor(slots, dtype=whole),
+            torch.tensor(indices, dtype=whole),
             torch.tensor(values, dtype=torch.float32),
             torch.tensor(fed, dtype=whole),
         )
@@ -81,7 +81,7 @@ class AuxNetTwin(HedgedNetwork):
         """For each field of `_Weights`, a view of its values or a moment, and the row's index."""
         net, units = self.network, self.rule.units
         return [
-            (torch.from_numpy(net.inputs[:, part, :units]), row.slots),
+            (torch.from_numpy(net.inputs[:, part, :units]), row.indices),
             (torch.from_numpy(net.biases[:, part, :units]), row.layers),
             (torch.from_numpy(net.links[:, :, part, :units]), row.layers),
             (torch.from_numpy(net.heads[:, : net.classes[0], part, : units + 1]), row.layers),

@@ -23,7 +23,7 @@ _WILD = 4.0  # times the scaler's limit: a label is moved no further from the me
 class RiverModel(Model):
     """The estimator sees unscaled dicts, with the features' own names and text."""
 
-    max_slots = 2**17
+    max_features = 2**17
 
     def __init__(self, spec: ModelSpec, estimator: Any, *, allow_pickle: bool) -> None:
         super().__init__(spec)
@@ -111,8 +111,8 @@ class RiverModel(Model):
                 f"cannot unpickle {self.spec.name}; has it or River changed? {error}"
             ) from error
 
-    def forget(self, slots: I32) -> None:
-        """The estimator knows names, and no slots."""
+    def forget(self, indices: I32) -> None:
+        """The estimator knows names, and no indices."""
 
     def internals(self, schema: Schema) -> Internals:
         return Internals(hidden_units=0, parameters=0)
@@ -130,8 +130,8 @@ def _as_dict(table: Table, row: int, schema: Schema) -> dict[str, Any]:
     """Several categories of one feature are a list, which River's one-hot encoder takes."""
     span = slice(table.start[row], table.start[row + 1])
     features: dict[str, Any] = {}
-    for slot, value in zip(table.slot[span].tolist(), table.value[span].tolist(), strict=True):
-        column = schema.columns[slot]
+    for index, value in zip(table.indices[span].tolist(), table.value[span].tolist(), strict=True):
+        column = schema.columns[index]
         name, text = column.name, column.category
         if text is None:
             features[name] = value

@@ -30,7 +30,7 @@ _WILD = 1e3  # deviations, at which a label is clipped so that float32 holds it
 
 
 class TorchModel(Model):
-    max_slots = 4096
+    max_features = 4096
 
     def __init__(
         self, spec: ModelSpec, factory: Callable[[int, int], Any], learning_rate: Any = None
@@ -91,10 +91,10 @@ class TorchModel(Model):
 
     def _logits(self, table: Table, row: int, *, training: bool) -> Tensor:
         features, classes = self._sizes
-        slots = table.slot[table.start[row] : table.start[row + 1]]
-        inputs, scaled = np.zeros(features, np.float32), np.zeros(len(slots), np.float32)
+        indices = table.indices[table.start[row] : table.start[row + 1]]
+        inputs, scaled = np.zeros(features, np.float32), np.zeros(len(indices), np.float32)
         scaling.scale_row(self._scaler, table, row, scaled)
-        inputs[slots[slots < features]] = scaled[slots < features]
+        inputs[indices[indices < features]] = scaled[indices < features]
         self._seed()
         logits: Tensor = self._module.train(training)(torch.from_numpy(inputs)[None])
         if logits.shape != (1, outputs := max(self._least_outputs, classes)):
@@ -166,15 +166,15 @@ class TorchModel(Model):
     def from_format_1(self, state: State, schema: Schema) -> State:
         return state | prefixed("scaler", scaling.from_format_1(section("scaler", state)))
 
-    def forget(self, slots: I32) -> None:
+    def forget(self, indices: I32) -> None:
         """The module's first matrix that is as wide as its input is taken to read the input."""
-        scaling.forget(self._scaler, slots)
+        scaling.forget(self._scaler, indices)
         features, tensors = self._sizes[0], self._tensors()
         readers = (n for n, p in self._module.named_parameters() if p.shape[1:] == (features,))
         name = next(readers, None)
         for part in ("module", "adam.exp_avg", "adam.exp_avg_sq"):
             if f"{part}.{name}" in tensors:
-                tensors[f"{part}.{name}"][:, slots[slots < features].tolist()] = 0
+                tensors[f"{part}.{name}"][:, indices[indices < features].tolist()] = 0
 
     def internals(self, schema: Schema) -> Internals:
         widths = [m.out_features for m in self._module.modules() if isinstance(m, nn.Linear)]

@@ -22,7 +22,7 @@ _LONGEST = 10_000.0  # rows of a class, after which the older fade
 class Bayes(NamedTuple):
     # _PRECISION is half the precision less a half, and _LOG_PEAK the log of the count over the
     # deviation. Both are relative to a feature that has not been seen, so that one is all zeros.
-    curves: F32  # [slot, class, field]
+    curves: F32  # [index, class, field]
     classes: F64  # [class, field]
 
 
@@ -30,13 +30,15 @@ def new_bayes() -> Bayes:
     return Bayes(np.zeros((0, 0, 4), np.float32), np.zeros((0, 2)))
 
 
-def fitted_bayes(bayes: Bayes, slots: int, classes: int) -> Bayes:
-    return Bayes(enlarged(bayes.curves, capacity(slots), classes), enlarged(bayes.classes, classes))
+def fitted_bayes(bayes: Bayes, indices: int, classes: int) -> Bayes:
+    return Bayes(
+        enlarged(bayes.curves, capacity(indices), classes), enlarged(bayes.classes, classes)
+    )
 
 
 @inlined
-def _standard(scaler: Scaler, slot: int, value: float) -> np.float32:
-    return np.float32(scaled(scaler, slot, value) if scaler.scale[slot] > 0 else 0.0)
+def _standard(scaler: Scaler, index: int, value: float) -> np.float32:
+    return np.float32(scaled(scaler, index, value) if scaler.scale[index] > 0 else 0.0)
 
 
 @inlined
@@ -47,13 +49,13 @@ def vote(
     for c in range(classes):
         score[c] = 0.0
     for entry in range(table.start[row], table.start[row + 1]):
-        slot = table.slot[entry]
-        if scaler.seen[slot] > 0:
+        index = table.indices[entry]
+        if scaler.seen[index] > 0:
             present += 1
-            value = _standard(scaler, slot, table.value[entry])
+            value = _standard(scaler, index, table.value[entry])
             for c in range(classes):
-                gap, precision = value - curves[slot, c, _MEAN], curves[slot, c, _PRECISION]
-                score[c] += curves[slot, c, _LOG_PEAK] - gap * gap * (precision + np.float32(0.5))
+                gap, precision = value - curves[index, c, _MEAN], curves[index, c, _PRECISION]
+                score[c] += curves[index, c, _LOG_PEAK] - gap * gap * (precision + np.float32(0.5))
     highest = -np.inf
     for c in range(classes):
         score[c] -= present * bayes.classes[c, _LOG_ROWS]
@@ -76,35 +78,35 @@ def learn(bayes: Bayes, scaler: Scaler, table: Table, row: int, label: int) -> N
     bayes.classes[label, _ROWS] += 1
     bayes.classes[label, _LOG_ROWS] = math.log(bayes.classes[label, _ROWS] + _UNSEEN)
     for entry in range(table.start[row], table.start[row + 1]):
-        slot = table.slot[entry]
-        value = _standard(scaler, slot, table.value[entry])
-        count = curves[slot, label, _COUNT] + 1.0
+        index = table.indices[entry]
+        value = _standard(scaler, index, table.value[entry])
+        count = curves[index, label, _COUNT] + 1.0
         share = 1.0 / (min(count, _LONGEST) + _PRIOR)
-        gap = value - curves[slot, label, _MEAN]
-        variance = 0.5 / (curves[slot, label, _PRECISION] + 0.5)
-        if scaler.scale[slot] > 0:
+        gap = value - curves[index, label, _MEAN]
+        variance = 0.5 / (curves[index, label, _PRECISION] + 0.5)
+        if scaler.scale[index] > 0:
             variance = max(0.01, (1 - share) * (variance + share * gap * gap))
-            curves[slot, label, _MEAN] += share * gap
-        curves[slot, label, _COUNT] = count
-        curves[slot, label, _PRECISION] = 0.5 / variance - 0.5
+            curves[index, label, _MEAN] += share * gap
+        curves[index, label, _COUNT] = count
+        curves[index, label, _PRECISION] = 0.5 / variance - 0.5
         peak = (count / _UNSEEN + 1.0) / math.sqrt(variance)
-        curves[slot, label, _LOG_PEAK] = math.log(np.float32(peak))
+        curves[index, label, _LOG_PEAK] = math.log(np.float32(peak))
 
 
 @inner
-def chi_squared(bayes: Bayes, slot: int, classes: int) -> float:
+def chi_squared(bayes: Bayes, index: int, classes: int) -> float:
     """How far the classes differ in a feature's mean and presence: a chi-squared statistic."""
     rows = present = summed = 0.0
     for c in range(classes):
         rows += bayes.classes[c, _ROWS]
-        present += bayes.curves[slot, c, _COUNT]
-        summed += bayes.curves[slot, c, _COUNT] * bayes.curves[slot, c, _MEAN]
+        present += bayes.curves[index, c, _COUNT]
+        summed += bayes.curves[index, c, _COUNT] * bayes.curves[index, c, _MEAN]
     if present == 0:
         return 0.0
     statistic = 0.0
     for c in range(classes):
-        count, expected = bayes.curves[slot, c, _COUNT], present * bayes.classes[c, _ROWS] / rows
-        statistic += count * (bayes.curves[slot, c, _MEAN] - summed / present) ** 2
+        count, expected = bayes.curves[index, c, _COUNT], present * bayes.classes[c, _ROWS] / rows
+        statistic += count * (bayes.curves[index, c, _MEAN] - summed / present) ** 2
         statistic += (count - expected) ** 2 / (expected + 1.0)
     return statistic
 

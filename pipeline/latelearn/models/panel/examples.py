@@ -20,9 +20,9 @@ SPARE_ROWS = 2**13  # that may be added while it runs
 RING = MOST_ROWS + SPARE_ROWS
 COLUMNS = 256
 _MOST_VALUES = 2**20  # of a fit, so that wide rows have a shorter window
-# A column's source is a feature's code, a feature's history, or a slot, numbered in that order.
+# A column's source is a feature's code, a feature's history, or an index, numbered in that order.
 _FIRST_HISTORY = history.FEATURES
-FIRST_SLOT = _FIRST_HISTORY + history.MEMO_WIDTH
+FIRST_INDEX = _FIRST_HISTORY + history.CONTEXT_WIDTH
 FREE, RETIRED = -1, -2  # in place of a source. A retired column still holds old values.
 _EARNS_COLUMN = 4  # labels
 _LARGEST = 1e30
@@ -64,8 +64,8 @@ def new_examples() -> Examples:
     return Examples(values, about, np.zeros(3, np.int64))
 
 
-def fitted_columns(columns: Columns, slots: int) -> Columns:
-    sources = FIRST_SLOT + capacity(slots)
+def fitted_columns(columns: Columns, indices: int) -> Columns:
+    sources = FIRST_INDEX + capacity(indices)
     return columns._replace(
         column=enlarged(columns.column, sources, fill=-1),
         seen=enlarged(columns.seen, sources),
@@ -128,7 +128,7 @@ def _place(columns: Columns, totals: I64, source: int, value: float, admit: bool
         out[columns.column[source]] = min(_LARGEST, max(-_LARGEST, value - columns.origin[source]))
     elif admit:  # from the next row on, when there is room for it
         is_least = columns.seen[source] == 0 or abs(value) < abs(columns.origin[source])
-        if source >= FIRST_SLOT and is_least:  # of the first few, as one of them may be wild
+        if source >= FIRST_INDEX and is_least:  # of the first few, as one of them may be wild
             columns.origin[source] = value
         columns.seen[source] += 1
         if columns.seen[source] == _EARNS_COLUMN:
@@ -160,15 +160,15 @@ def lay_out(
     for column in range(COLUMNS):
         point[column] = np.nan
     for entry in range(table.start[row], table.start[row + 1]):
-        if not is_category[table.slot[entry]]:
-            source = FIRST_SLOT + table.slot[entry]
+        if not is_category[table.indices[entry]]:
+            source = FIRST_INDEX + table.indices[entry]
             _place(columns, totals, source, table.value[entry], admit, point)
     for place in range(
         history.FEATURES if table.token_start[row + 1] > table.token_start[row] else 0
     ):
         if not math.isnan(summary.code[place]):
             _place(columns, totals, place, summary.code[place], admit, point)
-        if place < history.MEMO_WIDTH and not math.isnan(summary.mean[place]):
+        if place < history.CONTEXT_WIDTH and not math.isnan(summary.mean[place]):
             _place(columns, totals, _FIRST_HISTORY + place, summary.mean[place], admit, point)
 
 

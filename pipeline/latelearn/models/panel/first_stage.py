@@ -69,8 +69,8 @@ class FirstStage:
         }
         self._in_use = np.zeros(mixture.EXPERTS, np.float32)
         self._in_use[np.concatenate(list(self._experts.values()))] = 1
-        self.slot_limits = [model.max_slots for model in self._wrapped.values()]
-        self.memo_width = mixture.EXPERTS + sum(m.memo_width for m in self._wrapped.values())
+        self.feature_limits = [model.max_features for model in self._wrapped.values()]
+        self.context_width = mixture.EXPERTS + sum(m.context_width for m in self._wrapped.values())
         self._learnt = Online(
             np.zeros(1, np.int64),
             *(new_inputs(), new_linear(), new_networks(), new_bayes(), new_window(), new_forest()),
@@ -114,17 +114,17 @@ class FirstStage:
             state_now |= prefixed(name, model.from_format_1(section(name, state), schema))
         return state_now
 
-    def forget(self, slots: I32) -> None:
+    def forget(self, indices: I32) -> None:
         for model in self._wrapped.values():
-            model.forget(slots)
-        learnt, slots = self._learnt, slots[slots < self._room[0]]
-        places = learnt.inputs.place[slots]
+            model.forget(indices)
+        learnt, indices = self._learnt, indices[indices < self._room[0]]
+        places = learnt.inputs.place[indices]
         for weights in (*learnt.linear, learnt.networks.hidden, learnt.networks.squares):
             weights[places[(places != BIAS) & (places < len(weights))]] = 0
-        learnt.bayes.curves[slots] = 0
-        forget_inputs(learnt.inputs, slots)
-        prune(learnt.forest.trees, learnt.window.column[slots])
-        clear(learnt.window, slots)
+        learnt.bayes.curves[indices] = 0
+        forget_inputs(learnt.inputs, indices)
+        prune(learnt.forest.trees, learnt.window.column[indices])
+        clear(learnt.window, indices)
 
     def internals(self, schema: Schema) -> Internals:
         wrapped = [model.internals(schema) for model in self._wrapped.values()]
@@ -160,8 +160,8 @@ class FirstStage:
         )
 
     def _make_room(self, schema: Schema) -> None:
-        slots, classes = self._room = len(schema.columns), len(schema.classes)
-        enabled, places, outputs = self._enabled, most_places(slots), max(2, classes)
+        indices, classes = self._room = len(schema.columns), len(schema.classes)
+        enabled, places, outputs = self._enabled, most_places(indices), max(2, classes)
         # Spare room takes no memory until it is written, so it is not copied.
         grows = places > len(self._work.row.place) or classes > len(self._work.cast.votes)
         learnt = self._trimmed() if grows else self._learnt
@@ -169,15 +169,15 @@ class FirstStage:
             inputs=fitted_inputs(learnt.inputs, schema),
             linear=fitted_linear(learnt.linear, enabled.linear * places, outputs),
             networks=fitted_networks(learnt.networks, enabled.network * places, outputs),
-            bayes=fitted_bayes(learnt.bayes, slots, classes),
-            window=fitted_window(learnt.window, slots),
+            bayes=fitted_bayes(learnt.bayes, indices, classes),
+            window=fitted_window(learnt.window, indices),
             forest=fitted_forest(learnt.forest, classes),
         )
-        self._work = self._new_scratch(slots, outputs)
+        self._work = self._new_scratch(indices, outputs)
 
-    def _new_scratch(self, slots: int, classes: int) -> Scratch:
+    def _new_scratch(self, indices: int, classes: int) -> Scratch:
         return Scratch(
-            new_row(slots),
+            new_row(indices),
             np.zeros(COLUMNS, np.float32),
             new_network_scratch(classes),
             new_query(),
@@ -190,11 +190,11 @@ class FirstStage:
         probabilities = np.zeros((len(self._wrapped), *table.probabilities.shape), np.float32)
         first = mixture.EXPERTS
         for model, own in zip(self._wrapped.values(), probabilities, strict=True):
-            part = slice(first, first + model.memo_width)
-            memo = np.zeros((len(table.memo), model.memo_width), np.float32)
-            memo[steps.row] = table.memo[steps.row, part]
-            model.run(steps, table._replace(memo=memo, probabilities=own), schema)
-            table.memo[steps.row, part] = memo[steps.row]
+            part = slice(first, first + model.context_width)
+            context = np.zeros((len(table.context), model.context_width), np.float32)
+            context[steps.row] = table.context[steps.row, part]
+            model.run(steps, table._replace(context=context, probabilities=own), schema)
+            table.context[steps.row, part] = context[steps.row]
             first = part.stop
         return probabilities
 
@@ -218,7 +218,7 @@ def _by_stored_name(learnt: Online) -> State:
         "window.values": learnt.window.values,
         "window.label": learnt.window.label,
         "window.column": learnt.window.column,
-        "window.slot": learnt.window.slot,
+        "window.slot": learnt.window.indices,
         "window.origin": learnt.window.origin,
         "window.latest": learnt.window.latest,
         "window.importance": learnt.window.importance,

@@ -2,7 +2,7 @@
 
 A residual is a label's distance from the stream's usual one, in units of its usual spread. A
 category has the mean of all its residuals, for the boosted trees, and a mean that fades, for the
-sparse regression. A row keeps both in its memo, so that it is learnt as it was predicted.
+sparse regression. A row keeps both in its context, so that it is learnt as it was predicted.
 
 The commonest categories of a feature also get a small code, on which trees can split.
 """
@@ -18,7 +18,7 @@ from latelearn.jit.compiled import inlined, inner
 from latelearn.models.panel.hashing import cell_of
 
 FEATURES = 64  # that have codes
-MEMO_WIDTH = 16  # features that have a history too
+CONTEXT_WIDTH = 16  # features that have a history too
 CODES = 63  # 0 stands for every category without one
 _BITS = 17
 _COUNT, _SUM, _FADING_COUNT, _FADING_SUM, _CODE = range(5)
@@ -26,7 +26,7 @@ _SMOOTHING = 5.0  # labels' worth of belief that a category is like the rest
 _FADE = 300.0  # labels of the stream
 _EARNS_CODE = 4  # labels
 _UNUSED = 50_000  # labels, after which a code or a feature's place may go to another
-_LEVELS, _REACH = 4095, 4.0  # two means within ±_REACH share one float32 of the memo
+_LEVELS, _REACH = 4095, 4.0  # two means within ±_REACH share one float32 of the context
 
 
 class Categories(NamedTuple):
@@ -69,7 +69,7 @@ def new_codes() -> Codes:
 
 
 def new_summary() -> Summary:
-    return Summary(np.zeros(FEATURES), np.zeros(MEMO_WIDTH), np.zeros(MEMO_WIDTH))
+    return Summary(np.zeros(FEATURES), np.zeros(CONTEXT_WIDTH), np.zeros(CONTEXT_WIDTH))
 
 
 @inner
@@ -96,11 +96,11 @@ def _mean(level: int) -> float:
 def note(
     categories: Categories, codes: Codes, labels: int, table: Table, row: int, first: int
 ) -> None:
-    """Write the history of a row's categories into its memo, from `first` on."""
+    """Write the history of a row's categories into its context, from `first` on."""
     for entry in range(table.token_start[row], table.token_start[row + 1]):
         token = table.token[entry]
         place, cell = _place(codes.feature, token), cell_of(token, _BITS)
-        if not 0 <= place < MEMO_WIDTH:
+        if not 0 <= place < CONTEXT_WIDTH:
             continue
         sums, mean, fading = categories.sums, 0.0, 0.0
         if categories.token[cell] == token:
@@ -108,15 +108,15 @@ def note(
             mean = sums[cell, _SUM] / (sums[cell, _COUNT] + _SMOOTHING)
             fading = sums[cell, _FADING_SUM] * kept
             fading /= sums[cell, _FADING_COUNT] * kept + _SMOOTHING
-        table.memo[row, first + place] = 1 + _level(mean) * _LEVELS + _level(fading)
+        table.context[row, first + place] = 1 + _level(mean) * _LEVELS + _level(fading)
 
 
 @inlined
 def summarise(
     categories: Categories, codes: Codes, table: Table, row: int, first: int, out: Summary
 ) -> None:
-    for place in range(MEMO_WIDTH):
-        packed = int(table.memo[row, first + place]) - 1
+    for place in range(CONTEXT_WIDTH):
+        packed = int(table.context[row, first + place]) - 1
         out.mean[place] = _mean(packed // _LEVELS) if packed >= 0 else np.nan
         out.fading_mean[place] = _mean(packed % _LEVELS) if packed >= 0 else np.nan
     for place in range(FEATURES):

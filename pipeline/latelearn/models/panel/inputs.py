@@ -29,9 +29,9 @@ _ROWS, _PLACES = range(2)
 
 class Inputs(NamedTuple):
     scaler: Scaler
-    recent: F64  # [slot, AT_ARRIVAL or AT_LABEL]
-    changes: F64  # by slot: the sum of the squared changes
-    place: I32  # [slot, kind]; 0 while there is none
+    recent: F64  # [index, AT_ARRIVAL or AT_LABEL]
+    changes: F64  # by index: the sum of the squared changes
+    place: I32  # [index, kind]; 0 while there is none
     totals: I64
 
 
@@ -49,25 +49,29 @@ def new_inputs() -> Inputs:
 
 
 def fitted_inputs(inputs: Inputs, schema: Schema) -> Inputs:
-    slots = capacity(len(schema.columns))
-    recent, place = enlarged(inputs.recent, slots, fill=np.nan), enlarged(inputs.place, slots)
+    indices = capacity(len(schema.columns))
+    recent, place = enlarged(inputs.recent, indices, fill=np.nan), enlarged(inputs.place, indices)
     return Inputs(
-        fitted(inputs.scaler, schema), recent, enlarged(inputs.changes, slots), place, inputs.totals
+        fitted(inputs.scaler, schema),
+        recent,
+        enlarged(inputs.changes, indices),
+        place,
+        inputs.totals,
     )
 
 
-def forget_inputs(inputs: Inputs, slots: I32) -> None:
-    """The slots keep their places, for whichever features come to have them."""
-    forget(inputs.scaler, slots)
-    inputs.recent[slots], inputs.changes[slots] = np.nan, 0
+def forget_inputs(inputs: Inputs, indices: I32) -> None:
+    """The indices keep their places, for whichever features come to have them."""
+    forget(inputs.scaler, indices)
+    inputs.recent[indices], inputs.changes[indices] = np.nan, 0
 
 
-def most_places(slots: int) -> int:
-    return KINDS * capacity(slots) + 1
+def most_places(indices: int) -> int:
+    return KINDS * capacity(indices) + 1
 
 
-def new_row(slots: int) -> Row:
-    size = most_places(slots)
+def new_row(indices: int) -> Row:
+    size = most_places(indices)
     return Row(np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.float32))
 
 
@@ -76,32 +80,32 @@ def places_used(inputs: Inputs) -> int:
 
 
 @inlined
-def _tamed(scaler: Scaler, slot: int, value: float) -> float:
+def _tamed(scaler: Scaler, index: int, value: float) -> float:
     """An outlier is drawn in, as the scaler does for its own statistics."""
-    mean, limit = scaler.mean[slot], scaler.limit[slot]
+    mean, limit = scaler.mean[index], scaler.limit[index]
     return min(mean + limit, max(mean - limit, value)) if limit > 0 else value
 
 
 @inlined
-def _follow(inputs: Inputs, slot: int, when: int, value: float) -> None:
-    value = _tamed(inputs.scaler, slot, value)
-    mean = inputs.recent[slot, when]
-    moved = _tamed(inputs.scaler, slot, mean + (value - mean) / _RECENT_ROWS)
-    inputs.recent[slot, when] = moved if abs(value - mean) > 1e-200 else value  # NaN, or denormal
+def _follow(inputs: Inputs, index: int, when: int, value: float) -> None:
+    value = _tamed(inputs.scaler, index, value)
+    mean = inputs.recent[index, when]
+    moved = _tamed(inputs.scaler, index, mean + (value - mean) / _RECENT_ROWS)
+    inputs.recent[index, when] = moved if abs(value - mean) > 1e-200 else value  # NaN, or denormal
 
 
 @inlined
 def observe_row(inputs: Inputs, table: Table, row: int) -> None:
     inputs.totals[_ROWS] += 1
     for entry in range(table.start[row], table.start[row + 1]):
-        slot, value = table.slot[entry], table.value[entry]
-        if inputs.scaler.seen[slot] > 0:
-            change = _tamed(inputs.scaler, slot, value) - inputs.recent[slot, AT_ARRIVAL]
-            inputs.changes[slot] += change**2
-        observe(inputs.scaler, slot, value)
-        if inputs.scaler.weight[slot] == 1:  # its statistics have begun afresh
-            inputs.changes[slot], inputs.recent[slot, AT_ARRIVAL] = 0.0, value
-        _follow(inputs, slot, AT_ARRIVAL, value)
+        index, value = table.indices[entry], table.value[entry]
+        if inputs.scaler.seen[index] > 0:
+            change = _tamed(inputs.scaler, index, value) - inputs.recent[index, AT_ARRIVAL]
+            inputs.changes[index] += change**2
+        observe(inputs.scaler, index, value)
+        if inputs.scaler.weight[index] == 1:  # its statistics have begun afresh
+            inputs.changes[index], inputs.recent[index, AT_ARRIVAL] = 0.0, value
+        _follow(inputs, index, AT_ARRIVAL, value)
 
 
 @inlined
@@ -111,26 +115,26 @@ def expand(inputs: Inputs, table: Table, row: int, learning: bool, out: Row) -> 
     out.place[0], out.kind[0], out.value[0] = BIAS, VALUE, 1.0
     size = 1
     for entry in range(table.start[row], table.start[row + 1]):
-        slot, value = table.slot[entry], table.value[entry]
-        seen, scale = scaler.seen[slot], scaler.scale[slot]
+        index, value = table.indices[entry], table.value[entry]
+        seen, scale = scaler.seen[index], scaler.scale[index]
         if seen == 0:
             continue
-        change = (value - inputs.recent[slot, when]) * scale
-        wanders = inputs.changes[slot] < _WANDERING * scaler.squares[slot] and 2 * seen > rows
+        change = (value - inputs.recent[index, when]) * scale
+        wanders = inputs.changes[index] < _WANDERING * scaler.squares[index] and 2 * seen > rows
         by_kind = (
-            scaled(scaler, slot, value) if scale > 0 else 0.0,
+            scaled(scaler, index, value) if scale > 0 else 0.0,
             math.sqrt(1.0 - seen / rows) if seen < rows else 0.0,  # no news if it is always there
             min(CLIP, max(-CLIP, change)) if wanders and not math.isnan(change) else 0.0,
         )
         for kind in range(KINDS):
             if abs(by_kind[kind]) < 1e-4:
                 continue
-            if learning and inputs.place[slot, kind] == 0:
-                inputs.place[slot, kind] = inputs.totals[_PLACES]
+            if learning and inputs.place[index, kind] == 0:
+                inputs.place[index, kind] = inputs.totals[_PLACES]
                 inputs.totals[_PLACES] += 1
-            out.place[size], out.kind[size] = inputs.place[slot, kind], kind
+            out.place[size], out.kind[size] = inputs.place[index, kind], kind
             out.value[size] = by_kind[kind]
-            size += inputs.place[slot, kind] != 0
+            size += inputs.place[index, kind] != 0
         if learning:
-            _follow(inputs, slot, when, value)
+            _follow(inputs, index, when, value)
     return size

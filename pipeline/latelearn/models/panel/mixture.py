@@ -1,8 +1,8 @@
 """Weighs the learners by the predictions that they made when the features arrived.
 
-Each learner is an expert. Until the label comes, a row's memo holds one number for each: the class
+Each learner is an expert. Until its label comes, a row keeps one number for each: the class
 that it favoured, plus the probability that it gave it. The rest counts as evenly spread, which is
-exact for two classes, and keeps the memo's size independent of their number.
+exact for two classes, and keeps the context's size independent of their number.
 """
 
 from typing import NamedTuple
@@ -87,7 +87,7 @@ def as_taught(votes: F32, classes: int, earlier: int) -> None:
 
 
 @inlined
-def combine(weight: F32, votes: F32, classes: int, out: F32, memo: F32, row: int) -> None:
+def combine(weight: F32, votes: F32, classes: int, out: F32, context: F32, row: int) -> None:
     """Write the weighted mean of the votes, and note each expert's favourite."""
     for c in range(classes):
         low, high = load(votes, (c, 0)), load(votes, (c, WIDTH))
@@ -98,13 +98,13 @@ def combine(weight: F32, votes: F32, classes: int, out: F32, memo: F32, row: int
             vote = load(votes, (c, first))
             favourite = if_less(highest, vote, c, favourite)
             highest = lanes.maximum(vote, highest)
-        store(memo, (row, first), highest * _FRACTION + favourite + 1.0)
+        store(context, (row, first), highest * _FRACTION + favourite + 1.0)
 
 
 @inlined
-def _recalled(memo: F32, row: int, first: int, classes: int) -> tuple[Lanes, Lanes, Lanes]:
+def _recalled(context: F32, row: int, first: int, classes: int) -> tuple[Lanes, Lanes, Lanes]:
     """The favourite class, what it got above the others, and what each of those got."""
-    note = load(memo, (row, first))
+    note = load(context, (row, first))
     whole = lanes.floor(note)
     highest = (note - whole) * (1 / _FRACTION)
     other = (spread(1.0) - highest) * (1 / (classes - 1))
@@ -116,7 +116,7 @@ def reweigh(
     mixture: Mixture,
     cast: Votes,
     classes: int,
-    memo: F32,
+    context: F32,
     row: int,
     label: int,
     earlier: int,
@@ -127,15 +127,15 @@ def reweigh(
     Part of an expert's loss is its own. The other part is what it adds to the loss of the panel's
     mean, which keeps a weaker expert in play if it errs on other rows than the best.
     """
-    if classes < 2 or memo[row, 0] == 0:
+    if classes < 2 or context[row, 0] == 0:
         return False
     if earlier >= 0:
-        _correct(mixture, classes, memo, row, label, earlier)
+        _correct(mixture, classes, context, row, label, earlier)
         return False
     mean = cast.by_class
-    _recall_mean(mixture.weight, cast, classes, memo, row)
+    _recall_mean(mixture.weight, cast, classes, context, row)
     for first in range(0, EXPERTS, WIDTH):
-        favourite, lead, other = _recalled(memo, row, first, classes)
+        favourite, lead, other = _recalled(context, row, first, classes)
         with_mean = other  # inner products of the expert's probabilities
         for c in range(classes):
             with_mean += if_equal(favourite, c, lead * mean[c], 0.0)
@@ -154,21 +154,23 @@ def reweigh(
 
 
 @inlined
-def _correct(mixture: Mixture, classes: int, memo: F32, row: int, label: int, earlier: int) -> None:
+def _correct(
+    mixture: Mixture, classes: int, context: F32, row: int, label: int, earlier: int
+) -> None:
     """Exchange the loss on the earlier label for that on the right one."""
     for first in range(0, EXPERTS, WIDTH):
-        favourite, lead, _ = _recalled(memo, row, first, classes)
+        favourite, lead, _ = _recalled(context, row, first, classes)
         gain = if_equal(favourite, label, 1.0, 0.0) - if_equal(favourite, earlier, 1.0, 0.0)
         store(mixture.regret, first, load(mixture.regret, first) - gain * lead * 2.0)
         store(mixture.right, first, lanes.maximum(load(mixture.right, first) + gain, 1e-9))
 
 
 @inlined
-def _recall_mean(weight: F32, cast: Votes, classes: int, memo: F32, row: int) -> None:
+def _recall_mean(weight: F32, cast: Votes, classes: int, context: F32, row: int) -> None:
     """The votes of then under the weights of now, so that a long delay cannot make them swing."""
     evenly = 0.0
     for first in range(0, EXPERTS, WIDTH):
-        favourite, lead, other = _recalled(memo, row, first, classes)
+        favourite, lead, other = _recalled(context, row, first, classes)
         store(cast.favourite, first, favourite)
         store(cast.weighted_lead, first, lead * load(weight, first))
         evenly += lanes.total(other * load(weight, first))

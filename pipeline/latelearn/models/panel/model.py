@@ -27,7 +27,7 @@ class Options(msgspec.Struct, frozen=True):
 class Panel(Model):
     """Learners of several kinds, whose answers are combined by their recent record."""
 
-    max_slots = 2**17
+    max_features = 2**17
     tasks = ("classification", "regression")
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -36,11 +36,11 @@ class Panel(Model):
         members = _checked(self._read_options(Options).members, spec.task)
         self._first = FirstStage(spec, members) if members - set(MEMBERS) else None
         if self._first:
-            self.max_slots = min([self.max_slots, *self._first.slot_limits])
-            self.memo_width = self._first.memo_width
+            self.max_features = min([self.max_features, *self._first.feature_limits])
+            self.context_width = self._first.context_width
         has_second = members & set(MEMBERS)
-        self._second = SecondStage(spec, members, self.memo_width) if has_second else None
-        self.memo_width += self._second.memo_width if self._second else 0
+        self._second = SecondStage(spec, members, self.context_width) if has_second else None
+        self.context_width += self._second.context_width if self._second else 0
         self.reads_tokens = bool(has_second) and not members & set(WRAPPED)
         self._stages = [stage for stage in (self._first, self._second) if stage]
 
@@ -62,9 +62,9 @@ class Panel(Model):
         """Such a model lists its members, and they are all of the first stage."""
         return self._first.from_format_1(state, schema) if self._first else state
 
-    def forget(self, slots: I32) -> None:
+    def forget(self, indices: I32) -> None:
         for stage in self._stages:
-            stage.forget(slots)
+            stage.forget(indices)
 
     def internals(self, schema: Schema) -> Internals:
         first = (

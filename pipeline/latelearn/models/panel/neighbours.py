@@ -96,7 +96,7 @@ def prepare(window: Window, scales: F64, point: F32, query: Query) -> int:
     for column in range(used):
         if point[column] != ABSENT:
             weight = window.importance[column] * used / gained + _LEAST_WEIGHT
-            scale = scales[window.slot[column]]
+            scale = scales[window.indices[column]]
             query.column[size], query.value[size] = column, point[column]
             query.scale[size] = min(scale, 1e30) * np.sqrt(weight) if scale > 0 else 1.0
             query.limit[size] = _FARTHEST * weight

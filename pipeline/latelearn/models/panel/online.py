@@ -96,7 +96,7 @@ def take_steps(
             for model in range(len(wrapped)):
                 for c in range(classes):
                     votes[c, _FIRST_WRAPPED + model] = wrapped[model, row, c]
-            combine(weight, votes, classes, table.probabilities, table.memo, row)
+            combine(weight, votes, classes, table.probabilities, table.context, row)
         if kind & OBSERVE:
             observe_row(inputs, table, row)
         if kind == LEARN:
@@ -104,7 +104,7 @@ def take_steps(
             earlier = int(steps.replaces[step]) if steps.replaces[step] >= 0 else -1
             impurity = bayes.impurity(learnt.bayes, classes)
             missed = reweigh(
-                learnt.mixture, work.cast, classes, table.memo, row, label, earlier, impurity
+                learnt.mixture, work.cast, classes, table.context, row, label, earlier, impurity
             )
             changed = has_changed(learnt.cusum, missed)
             size = expand(inputs, table, row, kind == LEARN, work.row)

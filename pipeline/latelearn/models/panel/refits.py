@@ -42,8 +42,8 @@ class Refits:
         self._seed, self._growth = seed, _GROWTH[0]
         self._running: Future[tuple[Ensemble, Discriminant]] | None = None
 
-    def make_room(self, slots: int, classes: int) -> None:
-        self.columns = examples.fitted_columns(self.columns, slots)
+    def make_room(self, indices: int, classes: int) -> None:
+        self.columns = examples.fitted_columns(self.columns, indices)
         self.discriminant = discriminant.with_classes(self.discriminant, classes)
 
     @property
@@ -90,7 +90,7 @@ class Refits:
         }
 
     def restore(self, state: State) -> None:
-        """There must be room for the model's slots and classes."""
+        """There must be room for the model's indices and classes."""
         self.ensemble = new_ensemble(len(state["ensemble.value"]))
         if self._has_discriminant:
             inputs, classes = len(state["discriminant.column"]), len(self.discriminant.counts)

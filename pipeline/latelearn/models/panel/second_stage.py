@@ -17,9 +17,9 @@ from latelearn.models.panel.refits import Refits
 from latelearn.models.panel.room import schema_then
 from latelearn.models.panel.second_steps import (
     CLASSES,
-    MEMO_WIDTH,
+    CONTEXT_WIDTH,
     ROWS,
-    STACK_MEMO,
+    STACK_CONTEXT,
     Fitted,
     Hashed,
     Learnt,
@@ -36,16 +36,16 @@ MEMBERS = {"sparse": stack.SPARSE, "boosted": stack.BOOSTED, "discriminant": sta
 class SecondStage:
     """It reads the first stage's probabilities from the table, and writes its own over them."""
 
-    memo_width = MEMO_WIDTH
+    context_width = CONTEXT_WIDTH
 
-    def __init__(self, spec: ModelSpec, members: Collection[str], first_memo: int) -> None:
-        """`first_memo` is the width of the first stage's memo, or 0 if there is no such stage."""
+    def __init__(self, spec: ModelSpec, members: Collection[str], first_context: int) -> None:
+        """`first_context` is the width of the first stage's context, or 0 if it has none."""
         regression = spec.task == "regression"
         has_sparse, has_trees, self._has_discriminant = (name in members for name in MEMBERS)
-        self._enabled = np.array((first_memo > 0, has_sparse, has_trees, self._has_discriminant))
+        self._enabled = np.array((first_context > 0, has_sparse, has_trees, self._has_discriminant))
         fitted = has_trees or self._has_discriminant
         self._settings = Settings(
-            regression, first_memo > 0, has_sparse, fitted, spec.seed, first_memo
+            regression, first_context > 0, has_sparse, fitted, spec.seed, first_context
         )
         self._learnt = Learnt(
             np.zeros(2, np.int64),
@@ -99,11 +99,11 @@ class SecondStage:
         self._units.restore(section("units", state))
         self._make_room(schema, 0)
 
-    def forget(self, slots: I32) -> None:
-        slots = slots[slots < len(self._learnt.scaler.seen)]
-        scaling.forget(self._learnt.scaler, slots)
-        sparse.forget(self._hashed.weights, self._learnt.groups, slots, self._room[1])
-        examples.retire(self._refits.columns, examples.FIRST_SLOT + slots.astype(np.int64))
+    def forget(self, indices: I32) -> None:
+        indices = indices[indices < len(self._learnt.scaler.seen)]
+        scaling.forget(self._learnt.scaler, indices)
+        sparse.forget(self._hashed.weights, self._learnt.groups, indices, self._room[1])
+        examples.retire(self._refits.columns, examples.FIRST_INDEX + indices.astype(np.int64))
 
     def members(self) -> dict[str, Member]:
         """Those of its own that take part. The first stage has the rest of the weight."""
@@ -145,24 +145,24 @@ class SecondStage:
         """Until the members have had a label, the answer is the median of the first few."""
         asked = np.flatnonzero(steps.kind & PREDICT)
         rows, units = steps.row[asked], self._units
-        answered = table.memo[rows, self._settings.memo + STACK_MEMO] > 0
+        answered = table.context[rows, self._settings.context + STACK_CONTEXT] > 0
         answers = units.origin + units.unit * np.where(answered, table.answer[rows, 0], 0.0)
         early = asked[asked < len(medians)]
         answers[: len(early)] = medians[early]
         table.answer[rows, 0] = answers
 
     def _make_room(self, schema: Schema, tokens: int) -> None:
-        slots, outputs = len(schema.columns), max(2, len(schema.classes))
+        indices, outputs = len(schema.columns), max(2, len(schema.classes))
         if (scaler := scaling.fitted(self._learnt.scaler, schema)) is not self._learnt.scaler:
             self._learnt = self._learnt._replace(scaler=scaler)
-        if (slots, outputs) == self._room[:2] and tokens <= self._room[2]:
+        if (indices, outputs) == self._room[:2] and tokens <= self._room[2]:
             return
-        self._room = slots, outputs, max(2 * tokens, self._room[2])
+        self._room = indices, outputs, max(2 * tokens, self._room[2])
         self._learnt = self._learnt._replace(stack=stack.fitted_stack(self._learnt.stack, outputs))
-        self._refits.make_room(slots, outputs)
+        self._refits.make_room(indices, outputs)
         self._work = Scratch(
             history.new_summary(),
-            sparse.new_terms(slots + self._room[2], outputs),
+            sparse.new_terms(indices + self._room[2], outputs),
             boosted.new_walk(),
             discriminant.new_place(),
             stack.new_stack_scratch(outputs),

@@ -32,10 +32,10 @@ from latelearn.models.panel.stack import (
     StackScratch,
 )
 
-# A memo holds the row's serial number, and then what the stack and the histories note.
-STACK_MEMO = 1
-_HISTORY_MEMO = STACK_MEMO + stack.HISTORY_MEMO
-MEMO_WIDTH = STACK_MEMO + stack.MEMO_WIDTH
+# A context holds the row's serial number, and then what the stack and the histories note.
+STACK_CONTEXT = 1
+_HISTORY_CONTEXT = STACK_CONTEXT + stack.HISTORY_CONTEXT
+CONTEXT_WIDTH = STACK_CONTEXT + stack.CONTEXT_WIDTH
 _SERIALS = 2**24 - 1  # as many as a float32 tells apart
 
 ROWS, CLASSES = range(2)
@@ -51,7 +51,7 @@ class Settings(NamedTuple):
     sparse: bool
     fitted: bool  # it has the trees or the discriminant
     seed: int
-    memo: int  # where this stage's part of a memo begins
+    context: int  # where this stage's part of a context begins
 
 
 class Learnt(NamedTuple):
@@ -108,10 +108,10 @@ def take_steps(
         # Of two classes, only the second has a score.
         first, stop = (0, width) if regression or width > 2 else (1, 2)
         if is_learning or (kind & PREDICT and labels):
-            memo = settings.memo + _HISTORY_MEMO
+            context = settings.context + _HISTORY_CONTEXT
             if not is_learning:
-                history.note(hashed.categories, learnt.codes, labels, table, row, memo)
-            history.summarise(hashed.categories, learnt.codes, table, row, memo, summary)
+                history.note(hashed.categories, learnt.codes, labels, table, row, context)
+            history.summarise(hashed.categories, learnt.codes, table, row, context, summary)
             size = 0
             if settings.sparse:
                 size = sparse.gather(learnt.groups, scaler, table, row, summary.fading_mean, terms)
@@ -134,10 +134,10 @@ def take_steps(
             else:
                 _answer(learnt.stack, fitted, work, settings, table, row, width)
         if kind & OBSERVE:
-            table.memo[row, settings.memo] = totals[ROWS] % _SERIALS + 1
+            table.context[row, settings.context] = totals[ROWS] % _SERIALS + 1
             totals[ROWS] += 1
             for entry in range(table.start[row], table.start[row + 1]):
-                observe(scaler, table.slot[entry], table.value[entry])
+                observe(scaler, table.indices[entry], table.value[entry])
         is_due = counts[ADDED] >= fitted.plan[DUE_EXAMPLES] or totals[ROWS] >= fitted.plan[DUE_ROWS]
         if is_due or counts[WIDTH] > fitted.examples.values.shape[1]:
             return step + 1
@@ -175,7 +175,9 @@ def _answer(
         stack.softmax(scores, width)
         for c in range(width):
             votes[DISCRIMINANT, c] = scores[c]
-    stack.combine(state, work.stack, width, regression, table.memo, row, settings.memo + STACK_MEMO)
+    stack.combine(
+        state, work.stack, width, regression, table.context, row, settings.context + STACK_CONTEXT
+    )
     if regression:
         table.answer[row, 0] = work.stack.pooled[0]
     for c in range(0 if regression else width):
@@ -199,7 +201,7 @@ def _learn(
     """A correction teaches the difference between the label and the `earlier` one."""
     state, terms, row, earlier = learnt.stack, work.terms, steps.row[step], steps.replaces[step]
     is_new, labels, kept = math.isnan(earlier), int(state.totals[LABELS]), 1.0
-    memo = settings.memo + STACK_MEMO
+    context = settings.context + STACK_CONTEXT
     if settings.regression:
         spread = state.totals[SPREAD] = state.totals[SPREAD] if labels else 1.0
         level, reach = stack.usual(state, 0), spread * min(_WILDEST, 5 + labels / 10)
@@ -211,7 +213,7 @@ def _learn(
         )
         terms.error[0], terms.curvature[0] = min(most, max(-most, error)), 1.0
         residual = (target - (level if is_new else earlier)) / spread
-        stack.learn_number(state, work.stack, table.memo, row, memo, target, earlier)
+        stack.learn_number(state, work.stack, table.context, row, context, target, earlier)
     else:
         target, undone = float(steps.label[step]), -1 if is_new else int(earlier)
         stack.to_probabilities(terms.score, stop)
@@ -224,14 +226,14 @@ def _learn(
         residual /= math.sqrt(rate * (1 - min(rate, 1.0)) + 1 / (labels + 4))
         if is_new and labels > 1000 and share > 0:
             kept = min(1.0, max(_LEAST_KEPT, _MOST_ODDS * (1 - share) / share))
-        stack.learn_class(state, work.stack, table.memo, row, memo, steps.label[step], undone)
+        stack.learn_class(state, work.stack, table.context, row, context, steps.label[step], undone)
     stack.expect_words(state, sparse.share_of_words(table, row))
     history.learn(hashed.categories, learnt.codes, labels, table, row, residual, 1.0 * is_new)
     # A number's error is counted in spreads where it moves the penalties.
     unit = state.totals[SPREAD] if settings.regression else 1.0
     sparse.learn(hashed.weights, learnt.groups, terms, size, first, stop, is_new, unit)
     if settings.fitted and (kept == 1 or abs(uniform(settings.seed, labels, 0, 0)) < kept):
-        serial = table.memo[row, settings.memo]
+        serial = table.context[row, settings.context]
         examples.add(
             fitted.examples, work.walk.point, target, 1 / kept, serial if is_new else -serial
         )

@@ -25,7 +25,7 @@ _FIRST_PAIR = _FIRST_TOKEN + (1 << _TOKEN_BITS)
 _CELLS = _FIRST_PAIR + (1 << _PAIR_BITS)
 _GROUP_BITS = 12
 _PAIRED = 12  # ids of a row
-_OWN_INPUTS = 1 + history.MEMO_WIDTH  # the bias and the histories come before the slots
+_OWN_INPUTS = 1 + history.CONTEXT_WIDTH  # the bias and the histories come before the indices
 
 _EVIDENCE, _PRECISION = range(2)
 _PENALTY, _SQUARES = range(2)
@@ -72,7 +72,7 @@ def new_groups() -> Groups:
 
 
 def new_terms(entries: int, outputs: int) -> Terms:
-    """For rows of up to so many slots and tokens together."""
+    """For rows of up to so many indices and tokens together."""
     size = _OWN_INPUTS + entries + _PAIRED * _PAIRED // 2
     cell, group, ids = (np.zeros(length, np.int64) for length in (size, size, _PAIRED))
     return Terms(cell, group, np.zeros(size), np.zeros(size), ids, *np.zeros((4, outputs)))
@@ -100,15 +100,15 @@ def gather(
     """Write a row's inputs, and return their number."""
     sums = groups.sums
     size = _add(terms, 0, sums, _number_cell(0), np.uint64(0), _BIAS_PENALTY, 1.0)
-    for place in range(history.MEMO_WIDTH):
+    for place in range(history.CONTEXT_WIDTH):
         if not math.isnan(histories[place]):
             cell, group = _number_cell(1 + place), np.uint64(1 + place)
             size = _add(terms, size, sums, cell, group, _NUMBER_PENALTY, 2 * histories[place])
     for entry in range(table.start[row], table.start[row + 1]):
-        slot = table.slot[entry]
-        if not scaler.is_category[slot]:  # a category comes as a token too
-            cell, group = _number_cell(_OWN_INPUTS + slot), np.uint64(_OWN_INPUTS + slot)
-            value = scaled(scaler, slot, table.value[entry])
+        index = table.indices[entry]
+        if not scaler.is_category[index]:  # a category comes as a token too
+            cell, group = _number_cell(_OWN_INPUTS + index), np.uint64(_OWN_INPUTS + index)
+            value = scaled(scaler, index, table.value[entry])
             size = _add(terms, size, sums, cell, group, _NUMBER_PENALTY, value)
     ids = 0
     for entry in range(table.token_start[row], table.token_start[row + 1]):
@@ -132,7 +132,7 @@ def gather(
 
 @inlined
 def share_of_words(table: Table, row: int) -> float:
-    """Among a row's words and slots."""
+    """Among a row's words and indices."""
     words = 0
     for entry in range(table.token_start[row], table.token_start[row + 1]):
         words += is_word(table.token[entry])
@@ -200,11 +200,11 @@ def learn(
 
 
 @kernel
-def forget(weights: Weights, groups: Groups, slots: I32, outputs: int) -> None:
-    for slot in slots:
-        group = cell_of(np.uint64(_OWN_INPUTS + slot), _GROUP_BITS)
+def forget(weights: Weights, groups: Groups, indices: I32, outputs: int) -> None:
+    for index in indices:
+        group = cell_of(np.uint64(_OWN_INPUTS + index), _GROUP_BITS)
         groups.sums[group, _PENALTY] = groups.sums[group, _SQUARES] = 0
         for output in range(outputs):
-            cell = _number_cell(_OWN_INPUTS + slot) + output
+            cell = _number_cell(_OWN_INPUTS + index) + output
             weights.used[0] -= weights.sums[cell, _PRECISION] > 0
             weights.sums[cell, _EVIDENCE] = weights.sums[cell, _PRECISION] = 0

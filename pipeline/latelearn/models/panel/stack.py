@@ -5,8 +5,8 @@ the average: it may sharpen or soften it, lean towards a member, and follow the 
 level. For classes it works on log probabilities and minimises log loss, which calibrates the
 result even where a class is rare. For numbers it minimises absolute error.
 
-Both learn from the answers given when the row arrived, which wait in its memo. With more than four
-classes the memo holds the likeliest three, and the rest as one.
+Both learn from the answers given on arrival, which wait in the context. With more than four
+classes the context holds the likeliest three, and the rest as one.
 
 Where classes come in runs, their mix *swings* while a row waits. A run's labels then say nearly the
 same thing, about a time that is over. So each counts for less, and the trees and the
@@ -30,12 +30,12 @@ MEMBERS = 4
 _SPANS = (8, 100, 2000)  # labels
 _AVERAGE = _USUAL + 1  # the regression has an input for each of those, and for the average
 _INPUTS = _AVERAGE + 1
-# A memo holds the number of classes, which are listed, and all but the last of what is combined.
-# The places are part of the stored format, which has the histories' memo in the midst of them.
+# A context holds the number of classes, which are listed, and all but the last of what is combined.
+# The places are part of the stored format, which has the histories' context in the midst of them.
 _LISTED = 3
-HISTORY_MEMO = 24
-_VOTE_AT = (4, 8, 12, HISTORY_MEMO + history.MEMO_WIDTH, 16, 20)
-MEMO_WIDTH = max(_VOTE_AT) + _LISTED + 1
+HISTORY_CONTEXT = 24
+_VOTE_AT = (4, 8, 12, HISTORY_CONTEXT + history.CONTEXT_WIDTH, 16, 20)
+CONTEXT_WIDTH = max(_VOTE_AT) + _LISTED + 1
 
 LABELS, SCORED, SPREAD, _ERROR, _SWING = range(5)  # the spread and error are mean absolute ones
 _CALM_SWING = 10.0  # independent labels give about 1
@@ -197,41 +197,49 @@ def _link(vote: float, regression: bool) -> float:
 
 @inlined
 def combine(
-    stack: Stack, work: StackScratch, width: int, regression: bool, memo: F32, row: int, first: int
+    stack: Stack,
+    work: StackScratch,
+    width: int,
+    regression: bool,
+    context: F32,
+    row: int,
+    first: int,
 ) -> None:
-    """Leave the answer to the members' votes in `work.pooled`, and note them in the memo."""
+    """Leave the answer to the members' votes in `work.pooled`, and note them in the context."""
     for span in range(len(_SPANS)):
         for c in range(width):
             work.votes[MEMBERS + span, c] = stack.means[span, c]
     _pool(stack, work, width, regression)
-    memo[row, first] = width
+    context[row, first] = width
     for place in range(min(width, _LISTED)):
         best = place
         for c in range(width if width > _LISTED + 1 else 0):
             best = c if work.average[c] > work.average[best] else best
         work.listed[place], work.average[best] = best, -1.0
-        memo[row, first + 1 + place] = best
+        context[row, first + 1 + place] = best
     for voter in range(_USUAL):
         at, rest = first + _VOTE_AT[voter], 1.0
         for place in range(min(width, _LISTED)):
             is_absent = math.isnan(work.votes[voter, 0])
-            memo[row, at + place] = np.nan if is_absent else work.votes[voter, work.listed[place]]
+            context[row, at + place] = (
+                np.nan if is_absent else work.votes[voter, work.listed[place]]
+            )
             rest -= work.votes[voter, work.listed[place]]
         if width > _LISTED and not math.isnan(work.votes[voter, 0]):
-            memo[row, at + _LISTED] = max(rest, 0.0)
+            context[row, at + _LISTED] = max(rest, 0.0)
 
 
 @inlined
-def _recall(stack: Stack, work: StackScratch, memo: F32, row: int, first: int) -> int:
-    """Put a memo's votes back, and return how many classes they tell apart."""
-    width, rest = min(int(memo[row, first]), _LISTED + 1), 1.0
+def _recall(stack: Stack, work: StackScratch, context: F32, row: int, first: int) -> int:
+    """Put a context's votes back, and return how many classes they tell apart."""
+    width, rest = min(int(context[row, first]), _LISTED + 1), 1.0
     for voter in range(_USUAL):
         for place in range(width):
-            work.votes[voter, place] = memo[row, first + _VOTE_AT[voter] + place]
-    if not stack.shares[DISCRIMINANT]:  # a stored memo may end before its place
+            work.votes[voter, place] = context[row, first + _VOTE_AT[voter] + place]
+    if not stack.shares[DISCRIMINANT]:  # a stored context may end before its place
         work.votes[DISCRIMINANT, 0] = np.nan
     for place in range(min(width, _LISTED)):
-        work.listed[place] = int(memo[row, first + 1 + place])
+        work.listed[place] = int(context[row, first + 1 + place])
         work.votes[_USUAL, place] = usual(stack, work.listed[place])
         rest -= work.votes[_USUAL, place]
     work.votes[_USUAL, _LISTED] = max(rest, 0.0)
@@ -248,11 +256,11 @@ def _place_of(listed: I64, width: int, label: int) -> int:
 
 @inlined
 def learn_class(
-    stack: Stack, work: StackScratch, memo: F32, row: int, first: int, label: int, earlier: int
+    stack: Stack, work: StackScratch, context: F32, row: int, first: int, label: int, earlier: int
 ) -> None:
     """`earlier` is the class that the row was taught before, or -1."""
-    if memo[row, first] > max(1, label, earlier):  # the row's answer had these classes
-        width = _recall(stack, work, memo, row, first)
+    if context[row, first] > max(1, label, earlier):  # the row's answer had these classes
+        width = _recall(stack, work, context, row, first)
         _pool(stack, work, width, False)
         _note_swing(stack, work, width)
         place, undone = _place_of(work.listed, width, label), _place_of(work.listed, width, earlier)
@@ -280,12 +288,18 @@ def learn_class(
 
 @inlined
 def learn_number(
-    stack: Stack, work: StackScratch, memo: F32, row: int, first: int, target: float, earlier: float
+    stack: Stack,
+    work: StackScratch,
+    context: F32,
+    row: int,
+    first: int,
+    target: float,
+    earlier: float,
 ) -> None:
     """`earlier` is the number that the row was taught before, or NaN."""
     totals, is_new = stack.totals, math.isnan(earlier)
-    if memo[row, first] > 0 and is_new:
-        _pool(stack, work, _recall(stack, work, memo, row, first), True)
+    if context[row, first] > 0 and is_new:
+        _pool(stack, work, _recall(stack, work, context, row, first), True)
         error, scale = target - work.pooled[0], totals[_ERROR] or totals[SPREAD]
         pull = min(1.0, max(-1.0, (target - work.average[0]) / scale))
         for member in range(MEMBERS):

@@ -27,8 +27,8 @@ _LARGEST = 1e30
 class Window(NamedTuple):
     values: F32  # [column, row], a ring
     label: F32  # by row
-    column: I32  # by slot; -1 if it has none
-    slot: I32  # by column, as are the next three
+    column: I32  # by index; -1 if it has none
+    indices: I32  # by column, as are the next three
     origin: F64
     latest: I64  # how many labels had been learnt when it was last present
     importance: F32  # what the forest has lately gained by splitting on it
@@ -40,7 +40,7 @@ def new_window() -> Window:
         values=lanes.zeros(0, ROWS + WIDTH),  # padded, lest all columns share a cache set
         label=np.zeros(ROWS, np.float32),
         column=np.zeros(0, np.int32),
-        slot=np.zeros(COLUMNS, np.int32),
+        indices=np.zeros(COLUMNS, np.int32),
         origin=np.zeros(COLUMNS),
         latest=np.zeros(COLUMNS, np.int64),
         importance=np.zeros(COLUMNS, np.float32),
@@ -48,16 +48,16 @@ def new_window() -> Window:
     )
 
 
-def fitted_window(window: Window, slots: int) -> Window:
+def fitted_window(window: Window, indices: int) -> Window:
     return window._replace(
-        values=lanes.enlarged(window.values, min(slots, COLUMNS), fill=ABSENT),
-        column=enlarged(window.column, capacity(slots), fill=-1),
+        values=lanes.enlarged(window.values, min(indices, COLUMNS), fill=ABSENT),
+        column=enlarged(window.column, capacity(indices), fill=-1),
     )
 
 
-def clear(window: Window, slots: I32) -> None:
-    """Empty these slots' columns, which are then the first to be given to others."""
-    columns = window.column[slots]
+def clear(window: Window, indices: I32) -> None:
+    """Empty these indices' columns, which are then the first to be given to others."""
+    columns = window.column[indices]
     columns = columns[columns >= 0]
     window.values[columns], window.latest[columns] = ABSENT, -ROWS
     window.origin[columns] = window.importance[columns] = 0
@@ -69,7 +69,7 @@ def lay_out(window: Window, table: Table, row: int, point: F32) -> None:
     for column in range(window.totals[USED]):
         point[column] = ABSENT
     for entry in range(table.start[row], table.start[row + 1]):
-        column = window.column[table.slot[entry]]
+        column = window.column[table.indices[entry]]
         if column >= 0:
             point[column] = min(
                 _LARGEST, max(-_LARGEST, table.value[entry] - window.origin[column])
@@ -93,36 +93,36 @@ def admit(window: Window, bayes: Bayes, table: Table, row: int, classes: int) ->
     reviewing = window.totals[LEARNT] % _REVIEW_EVERY == _REVIEW_EVERY - 1
     candidate, highest = -1, 0.0
     for entry in range(table.start[row], table.start[row + 1]):
-        if window.column[table.slot[entry]] >= 0:
+        if window.column[table.indices[entry]] >= 0:
             continue
         if window.totals[USED] < COLUMNS:
-            _assign(window, window.totals[USED], table.slot[entry], table.value[entry])
+            _assign(window, window.totals[USED], table.indices[entry], table.value[entry])
             window.totals[USED] += 1
         elif reviewing:
-            statistic = chi_squared(bayes, table.slot[entry], classes)
+            statistic = chi_squared(bayes, table.indices[entry], classes)
             if statistic > highest:
                 candidate, highest = entry, statistic
     if candidate >= 0:
-        _replace_weakest(window, bayes, table.slot[candidate], table.value[candidate], classes)
+        _replace_weakest(window, bayes, table.indices[candidate], table.value[candidate], classes)
 
 
 @inner
-def _replace_weakest(window: Window, bayes: Bayes, slot: int, value: float, classes: int) -> None:
+def _replace_weakest(window: Window, bayes: Bayes, index: int, value: float, classes: int) -> None:
     # It needs a clear lead, and more than chance gives.
-    weakest, lowest = -1, chi_squared(bayes, slot, classes) / 2 - classes
+    weakest, lowest = -1, chi_squared(bayes, index, classes) / 2 - classes
     for column in range(COLUMNS):
         gone = window.totals[LEARNT] - window.latest[column] > ROWS
-        statistic = -np.inf if gone else chi_squared(bayes, window.slot[column], classes)
+        statistic = -np.inf if gone else chi_squared(bayes, window.indices[column], classes)
         if statistic < lowest:
             weakest, lowest = column, statistic
     if weakest >= 0:
-        window.column[window.slot[weakest]] = -1
+        window.column[window.indices[weakest]] = -1
         for remembered in range(ROWS):
             window.values[weakest, remembered] = ABSENT
-        _assign(window, weakest, slot, value)
+        _assign(window, weakest, index, value)
 
 
 @inlined
-def _assign(window: Window, column: int, slot: int, value: float) -> None:
-    window.column[slot], window.slot[column] = column, slot
+def _assign(window: Window, column: int, index: int, value: float) -> None:
+    window.column[index], window.indices[column] = column, index
     window.origin[column], window.importance[column] = value, 0.0

@@ -6,9 +6,9 @@ from latelearn.join.steps import LEARN, OBSERVE
 from latelearn.models.contract import Internals, Model
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.trend_choice import choose_trends, wants_choice
+from latelearn.models.skipe_rnn.context import CONTEXT_WIDTH, TRENDS
 from latelearn.models.skipe_rnn.forgetting import forget
 from latelearn.models.skipe_rnn.format_1 import from_format_1
-from latelearn.models.skipe_rnn.memo import MEMO_WIDTH, TRENDS
 from latelearn.models.skipe_rnn.options import Options, settings_of
 from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
 from latelearn.models.skipe_rnn.state import new_learnt, with_room
@@ -19,8 +19,8 @@ from latelearn.models.spec import ModelSpec
 
 
 class SkipERNNBase(Model):
-    max_slots = 4096
-    memo_width = MEMO_WIDTH
+    max_features = 4096
+    context_width = CONTEXT_WIDTH
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
@@ -38,8 +38,8 @@ class SkipERNNBase(Model):
     def from_format_1(self, state: State, schema: Schema) -> State:
         return from_format_1(state)
 
-    def forget(self, slots: I32) -> None:
-        forget(self._learnt, slots[slots < self._learnt.counts[at.WIDTH]])
+    def forget(self, indices: I32) -> None:
+        forget(self._learnt, indices[indices < self._learnt.counts[at.WIDTH]])
         self._room = (-1, -1)
 
     def internals(self, schema: Schema) -> Internals:

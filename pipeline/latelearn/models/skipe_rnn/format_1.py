@@ -5,7 +5,7 @@ import numpy as np
 from latelearn.features import scaling
 from latelearn.jit.arrays import Array, State, enlarged, prefixed, section
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
-from latelearn.models.skipe_rnn.memo import TRENDS
+from latelearn.models.skipe_rnn.context import TRENDS
 from latelearn.models.skipe_rnn.tracking.tracker import SIZE_PENALTY
 
 # Arrays of single numbers, each of which now has a name.
@@ -91,7 +91,7 @@ def _flags(seen: Array) -> State:
 
 
 def _trends(old: State, width: int, classes: int) -> State:
-    """They were of the sketch's leading lanes, which in a narrow model are the leading slots."""
+    """They were of the sketch's leading lanes, which in a narrow model are the leading indices."""
     new = {
         name: enlarged(np.tile(old[name], 1 if width > LANES else 2), input_count(width), fill=fill)
         for name, fill in {"level": 0, "spread": 1, "extent": 1}.items()

@@ -18,7 +18,7 @@ from latelearn.models.skipe_rnn.tracking import tracker
 from latelearn.models.skipe_rnn.weights import COPIES, Sizes, Weights, new_weights
 
 # Learnt.counts
-WIDTH = 0  # slots observed
+WIDTH = 0  # indices observed
 CLASSES = 1
 ROWS = 2  # observed
 LABELS = 3
@@ -72,17 +72,17 @@ def new_learnt(seed: int) -> Learnt:
 
 
 def with_room(learnt: Learnt, schema: Schema) -> Learnt:
-    """`learnt`, with room for every slot and class of the schema."""
-    slots, classes = capacity(len(schema.columns)), capacity(len(schema.classes))
+    """`learnt`, with room for every index and class of the schema."""
+    indices, classes = capacity(len(schema.columns)), capacity(len(schema.classes))
     weights = learnt.weights
     return learnt._replace(
-        tracker=tracker.with_room(learnt.tracker, slots, classes),
+        tracker=tracker.with_room(learnt.tracker, indices, classes),
         scaler=scaling.fitted(learnt.scaler, schema),
-        flags=Flags(*(enlarged(array, slots) for array in learnt.flags)),
-        trend=trends.with_room(learnt.trend, input_count(slots), slots, classes),
+        flags=Flags(*(enlarged(array, indices) for array in learnt.flags)),
+        trend=trends.with_room(learnt.trend, input_count(indices), indices, classes),
         structure=learnt.structure._replace(expected=enlarged(learnt.structure.expected, classes)),
         weights=weights._replace(
-            hidden=enlarged(weights.hidden, COPIES, MAX_UNITS, input_count(slots)),
+            hidden=enlarged(weights.hidden, COPIES, MAX_UNITS, input_count(indices)),
             output=enlarged(weights.output, COPIES, MAX_UNITS, classes),
             output_bias=enlarged(weights.output_bias, COPIES, classes),
         ),

@@ -22,7 +22,7 @@ from latelearn.models.skipe_rnn.additions import (
     trend_choice,
     trends,
 )
-from latelearn.models.skipe_rnn.memo import (
+from latelearn.models.skipe_rnn.context import (
     CONFIDENCE,
     COUNT_MASK,
     GUESS,
@@ -30,7 +30,7 @@ from latelearn.models.skipe_rnn.memo import (
     LENT,
     MODE_THEN,
     ROWS_THEN,
-    SAMPLED_SLOT,
+    SAMPLED_INDEX,
     TRENDS,
     UPDATES_THEN,
 )
@@ -59,22 +59,22 @@ def take_steps(
     counts = learnt.counts
     for step in range(first, len(steps.kind)):
         kind, row = steps.kind[step], steps.row[step]
-        memo, label = table.memo[row], steps.label[step]
+        context, label = table.context[row], steps.label[step]
         entries = slice(table.start[row], table.start[row + 1])
-        slots, values = table.slot[entries], table.value[entries]
+        indices, values = table.indices[entries], table.value[entries]
         inputs.read_row(
             learnt.scaler, learnt.flags, table, row, counts[at.WIDTH], work.network.x, work.sketch
         )
         if kind != LEARN and settings.mapping:
             mapping.rebuild(learnt.autoencoder, work.sketch, at.lanes_of(learnt), work.coding)
         if kind != LEARN and counts[at.MODE] != at.IDLE:
-            tracker.locate(learnt.tracker, slots, values, work.point)
+            tracker.locate(learnt.tracker, indices, values, work.point)
         if kind & PREDICT and counts[at.CLASSES]:
-            _predict(learnt, settings, memo, table.probabilities[row], work)
+            _predict(learnt, settings, context, table.probabilities[row], work)
         if kind & OBSERVE:
             _observe(learnt, settings, table, row, work)
-            is_trusted = settings.always_lend or lending.is_trusted(learnt, memo)
-            label = int(memo[LENT]) - 1 if is_trusted else -1
+            is_trusted = settings.always_lend or lending.is_trusted(learnt, context)
+            label = int(context[LENT]) - 1 if is_trusted else -1
         # A class that this model has never learnt leaves it nothing to take back.
         former = int(steps.replaces[step]) if steps.replaces[step] < counts[at.CLASSES] else -1
         if kind == LEARN:
@@ -83,10 +83,10 @@ def take_steps(
             corrections.relabel(learnt, work.sketch, former, label, work.coding.distance)
         elif kind == LEARN:
             place = counts[at.LABELS] % MEMORY
-            tracker.remember(learnt.tracker, place, slots, values, counts[at.WIDTH])
-            _take_label(learnt, settings, memo, label, work)
+            tracker.remember(learnt.tracker, place, indices, values, counts[at.WIDTH])
+            _take_label(learnt, settings, context, label, work)
         if kind != PREDICT and label >= 0:
-            _train(learnt, settings, memo, label, former, kind == LEARN, work.network)
+            _train(learnt, settings, context, label, former, kind == LEARN, work.network)
         if kind & OBSERVE and control.should_start(counts, settings):
             return step + 1
         if kind == LEARN and trend_choice.should_choose(counts, settings):
@@ -95,43 +95,45 @@ def take_steps(
 
 
 @inlined
-def _predict(learnt: Learnt, settings: Settings, memo: F32, answer: F32, work: Scratch) -> None:
+def _predict(learnt: Learnt, settings: Settings, context: F32, answer: F32, work: Scratch) -> None:
     counts, sizes, lanes = learnt.counts, at.sizes_of(learnt), at.lanes_of(learnt)
     x, _, output = work.network
-    memo[ROWS_THEN] = counts[at.ROWS] & COUNT_MASK
-    memo[UPDATES_THEN] = counts[at.UPDATES] & COUNT_MASK
-    memo[MODE_THEN] = counts[at.MODE]
-    skip.note_latest_label(learnt, memo)
+    context[ROWS_THEN] = counts[at.ROWS] & COUNT_MASK
+    context[UPDATES_THEN] = counts[at.UPDATES] & COUNT_MASK
+    context[MODE_THEN] = counts[at.MODE]
+    skip.note_latest_label(learnt, context)
     if settings.trends:
-        trends.write_trends(learnt.trend, work.sketch, x, counts[at.ROWS], counts[at.WIDTH], memo)
-    trends.read_trends(learnt.trend, memo, learnt.counts[at.ROWS], x)
-    memo[LENT] = 0
+        trends.write_trends(
+            learnt.trend, work.sketch, x, counts[at.ROWS], counts[at.WIDTH], context
+        )
+    trends.read_trends(learnt.trend, context, learnt.counts[at.ROWS], x)
+    context[LENT] = 0
     if settings.mapping and counts[at.MODE] != at.ANSWERING:
         held, coding = min(counts[at.LABELS], MEMORY), work.coding
         place = mapping.nearest(learnt.memory.sketch, held, coding.rebuilt, lanes, coding.distance)
-        memo[LENT] = learnt.memory.label[place] + 1  # eq. 1
+        context[LENT] = learnt.memory.label[place] + 1  # eq. 1
     copy = averaging.copy_that_predicts(learnt, settings)
     network.forward(learnt.weights, copy, sizes, settings.eta, work.network)  # eq. 2 and 3
-    skip.add_labels(learnt.gains, memo, output)
-    memo[GUESS] = network.argmax(output, sizes.classes) + 1
+    skip.add_labels(learnt.gains, context, output)
+    context[GUESS] = network.argmax(output, sizes.classes) + 1
     if counts[at.MODE] == at.ANSWERING:
         tracker.score(learnt.tracker, lanes, work.point, output, sizes.classes)
-        memo[LENT] = network.argmax(output, sizes.classes) + 1
+        context[LENT] = network.argmax(output, sizes.classes) + 1
     network.softmax(output, sizes.classes)
-    memo[CONFIDENCE] = output[int(memo[GUESS]) - 1]
+    context[CONFIDENCE] = output[int(context[GUESS]) - 1]
     for label in range(sizes.classes):
         answer[label] = output[label]
 
 
 @inlined
 def _observe(learnt: Learnt, settings: Settings, table: Table, row: int, work: Scratch) -> None:
-    counts, memo, lanes = learnt.counts, table.memo[row], at.lanes_of(learnt)
+    counts, context, lanes = learnt.counts, table.context[row], at.lanes_of(learnt)
     rows, width = counts[at.ROWS], counts[at.WIDTH]
-    if memo[ROWS_THEN] != rows & COUNT_MASK:
+    if context[ROWS_THEN] != rows & COUNT_MASK:
         # It was predicted ahead of its turn, in a chunk, from a past that was out of date.
-        memo[LATEST] = memo[SAMPLED_SLOT] = 0
+        context[LATEST] = context[SAMPLED_INDEX] = 0
         for lane in range(TRENDS):
-            memo[lane] = 0
+            context[lane] = 0
     trends.follow_trends(learnt.trend, work.sketch, work.network.x, inputs.padded(width))
     if settings.mapping:
         mapping.train_autoencoder(learnt.autoencoder, work.sketch, lanes, work.coding)
@@ -145,7 +147,9 @@ def _observe(learnt: Learnt, settings: Settings, table: Table, row: int, work: S
 
 
 @inlined
-def _take_label(learnt: Learnt, settings: Settings, memo: F32, label: int, work: Scratch) -> None:
+def _take_label(
+    learnt: Learnt, settings: Settings, context: F32, label: int, work: Scratch
+) -> None:
     """Remember a true label, and hold it against what was lent and guessed for its row."""
     counts = learnt.counts
     mapping.remember(learnt.memory, counts[at.LABELS], work.sketch, at.lanes_of(learnt), label)
@@ -154,15 +158,15 @@ def _take_label(learnt: Learnt, settings: Settings, memo: F32, label: int, work:
     counts[at.SILENCE] = 0
     while learnt.structure.counts[UNITS] < max(1, settings.units):
         structure.grow(learnt.structure, learnt.weights, counts[at.CLASSES], settings.seed)
-    trends.note_samples(learnt.trend, memo, label, counts[at.WIDTH])
-    lent_right, guessed_right = memo[LENT] == label + 1, memo[GUESS] == label + 1
+    trends.note_samples(learnt.trend, context, label, counts[at.WIDTH])
+    lent_right, guessed_right = context[LENT] == label + 1, context[GUESS] == label + 1
     if counts[at.MODE] != at.IDLE:
-        control.check(learnt, memo, lent_right, guessed_right)
-    if not memo[GUESS]:
+        control.check(learnt, context, lent_right, guessed_right)
+    if not context[GUESS]:
         return
-    age = (counts[at.UPDATES] - int(memo[UPDATES_THEN])) & COUNT_MASK
+    age = (counts[at.UPDATES] - int(context[UPDATES_THEN])) & COUNT_MASK
     averaging.note_lag(learnt, age)
-    if not memo[LENT]:
+    if not context[LENT]:
         return
     lending.check(learnt, lent_right, guessed_right)
     if not lent_right:  # eq. 5
@@ -174,7 +178,7 @@ def _take_label(learnt: Learnt, settings: Settings, memo: F32, label: int, work:
 def _train(
     learnt: Learnt,
     settings: Settings,
-    memo: F32,
+    context: F32,
     label: int,
     former: int,
     is_true: bool,
@@ -183,22 +187,22 @@ def _train(
     """One step of gradient descent on eq. 4, and then a change of size if one is due."""
     weights, layer, sizes = learnt.weights, learnt.structure, at.sizes_of(learnt)
     x, hidden, output = work
-    trends.read_trends(learnt.trend, memo, learnt.counts[at.ROWS], x)
+    trends.read_trends(learnt.trend, context, learnt.counts[at.ROWS], x)
     sharpness = network.forward(weights, LIVE, sizes, settings.eta, work)  # eq. 2 and 3
     if is_true:  # a lent label would only learn to predict itself through the skip connection
-        skip.add_labels(learnt.gains, memo, output)
+        skip.add_labels(learnt.gains, context, output)
     network.softmax(output, sizes.classes)
     probability = output[label]
     output[label] -= 1
     if former >= 0:
-        corrections.take_back(memo, former, output, sizes.classes)
-    if not is_true or settings.late_labels or not memo[LENT]:
+        corrections.take_back(context, former, output, sizes.classes)
+    if not is_true or settings.late_labels or not context[LENT]:
         step = schedule.next_step(learnt, x, sizes.inputs, is_true)
         network.backward(weights, sizes, sharpness, step, work)  # eq. 6 and 7
         averaging.keep_average(learnt, settings, sizes)
         penalty.keep_snapshot(weights, sizes, learnt.counts[at.UPDATES])
     if is_true and settings.skip:
-        skip.train_gains(learnt.gains, memo, output)
+        skip.train_gains(learnt.gains, context, output)
     if is_true and not settings.units:
         underfits, overfits = structure.sigma_rules(layer, sizes.units, hidden, label, probability)
         change = sizing.wanted_change(layer, sizes, probability, underfits, overfits)

@@ -5,7 +5,7 @@ from latelearn.features.schema import Schema
 from latelearn.jit.arrays import Array, State, fill, prefixed, section
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
-from latelearn.models.skipe_rnn.memo import TRENDS
+from latelearn.models.skipe_rnn.context import TRENDS
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.paper import structure
 from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS

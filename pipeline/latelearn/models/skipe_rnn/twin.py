@@ -30,7 +30,7 @@ from latelearn.models.skipe_rnn.additions import (
 )
 from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.base import SkipERNNBase
-from latelearn.models.skipe_rnn.memo import (
+from latelearn.models.skipe_rnn.context import (
     CONFIDENCE,
     COUNT_MASK,
     GUESS,
@@ -40,7 +40,7 @@ from latelearn.models.skipe_rnn.memo import (
     RECENCY,
     ROWS_THEN,
     SAMPLE,
-    SAMPLED_SLOT,
+    SAMPLED_INDEX,
     SAMPLES,
     TRENDS,
     UPDATES_THEN,
@@ -89,21 +89,21 @@ class SkipERNNTwin(SkipERNNBase):
         point = mixtures.new_point(len(self._learnt.tracker.mixtures.share))
         columns = steps.kind, steps.row, steps.label, steps.replaces
         for kind, row, label, replaces in zip(*(c.tolist() for c in columns), strict=True):
-            entries, memo = slice(table.start[row], table.start[row + 1]), table.memo[row]
-            slots, values = table.slot[entries], table.value[entries]
+            entries, context = slice(table.start[row], table.start[row + 1]), table.context[row]
+            indices, values = table.indices[entries], table.value[entries]
             x, sketch = self._read(table, row)
             if counts[at.MODE] != at.IDLE:
-                tracker.locate(self._learnt.tracker, slots, values, point)
+                tracker.locate(self._learnt.tracker, indices, values, point)
             if kind & PREDICT and counts[at.CLASSES]:
                 table.probabilities[row, : counts[at.CLASSES]] = self._predict(
-                    x, sketch, memo, point
+                    x, sketch, context, point
                 )
             if kind & OBSERVE:
-                self._observe(x, sketch, memo, point)
+                self._observe(x, sketch, context, point)
                 _observe_row(self._learnt, table, row)
                 counts[[at.ROWS, at.SILENCE]] += 1
-                if memo[LENT] and self._trusts_lent_label(memo):
-                    self._train(x, memo, int(memo[LENT]) - 1, is_true=False)
+                if context[LENT] and self._trusts_lent_label(context):
+                    self._train(x, context, int(context[LENT]) - 1, is_true=False)
             if kind == LEARN:
                 former = int(replaces) if replaces < counts[at.CLASSES] else -1
                 self._admit_class(label)
@@ -111,9 +111,9 @@ class SkipERNNTwin(SkipERNNBase):
                     self._relabel(sketch, former, label)
                 else:
                     place = counts[at.LABELS] % MEMORY
-                    tracker.remember(self._learnt.tracker, place, slots, values, counts[at.WIDTH])
-                    self._take_label(sketch, memo, label)
-                self._train(x, memo, label, is_true=True, former=former)
+                    tracker.remember(self._learnt.tracker, place, indices, values, counts[at.WIDTH])
+                    self._take_label(sketch, context, label)
+                self._train(x, context, label, is_true=True, former=former)
             self._finish_step(kind)
 
     # Inputs
@@ -124,21 +124,23 @@ class SkipERNNTwin(SkipERNNBase):
         _read_row(self._learnt, table, row, x, sketch)
         return x, sketch
 
-    def _write_trends(self, x: F32, sketch: F32, memo: F32) -> None:
+    def _write_trends(self, x: F32, sketch: F32, context: F32) -> None:
         trend, (rows, width) = self._learnt.trend, self._learnt.counts[[at.ROWS, at.WIDTH]]
         gate = (trends.GATE_SLOPE * (1 - trend.spread / trend.extent)).clip(0, 1)
         change = (np.r_[sketch[:TRENDS], x[TRENDS:]] - trend.level) / trend.spread
         every = gate * change.clip(-CLIP, CLIP)
-        memo[:TRENDS] = every[trend.source]
+        context[:TRENDS] = every[trend.source]
         if width > TRENDS:
             first = trends.first_sample(rows, width)
-            memo[SAMPLED_SLOT] = first + 1
-            memo[SAMPLE : SAMPLE + SAMPLES] = every[TRENDS + (first + np.arange(SAMPLES)) % width]
+            context[SAMPLED_INDEX] = first + 1
+            context[SAMPLE : SAMPLE + SAMPLES] = every[
+                TRENDS + (first + np.arange(SAMPLES)) % width
+            ]
 
-    def _inputs(self, x: F32, memo: F32) -> Tensor:
+    def _inputs(self, x: F32, context: F32) -> Tensor:
         rows, width = self._learnt.counts[[at.ROWS, at.WIDTH]]
-        then = rows - ((rows - int(memo[ROWS_THEN])) & COUNT_MASK)
-        kept = memo[:TRENDS] * (then >= self._learnt.trend.since)
+        then = rows - ((rows - int(context[ROWS_THEN])) & COUNT_MASK)
+        kept = context[:TRENDS] * (then >= self._learnt.trend.since)
         return torch.from_numpy(np.r_[kept, x[TRENDS : TRENDS + width]])
 
     @property
@@ -161,11 +163,11 @@ class SkipERNNTwin(SkipERNNBase):
         distances = (self._rebuild(sketch)[0].detach() - rows).square().sum(dim=1)
         return int(memory.label[int(distances.argmin())])  # eq. 1
 
-    def _trusts_lent_label(self, memo: F32) -> bool:
+    def _trusts_lent_label(self, context: F32) -> bool:
         counts, means = self._learnt.counts, self._learnt.means
         if self._settings.always_lend:
             return True
-        if memo[MODE_THEN] == at.ANSWERING:
+        if context[MODE_THEN] == at.ANSWERING:
             return bool(counts[at.SILENCE] > MEMORY)
         lent, own = means[[at.LENT_ERROR, at.NETWORK_ERROR]]
         proven = lent < lending.ERROR_RATIO * own and lent < own - lending.LEAST_GAIN
@@ -197,11 +199,11 @@ class SkipERNNTwin(SkipERNNBase):
         hidden = torch.exp(-self._settings.eta * distance / farthest) - 1  # eq. 2
         return c + hidden @ v, hidden
 
-    def _skip(self, memo: F32) -> Tensor:
+    def _skip(self, context: F32) -> Tensor:
         """The lent label and the latest true one, as rows of one-hot vectors."""
         one_hot = torch.zeros(2, 1 + self._learnt.counts[at.CLASSES])
-        one_hot[0, int(memo[LENT])] = float(memo[MODE_THEN] != at.ANSWERING)
-        one_hot[1, int(memo[LATEST])] = float(memo[RECENCY])
+        one_hot[0, int(context[LENT])] = float(context[MODE_THEN] != at.ANSWERING)
+        one_hot[1, int(context[LATEST])] = float(context[RECENCY])
         return one_hot[:, 1:]
 
     @property
@@ -224,33 +226,33 @@ class SkipERNNTwin(SkipERNNBase):
 
     # The steps
 
-    def _predict(self, x: F32, sketch: F32, memo: F32, point: mixtures.Point) -> F32:
+    def _predict(self, x: F32, sketch: F32, context: F32, point: mixtures.Point) -> F32:
         learnt, counts = self._learnt, self._learnt.counts
-        memo[[ROWS_THEN, UPDATES_THEN]] = counts[[at.ROWS, at.UPDATES]] & COUNT_MASK
-        memo[MODE_THEN] = counts[at.MODE]
-        memo[LATEST] = learnt.memory.label[(counts[at.LABELS] - 1) % MEMORY] + 1
-        memo[RECENCY] = 1 / (1 + counts[at.SILENCE])
+        context[[ROWS_THEN, UPDATES_THEN]] = counts[[at.ROWS, at.UPDATES]] & COUNT_MASK
+        context[MODE_THEN] = counts[at.MODE]
+        context[LATEST] = learnt.memory.label[(counts[at.LABELS] - 1) % MEMORY] + 1
+        context[RECENCY] = 1 / (1 + counts[at.SILENCE])
         if self._settings.trends:
-            self._write_trends(x, sketch, memo)
-        memo[LENT] = self._lend(sketch) + 1 if self._settings.mapping else 0
+            self._write_trends(x, sketch, context)
+        context[LENT] = self._lend(sketch) + 1 if self._settings.mapping else 0
         has_stopped = self._settings.averaging and counts[at.SILENCE] >= averaging.STOPPED
         copy = AVERAGE if has_stopped or self._horizon > averaging.EVERY else LIVE
-        row = self._inputs(x, memo)
+        row = self._inputs(x, context)
         weights = [torch.from_numpy(array) for array in self._weights(copy, len(row))]
         logits, _ = self._forward(row, weights)
-        logits += torch.from_numpy(learnt.gains) @ self._skip(memo)
-        memo[GUESS] = int(logits.argmax()) + 1
+        logits += torch.from_numpy(learnt.gains) @ self._skip(context)
+        context[GUESS] = int(logits.argmax()) + 1
         if counts[at.MODE] == at.ANSWERING:
             tracker.score(learnt.tracker, self._lanes, point, logits.numpy(), len(logits))
-            memo[LENT] = int(logits.argmax()) + 1
+            context[LENT] = int(logits.argmax()) + 1
         probabilities = logits.softmax(dim=0).numpy()
-        memo[CONFIDENCE] = probabilities[int(memo[GUESS]) - 1]
+        context[CONFIDENCE] = probabilities[int(context[GUESS]) - 1]
         return probabilities
 
-    def _observe(self, x: F32, sketch: F32, memo: F32, point: mixtures.Point) -> None:
+    def _observe(self, x: F32, sketch: F32, context: F32, point: mixtures.Point) -> None:
         counts, trend = self._learnt.counts, self._learnt.trend
-        if memo[ROWS_THEN] != counts[at.ROWS] & COUNT_MASK:  # predicted ahead of its turn
-            memo[:TRENDS] = memo[LATEST] = memo[SAMPLED_SLOT] = 0
+        if context[ROWS_THEN] != counts[at.ROWS] & COUNT_MASK:  # predicted ahead of its turn
+            context[:TRENDS] = context[LATEST] = context[SAMPLED_INDEX] = 0
         row = np.r_[sketch[:TRENDS], x[TRENDS : inputs.input_count(counts[at.WIDTH])]]
         level, spread, extent = (a[: len(row)] for a in (trend.level, trend.spread, trend.extent))
         change = row - level
@@ -274,7 +276,7 @@ class SkipERNNTwin(SkipERNNBase):
             self._learnt.weights.output_bias[:, 0] += math.log(odds)
         counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)
 
-    def _take_label(self, sketch: F32, memo: F32, label: int) -> None:
+    def _take_label(self, sketch: F32, context: F32, label: int) -> None:
         learnt, counts, means = self._learnt, self._learnt.counts, self._learnt.means
         learnt.memory.sketch[:, counts[at.LABELS] % MEMORY] = sketch
         learnt.memory.label[counts[at.LABELS] % MEMORY] = label
@@ -282,14 +284,18 @@ class SkipERNNTwin(SkipERNNBase):
         counts[at.SILENCE] = 0
         while learnt.structure.counts[UNITS] < max(1, self._settings.units):
             grow(learnt, self._settings.seed)
-        if memo[SAMPLED_SLOT] and counts[at.WIDTH] > TRENDS:
-            slots = (int(memo[SAMPLED_SLOT]) - 1 + np.arange(SAMPLES)) % counts[at.WIDTH]
-            learnt.trend.sampled[slots, label] += memo[SAMPLE : SAMPLE + SAMPLES, None] ** [0, 1, 2]
-        lent_right, guessed_right = (int(memo[i] == label + 1) for i in (LENT, GUESS))
-        then = memo[[ROWS_THEN, UPDATES_THEN]].astype(int)
+        if context[SAMPLED_INDEX] and counts[at.WIDTH] > TRENDS:
+            indices = (int(context[SAMPLED_INDEX]) - 1 + np.arange(SAMPLES)) % counts[at.WIDTH]
+            learnt.trend.sampled[indices, label] += context[SAMPLE : SAMPLE + SAMPLES, None] ** [
+                0,
+                1,
+                2,
+            ]
+        lent_right, guessed_right = (int(context[i] == label + 1) for i in (LENT, GUESS))
+        then = context[[ROWS_THEN, UPDATES_THEN]].astype(int)
         wait, age = (counts[[at.ROWS, at.UPDATES]] - then) & COUNT_MASK
         if counts[at.MODE] != at.IDLE:
-            lead = (lent_right - guessed_right) * (memo[MODE_THEN] == at.ANSWERING)
+            lead = (lent_right - guessed_right) * (context[MODE_THEN] == at.ANSWERING)
             cost = control.PROMPT_PENALTY * (wait <= control.PROMPT_ROWS)
             means[at.TRACKER_LEAD] = min(
                 control.GREATEST_LEAD, means[at.TRACKER_LEAD] + lead - cost
@@ -298,9 +304,9 @@ class SkipERNNTwin(SkipERNNBase):
                 counts[at.MODE] = at.IDLE
                 if lead < 0:
                     counts[at.NEW_LABELS] = -control.BACKOFF_LABELS
-        if memo[GUESS]:
+        if context[GUESS]:
             means[at.LAG] += at.RATE * (age - means[at.LAG])
-        if memo[LENT]:
+        if context[LENT]:
             counts[[at.LENT_CHECKED, at.LENT_RIGHT]] += 1, lent_right
             rate = max(at.RATE, 1 / counts[at.LENT_CHECKED])
             means[at.NETWORK_ERROR] += rate * (1 - guessed_right - means[at.NETWORK_ERROR])
@@ -328,20 +334,22 @@ class SkipERNNTwin(SkipERNNBase):
         _descend(loss, live, [schedule.OUTPUT_STEP] * len(live))
         self._note_norms(LIVE)
 
-    def _train(self, x: F32, memo: F32, label: int, *, is_true: bool, former: int = -1) -> None:
+    def _train(self, x: F32, context: F32, label: int, *, is_true: bool, former: int = -1) -> None:
         learnt, settings, counts = self._learnt, self._settings, self._learnt.counts
-        row = self._inputs(x, memo)
+        row = self._inputs(x, context)
         *weights, gains = leaves = _leaves(*self._weights(LIVE, len(row)), learnt.gains)
         logits, hidden = self._forward(row, weights)
         if is_true:
-            logits = logits + gains @ self._skip(memo)
+            logits = logits + gains @ self._skip(context)
         loss = -logits.log_softmax(dim=0)[label]  # eq. 4
         probability = math.exp(-loss.item())
-        if former >= 0 and memo[CONFIDENCE]:  # less a loss with the former label's gradient
-            then = torch.full_like(logits, (1 - float(memo[CONFIDENCE])) / max(1, len(logits) - 1))
-            then[int(memo[GUESS]) - 1] = float(memo[CONFIDENCE])
+        if former >= 0 and context[CONFIDENCE]:  # less a loss with the former label's gradient
+            then = torch.full_like(
+                logits, (1 - float(context[CONFIDENCE])) / max(1, len(logits) - 1)
+            )
+            then[int(context[GUESS]) - 1] = float(context[CONFIDENCE])
             loss = loss - (then @ logits - logits[former])
-        learns = not is_true or settings.late_labels or not memo[LENT]
+        learns = not is_true or settings.late_labels or not context[LENT]
         if learns:
             counts[at.UPDATES] += 1
             change = 1 + float(row @ row) - learnt.means[at.SQUARED_LENGTH]

@@ -3,7 +3,7 @@
 from latelearn.jit.arrays import F32
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.memo import (
+from latelearn.models.skipe_rnn.context import (
     CONFIDENCE,
     GUESS,
 )
@@ -24,10 +24,10 @@ def relabel(learnt: Learnt, sketch: F32, former: int, label: int, distance: F32)
 
 
 @inlined
-def take_back(memo: F32, former: int, error: F32, classes: int) -> None:
+def take_back(context: F32, former: int, error: F32, classes: int) -> None:
     """Subtract the former label's ŷ − y from `error`, with the row's first answer as ŷ."""
-    if memo[CONFIDENCE]:
-        rest = (1 - memo[CONFIDENCE]) / max(1, classes - 1)
+    if context[CONFIDENCE]:
+        rest = (1 - context[CONFIDENCE]) / max(1, classes - 1)
         for label in range(classes):
-            error[label] -= memo[CONFIDENCE] if label + 1 == memo[GUESS] else rest
+            error[label] -= context[CONFIDENCE] if label + 1 == context[GUESS] else rest
         error[former] += 1

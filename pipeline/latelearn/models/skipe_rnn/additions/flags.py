@@ -15,7 +15,7 @@ ENOUGH_VOTES, MOST_VOTES = 24, 64
 
 
 class Flags(NamedTuple):
-    """By slot."""
+    """By index."""
 
     seen: I64  # rows that had it
     usual: F64
@@ -28,12 +28,14 @@ def new_flags() -> Flags:
 
 
 @inlined
-def observe_flag(flags: Flags, slot: int, value: float, rows: int) -> None:
+def observe_flag(flags: Flags, index: int, value: float, rows: int) -> None:
     """Take in a number of the row that follows `rows` others."""
-    flags.seen[slot] += 1
-    if flags.seen[slot] <= rows:
-        votes = min(MOST_VOTES, flags.votes[slot] + (1 if value == flags.usual[slot] else -MISS))
+    flags.seen[index] += 1
+    if flags.seen[index] <= rows:
+        votes = min(MOST_VOTES, flags.votes[index] + (1 if value == flags.usual[index] else -MISS))
         if votes <= 0:
-            flags.usual[slot], votes = value, 1
-        flags.votes[slot] = votes
-        flags.offset[slot] = flags.usual[slot] != 0 and votes >= min(ENOUGH_VOTES, flags.seen[slot])
+            flags.usual[index], votes = value, 1
+        flags.votes[index] = votes
+        flags.offset[index] = flags.usual[index] != 0 and votes >= min(
+            ENOUGH_VOTES, flags.seen[index]
+        )

@@ -12,13 +12,13 @@ from latelearn.features.table import Table
 from latelearn.jit.arrays import F32
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn.additions.flags import Flags, observe_flag
-from latelearn.models.skipe_rnn.memo import TRENDS
+from latelearn.models.skipe_rnn.context import TRENDS
 
 LANES = 32  # of a sketch. A row with no more features than this is its own sketch.
 
 
 def input_count(width: int) -> int:
-    """The trends, then the slots, then zeros up to a whole number of vector loops."""
+    """The trends, then the indices, then zeros up to a whole number of vector loops."""
     return (TRENDS + width + 31) // 32 * 32
 
 
@@ -27,13 +27,13 @@ padded = inlined(input_count)
 
 @inlined
 def observe_row(scaler: Scaler, flags: Flags, table: Table, row: int, rows: int, width: int) -> int:
-    """Take in the row that follows `rows` others. Returns the count of slots, `width` before it."""
+    """Take in the row that follows `rows` others. Returns the new `width`."""
     for entry in range(np.uint64(table.start[row]), np.uint64(table.start[row + 1])):
-        slot, value = np.uint32(table.slot[entry]), table.value[entry]
-        observe(scaler, slot, value)  # type: ignore[arg-type]
-        if not scaler.is_category[slot]:
-            observe_flag(flags, slot, value, rows)  # type: ignore[arg-type]
-        width = max(width, int(slot) + 1)
+        index, value = np.uint32(table.indices[entry]), table.value[entry]
+        observe(scaler, index, value)  # type: ignore[arg-type]
+        if not scaler.is_category[index]:
+            observe_flag(flags, index, value, rows)  # type: ignore[arg-type]
+        width = max(width, int(index) + 1)
     return width
 
 
@@ -47,11 +47,11 @@ def read_row(
     for lane in range(LANES):
         sketch[lane] = 0
     for entry in range(np.uint64(table.start[row]), np.uint64(table.start[row + 1])):
-        slot = np.uint32(table.slot[entry])
-        value = np.float32(scaled(scaler, slot, table.value[entry]))  # type: ignore[arg-type]
-        value += flags.offset[slot]
-        x[TRENDS + slot] = value
-        sketch[slot % LANES] += value
+        index = np.uint32(table.indices[entry])
+        value = np.float32(scaled(scaler, index, table.value[entry]))  # type: ignore[arg-type]
+        value += flags.offset[index]
+        x[TRENDS + index] = value
+        sketch[index % LANES] += value
     if width > LANES:
         shrink = np.float32(math.sqrt(LANES / width))
         for lane in range(LANES):

@@ -3,7 +3,7 @@
 from latelearn.jit.arrays import F32
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.memo import (
+from latelearn.models.skipe_rnn.context import (
     MODE_THEN,
 )
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
@@ -14,9 +14,9 @@ LEAST_GAIN = 0.01  # and this many fewer a row: where a class is rare, chance de
 
 
 @inlined
-def is_trusted(learnt: Learnt, memo: F32) -> bool:
+def is_trusted(learnt: Learnt, context: F32) -> bool:
     means, is_silent = learnt.means, learnt.counts[at.SILENCE] > MEMORY
-    if memo[MODE_THEN] == at.ANSWERING:  # while labels come, the network is the tracker's rival
+    if context[MODE_THEN] == at.ANSWERING:  # while labels come, the network is the tracker's rival
         return bool(is_silent)
     most = min(ERROR_RATIO * means[at.NETWORK_ERROR], means[at.NETWORK_ERROR] - LEAST_GAIN)
     return bool(not is_silent and means[at.LENT_ERROR] < most)

@@ -7,7 +7,7 @@ is 1 whatever the label.
 from latelearn.jit.arrays import F32
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.memo import (
+from latelearn.models.skipe_rnn.context import (
     LATEST,
     LENT,
     MODE_THEN,
@@ -20,23 +20,23 @@ GAIN_STEP = 0.003
 
 
 @inlined
-def note_latest_label(learnt: Learnt, memo: F32) -> None:
-    memo[LATEST] = learnt.memory.label[(learnt.counts[at.LABELS] - 1) & (MEMORY - 1)] + 1
-    memo[RECENCY] = 1 / (1 + learnt.counts[at.SILENCE])
+def note_latest_label(learnt: Learnt, context: F32) -> None:
+    context[LATEST] = learnt.memory.label[(learnt.counts[at.LABELS] - 1) & (MEMORY - 1)] + 1
+    context[RECENCY] = 1 / (1 + learnt.counts[at.SILENCE])
 
 
 @inlined
-def add_labels(gains: F32, memo: F32, logits: F32) -> None:
-    if memo[LENT] and memo[MODE_THEN] != at.ANSWERING:
-        logits[int(memo[LENT]) - 1] += gains[0]
-    if memo[LATEST]:
-        logits[int(memo[LATEST]) - 1] += gains[1] * memo[RECENCY]
+def add_labels(gains: F32, context: F32, logits: F32) -> None:
+    if context[LENT] and context[MODE_THEN] != at.ANSWERING:
+        logits[int(context[LENT]) - 1] += gains[0]
+    if context[LATEST]:
+        logits[int(context[LATEST]) - 1] += gains[1] * context[RECENCY]
 
 
 @inlined
-def train_gains(gains: F32, memo: F32, error: F32) -> None:
+def train_gains(gains: F32, context: F32, error: F32) -> None:
     """`error` is ŷ − y."""
-    if memo[LENT] and memo[MODE_THEN] != at.ANSWERING:
-        gains[0] -= GAIN_STEP * error[int(memo[LENT]) - 1]
-    if memo[LATEST]:
-        gains[1] -= GAIN_STEP * memo[RECENCY] * error[int(memo[LATEST]) - 1]
+    if context[LENT] and context[MODE_THEN] != at.ANSWERING:
+        gains[0] -= GAIN_STEP * error[int(context[LENT]) - 1]
+    if context[LATEST]:
+        gains[1] -= GAIN_STEP * context[RECENCY] * error[int(context[LATEST]) - 1]

@@ -9,7 +9,7 @@ from latelearn.jit.arrays import F32, F64, I64
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions import trends
-from latelearn.models.skipe_rnn.memo import (
+from latelearn.models.skipe_rnn.context import (
     TRENDS,
 )
 from latelearn.models.skipe_rnn.options import Settings
@@ -18,18 +18,18 @@ from latelearn.models.skipe_rnn.state import Learnt
 from latelearn.models.skipe_rnn.weights import clear_inputs
 
 EVERY = 256  # labels between choices,
-SLOTS = 128  # and as many again for each so many slots, which are then sampled less often
+INDICES = 128  # and as many again for each so many indices, which are then sampled less often
 FIRST_CHOICES, SLOWING = 16, 8  # after so many choices, they come this many times less often
 WANDERING = 0.01  # the merit of a feature that has a trend at all, as a share of variance explained
 MARGIN = 1.5  # times the merit of the feature that loses its trend,
 LEAST_MERIT = 0.002  # plus this
-MOST_SAMPLES = 2000  # of a slot, beyond which the older fade
+MOST_SAMPLES = 2000  # of an index, beyond which the older fade
 
 
 def wants_choice(counts: I64, settings: Settings) -> bool:
     if not settings.trends or counts[at.WIDTH] <= TRENDS:
         return False
-    labels, every = counts[at.LABELS], EVERY * (1 + counts[at.WIDTH] // SLOTS)
+    labels, every = counts[at.LABELS], EVERY * (1 + counts[at.WIDTH] // INDICES)
     return bool(labels % (every if labels < FIRST_CHOICES * every else SLOWING * every) == 0)
 
 
@@ -56,7 +56,7 @@ def restart_trends(learnt: Learnt, which: I64) -> None:
 
 
 def _variance_explained(sampled: F32) -> F64:
-    """By slot: the share of its trend's variance that lies between classes, less chance's."""
+    """By index: the share of its trend's variance that lies between classes, less chance's."""
     counts, sums, squares = np.moveaxis(sampled.astype(np.float64), 2, 0)
     count = counts.sum(axis=1).clip(1)
     common = sums.sum(axis=1) ** 2 / count

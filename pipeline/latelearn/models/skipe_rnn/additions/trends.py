@@ -1,9 +1,9 @@
 """Trends: how far a feature is from its recent level, as a further input.
 
-A trend must wait in its row's memo until the label comes, so only a few features can have one.
+A trend must wait in its row's context until the label comes, so only a few features can have one.
 Each row also carries the trends of a sample of the others, by which `trend_choice` chooses them.
 
-The statistics are indexed as the network's inputs are. Their first places, before the slots, are
+The statistics are indexed as the network's inputs are. Their first places, before the indices, are
 for the sketch's leading lanes, whose trends a wide model of format 1 starts with.
 """
 
@@ -14,11 +14,11 @@ import numpy as np
 from latelearn.features.scaling import CLIP
 from latelearn.jit.arrays import F32, I64, enlarged
 from latelearn.jit.compiled import inlined
-from latelearn.models.skipe_rnn.memo import (
+from latelearn.models.skipe_rnn.context import (
     COUNT_MASK,
     ROWS_THEN,
     SAMPLE,
-    SAMPLED_SLOT,
+    SAMPLED_INDEX,
     SAMPLES,
     TRENDS,
 )
@@ -36,7 +36,7 @@ class Trend(NamedTuple):
     level: F32  # by input: its fading mean
     spread: F32  # and its mean distance from that
     extent: F32  # and from 0, which is its mean over all time
-    sampled: F32  # [slot, class, statistic] of its trend in labelled rows
+    sampled: F32  # [index, class, statistic] of its trend in labelled rows
 
 
 def new_trend() -> Trend:
@@ -46,17 +46,17 @@ def new_trend() -> Trend:
     )
 
 
-def with_room(trend: Trend, inputs: int, slots: int, classes: int) -> Trend:
+def with_room(trend: Trend, inputs: int, indices: int, classes: int) -> Trend:
     return trend._replace(
         level=enlarged(trend.level, inputs),
         spread=enlarged(trend.spread, inputs, fill=1),
         extent=enlarged(trend.extent, inputs, fill=1),
-        sampled=enlarged(trend.sampled, slots, classes),
+        sampled=enlarged(trend.sampled, indices, classes),
     )
 
 
 def first_sample(rows: int, width: int) -> int:
-    """A slot by a hash of the row's number, which keeps step with no cycle in the rows."""
+    """An index by a hash of the row's number, which keeps step with no cycle in the rows."""
     return (((rows & COUNT_MASK) * 2654435761) >> 16) % width
 
 
@@ -64,16 +64,16 @@ _first_sample = inlined(first_sample)
 
 
 @inlined
-def write_trends(trend: Trend, sketch: F32, x: F32, rows: int, width: int, memo: F32) -> None:
+def write_trends(trend: Trend, sketch: F32, x: F32, rows: int, width: int, context: F32) -> None:
     for i in range(TRENDS):
         x[i] = sketch[i]
     for i in range(TRENDS):
-        memo[i] = _trend(trend, x, trend.source[i])
+        context[i] = _trend(trend, x, trend.source[i])
     if width > TRENDS:
         first = _first_sample(rows, width)
-        memo[SAMPLED_SLOT] = first + 1
+        context[SAMPLED_INDEX] = first + 1
         for i in range(SAMPLES):
-            memo[SAMPLE + i] = _trend(trend, x, TRENDS + (first + i) % width)
+            context[SAMPLE + i] = _trend(trend, x, TRENDS + (first + i) % width)
 
 
 @inlined
@@ -90,11 +90,11 @@ def _between(value: np.float32, low: float, high: float) -> np.float32:
 
 
 @inlined
-def read_trends(trend: Trend, memo: F32, rows: int, x: F32) -> None:
+def read_trends(trend: Trend, context: F32, rows: int, x: F32) -> None:
     """Put the row's trends into `x`, but for those that have gone to another feature since."""
-    then = rows - ((rows - int(memo[ROWS_THEN])) & COUNT_MASK)
+    then = rows - ((rows - int(context[ROWS_THEN])) & COUNT_MASK)
     for i in range(TRENDS):
-        x[i] = memo[i] if then >= trend.since[i] else 0
+        x[i] = context[i] if then >= trend.since[i] else 0
 
 
 @inlined
@@ -117,9 +117,9 @@ def _faded(spread: np.float32, distance: np.float32) -> np.float32:
 
 
 @inlined
-def note_samples(trend: Trend, memo: F32, label: int, width: int) -> None:
-    for i in range(SAMPLES if memo[SAMPLED_SLOT] and width > TRENDS else 0):
-        slot, value = (int(memo[SAMPLED_SLOT]) - 1 + i) % width, memo[SAMPLE + i]
-        trend.sampled[slot, label, COUNT] += 1
-        trend.sampled[slot, label, SUM] += value
-        trend.sampled[slot, label, SQUARES] += value * value
+def note_samples(trend: Trend, context: F32, label: int, width: int) -> None:
+    for i in range(SAMPLES if context[SAMPLED_INDEX] and width > TRENDS else 0):
+        index, value = (int(context[SAMPLED_INDEX]) - 1 + i) % width, context[SAMPLE + i]
+        trend.sampled[index, label, COUNT] += 1
+        trend.sampled[index, label, SUM] += value
+        trend.sampled[index, label, SQUARES] += value * value

@@ -3,7 +3,7 @@
 from latelearn.jit.arrays import F32, I64
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.memo import (
+from latelearn.models.skipe_rnn.context import (
     COUNT_MASK,
     MODE_THEN,
     ROWS_THEN,
@@ -31,11 +31,11 @@ should_start = inlined(wants_tracker)
 
 
 @inlined
-def check(learnt: Learnt, memo: F32, lent_right: bool, guessed_right: bool) -> None:
+def check(learnt: Learnt, context: F32, lent_right: bool, guessed_right: bool) -> None:
     """Count a true label for or against the running tracker."""
     counts, means = learnt.counts, learnt.means
-    gain = int(lent_right) - int(guessed_right) if memo[MODE_THEN] == at.ANSWERING else 0
-    is_prompt = (counts[at.ROWS] - int(memo[ROWS_THEN])) & COUNT_MASK <= PROMPT_ROWS
+    gain = int(lent_right) - int(guessed_right) if context[MODE_THEN] == at.ANSWERING else 0
+    is_prompt = (counts[at.ROWS] - int(context[ROWS_THEN])) & COUNT_MASK <= PROMPT_ROWS
     lead = min(GREATEST_LEAD, means[at.TRACKER_LEAD] + gain - PROMPT_PENALTY * is_prompt)
     means[at.TRACKER_LEAD] = lead
     if lead < 0:

@@ -89,13 +89,13 @@ def _freeze_scaling(learnt: at.Learnt, deviation: F64) -> None:
 
 
 def _present_scaling(learnt: at.Learnt) -> tuple[F64, F64]:
-    """By slot, the origin and scale of the straight line that now takes a value to its lane."""
+    """By index, the origin and scale of the straight line that now takes a value to its lane."""
     scaler, width = learnt.scaler, learnt.counts[at.WIDTH]
     is_category, offset = scaler.is_category[:width], learnt.flags.offset[:width]
     scale = np.where(is_category, 1, scaler.scale[:width])
     scale = np.where(scale > 0, scale, offset)
     origin = np.where(is_category, 0, scaler.mean[:width] - offset / np.where(scale, scale, 1))
-    if width > LANES:  # it starts from sketches, in which such a slot may be on no straight line
+    if width > LANES:  # it starts from sketches, in which such an index may be on no straight line
         scale[scaler.is_special[:width]] = 0
     return origin, scale * math.sqrt(LANES / max(width, LANES))
 

@@ -39,8 +39,8 @@ LEAST_LOGIT = -10.0
 
 
 class Tracker(NamedTuple):
-    recent: F64  # [slot, place]: the memory's rows unscaled, if narrow.
-    origin: F64  # by slot
+    recent: F64  # [index, place]: the memory's rows unscaled, if narrow.
+    origin: F64  # by index
     scale: F64
     zero_if_absent: F32  # by lane: 1 for one that holds a category or a flag
     mixtures: Mixtures
@@ -64,36 +64,36 @@ def new_tracker() -> Tracker:
     )
 
 
-def with_room(tracker: Tracker, slots: int, classes: int) -> Tracker:
+def with_room(tracker: Tracker, indices: int, classes: int) -> Tracker:
     return tracker._replace(
-        origin=enlarged(tracker.origin, slots),
-        scale=enlarged(tracker.scale, slots),
+        origin=enlarged(tracker.origin, indices),
+        scale=enlarged(tracker.scale, indices),
         recent_share=enlarged(tracker.recent_share, classes),
         mixtures=tracker.mixtures._replace(share=enlarged(tracker.mixtures.share, classes)),
     )
 
 
 @kernel
-def remember(tracker: Tracker, place: int, slots: I32, values: F64, width: int) -> None:
+def remember(tracker: Tracker, place: int, indices: I32, values: F64, width: int) -> None:
     """Keep a labelled row to start from."""
     if width <= LANES:
-        for slot in range(width):
-            tracker.recent[slot, place] = ABSENT
-        for entry in range(len(slots)):
-            if slots[entry] < width:
-                tracker.recent[slots[entry], place] = values[entry]
+        for index in range(width):
+            tracker.recent[index, place] = ABSENT
+        for entry in range(len(indices)):
+            if indices[entry] < width:
+                tracker.recent[indices[entry], place] = values[entry]
 
 
 @kernel
-def locate(tracker: Tracker, slots: I32, values: F64, point: Point) -> None:
+def locate(tracker: Tracker, indices: I32, values: F64, point: Point) -> None:
     for lane in range(LANES):
         point.place[lane], point.present[lane] = 0, tracker.zero_if_absent[lane]
-    for entry in range(len(slots)):
-        slot = slots[entry]
-        if tracker.scale[slot]:
-            value = (values[entry] - tracker.origin[slot]) * tracker.scale[slot]
-            point.place[slot % LANES] += min(FARTHEST, max(-FARTHEST, value))
-            point.present[slot % LANES] = 1
+    for entry in range(len(indices)):
+        index = indices[entry]
+        if tracker.scale[index]:
+            value = (values[entry] - tracker.origin[index]) * tracker.scale[index]
+            point.place[index % LANES] += min(FARTHEST, max(-FARTHEST, value))
+            point.present[index % LANES] = 1
 
 
 @inner
