@@ -1,7 +1,6 @@
 """The features stage on its own, and short ways to look at what it gives."""
 
 from itertools import pairwise
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -14,10 +13,9 @@ from latelearn.models.spec import ModelSpec
 class Bench:
     def __init__(self, max_features=4096, columns=(), **spec):
         self.schema = Schema(list(columns))
-        model = SimpleNamespace(
-            spec=ModelSpec(**spec), max_features=max_features, reads_tokens=True
+        self.stage = FeatureStage(
+            self.schema, ModelSpec(**spec), max_features=max_features, reads_tokens=True
         )
-        self.stage = FeatureStage(self.schema, model)
 
     def encode(self, rows, times=None, **how):
         times = None if times is None else np.array(times, float)

@@ -12,7 +12,7 @@ CODES = [Column("f", f"{i:05}") for i in range(64)] + [Column("f", f"\0{i}") for
 
 
 @pytest.mark.parametrize(
-    ("columns", "value", "slot"),
+    ("columns", "value", "index"),
     [
         ([Column("f", "1"), Column("f", "02134")], 2134.0, "f=02134"),
         ([Column("f", "1"), Column("f", "a")], 1.0, "f=1"),

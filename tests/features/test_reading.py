@@ -37,7 +37,7 @@ def test_asking_about_a_new_name_does_not_keep_it_from_being_learnt():
     assert bench.read([{"a": 1}]) == bench.read([{"a": 1}], grow=False) == [{"a": 1}]
 
 
-def test_ids_share_a_index_and_each_has_a_token_of_its_own():
+def test_ids_share_an_index_and_each_has_a_token_of_its_own():
     bench = Bench()
     encoded = bench.encode([{"user": f"u{i}"} for i in range(5000)])
     assert len(bench.schema.columns) == MAX_CATEGORIES + 1

@@ -187,7 +187,7 @@ def test_among_many_features_the_list_stays_short_and_holds_the_mover(rng):
     assert moved(report) == {"x40": 1}
 
 
-def test_a_index_that_is_let_go_has_no_past(rng):
+def test_an_index_that_is_let_go_has_no_past(rng):
     bench = Bench()
     bench.feed(columns(a=rng.normal(size=CHANGE), junk=rng.normal(1000, size=CHANGE)))
     assert moved(bench.feed(columns(a=rng.normal(size=1000)))) == {"junk": 1}

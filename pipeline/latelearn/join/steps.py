@@ -28,6 +28,7 @@ class Steps(NamedTuple):
     label: I32  # the class, or -1
     target: F64  # the label as a number: its class, or in regression its value
     replaces: F64  # for a correction, the target that the row had before; otherwise NaN
+    weight: F64  # how much the row counts: 2 is as if it had come twice
 
     def take(self, which: Any) -> "Steps":
         return Steps(*(part[which] for part in self))
@@ -38,4 +39,5 @@ def steps_of(kind: Any, row: Any, target: Any, *, has_classes: bool = True) -> S
     target = np.array(target, np.float64)
     label = target.astype(np.int32) if has_classes else np.full(len(target), -1, np.int32)
     nothing = np.full(len(target), np.nan)
-    return Steps(np.array(kind, np.uint8), np.array(row, np.int64), label, target, nothing)
+    kind, row = np.array(kind, np.uint8), np.array(row, np.int64)
+    return Steps(kind, row, label, target, nothing, np.ones(len(target)))

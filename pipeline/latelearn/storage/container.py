@@ -13,7 +13,7 @@ from latelearn.errors import StateError
 from latelearn.jit.arrays import State
 from latelearn.storage.migrations import STEPS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Kind = Literal["model", "checkpoint", "change"]
 _HEADER, _CHECKSUM = "latelearn.header", "latelearn.sha256"
 _Header = TypeVar("_Header")

@@ -227,7 +227,7 @@ class Learner:
         self._labels_unusable += int(np.count_nonzero(has_none & is_taught))
         kind = np.where(has_none, plan.kind & ARRIVE, plan.kind)
         label = np.fmax(target, -1) if self.predictor.has_classes else np.full(len(kind), -1)
-        return Steps(kind, plan.row, label.astype(np.int32), target, replaces)
+        return Steps(kind, plan.row, label.astype(np.int32), target, replaces, np.ones(len(kind)))
 
     def _table(self, new_rows: slice) -> Table:
         classes = len(self.predictor.schema.classes)
