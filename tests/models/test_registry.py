@@ -12,7 +12,8 @@ from latelearn.models.registry import MODELS
 SOURCE = """
 import numpy as np
 
-from latelearn.models.contract import LEARN, PREDICT, Internals, Model
+from latelearn.join.steps import LEARN, PREDICT
+from latelearn.models.contract import Internals, Model
 
 
 class Latest(Model):

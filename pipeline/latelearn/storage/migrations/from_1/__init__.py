@@ -1,7 +1,6 @@
 """Format 1 in the terms of format 2."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
