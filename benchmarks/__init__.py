@@ -1,1 +1,1 @@
-"""latelearn beside its peers, in one run on one machine. See docs/performance.md."""
+"""latelearn beside its peers, in one run on one machine. See docs/results/."""

@@ -46,7 +46,7 @@ def main(data_dir: Path | None) -> None:
             header = ["", "panel", "LightGBM", "Vowpal Wabbit", "Untaught", "CPU seconds of each"]
             print_table(title, header, _lines(recipes, data_dir))
         else:
-            print(f"\n{title}: left out, as --data-dir lacks the files that docs/panel.md lists.")
+            print(f"\n{title}: left out. --data-dir lacks the files of docs/results/business.md.")
 
 
 def panel(stream: BusinessStream, seed: int = 0) -> Outcome:
