@@ -16,7 +16,8 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import SerializationContext
 
 from benchmarks.kafka.stage import Stage
-from latelearn.kafka.clients import Sender, producer_config
+from latelearn.kafka.clients.config import producer_config
+from latelearn.kafka.clients.sender import Sender
 from latelearn.kafka.stream import Topics
 
 FILE = Path("real", "flights_late.csv.gz")  # within the data's folder

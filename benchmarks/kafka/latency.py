@@ -16,8 +16,9 @@ from benchmarks.kafka.stage import FLOOR, MODELS, Stage, new_stage
 from benchmarks.model_streams import from_benchmark
 from benchmarks.ratios import print_table, spread
 from latelearn.jit.arrays import F64
-from latelearn.kafka.clients import Sender, producer_config
-from latelearn.kafka.login import client_config
+from latelearn.kafka.clients.config import producer_config
+from latelearn.kafka.clients.login import client_config
+from latelearn.kafka.clients.sender import Sender
 from latelearn.kafka.stream import Topics
 
 ROUNDS = 3

@@ -15,10 +15,10 @@ from pathlib import Path
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from latelearn.kafka.clients import connect
+from latelearn.kafka.clients.admin import connect, offset_range
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.topics import ensure_topics, offset_range
+from latelearn.kafka.topics import ensure_topics
 from latelearn.local_broker.broker import LocalKafka, free_port
 
 FLOOR, FAUST, QUIX = "the floor", "Faust and River", "Quix Streams and River"

@@ -22,10 +22,13 @@ from latelearn.formats.objects import objects_of
 from latelearn.formats.registry import Registry, Writer
 from latelearn.formats.schemas import LABEL, ROW
 from latelearn.formats.values import read_text
-from latelearn.kafka.clients import REQUEST_SECONDS, Sender, connect, describe, producer_config
+from latelearn.kafka.clients.admin import connect, offset_range
+from latelearn.kafka.clients.config import REQUEST_SECONDS, producer_config
+from latelearn.kafka.clients.errors import describe
+from latelearn.kafka.clients.sender import Sender
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.topics import ensure_topics, offset_range
+from latelearn.kafka.topics import ensure_topics
 from latelearn_producers.play import DatedScene
 from latelearn_producers.timetable import Departures, Timetable
 

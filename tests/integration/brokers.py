@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from confluent_kafka import ElectionType, KafkaException
 
-from latelearn.kafka.clients import new_admin
+from latelearn.kafka.clients.admin import new_admin
 from latelearn.kafka.connection import Connection
 from latelearn.local_broker.broker import LocalKafka, free_port, new_cluster_id
 from tests.integration.harness import wait_for

@@ -4,7 +4,7 @@ import uuid
 from dataclasses import replace
 
 from latelearn.errors import StateError
-from latelearn.kafka.checkpoint_reader import latest_checkpoint
+from latelearn.kafka.checkpoints.reader import latest_checkpoint
 from latelearn.kafka.stream import Topics
 from latelearn_producers.data import open_data
 from latelearn_producers.play import play

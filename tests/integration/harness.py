@@ -13,9 +13,9 @@ from contextlib import closing
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
-from latelearn.kafka.clients import connect, consumer_config
-from latelearn.kafka.login import client_config
-from latelearn.kafka.topics import offset_range, partition_counts
+from latelearn.kafka.clients.admin import connect, offset_range, partition_counts
+from latelearn.kafka.clients.config import consumer_config
+from latelearn.kafka.clients.login import client_config
 from latelearn.local_broker.broker import free_port
 
 PATIENCE = 240  # seconds; the first worker may have to compile

@@ -19,9 +19,10 @@ from dataclasses import replace
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from latelearn.kafka.changing import histories, roll_back
-from latelearn.kafka.checkpoint_reader import latest_checkpoint
-from latelearn.kafka.clients import Sender, consumer_config, producer_config
+from latelearn.kafka.checkpoints.commands import histories, roll_back
+from latelearn.kafka.checkpoints.reader import latest_checkpoint
+from latelearn.kafka.clients.config import consumer_config, producer_config
+from latelearn.kafka.clients.sender import Sender
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics
 from latelearn.models.spec import ModelSpec

@@ -12,8 +12,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 
-from latelearn.kafka import login
-from latelearn.kafka.clients import connect
+from latelearn.kafka.clients import login
+from latelearn.kafka.clients.admin import connect
 from latelearn.kafka.connection import Connection
 from latelearn.local_broker.broker import LocalKafka, free_port
 from tests.integration.harness import WorkerProcess, latelearn, wait_for

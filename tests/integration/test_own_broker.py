@@ -16,9 +16,9 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from latelearn.kafka.clients import connect
+from latelearn.kafka.clients.admin import connect
+from latelearn.kafka.clients.login import client_config
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.login import client_config
 from latelearn.kafka.topics import ensure_topics
 from latelearn.local_broker.broker import LocalKafka, free_port
 from tests.integration.faults import LEARNT, LoadedStream

@@ -8,8 +8,8 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from latelearn.errors import BrokerError, DataError
-from latelearn.kafka.clients import connect
-from latelearn.kafka.login import client_config
+from latelearn.kafka.clients.admin import connect
+from latelearn.kafka.clients.login import client_config
 from latelearn_producers.data import open_data
 from latelearn_producers.play import play
 from latelearn_producers.replay import Sent, replay

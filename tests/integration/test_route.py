@@ -2,7 +2,7 @@ import json
 
 from confluent_kafka.admin import NewTopic
 
-from latelearn.kafka.clients import connect
+from latelearn.kafka.clients.admin import connect
 from latelearn.kafka.topics import ensure_topics
 from tests.integration.harness import (
     Process,

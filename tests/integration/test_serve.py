@@ -11,7 +11,7 @@ from itertools import count
 
 from confluent_kafka import Producer
 
-from latelearn.kafka.clients import producer_config
+from latelearn.kafka.clients.config import producer_config
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.topics import ensure_topics
 from latelearn.local_broker.broker import LocalKafka

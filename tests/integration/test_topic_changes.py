@@ -3,8 +3,8 @@
 import pytest
 from confluent_kafka.admin import NewPartitions, NewTopic
 
-from latelearn.kafka.checkpoint_reader import latest_checkpoint
-from latelearn.kafka.clients import connect
+from latelearn.kafka.checkpoints.reader import latest_checkpoint
+from latelearn.kafka.clients.admin import connect
 from latelearn.kafka.topics import ensure_topics
 from tests.integration.harness import WorkerProcess, create, delete, done, read, write
 

@@ -1,6 +1,6 @@
 """The commands for versions, on a real worker."""
 
-from latelearn.kafka.checkpoint_reader import latest_checkpoint
+from latelearn.kafka.checkpoints.reader import latest_checkpoint
 from latelearn.kafka.topics import ensure_topics
 from tests.integration.harness import WorkerProcess, json_of, latelearn, read_json, write
 

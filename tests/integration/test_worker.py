@@ -7,9 +7,9 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from latelearn.kafka.clients import connect
-from latelearn.kafka.login import client_config
-from latelearn.kafka.topics import ensure_topics, offset_range
+from latelearn.kafka.clients.admin import connect, offset_range
+from latelearn.kafka.clients.login import client_config
+from latelearn.kafka.topics import ensure_topics
 from latelearn.storage.model_file import read_model
 from tests.integration.harness import (
     WorkerProcess,

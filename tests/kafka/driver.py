@@ -2,11 +2,12 @@
 
 import json
 
-from latelearn.kafka.opening import Extent, Situation, begin
-from latelearn.kafka.operation import Operation
-from latelearn.kafka.partition import Formats, Partition
+from latelearn.kafka.offsets import OffsetRange
+from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Fetched, Record
+from latelearn.kafka.worker.restore import Inputs, begin
+from latelearn.kafka.worker.trainer import Formats, Trainer
 from latelearn.storage.checkpoint import Archive
 from latelearn.storage.choices import Choices
 
@@ -31,24 +32,24 @@ class Driver:
     """`checkpoints` is the compacted topic, as a dict. It can be handed to the next driver."""
 
     def __init__(
-        self, checkpoints=None, choices=None, operation=None, kept=(0, 10**9), topics=TOPICS
+        self, checkpoints=None, choices=None, settings=None, kept=(0, 10**9), topics=TOPICS
     ):
         self.checkpoints = {} if checkpoints is None else checkpoints
-        self.archive, operation = Archive(0), operation or Operation()
+        self.archive, settings = Archive(0), settings or WorkerSettings()
         for key, value in self.checkpoints.items():
             self.archive.add(key, value)
-        inputs = dict.fromkeys((topics.features, topics.labels), Extent(*kept))
-        situation = Situation(
-            name="it", inputs=inputs, start_offsets=lambda: dict.fromkeys(inputs, kept[0])
+        ranges = dict.fromkeys((topics.features, topics.labels), OffsetRange(*kept))
+        inputs = Inputs(
+            name="it", ranges=ranges, start_offsets=lambda: dict.fromkeys(ranges, kept[0])
         )
-        start, _ = begin(situation, self.archive, choices or Choices(), operation)
-        self.partition = Partition(start, operation, Formats())
-        self.learner, self.now, self.dead_letters = self.partition.learner, NOW, []
+        start, _ = begin(inputs, self.archive, choices or Choices(), settings)
+        self.trainer = Trainer(start, settings, Formats())
+        self.learner, self.now, self.dead_letters = self.trainer.learner, NOW, []
 
     def poll(self, rows=(), labels=(), *, after=0.0, rows_behind=0, labels_behind=0, is_heard=True):
         """Returns the predictions. `…_behind` is how many more records the broker has."""
         self.now += after
-        inbox = self.partition.inbox
+        inbox = self.trainer.inbox
         for side, values, behind in (
             (inbox.rows, rows, rows_behind),
             (inbox.labels, labels, labels_behind),
@@ -60,13 +61,13 @@ class Driver:
                 Fetched(side.position, records, position, position + behind, told_at, size),
                 self.now,
             )
-        output = self.partition.advance(self.now)
+        output = self.trainer.advance(self.now)
         self.dead_letters += output.dead_letters
         return [json.loads(prediction) for prediction in output.predictions]
 
     def checkpoint(self, part_bytes=1 << 19):
         """Returns the records that were written."""
-        records = dict(self.archive.records(self.partition.snapshot(self.now), part_bytes))
+        records = dict(self.archive.records(self.trainer.snapshot(self.now), part_bytes))
         self.checkpoints |= records
         for key in [key for key, value in records.items() if value is None]:
             del self.checkpoints[key]

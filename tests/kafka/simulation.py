@@ -9,21 +9,21 @@ import json
 import random
 from concurrent.futures import Executor, Future
 
-from latelearn.kafka.operation import Operation
+from latelearn.kafka.checkpoints.version_records import ChangeRequest, request_entries, split
+from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.task import Context
 from latelearn.kafka.transport import (
     Committed,
     FencedError,
     Fetched,
-    Layout,
+    Metadata,
     Poll,
     Record,
     RefusedError,
     UnavailableError,
 )
-from latelearn.kafka.version_records import ChangeRequest, request_entries, split
-from latelearn.kafka.worker import Worker
+from latelearn.kafka.worker.task import Context
+from latelearn.kafka.worker.worker import Worker
 from latelearn.metrics.prometheus.metrics import Metrics
 from latelearn.storage.checkpoint import Archive
 from latelearn.storage.choices import Choices
@@ -71,10 +71,12 @@ class Cluster:
             latest = {record.key: record for record in log.records}
             log.records = [record for record in log.records if latest[record.key] is record]
 
-    def start(self, choices=None, **operation):
+    def start(self, choices=None, **settings):
         """A worker process, which has no partitions until `rebalance`."""
-        settings = {"checkpoint_interval": 1, "max_idle": 10**6} | operation
-        self.processes.append(process := Process(self, choices or Choices(), Operation(**settings)))
+        settings = {"checkpoint_interval": 1, "max_idle": 10**6} | settings
+        self.processes.append(
+            process := Process(self, choices or Choices(), WorkerSettings(**settings))
+        )
         return process
 
     def rebalance(self):
@@ -203,13 +205,13 @@ class Writer:
 class Process:
     """A worker, and its `Transport`."""
 
-    def __init__(self, cluster, choices, operation):
+    def __init__(self, cluster, choices, settings):
         self.cluster, self.is_frozen, self.news = cluster, False, None
         self.restores = self.writes = Threads()
         self._last, self._is_revoked, self._heard_at = {}, True, cluster.now
         self.metrics = Metrics(TOPICS.stream)
         self.worker = Worker(
-            Context(self, TOPICS, choices, operation, self.metrics), self._layout()
+            Context(self, TOPICS, choices, settings, self.metrics), self._metadata()
         )
 
     def step(self):
@@ -263,9 +265,9 @@ class Process:
             place: self.cluster.offsets[place] for place in self.cluster.offsets.keys() & places
         }
 
-    def layout(self):
+    def metadata(self):
         self.call()
-        return self._layout()
+        return self._metadata()
 
     def offset_ranges(self, places):
         self.call()
@@ -288,7 +290,7 @@ class Process:
             yield from ((number, record) for record in log.records if record.offset < end)
         raise UnavailableError("nothing more comes")
 
-    def writer(self, layout, name=None):
+    def writer(self, metadata, name=None):
         writer = Writer(self, name)
         if name:
             self.call()
@@ -309,9 +311,9 @@ class Process:
             position = records[-1].offset + 1
         return Fetched(start, records, position, log.end, self.cluster.now, first=log.first)
 
-    def _layout(self):
+    def _metadata(self):
         cluster = self.cluster
-        return Layout(
+        return Metadata(
             partitions={topic: len(logs) for topic, logs in cluster.logs.items()},
             message_bytes=dict.fromkeys(cluster.logs, 40_000),
             ids=dict(cluster.ids),

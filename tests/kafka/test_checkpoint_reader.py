@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import KafkaError
 
-from latelearn.kafka import checkpoint_reader
+from latelearn.kafka.checkpoints import reader as checkpoint_reader
 from latelearn.kafka.connection import Connection
 from tests.kafka.driver import TOPICS, Driver, row
 

@@ -1,6 +1,6 @@
 import pytest
 
-from latelearn.kafka.operation import Operation
+from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.transport import Fetched
 from latelearn.storage.choices import Choices
 from tests.kafka.driver import Driver, label, record, row
@@ -53,7 +53,7 @@ def test_a_backlog_of_labels_waits_only_once():
 
 
 def test_max_idle_lets_rows_wait_once_for_each_silence():
-    driver = Driver(operation=Operation(max_idle=5))
+    driver = Driver(settings=WorkerSettings(max_idle=5))
     assert driver.poll([row("a", 1)]) == []
     assert len(driver.poll(after=5.1)) == 1
     assert len(driver.poll([row("b", 2)], after=0.1)) == 1
@@ -68,7 +68,7 @@ def test_max_idle_lets_rows_wait_once_for_each_silence():
 def test_the_side_that_runs_ahead_is_not_fetched(ahead):
     driver = Driver()
     driver.poll([row("a", 1)], ahead, rows_behind=1)
-    inbox = driver.partition.inbox
+    inbox = driver.trainer.inbox
     assert (inbox.rows.has_room, inbox.labels.has_room) == (True, False)
     driver.poll([row("b", 10)])
     assert inbox.labels.has_room
@@ -77,15 +77,15 @@ def test_the_side_that_runs_ahead_is_not_fetched(ahead):
 def test_offsets_and_dead_letters_stop_at_the_first_record_that_is_held():
     driver = Driver(choices=Choices(limits={"max_classes": 1}))
     driver.poll([row("a", 1), b"bad"], [b"bad", label("a", 2), b"bad", label("a", 3, "other")])
-    assert driver.partition.offsets() == {"s.features": 2, "s.labels": 1}
+    assert driver.trainer.offsets() == {"s.features": 2, "s.labels": 1}
     assert len(driver.dead_letters) == 2
     driver.poll(after=2)
-    assert driver.partition.offsets() == {"s.features": 2, "s.labels": 4}
-    counts = {reason: n for reason, n in driver.partition.dead_letters.items() if n}
+    assert driver.trainer.offsets() == {"s.features": 2, "s.labels": 4}
+    counts = {reason: n for reason, n in driver.trainer.dead_letters.items() if n}
     assert counts == {"not_json": 3, "too_many_classes": 1}
 
 
 def test_an_answer_to_a_stale_request_is_ignored():
-    rows = Driver().partition.inbox.rows
+    rows = Driver().trainer.inbox.rows
     rows.add(Fetched(5, [record(row("a", 1), offset=5)], 6, 6, 0.0), 0.0)
     assert (rows.position, rows.records) == (0, [])

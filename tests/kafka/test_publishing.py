@@ -9,8 +9,8 @@ from tests.kafka.simulation import TOPICS, Cluster, feed
 ROW = {"id": "a", "features": {"x": 1}, "time": 10}
 
 
-def answered(cluster, **operation):
-    process = cluster.start(max_idle=0, **operation)
+def answered(cluster, **settings):
+    process = cluster.start(max_idle=0, **settings)
     cluster.rebalance()
     cluster.run(5)
     return process, cluster.logs[TOPICS.predictions][0].records
@@ -46,12 +46,12 @@ def test_the_answer_in_a_header_is_the_one_published_and_scored(label):
     cluster, odds = Cluster(), {"0": 0.25, "1": 0.75}
     feed(cluster, range(9))
     process, predictions = answered(cluster)
-    before = process.worker.tasks[0].partition.learner.report().overall
+    before = process.worker.tasks[0].trainer.learner.report().overall
     answer = json.dumps({"id": "a", "prediction": 1, "probabilities": odds, "model": "m"}).encode()
     cluster.append(TOPICS.features, 0, "a", ROW, [("latelearn-answer", answer), ("k", b"v")])
     cluster.append(TOPICS.labels, 0, "a", {"label": label, "time": 11})
     cluster.run(5)
-    after = process.worker.tasks[0].partition.learner.report().overall
+    after = process.worker.tasks[0].trainer.learner.report().overall
     assert (predictions[-1].value, predictions[-1].headers) == (answer, [("k", b"v")])
     assert after.accuracy * after.scored - before.accuracy * before.scored == pytest.approx(label)
 

@@ -8,17 +8,17 @@ from latelearn.storage.choices import Choices
 from tests.kafka.simulation import TOPICS, Cluster, Log, feed
 
 
-def running(cluster, choices=None, **operation):
-    process = cluster.start(choices, **operation)
+def running(cluster, choices=None, **settings):
+    process = cluster.start(choices, **settings)
     cluster.rebalance()
     cluster.run(5)
     return process
 
 
-def trained(partitions=1, checkpoint_partitions=None, **operation):
+def trained(partitions=1, checkpoint_partitions=None, **settings):
     cluster = Cluster(0, partitions, checkpoint_partitions)
     feed(cluster, range(20))
-    return cluster, running(cluster, **operation)
+    return cluster, running(cluster, **settings)
 
 
 def learnt(cluster, partition=0):

@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 
 from latelearn.errors import BrokerError
-from latelearn.kafka.version_records import version_keys
+from latelearn.kafka.checkpoints.version_records import version_keys
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.storage.model_file import model_of
@@ -60,7 +60,7 @@ def is_finished(cluster, changes):
     ends = {TOPICS.features: ROWS, TOPICS.labels: ROWS - DELAY}
     return len(tasks) == len(cluster.logs[TOPICS.features]) and all(
         task.saved_offsets == ends
-        and len(task.partition.history.outcomes) == changes
+        and len(task.trainer.history.outcomes) == changes
         and not task.is_busy
         for task in tasks
     )

@@ -5,24 +5,24 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import KafkaError
 
-from latelearn.kafka import fetcher
-from latelearn.kafka.monitor import Doubt
+from latelearn.kafka.clients import fetcher
+from latelearn.kafka.clients.monitor import StallDetector
 
 
-def rounds(doubt, first, last):
-    return [doubt.is_over(tenth / 10) for tenth in range(10 * first, 10 * last, 2)]
+def rounds(stalls, first, last):
+    return [stalls.is_over(tenth / 10) for tenth in range(10 * first, 10 * last, 2)]
 
 
 def test_leaders_that_answer_steadily_are_believed():
-    assert all(rounds(Doubt(0), 0, 60))
+    assert all(rounds(StallDetector(0), 0, 60))
 
 
 def test_leaders_are_doubted_for_a_while_after_each_stall():
-    doubt = Doubt(0)
-    rounds(doubt, 0, 5)
-    assert not any(rounds(doubt, 9, 15))
-    assert not any(rounds(doubt, 19, 29))
-    assert all(rounds(doubt, 29, 40))
+    stalls = StallDetector(0)
+    rounds(stalls, 0, 5)
+    assert not any(rounds(stalls, 9, 15))
+    assert not any(rounds(stalls, 19, 29))
+    assert all(rounds(stalls, 29, 40))
 
 
 @pytest.mark.parametrize(("end", "told_at"), [(100, 0.0), (120, 50.0)])

@@ -1,18 +1,18 @@
 import pytest
 
-from latelearn.kafka.operation import Operation
-from latelearn.kafka.spacing import Spacing
+from latelearn.kafka.checkpoints.schedule import CheckpointSchedule
+from latelearn.kafka.settings import WorkerSettings
 
 
-def checkpoints_in_an_hour(size, work, every=1, **operation):
+def checkpoints_in_an_hour(size, work, every=1, **settings):
     """`work` is the seconds of CPU that come every so many seconds."""
-    spacing, count, is_changed = Spacing(Operation(**operation), 0), 0, False
+    schedule, count, is_changed = CheckpointSchedule(WorkerSettings(**settings), 0), 0, False
     for now in range(1, 3601):
         if now % every == 0:
-            spacing.note_work(work, now)
+            schedule.note_work(work, now)
             is_changed = True
-        if is_changed and spacing.is_due(now, size):
-            spacing.note_checkpoint(now)
+        if is_changed and schedule.is_due(now, size):
+            schedule.note_checkpoint(now)
             count, is_changed = count + 1, False
     return count
 
@@ -28,9 +28,9 @@ def test_a_busy_stream_or_a_small_model_is_written_every_five_seconds(size, work
 
 
 def test_a_burst_is_saved_soon_after_it_ends():
-    spacing = Spacing(Operation(), 0)
-    spacing.note_work(0.01, 6)
-    assert (spacing.is_due(7, 10**6), spacing.is_due(9, 10**6)) == (False, True)
+    schedule = CheckpointSchedule(WorkerSettings(), 0)
+    schedule.note_work(0.01, 6)
+    assert (schedule.is_due(7, 10**6), schedule.is_due(9, 10**6)) == (False, True)
 
 
 def test_an_interval_that_is_given_is_kept():

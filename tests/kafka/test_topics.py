@@ -1,7 +1,7 @@
 from concurrent.futures import Future
 from types import SimpleNamespace
 
-from latelearn.kafka.topics import offset_range
+from latelearn.kafka.clients.admin import offset_range
 
 
 def test_the_offsets_that_a_dead_leader_gives_are_asked_for_again():

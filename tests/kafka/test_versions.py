@@ -3,8 +3,8 @@
 import pytest
 
 from latelearn.errors import SettingsError
-from latelearn.kafka.changing import choose
-from latelearn.kafka.version_records import version_keys
+from latelearn.kafka.checkpoints.commands import choose
+from latelearn.kafka.checkpoints.version_records import version_keys
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.storage.choices import Choices
@@ -77,7 +77,7 @@ def test_a_worker_may_be_restarted_with_the_flags_that_it_had_before_a_replaceme
     request_change(cluster, model_of(Predictor(ModelSpec(seed=2))).to_bytes())
     running(cluster, flags).kill()
     process = running(cluster, flags)
-    assert process.worker.tasks[0].partition.learner.predictor.model.spec.seed == 2
+    assert process.worker.tasks[0].trainer.learner.predictor.model.spec.seed == 2
     process.kill()
     with pytest.raises(SettingsError, match="--seed is 3"):
         running(cluster, Choices(spec={"seed": 3}))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latelearn.errors import SettingsError, StateError
-from latelearn.kafka.operation import Operation
+from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
 from latelearn.storage import container
 from latelearn.storage.choices import Choices
@@ -100,17 +100,19 @@ def test_a_damaged_checkpoint_falls_back_loudly_or_under_exactly_once_refuses(ke
     checkpoints = with_generations(3)
     checkpoints[key] = DAMAGE[damage](checkpoints[key])
     with pytest.raises(StateError, match="run once without --exactly-once"):
-        Driver(checkpoints, operation=Operation(exactly_once=True))
+        Driver(checkpoints, settings=WorkerSettings(exactly_once=True))
     driver = Driver(checkpoints)
-    assert (driver.learner.report().rows_waiting, driver.partition.fallbacks) == (2, 1)
+    assert (driver.learner.report().rows_waiting, driver.trainer.fallbacks) == (2, 1)
     assert "damaged" in caplog.text
     driver.checkpoint()
-    assert Driver(checkpoints, operation=Operation(exactly_once=True)).partition.fallbacks == 1
+    assert Driver(checkpoints, settings=WorkerSettings(exactly_once=True)).trainer.fallbacks == 1
 
 
 def test_damage_to_the_older_generation_alone_is_harmless():
     checkpoints = with_generations(3) | {b"0/state/0/0": b"?", b"stray": b"?", b"1/state/1/0": b"?"}
-    assert Driver(checkpoints, operation=Operation(exactly_once=True)).learner.report().rows == 3
+    assert (
+        Driver(checkpoints, settings=WorkerSettings(exactly_once=True)).learner.report().rows == 3
+    )
 
 
 def test_the_generation_before_is_whole_even_as_old_changes_are_deleted():
@@ -159,7 +161,7 @@ def test_other_limits_need_change_settings():
     checkpoints, other = with_generations(1, choices=STORED), Choices(limits={"max_age": 9.0})
     with pytest.raises(SettingsError, match=r"--max-age is 9.0, but was 5.0.*--change-settings"):
         Driver(checkpoints, other)
-    driver = Driver(checkpoints, other, Operation(change_settings=True))
+    driver = Driver(checkpoints, other, WorkerSettings(change_settings=True))
     assert driver.learner.join.limits.max_age == 9
 
 
@@ -181,7 +183,7 @@ def test_lost_input_is_refused_unless_it_may_be_skipped(kept):
     checkpoints = with_generations(2)
     with pytest.raises(StateError, match="--skip-lost-input"):
         Driver(checkpoints, kept=kept)
-    driver = Driver(checkpoints, operation=Operation(skip_lost_input=True), kept=kept)
-    assert driver.partition.offsets()["s.features"] == kept[0]
+    driver = Driver(checkpoints, settings=WorkerSettings(skip_lost_input=True), kept=kept)
+    assert driver.trainer.offsets()["s.features"] == kept[0]
     driver.poll([row("new", 9)], [label("0", 3)])
     assert driver.learner.report().labels == 1

@@ -41,7 +41,7 @@ def inspect(
     json
         Print everything as one JSON object.
     """
-    from latelearn.kafka.checkpoint_reader import latest_checkpoint
+    from latelearn.kafka.checkpoints.reader import latest_checkpoint
     from latelearn.storage.model_file import read_model
 
     start_logging()
@@ -86,7 +86,7 @@ def export(
     partition
         Whose checkpoint to read.
     """
-    from latelearn.kafka.checkpoint_reader import latest_checkpoint
+    from latelearn.kafka.checkpoints.reader import latest_checkpoint
     from latelearn.storage.model_file import write_model
 
     start_logging()

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 # Faust logs under the module of a subclass.
-_LIBRARIES = ("asyncio", "faust", "librdkafka", "mode", "latelearn.kafka.app")
+_LIBRARIES = ("asyncio", "faust", "librdkafka", "mode", "latelearn.kafka.worker.app")
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import start_logging
 from latelearn.formats.shape import RecordShape
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.operation import Routing
+from latelearn.kafka.settings import RouteSettings
 from latelearn.kafka.stream import Topics
 
 
@@ -18,7 +18,7 @@ def route(
     from_features: str,
     from_labels: str,
     partitions: int = 1,
-    routing: Annotated[Routing, Parameter(name="*")] = Routing(),
+    settings: Annotated[RouteSettings, Parameter(name="*")] = RouteSettings(),
     shape: flags.ShapeGroup = flags.ShapeFlags(),
     topics: flags.TopicsGroup = Topics(),
     connection: flags.ConnectionGroup = Connection(),
@@ -41,5 +41,5 @@ def route(
 
     start_logging(is_service=True)
     inputs, fields = (from_features, from_labels), RecordShape(**shape.given())
-    routed = router.route(connection, inputs, fields, topics, partitions, routing, stop)
+    routed = router.route(connection, inputs, fields, topics, partitions, settings, stop)
     print("copied {rows:,} rows, {labels:,} labels, {dead_letters:,} bad ones".format_map(routed))

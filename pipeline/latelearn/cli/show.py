@@ -17,12 +17,12 @@ from latelearn.backtest.evaluate import Result
 from latelearn.backtest.withheld import WithheldScores
 from latelearn.formats.batches import Answer, Scene
 from latelearn.formats.labels import Label
-from latelearn.kafka.app import run_worker
-from latelearn.kafka.clients import consumer_config
+from latelearn.kafka.clients.config import consumer_config
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.operation import Operation
+from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.worker import Worker
+from latelearn.kafka.worker.app import run_worker
+from latelearn.kafka.worker.worker import Worker
 from latelearn.local_broker.broker import LocalKafka
 from latelearn.metrics.terminal.live_view import ACCURACY, MAE, ROC_AUC, LiveView, Measure
 from latelearn.storage.choices import Choices
@@ -69,8 +69,8 @@ class Show:
             stack.callback(self._pool.shutdown)  # while the broker still takes what is queued
             stack.callback(self._stop.set)
             self._view = stack.enter_context(LiveView(title, total, console, self._measure))
-            operation = Operation(max_idle=_MAX_IDLE, metrics_port=metrics_port)
-            run_worker(self._connection, _TOPICS, choices, operation, self._watch)
+            settings = WorkerSettings(max_idle=_MAX_IDLE, metrics_port=metrics_port)
+            run_worker(self._connection, _TOPICS, choices, settings, self._watch)
         return self._outcome
 
     def _watch(self, worker: Worker) -> bool:
@@ -79,17 +79,17 @@ class Show:
         if self._sending is None:
             self._sending = self._pool.submit(self._replay)
         sent = self._sending.result() if self._sending.done() else None
-        partition = worker.tasks[0].partition
-        report = partition.learner.report()
+        trainer = worker.tasks[0].trainer
+        report = trainer.learner.report()
         with self._lock:
             self._score_withheld()
             overall, recent = self._withheld.summaries(report)
-        result = Result(overall, recent, report, partition.learning_seconds, [])
-        self._outcome = Outcome(result, partition.learner)
+        result = Result(overall, recent, report, trainer.learning_seconds, [])
+        self._outcome = Outcome(result, trainer.learner)
         scores = self._measure.read(overall, recent)
         self._view.update(report.rows, *scores, report.internals.hidden_units, report.rows_waiting)
         if sent and not self._truths:
-            self.is_complete = list(partition.offsets().values()) == [sent.rows, sent.labels]
+            self.is_complete = list(trainer.offsets().values()) == [sent.rows, sent.labels]
         return self.is_complete
 
     def _replay(self) -> Sent:

@@ -11,7 +11,7 @@ from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 
 if TYPE_CHECKING:
-    from latelearn.kafka.changing import Result
+    from latelearn.kafka.checkpoints.commands import Result
     from latelearn.storage.versions import Version
 
 _WAIT_SECONDS = 120.0  # a worker may have to compile a model of another kind
@@ -31,7 +31,7 @@ def versions(
     json
         Print one JSON object, with every score.
     """
-    from latelearn.kafka.changing import histories
+    from latelearn.kafka.checkpoints.commands import histories
 
     start_logging()
     found = histories(connection, topics)
@@ -64,7 +64,7 @@ def rollback(
     wait
         Seconds to wait for the workers. The request stands even if none has answered.
     """
-    from latelearn.kafka.changing import roll_back
+    from latelearn.kafka.checkpoints.commands import roll_back
 
     start_logging()
     _report(roll_back(connection, topics, to, wait))
@@ -87,7 +87,7 @@ def replace(
     wait
         Seconds to wait for the workers. The request stands even if none has answered.
     """
-    from latelearn.kafka import changing
+    from latelearn.kafka.checkpoints import commands as changing
     from latelearn.storage.model_file import read_model
 
     start_logging()

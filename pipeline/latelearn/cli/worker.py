@@ -6,7 +6,7 @@ from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, start_logging
 from latelearn.errors import SettingsError
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.operation import Operation
+from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
 
 
@@ -16,7 +16,7 @@ def worker(
     model: flags.ModelGroup = flags.ModelFlags(),
     seeding: flags.SeedingGroup = flags.Seeding(),
     waiting: flags.WaitingGroup = flags.WaitingFlags(),
-    operation: flags.OperationGroup = Operation(),
+    settings: flags.WorkerGroup = WorkerSettings(),
     shape: flags.ShapeGroup = flags.ShapeFlags(),
     topics: flags.TopicsGroup = Topics(),
     connection: flags.ConnectionGroup = Connection(),
@@ -33,9 +33,9 @@ def worker(
     if len(base_features) == 1 and base_features[0].isdecimal():
         raise SettingsError("a stream has no columns to count: give --base-features their names")
     with suppress(KeyboardInterrupt):  # before the worker handles signals, there is nothing to save
-        from latelearn.kafka.app import run_worker
+        from latelearn.kafka.worker.app import run_worker
 
         announce_compiling()
         choices = flags.choices_of(model, seeding.seed, base_features, waiting, shape)
         choices.check()
-        run_worker(connection, topics, choices, operation)
+        run_worker(connection, topics, choices, settings)

@@ -10,20 +10,15 @@ from contextlib import closing, contextmanager
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
 
-from latelearn.kafka.clients import (
-    ANSWER_SECONDS,
-    Sender,
-    consumer_config,
-    failing_as,
-    free_failed_clients,
-    new_admin,
-    producer_config,
-)
+from latelearn.kafka.clients.admin import checked_range, free_failed_clients, new_admin
+from latelearn.kafka.clients.config import ANSWER_SECONDS, consumer_config, producer_config
+from latelearn.kafka.clients.errors import failing_as
+from latelearn.kafka.clients.fetcher import problem_of, records_of
+from latelearn.kafka.clients.sender import Sender
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.fetcher import problem_of, records_of
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.topics import checked_range, current_layout
-from latelearn.kafka.transport import Committed, Layout, Place, Record, UnavailableError
+from latelearn.kafka.topics import current_metadata
+from latelearn.kafka.transport import Committed, Metadata, Partition, Record, UnavailableError
 
 _TRANSACTION_SECONDS = 60
 _SILENT_SECONDS = 15
@@ -33,12 +28,12 @@ class Cluster:
     def __init__(self, connection: Connection, topics: Topics) -> None:
         self.connection, self.topics = connection, topics
 
-    def layout(self) -> Layout:
-        """Each attempt at a partition, or at routing, begins with this."""
+    def metadata(self) -> Metadata:
+        """Each attempt at a partition, or at settings, begins with this."""
         free_failed_clients()
-        return current_layout(new_admin(self.connection), self.topics)
+        return current_metadata(new_admin(self.connection), self.topics)
 
-    def committed(self, group: str, places: Collection[Place]) -> dict[Place, Committed]:
+    def committed(self, group: str, places: Collection[Partition]) -> dict[Partition, Committed]:
         """Whoever commits them in transactions must have been fenced, which ends any that is open.
 
         So it does not ask for stable offsets, which after a broker's crash may never be answered.
@@ -53,7 +48,7 @@ class Cluster:
             if p.offset >= 0
         }
 
-    def offset_ranges(self, places: Collection[Place]) -> dict[Place, tuple[int, int]]:
+    def offset_ranges(self, places: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         ranges = {}
         with self._consumer("cannot find the offsets") as consumer:
             for topic, number in places:
@@ -64,7 +59,7 @@ class Cluster:
                 ranges[topic, number] = checked_range(topic, *found or (-1, -1))
         return ranges
 
-    def offsets_at(self, places: Collection[Place], time: float) -> dict[Place, int]:
+    def offsets_at(self, places: Collection[Partition], time: float) -> dict[Partition, int]:
         with self._consumer("cannot find the offsets of --start-from") as consumer:
             asked = [TopicPartition(*place, max(0, int(time * 1000))) for place in places]
             found = _checked(consumer.offsets_for_times(asked, ANSWER_SECONDS))
@@ -84,7 +79,7 @@ class Cluster:
                     raise UnavailableError(problem)
         raise UnavailableError(f"{topic} could not be read to its end")
 
-    def writer(self, layout: Layout, name: str | None = None) -> Sender:
+    def writer(self, metadata: Metadata, name: str | None = None) -> Sender:
         if name is None:
             # Predictions come in batches already, must outlast any outage, and never block.
             unbounded = {
@@ -93,10 +88,10 @@ class Cluster:
                 "queue.buffering.max.kbytes": 2**31 - 1,
             }
             config = producer_config(self.connection, {"linger.ms": 1})
-            return Sender(config | layout.batch_config | unbounded)
+            return Sender(config | metadata.batch_config | unbounded)
         tuning = {"compression.type": "lz4", "queue.buffering.max.kbytes": 32 << 10}
         own = {"transactional.id": name, "transaction.timeout.ms": _TRANSACTION_SECONDS * 1000}
-        sender = Sender(producer_config(self.connection, tuning) | layout.batch_config | own)
+        sender = Sender(producer_config(self.connection, tuning) | metadata.batch_config | own)
         sender.fence()
         return sender
 

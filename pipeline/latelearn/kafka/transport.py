@@ -13,7 +13,7 @@ import msgspec
 
 from latelearn.errors import BrokerError
 
-Place = tuple[str, int]  # a topic and a partition
+Partition = tuple[str, int]  # a topic and a partition
 Headers = list[tuple[str, bytes | None]]
 Entry = tuple[bytes, bytes | None]  # a key of a compacted topic, and its value or a tombstone
 SILENT_SECONDS = 20.0  # after which brokers that do not answer are reported
@@ -56,20 +56,20 @@ class Fetched(NamedTuple):
 class Request(NamedTuple):
     """What the worker wants of the next poll."""
 
-    positions: dict[Place, int]
-    full: set[Place]  # nothing of these is wanted for now
-    quiet: set[Place]  # their leaders should vouch for their ends soon
+    positions: dict[Partition, int]
+    full: set[Partition]  # nothing of these is wanted for now
+    quiet: set[Partition]  # their leaders should vouch for their ends soon
     timeout: float
 
 
 class Poll(NamedTuple):
-    fetched: Mapping[Place, Fetched]
+    fetched: Mapping[Partition, Fetched]
     heard_at: float  # when the leaders of all the inputs last answered
     topic_ids: Mapping[str, str] | None = None  # now and then, of the topics that exist
 
 
 @dataclass(frozen=True)
-class Layout:
+class Metadata:
     """What the cluster says of a stream's topics."""
 
     partitions: dict[str, int]
@@ -131,22 +131,24 @@ class Transport(Protocol):
     def now(self) -> float: ...
     def poll(self, request: Request, member: Member) -> Poll: ...
 
-    def commit(self, offsets: Mapping[Place, int], note: str) -> None:
+    def commit(self, offsets: Mapping[Partition, int], note: str) -> None:
         """To the consumer group, without waiting and without any promise."""
 
-    def committed(self, group: str, places: Collection[Place]) -> dict[Place, Committed]: ...
+    def committed(
+        self, group: str, places: Collection[Partition]
+    ) -> dict[Partition, Committed]: ...
 
-    def layout(self) -> Layout:
+    def metadata(self) -> Metadata:
         """Outputs that have been deleted are created again."""
 
-    def offset_ranges(self, places: Collection[Place]) -> dict[Place, tuple[int, int]]:
+    def offset_ranges(self, places: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         """The first offset that each still has, and where its committed records end."""
 
-    def offsets_at(self, places: Collection[Place], time: float) -> dict[Place, int]:
+    def offsets_at(self, places: Collection[Partition], time: float) -> dict[Partition, int]:
         """Of the first record at or after that time, in each that has one."""
 
     def read(self, topic: str, partitions: Collection[int]) -> Iterator[tuple[int, Record]]:
         """Committed records from the start. It never ends, but fails if nothing more comes."""
 
-    def writer(self, layout: Layout, name: str | None = None) -> Writer:
+    def writer(self, metadata: Metadata, name: str | None = None) -> Writer:
         """With a name it is transactional, and no earlier one of that name can commit any more."""

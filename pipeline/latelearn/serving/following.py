@@ -10,7 +10,7 @@ from typing import NamedTuple
 from latelearn.errors import BrokerError, LatelearnError
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.shape import RecordShape
-from latelearn.kafka.checkpoint_reader import CheckpointReader
+from latelearn.kafka.checkpoints.reader import CheckpointReader
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn.models.spec import ModelSpec

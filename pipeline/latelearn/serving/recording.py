@@ -11,7 +11,8 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from prometheus_client import Counter
 
 from latelearn.errors import BrokerError
-from latelearn.kafka.clients import describe, producer_config
+from latelearn.kafka.clients.config import producer_config
+from latelearn.kafka.clients.errors import describe
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.headers import ANSWER
 from latelearn.serving.answering import Row

@@ -12,7 +12,7 @@ from typing import Any
 from aiohttp import web
 
 from latelearn.errors import SettingsError
-from latelearn.kafka.clients import connect
+from latelearn.kafka.clients.admin import connect
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn.serving.app import Service

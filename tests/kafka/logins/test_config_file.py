@@ -5,9 +5,9 @@ import logging
 import pytest
 
 from latelearn.errors import SettingsError
-from latelearn.kafka.clients import consumer_config, producer_config
+from latelearn.kafka.clients.config import consumer_config, producer_config
+from latelearn.kafka.clients.login import client_config
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.login import client_config
 
 SECRET = "s3/cr+t=="
 CLEAN = f"""\

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from latelearn.errors import SettingsError
-from latelearn.kafka import login
+from latelearn.kafka.clients import login
 from latelearn.kafka.connection import Connection
 
 SIGNER = "aws_msk_iam_sasl_signer.MSKAuthTokenProvider"

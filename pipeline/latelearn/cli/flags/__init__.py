@@ -10,7 +10,7 @@ from latelearn.cli.flags.parsing import given, split
 from latelearn.cli.flags.shape import ShapeFlags
 from latelearn.cli.flags.waiting import WaitingFlags
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.operation import Operation
+from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
 from latelearn_producers.settings import Reading, Scenario
 
@@ -30,7 +30,7 @@ SeedingGroup = Annotated[Seeding, _MODEL]
 ScenarioGroup = Annotated[Scenario, _group("Scenario")]
 ReadingGroup = Annotated[Reading, _group("Reading DATA")]
 WaitingGroup = Annotated[WaitingFlags, _group("Waiting for labels")]
-OperationGroup = Annotated[Operation, _group("Running")]
+WorkerGroup = Annotated[WorkerSettings, _group("Running")]
 ShapeGroup = Annotated[ShapeFlags, _group("Records of another shape")]
 TopicsGroup = Annotated[Topics, _group("Topics")]
 ConnectionGroup = Annotated[Connection, _group("Kafka")]

@@ -14,14 +14,14 @@ from latelearn.formats.decoder import Decoder
 from latelearn.formats.events import RegistryAway
 from latelearn.formats.registry import open_registry
 from latelearn.formats.shape import RecordShape
-from latelearn.kafka.clients import connect
+from latelearn.kafka.clients.admin import connect, describe_topics, persistently
 from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.opening import DOUBTS, DoubtError
-from latelearn.kafka.operation import Routing
+from latelearn.kafka.offsets import STALE_RETRIES, StaleLeaderError
 from latelearn.kafka.route.copier import Copier, Job
+from latelearn.kafka.settings import RouteSettings
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.topics import describe_topics, ensure_topics, persistently
+from latelearn.kafka.topics import ensure_topics
 from latelearn.kafka.transport import FencedError, UnavailableError
 from latelearn.metrics.prometheus.route_metrics import RouteMetrics
 from latelearn.metrics.prometheus.server import STALLED_SECONDS, serve
@@ -36,7 +36,7 @@ class _Router:
         self.problem: str | None = "it is starting"
         self._job, self._stop = job, stop
         self._beat_at = time.monotonic()
-        self._doubts, self._fenced_at = 0, -math.inf
+        self._stale_replies, self._fenced_at = 0, -math.inf
 
     def is_alive(self) -> bool:
         return time.monotonic() - self._beat_at < STALLED_SECONDS
@@ -50,7 +50,7 @@ class _Router:
                 self._stop.wait(_PAUSE_SECONDS)
 
     def _copy(self) -> None:
-        with closing(Copier(self._job, may_be_stale=self._doubts < DOUBTS)) as copier:
+        with closing(Copier(self._job, may_be_stale=self._stale_replies < STALE_RETRIES)) as copier:
             while not self._stop.is_set():
                 copier.step()
                 if copier.has_read or copier.problem:
@@ -59,7 +59,7 @@ class _Router:
 
     def _note_failure(self, error: BrokerError) -> None:
         now = time.monotonic()
-        self._doubts = self._doubts + 1 if isinstance(error, DoubtError) else 0
+        self._stale_replies = self._stale_replies + 1 if isinstance(error, StaleLeaderError) else 0
         # Once may be a transaction that timed out. Of two routers, the first is fenced twice first.
         if isinstance(error, FencedError):
             if now - self._fenced_at < _RIVALRY_SECONDS:
@@ -82,7 +82,7 @@ def route(
     shape: RecordShape,
     topics: Topics,
     partitions: int,
-    routing: Routing,
+    settings: RouteSettings,
     stop: threading.Event,
 ) -> dict[str, int]:
     """`inputs` are the topics of rows and of labels. Returns how many records were copied."""
@@ -95,18 +95,18 @@ def route(
     metrics = RouteMetrics(topics.stream)
     registry = open_registry(connection.registry_config())
     decoder = Decoder(shape, regression=None, registry=registry)
-    job = Job(Cluster(connection, topics), inputs, decoder, routing, metrics)
+    job = Job(Cluster(connection, topics), inputs, decoder, settings, metrics)
     router = _Router(job, stop)
     with ExitStack() as stack:
-        if routing.metrics_port is not None:
+        if settings.metrics_port is not None:
             server = serve(
-                *(metrics, routing.metrics_host, routing.metrics_port),
+                *(metrics, settings.metrics_host, settings.metrics_port),
                 is_alive=router.is_alive,
                 is_ready=lambda: not router.problem,
                 explain=lambda: router.problem,
             )
             stack.enter_context(closing(server))
-            _log.info("metrics are at http://%s:%d/metrics", routing.metrics_host, server.port)
+            _log.info("metrics are at http://%s:%d/metrics", settings.metrics_host, server.port)
         _log.info(
             "copying %s to %s, and %s to %s", inputs[0], topics.features, inputs[1], topics.labels
         )

@@ -15,19 +15,19 @@ import msgspec
 from latelearn.errors import RecordError
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.events import MAX_RECORD_BYTES, Rejected
-from latelearn.kafka.checkpoint_writer import read_to_claim, transaction
-from latelearn.kafka.clients import consumer_config, new_admin
+from latelearn.kafka.checkpoints.writer import read_to_claim, transaction
+from latelearn.kafka.clients.admin import describe_topics, new_admin, topic_ids
+from latelearn.kafka.clients.config import consumer_config
+from latelearn.kafka.clients.fetcher import Fetcher
+from latelearn.kafka.clients.monitor import Monitor
 from latelearn.kafka.cluster import Cluster
-from latelearn.kafka.fetcher import Fetcher
+from latelearn.kafka.dead_letters import send_dead_letter
 from latelearn.kafka.headers import passed_on
 from latelearn.kafka.input_warnings import RefusalWarning
-from latelearn.kafka.monitor import Monitor
-from latelearn.kafka.opening import Extent, checked_offset, start_offsets
-from latelearn.kafka.operation import Routing, start_time
-from latelearn.kafka.publishing import send_dead_letter
+from latelearn.kafka.offsets import OffsetRange, checked_offset, start_offsets
 from latelearn.kafka.route.sources import Item, Source, in_order
-from latelearn.kafka.topics import describe_topics, topic_ids
-from latelearn.kafka.transport import SILENT_SECONDS, Place, RefusedError, UnavailableError
+from latelearn.kafka.settings import RouteSettings, start_time
+from latelearn.kafka.transport import SILENT_SECONDS, Partition, RefusedError, UnavailableError
 from latelearn.metrics.prometheus.route_metrics import RouteMetrics
 
 _log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Job:
     cluster: Cluster
     inputs: tuple[str, str]
     decoder: Decoder
-    routing: Routing
+    settings: RouteSettings
     metrics: RouteMetrics
     keeps_backup: bool = True
 
@@ -60,18 +60,18 @@ class Copier:
         self.problem: str | None = None
         self._job, self._topics, cluster = job, job.cluster.topics, job.cluster
         self._key = f"route/{job.inputs[0]}".encode()
-        self._layout = cluster.layout()
+        self._metadata = cluster.metadata()
         found = describe_topics(new_admin(cluster.connection), job.inputs)
         if missing := set(job.inputs) - found.keys():
             raise UnavailableError(f"the topic {min(missing)} has been deleted")
         self._ids = topic_ids(found)
         self._counts = {topic: len(found[topic].partitions) for topic in job.inputs}
-        self._writer = cluster.writer(self._layout, job.name)
+        self._writer = cluster.writer(self._metadata, job.name)
         self._sources = self._find_sources(self._read_backup(), may_be_stale)
         self._unread = set(self._sources)
         self._warnings = {topic: RefusalWarning(topic) for topic in job.inputs}
         self._committed_at = self._backed_up_at = -_SECONDS_BETWEEN_RENEWALS
-        self._backed_up: dict[Place, int] = {}
+        self._backed_up: dict[Partition, int] = {}
         config = consumer_config(cluster.connection, job.name)
         self._fetchers = [Fetcher(config, topic, with_headers=True) for topic in job.inputs]
         self._monitor = Monitor(cluster.connection, job.name, job.inputs)
@@ -116,7 +116,7 @@ class Copier:
                     backup = msgspec.json.decode(record.value, type=_Backup)
         except RefusedError as error:
             job.keeps_backup = False
-            self._writer = job.cluster.writer(self._layout, job.name)
+            self._writer = job.cluster.writer(self._metadata, job.name)
             _log.warning(
                 "%s. Without Read and Write on %s, a router that is stopped until its group's "
                 "offsets have expired copies everything again",
@@ -124,7 +124,7 @@ class Copier:
             )
         return backup
 
-    def _find_sources(self, backup: _Backup, may_be_stale: bool) -> dict[Place, Source]:
+    def _find_sources(self, backup: _Backup, may_be_stale: bool) -> dict[Partition, Source]:
         job = self._job
         places = [(topic, n) for topic, count in self._counts.items() for n in range(count)]
         ranges = job.cluster.offset_ranges(places)
@@ -133,16 +133,16 @@ class Copier:
             place: one.offset for place, one in job.cluster.committed(job.name, places).items()
         }
         # A partition that has been added since the first start is copied whole.
-        begin = start_time("earliest" if known else job.routing.start_from)
+        begin = start_time("earliest" if known else job.settings.start_from)
         offsets = start_offsets(job.cluster, ranges, begin)
         for topic, number in known.keys() & offsets.keys():
             offsets[topic, number] = checked_offset(
                 f"route is at offset {known[topic, number]} of partition {number} of {topic}",
                 known[topic, number],
                 backup.topic_ids.get(topic, ""),
-                Extent(*ranges[topic, number], self._ids[topic]),
+                OffsetRange(*ranges[topic, number], self._ids[topic]),
                 may_be_stale=may_be_stale,
-                may_skip=job.routing.skip_lost_input,
+                may_skip=job.settings.skip_lost_input,
             )
         return {
             place: Source(*place, offset, ranges[place][1], place[0] == job.inputs[1])
@@ -150,8 +150,8 @@ class Copier:
         }
 
     def _check_topics(self) -> None:
-        for survey in self._monitor.news():
-            if survey.ids is not None and (survey.ids, survey.partitions) != (
+        for update in self._monitor.news():
+            if update.ids is not None and (update.ids, update.partitions) != (
                 self._ids,
                 self._counts,
             ):
@@ -176,7 +176,7 @@ class Copier:
                 self._unread.discard((fetcher.topic, number))
                 self._warnings[fetcher.topic].note(good, bad, time.time())
 
-    def _offsets(self) -> dict[Place, int]:
+    def _offsets(self) -> dict[Partition, int]:
         return {place: source.copied for place, source in self._sources.items()}
 
     def _commit(self, items: list[tuple[Source, Item]], *, back_up: bool) -> None:
@@ -199,7 +199,7 @@ class Copier:
         topics, event = self._topics, item.event
         if not isinstance(event, RecordError):
             topic = topics.labels if source.has_labels else topics.features
-            value, room = msgspec.json.encode(event), self._layout.largest_value(topic)
+            value, room = msgspec.json.encode(event), self._metadata.largest_value(topic)
             if len(value) <= min(MAX_RECORD_BYTES, room):
                 headers = passed_on(item.record.headers, room - len(value), counts)
                 self._writer.send(
@@ -207,6 +207,6 @@ class Copier:
                 )
                 return "labels" if source.has_labels else "rows"
             event = RecordError("too_large", "the record is too large once it is flattened")
-        place = source.topic, source.partition, topics, self._layout
+        place = source.topic, source.partition, topics, self._metadata
         send_dead_letter(self._writer, Rejected(item.record, event), *place)
         return "dead_letters"

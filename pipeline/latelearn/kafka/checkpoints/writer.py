@@ -5,25 +5,23 @@ claim, and reads until it meets it. Whatever was committed before must then have
 """
 
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
-from latelearn.kafka.checkpoint_reader import places_of
-from latelearn.kafka.partition import Output
-from latelearn.kafka.publishing import publish
+from latelearn.kafka.checkpoints.reader import checkpoint_partitions
+from latelearn.kafka.checkpoints.version_records import Requests, part_bytes
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import (
     Entry,
     FencedError,
     Fetched,
-    Layout,
+    Metadata,
     Record,
     Transport,
     UnavailableError,
     Writer,
 )
-from latelearn.kafka.version_records import Requests, part_bytes
 from latelearn.storage.checkpoint import Archive, Snapshot
 
 
@@ -78,12 +76,12 @@ class CheckpointWriter:
     """The right to write one partition's checkpoints. Making one takes it from whoever had it."""
 
     def __init__(
-        self, transport: Transport, topics: Topics, layout: Layout, partition: int
+        self, transport: Transport, topics: Topics, metadata: Metadata, partition: int
     ) -> None:
-        self._topics, self._layout, self._partition = topics, layout, partition
+        self._topics, self._metadata, self._partition = topics, metadata, partition
         self._topic, self._claim = topics.checkpoints, b"%d/owner" % partition
-        self._writer = transport.writer(layout, f"{self._topic}-{partition}")
-        usual, *former = places = places_of(partition, layout.partitions[self._topic])
+        self._writer = transport.writer(metadata, f"{self._topic}-{partition}")
+        usual, *former = places = checkpoint_partitions(partition, metadata.partitions[self._topic])
         found = self._read(transport, [usual])
         if former and not found[0].has_checkpoint:
             found += self._read(transport, former)
@@ -110,15 +108,16 @@ class CheckpointWriter:
                 self.requests.add(record.key, record.value)
         self.position = fetched.position
 
-    def write(self, snapshot: Snapshot, outputs: Sequence[Output], more: Sequence[Entry]) -> int:
+    def write(
+        self, snapshot: Snapshot, more: Sequence[Entry], publish: Callable[[Writer], None]
+    ) -> int:
         """Commit a checkpoint and all that goes with it, or nothing. Returns its size."""
         writer, (topic, place), size = self._writer, self.place, 0
         with transaction(writer):
-            for output in outputs:
-                publish(writer, output, self._partition, self._topics, self._layout)
+            publish(writer)
             for key, value in more:
                 writer.send(topic, [key], [value], place)
-            for key, value in self.archive.records(snapshot, part_bytes(self._layout, topic)):
+            for key, value in self.archive.records(snapshot, part_bytes(self._metadata, topic)):
                 writer.send(topic, [key], [value], place)
                 size += len(value or b"")
         return size

@@ -4,7 +4,7 @@ A checkpoint only saves redoing work after a crash, since the input is still in 
 model on a slow stream, where there is little to redo, is written seldom.
 """
 
-from latelearn.kafka.operation import Operation
+from latelearn.kafka.settings import WorkerSettings
 
 _LEAST_SECONDS, _MOST_SECONDS = 5.0, 600.0
 _EXACTLY_ONCE_SECONDS = 1.0  # predictions wait for it
@@ -13,10 +13,10 @@ _MOST_WORK_SECONDS = 4.0
 _BYTES_PER_SECOND = 2000  # what may be written in any case
 
 
-class Spacing:
-    def __init__(self, operation: Operation, now: float) -> None:
-        usual = _EXACTLY_ONCE_SECONDS if operation.exactly_once else None
-        self._fixed = operation.checkpoint_interval or usual
+class CheckpointSchedule:
+    def __init__(self, settings: WorkerSettings, now: float) -> None:
+        usual = _EXACTLY_ONCE_SECONDS if settings.exactly_once else None
+        self._fixed = settings.checkpoint_interval or usual
         self._taken_at = self._active_at = now
         self._paused_at = now - _MOST_SECONDS  # when one was last taken because the stream paused
         self._work = 0.0

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,26 +13,17 @@ import numpy as np
 from latelearn.errors import RecordError
 from latelearn.formats.batches import Predictions, Rows
 from latelearn.formats.decoder import Decoder
-from latelearn.formats.events import Record, Rejected
+from latelearn.formats.events import Rejected
 from latelearn.formats.predictions import encode_predictions
 from latelearn.formats.registry import Registry
 from latelearn.formats.shape import RecordShape
 from latelearn.kafka.headers import passed_on, served_answers, without_answer
-from latelearn.kafka.inbox import Inbox, Side, Taken
-from latelearn.kafka.operation import Operation
-from latelearn.kafka.transport import Headers
+from latelearn.kafka.settings import WorkerSettings
+from latelearn.kafka.worker.inbox import Inbox, InputBuffer, Taken
+from latelearn.kafka.worker.output import Output
 from latelearn.storage.checkpoint import Header, Journal, Snapshot
 from latelearn.storage.versions import History
 from latelearn.training.learner import Learner
-
-
-class Output(NamedTuple):
-    rows: list[Record]
-    # One of each for each row. Most streams have no headers at all.
-    keys: Sequence[bytes | str | None]
-    predictions: list[bytes]
-    headers: list[Headers | None] | None
-    dead_letters: list[tuple[str, Rejected]]  # with their source topic
 
 
 @dataclass(kw_only=True)
@@ -57,20 +48,23 @@ class Formats(NamedTuple):
     most_bytes: int = 1 << 19  # of a prediction with its headers
 
 
-class Partition:
-    def __init__(self, start: Start, operation: Operation, formats: Formats) -> None:
+class Trainer:
+    def __init__(self, start: Start, settings: WorkerSettings, formats: Formats) -> None:
         self.learner, self.history = start.learner, start.history
         regression = not start.learner.predictor.has_classes
         self.decoder = Decoder(start.shape, regression=regression, registry=formats.registry)
-        self.inbox = Inbox(self.decoder, list(start.offsets.values()), operation.max_idle)
+        self.inbox = Inbox(self.decoder, list(start.offsets.values()), settings.max_idle)
         features, labels = start.offsets
-        self.sides: dict[str, Side[Any]] = {features: self.inbox.rows, labels: self.inbox.labels}
+        self.sides: dict[str, InputBuffer[Any]] = {
+            features: self.inbox.rows,
+            labels: self.inbox.labels,
+        }
         self.dead_letters = dict.fromkeys(RecordError.REASONS, 0) | start.dead_letters
         self.fallbacks = start.fallbacks
         self.counts = Counter[str]()  # of headers, since this worker took the partition
         self.steps = 0  # it rises whenever the learner may have changed
         self.learning_seconds = 0.0
-        self._start, self._formats, self._reasons = start, formats, operation.reasons
+        self._start, self._formats, self._reasons = start, formats, settings.reasons
 
     def offsets(self) -> dict[str, int]:
         return {topic: side.applied for topic, side in self.sides.items()}

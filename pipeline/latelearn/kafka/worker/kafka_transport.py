@@ -5,14 +5,14 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 
-from latelearn.kafka.clients import CLOSING_SECONDS, consumer_config
+from latelearn.kafka.clients.config import CLOSING_SECONDS, consumer_config
+from latelearn.kafka.clients.fetcher import Fetcher
+from latelearn.kafka.clients.monitor import Monitor
 from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.fetcher import Fetcher
-from latelearn.kafka.group import Group
-from latelearn.kafka.monitor import Monitor
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.transport import Member, Place, Poll, Request
+from latelearn.kafka.transport import Member, Partition, Poll, Request
+from latelearn.kafka.worker.group import Group
 
 _SECONDS_BETWEEN_CHORES = 0.05  # the group and the checkpoints topic need no quicker answer
 _CATCHING_UP_SECONDS = 0.02
@@ -44,11 +44,11 @@ class KafkaTransport(Cluster):
             )
         self._monitor.places, self._monitor.urgent = request.positions.keys(), request.quiet
         ids = None
-        for survey in self._monitor.news():
-            ids = ids if survey.ids is None else survey.ids
-            for (topic, number), end in survey.ends.items():
+        for update in self._monitor.news():
+            ids = ids if update.ids is None else update.ids
+            for (topic, number), end in update.ends.items():
                 if topic == self._rows.topic:
-                    self._rows.vouch(number, end, survey.vouched_at)
+                    self._rows.vouch(number, end, update.vouched_at)
         if not request.positions:
             self._group.poll(member, min(request.timeout, _SECONDS_BETWEEN_CHORES))
         elif time.monotonic() - self._chores_at >= _SECONDS_BETWEEN_CHORES:
@@ -60,7 +60,7 @@ class KafkaTransport(Cluster):
         fetched = {(f.topic, n): one for f in self._fetchers for n, one in f.take().items()}
         return Poll(fetched, self._monitor.heard_at, ids)
 
-    def commit(self, offsets: Mapping[Place, int], note: str) -> None:
+    def commit(self, offsets: Mapping[Partition, int], note: str) -> None:
         self._group.commit(offsets, note)
 
     def close(self) -> None:

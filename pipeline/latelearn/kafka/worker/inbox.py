@@ -33,7 +33,7 @@ class Taken(NamedTuple):
     is_idle: bool  # no row is on its way
 
 
-class Side(Generic[_Batch]):
+class InputBuffer(Generic[_Batch]):
     def __init__(
         self, empty: _Batch, decode: Callable[[Sequence[Record]], Decoded[_Batch]], position: int
     ) -> None:
@@ -101,8 +101,8 @@ class Side(Generic[_Batch]):
 
 class Inbox:
     def __init__(self, decoder: Decoder, offsets: Sequence[int], max_idle: float) -> None:
-        self.rows = Side(NO_ROWS, decoder.rows, offsets[0])
-        self.labels = Side(NO_LABELS, decoder.labels, offsets[1])
+        self.rows = InputBuffer(NO_ROWS, decoder.rows, offsets[0])
+        self.labels = InputBuffer(NO_LABELS, decoder.labels, offsets[1])
         self._max_idle = max_idle
         self._idle_since = 0.0
         self._label_ends: deque[tuple[float, int]] = deque()  # when each new end was first told

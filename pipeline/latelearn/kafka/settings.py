@@ -28,7 +28,7 @@ def start_time(start_from: str) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Operation:
+class WorkerSettings:
     """Unlike a model's settings, these are not stored, and may differ from start to start."""
 
     exactly_once: bool = False
@@ -75,7 +75,7 @@ class Operation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Routing:
+class RouteSettings:
     """How `route` runs."""
 
     start_from: str = "earliest"

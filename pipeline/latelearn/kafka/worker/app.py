@@ -20,13 +20,13 @@ from faust.app import base
 from latelearn.errors import SettingsError
 from latelearn.formats.registry import open_registry
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.kafka_transport import KafkaTransport
-from latelearn.kafka.operation import Operation
+from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.task import Context
 from latelearn.kafka.topics import ensure_topics, warn_of_risks
 from latelearn.kafka.transport import Poll, Transport
-from latelearn.kafka.worker import Worker
+from latelearn.kafka.worker.kafka_transport import KafkaTransport
+from latelearn.kafka.worker.task import Context
+from latelearn.kafka.worker.worker import Worker
 from latelearn.metrics.prometheus.metrics import Metrics
 from latelearn.metrics.prometheus.server import STALLED_SECONDS, serve
 from latelearn.storage.choices import Choices
@@ -41,26 +41,26 @@ def run_worker(
     connection: Connection,
     topics: Topics,
     choices: Choices,
-    operation: Operation,
+    settings: WorkerSettings,
     is_finished: Watcher = lambda _: False,
 ) -> None:
     """Work until SIGTERM or SIGINT, or until `is_finished`, which is asked after every poll."""
     registry = open_registry(connection.registry_config())
-    if operation.predictions_format == "avro" and registry is None:
+    if settings.predictions_format == "avro" and registry is None:
         raise SettingsError("--predictions-format avro needs --schema-registry-url")
-    layout, metrics = ensure_topics(connection, topics), Metrics(topics.stream)
-    with closing(KafkaTransport(connection, topics, operation.session_timeout)) as transport:
-        worker = Worker(Context(transport, topics, choices, operation, metrics, registry), layout)
+    metadata, metrics = ensure_topics(connection, topics), Metrics(topics.stream)
+    with closing(KafkaTransport(connection, topics, settings.session_timeout)) as transport:
+        worker = Worker(Context(transport, topics, choices, settings, metrics, registry), metadata)
         service = _Service(worker, transport, is_finished)
         server = serve(
-            *(metrics, operation.metrics_host, operation.metrics_port),
+            *(metrics, settings.metrics_host, settings.metrics_port),
             is_alive=service.is_alive,
             is_ready=lambda: not service.problem(),
             explain=service.problem,
         )
         with closing(server):
-            _log.info("metrics are at http://%s:%d/metrics", operation.metrics_host, server.port)
-            warn_of_risks(layout, topics)
+            _log.info("metrics are at http://%s:%d/metrics", settings.metrics_host, server.port)
+            warn_of_risks(metadata, topics)
             # A batch makes many short-lived containers and no cycles, so collecting often is waste.
             gc.freeze()
             gc.set_threshold(100_000)

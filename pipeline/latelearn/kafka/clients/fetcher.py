@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from latelearn.kafka.clients import failure
+from latelearn.kafka.clients.errors import failure
 from latelearn.kafka.transport import Fetched, Record, RefusedError
 
 _BATCH = 8192

@@ -7,20 +7,22 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from latelearn.errors import SettingsError, StateError
-from latelearn.kafka.checkpoint_reader import CheckpointReader, require_checkpoints
-from latelearn.kafka.clients import Sender, new_admin, producer_config
-from latelearn.kafka.connection import Connection
-from latelearn.kafka.operation import parse_time
-from latelearn.kafka.stream import Topics
-from latelearn.kafka.topics import layout_of, persistently
-from latelearn.kafka.transport import UnavailableError
-from latelearn.kafka.version_records import (
+from latelearn.kafka.checkpoints.reader import CheckpointReader, require_checkpoints
+from latelearn.kafka.checkpoints.version_records import (
     ChangeRequest,
     part_bytes,
     request_entries,
     split,
     version_keys,
 )
+from latelearn.kafka.clients.admin import new_admin, persistently
+from latelearn.kafka.clients.config import producer_config
+from latelearn.kafka.clients.sender import Sender
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.settings import parse_time
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import metadata_of
+from latelearn.kafka.transport import UnavailableError
 from latelearn.storage.model_file import ModelFile, parse_model
 from latelearn.storage.versions import Change, History, Version
 
@@ -105,15 +107,15 @@ def _change(
     wait: float,
 ) -> dict[int, Result]:
     topic, id_ = topics.checkpoints, uuid.uuid4().hex
-    layout = persistently(lambda: layout_of(new_admin(connection), [topic]))
+    metadata = persistently(lambda: metadata_of(new_admin(connection), [topic]))
     newest = max(loaded.header.history.current for loaded in reader.latest.values())
     number = max(int(time.time()), newest + 1)
-    sender = Sender(producer_config(connection) | layout.batch_config)
+    sender = Sender(producer_config(connection) | metadata.batch_config)
     entries = {
         partition: request_entries(
             partition,
             ChangeRequest(id=id_, kind=kind, source=source, number=number),
-            split(data, part_bytes(layout, topic)),
+            split(data, part_bytes(metadata, topic)),
         )
         for partition, (data, source) in models.items()
     }

@@ -10,17 +10,17 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from latelearn.errors import BrokerError
-from latelearn.kafka.opening import DOUBTS, DoubtError
-from latelearn.kafka.task import Context, PartitionTask, Remains
+from latelearn.kafka.offsets import STALE_RETRIES, StaleLeaderError
 from latelearn.kafka.transport import (
     SILENT_SECONDS,
-    Layout,
-    Place,
+    Metadata,
+    Partition,
     Poll,
     RefusedError,
     Request,
     UnavailableError,
 )
+from latelearn.kafka.worker.task import Context, InMemoryState, Task
 
 _log = logging.getLogger(__name__)
 _BUSY_TICK, _IDLE_TICK = 0.05, 0.25  # the longest that a poll may wait for records
@@ -33,28 +33,28 @@ _STUCK_SECONDS = 120.0
 
 
 @dataclass
-class _Vacancy:
+class _PendingTask:
     """An assigned partition that has no task."""
 
     since: float
     retry_at: float = 0.0
     pause: float = _FIRST_PAUSE
-    opening: Future[PartitionTask] | None = None
-    remains: Remains | None = None
+    restoring: Future[Task] | None = None
+    in_memory: InMemoryState | None = None
     problem: str | None = None
-    doubts: int = 0
+    stale_replies: int = 0
 
 
 class Worker:
-    def __init__(self, context: Context, layout: Layout) -> None:
-        self.tasks: dict[int, PartitionTask] = {}
+    def __init__(self, context: Context, metadata: Metadata) -> None:
+        self.tasks: dict[int, Task] = {}
         self.problem: str | None = "it has not joined the group yet"  # why it is not ready
         self.is_stuck = False  # a restart may help
-        self._context, self._transport, self._layout = context, context.transport, layout
-        self._sender = self._transport.writer(layout)
-        self._vacancies: dict[int, _Vacancy] = {}
+        self._context, self._transport, self._metadata = context, context.transport, metadata
+        self._sender = self._transport.writer(metadata)
+        self._pending: dict[int, _PendingTask] = {}
         self._is_assigned = False
-        self._committed: dict[Place, int] = {}
+        self._committed: dict[Partition, int] = {}
         self._missing: set[str] = set()  # inputs; the group then gives out none of their partitions
         self._measured_at = 0.0
         self._delivered_at = self._settled_at = self._transport.now()
@@ -64,9 +64,9 @@ class Worker:
         for number in self.tasks.keys() - numbers:
             self._drop(number)
         for task in self.tasks.values():
-            task.doubt_ownership()
-        self._vacancies = {
-            number: self._vacancies.get(number) or _Vacancy(now)
+            task.suspend()
+        self._pending = {
+            number: self._pending.get(number) or _PendingTask(now)
             for number in numbers - self.tasks.keys()
         }
         self._is_assigned, self._settled_at = True, now
@@ -78,9 +78,9 @@ class Worker:
         self._is_assigned, self.problem = False, "the group is rebalancing"
         self._settled_at, held = self._transport.now(), len(self.tasks)
         self._commit_offsets()
-        for vacancy in self._vacancies.values():
-            if vacancy.opening:  # whoever restores next must be the last to fence
-                vacancy.opening.cancel()
+        for pending in self._pending.values():
+            if pending.restoring:  # whoever restores next must be the last to fence
+                pending.restoring.cancel()
         changed = [task for task in self.tasks.values() if task.is_changed]
         if changed and not self._checkpoint(changed, _LAST_FLUSH_SECONDS):
             for task in changed:
@@ -96,11 +96,11 @@ class Worker:
             raise BrokerError("the last checkpoint failed: the next worker redoes what it lacks")
 
     def request(self) -> Request:
-        now, positions = self._transport.now(), dict[Place, int]()
+        now, positions = self._transport.now(), dict[Partition, int]()
         tasks = list(self.tasks.values()) if self._is_assigned else []
         for task in tasks:  # several may share a partition of the checkpoints topic
             positions |= {p: min(at, positions.get(p, at)) for p, at in task.positions().items()}
-        is_busy = self._vacancies or not self._is_assigned or any(task.is_busy for task in tasks)
+        is_busy = self._pending or not self._is_assigned or any(task.is_busy for task in tasks)
         features = self._context.topics.features
         return Request(
             positions=positions,
@@ -117,13 +117,13 @@ class Worker:
             self._each(self.tasks.values(), lambda task: task.check_topics(ids))
         if self._is_assigned:
             self._advance(poll, now)
-            self._fill_vacancies(now)
+            self._restore_pending(now)
             self._commit_offsets()
         if abs(now - self._measured_at) >= _SECONDS_BETWEEN_METRICS:
             self._measured_at = now
             for task in self.tasks.values():
                 task.update_metrics(now)
-            self._context.metrics.unserved = len(self._vacancies)
+            self._context.metrics.unserved = len(self._pending)
             self._judge_health(poll.heard_at, now)
 
     def _advance(self, poll: Poll, now: float) -> None:
@@ -134,7 +134,7 @@ class Worker:
         if due := [task for task in self.tasks.values() if task.is_due(now)]:
             self._checkpoint(due, _FLUSH_SECONDS)
 
-    def _checkpoint(self, tasks: list[PartitionTask], timeout: float) -> bool:
+    def _checkpoint(self, tasks: list[Task], timeout: float) -> bool:
         """A checkpoint may not pass predictions that could still be lost."""
         if is_delivered := self._is_delivered(timeout):
             self._each(tasks, lambda task: task.start_checkpoint(self._transport.now()))
@@ -148,40 +148,42 @@ class Worker:
             for task in list(self.tasks.values()):
                 self._lose(task, error)
             self._sender.discard()
-            self._sender = self._transport.writer(self._layout)
+            self._sender = self._transport.writer(self._metadata)
             return False
         if not 0 < queued <= self._sender.queued:
             self._delivered_at = self._transport.now()
         return is_delivered
 
-    def _fill_vacancies(self, now: float) -> None:
-        for number, vacancy in list(self._vacancies.items()):
-            if vacancy.opening is None and now >= vacancy.retry_at:
-                vacancy.opening = self._transport.restores.submit(
-                    *(PartitionTask, number, self._context, vacancy.remains),
-                    may_be_stale=vacancy.doubts < DOUBTS,
+    def _restore_pending(self, now: float) -> None:
+        for number, pending in list(self._pending.items()):
+            if pending.restoring is None and now >= pending.retry_at:
+                pending.restoring = self._transport.restores.submit(
+                    *(Task, number, self._context, pending.in_memory),
+                    may_be_stale=pending.stale_replies < STALE_RETRIES,
                 )
-            elif vacancy.opening and vacancy.opening.done():
-                opening, vacancy.opening = vacancy.opening, None
-                if not opening.cancelled():
-                    self._take(number, opening, now)
+            elif pending.restoring and pending.restoring.done():
+                restoring, pending.restoring = pending.restoring, None
+                if not restoring.cancelled():
+                    self._take(number, restoring, now)
 
-    def _take(self, number: int, opening: Future[PartitionTask], now: float) -> None:
-        vacancy = self._vacancies[number]
+    def _take(self, number: int, restoring: Future[Task], now: float) -> None:
+        pending = self._pending[number]
         try:
-            task = self.tasks[number] = opening.result()
+            task = self.tasks[number] = restoring.result()
         except (UnavailableError, RefusedError) as error:
-            if isinstance(error, RefusedError) and not vacancy.remains:
+            if isinstance(error, RefusedError) and not pending.in_memory:
                 raise  # otherwise we may hold the only copy of the model
-            if str(error) != vacancy.problem:
+            if str(error) != pending.problem:
                 _log.warning("cannot restore partition %d yet: %s", number, error)
-            vacancy.doubts = vacancy.doubts + 1 if isinstance(error, DoubtError) else 0
-            vacancy.problem, vacancy.retry_at = str(error), now + vacancy.pause
-            vacancy.pause = min(2 * vacancy.pause, _LONGEST_PAUSE)
+            pending.stale_replies = (
+                pending.stale_replies + 1 if isinstance(error, StaleLeaderError) else 0
+            )
+            pending.problem, pending.retry_at = str(error), now + pending.pause
+            pending.pause = min(2 * pending.pause, _LONGEST_PAUSE)
             self._context.metrics.restore_failures += 1
         else:
-            del self._vacancies[number]
-            self._layout, self._measured_at, self._settled_at = task.layout, 0.0, now
+            del self._pending[number]
+            self._metadata, self._measured_at, self._settled_at = task.metadata, 0.0, now
 
     def _commit_offsets(self) -> None:
         """For lag tools, and as a sign that these partitions have had a checkpoint."""
@@ -192,9 +194,9 @@ class Worker:
 
     def _judge_health(self, heard_at: float, now: float) -> None:
         is_cut_off = now - heard_at > SILENT_SECONDS
-        waits = [vacancy.since for vacancy in self._vacancies.values() if not vacancy.remains]
+        waits = [pending.since for pending in self._pending.values() if not pending.in_memory]
         is_long = now - min(waits, default=now) > _STUCK_SECONDS
-        has_failed = any(vacancy.problem for vacancy in self._vacancies.values())
+        has_failed = any(pending.problem for pending in self._pending.values())
         self.is_stuck = is_long and has_failed and not is_cut_off
         former, trouble = self.problem, self._trouble(is_cut_off, now)
         if trouble and trouble != former:
@@ -216,28 +218,26 @@ class Worker:
         return next((task.waits_for for task in self.tasks.values() if task.waits_for), None)
 
     def _unserved(self) -> Iterator[str]:
-        for number, vacancy in self._vacancies.items():
-            yield f"partition {number} is not served: {vacancy.problem or 'it is being restored'}"
+        for number, pending in self._pending.items():
+            yield f"partition {number} is not served: {pending.problem or 'it is being restored'}"
 
-    def _each(
-        self, tasks: Iterable[PartitionTask], action: Callable[[PartitionTask], None]
-    ) -> None:
+    def _each(self, tasks: Iterable[Task], action: Callable[[Task], None]) -> None:
         for task in [x for x in tasks if x.number in self.tasks]:
             try:
                 action(task)
             except UnavailableError as error:
                 self._lose(task, error)
 
-    def _lose(self, task: PartitionTask, error: BrokerError) -> None:
+    def _lose(self, task: Task, error: BrokerError) -> None:
         if task.number not in self.tasks:
             return
         _log.warning("lost %s (%s): going back to its checkpoint", task.name, error)
         self._drop(task.number)
         # If the partition has moved, the group gets time to say so before we fence its new owner.
         now = self._transport.now()
-        vacancy = _Vacancy(now, now + _PAUSE_AFTER_LOSS, remains=task.remains())
-        vacancy.problem = str(error)
-        self._vacancies[task.number] = vacancy
+        pending = _PendingTask(now, now + _PAUSE_AFTER_LOSS, in_memory=task.in_memory())
+        pending.problem = str(error)
+        self._pending[task.number] = pending
 
     def _drop(self, number: int) -> None:
         del self.tasks[number]

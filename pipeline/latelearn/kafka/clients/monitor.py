@@ -15,30 +15,24 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from latelearn.errors import BrokerError
-from latelearn.kafka.clients import (
-    ANSWER_SECONDS,
-    CLOSING_SECONDS,
-    consumer_config,
-    failing_as,
-    free_failed_clients,
-    new_admin,
-)
+from latelearn.kafka.clients.admin import describe_topics, free_failed_clients, new_admin, topic_ids
+from latelearn.kafka.clients.config import ANSWER_SECONDS, CLOSING_SECONDS, consumer_config
+from latelearn.kafka.clients.errors import failing_as
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.topics import describe_topics, topic_ids
-from latelearn.kafka.transport import Place
+from latelearn.kafka.transport import Partition
 
-_TICK, _SECONDS_BETWEEN_SURVEYS = 0.2, 3.0
-_STALL_SECONDS, _DOUBT_SECONDS = 2.5, 10.0
+_TICK, _METADATA_SECONDS = 0.2, 3.0
+_STALL_SECONDS, _DISTRUST_SECONDS = 2.5, 10.0
 
 
-class Survey(NamedTuple):
-    ends: dict[Place, int]
+class MetadataUpdate(NamedTuple):
+    ends: dict[Partition, int]
     vouched_at: float = 0.0  # when nothing had been written beyond them, or 0 if that is in doubt
     ids: dict[str, str] | None = None  # of the topics that exist
     partitions: dict[str, int] | None = None
 
 
-class Doubt:
+class StallDetector:
     """A broker that wakes from a stall may have been replaced as leader, and not know it yet.
 
     It then names an old end. Such a stall shows as a gap in the monitor's rounds, whether the
@@ -51,7 +45,7 @@ class Doubt:
     def is_over(self, now: float) -> bool:
         """Call it in each round, once the leaders have answered."""
         if now - self._round_at > _STALL_SECONDS:
-            self._until = now + _DOUBT_SECONDS
+            self._until = now + _DISTRUST_SECONDS
         self._round_at = now
         return now >= self._until
 
@@ -60,18 +54,18 @@ class Monitor:
     """Its owner sets `places`, and those of them that are `urgent`, and collects the `news`."""
 
     def __init__(self, connection: Connection, group: str, topics: Collection[str]) -> None:
-        self.places: Collection[Place] = ()
-        self.urgent: Collection[Place] = ()
+        self.places: Collection[Partition] = ()
+        self.urgent: Collection[Partition] = ()
         self.heard_at = time.time()  # from the leaders of all the places
         self.failure = "the broker does not answer"  # the latest
         self._connection, self._group, self._topics = connection, group, topics
-        self._surveys: SimpleQueue[Survey] = SimpleQueue()
-        self._stop, self._doubt = threading.Event(), Doubt(time.monotonic())
+        self._updates: SimpleQueue[MetadataUpdate] = SimpleQueue()
+        self._stop, self._stalls = threading.Event(), StallDetector(time.monotonic())
         self._thread = threading.Thread(target=self._run, name="monitor", daemon=True)
         self._thread.start()
 
-    def news(self) -> list[Survey]:
-        return [self._surveys.get() for _ in range(self._surveys.qsize())]
+    def news(self) -> list[MetadataUpdate]:
+        return [self._updates.get() for _ in range(self._updates.qsize())]
 
     def close(self) -> None:
         self._stop.set()
@@ -90,12 +84,12 @@ class Monitor:
                 free_failed_clients()
 
     def _watch(self, consumer: Consumer, admin: AdminClient) -> None:
-        surveyed_at = 0.0
-        while not self._stop.wait(_TICK if surveyed_at else 0):
-            if abs((now := time.time()) - surveyed_at) >= _SECONDS_BETWEEN_SURVEYS:
-                found, surveyed_at = describe_topics(admin, self._topics), now
+        described_at = 0.0
+        while not self._stop.wait(_TICK if described_at else 0):
+            if abs((now := time.time()) - described_at) >= _METADATA_SECONDS:
+                found, described_at = describe_topics(admin, self._topics), now
                 counts = {name: len(topic.partitions) for name, topic in found.items()}
-                self._surveys.put(Survey({}, ids=topic_ids(found), partitions=counts))
+                self._updates.put(MetadataUpdate({}, ids=topic_ids(found), partitions=counts))
                 self._ask_ends(consumer, self.places)
                 self.heard_at = now
                 consumer.poll(0)  # or their logs pile up
@@ -103,12 +97,12 @@ class Monitor:
             else:
                 self._ask_ends(consumer, self.urgent)
 
-    def _ask_ends(self, consumer: Consumer, places: Collection[Place]) -> None:
+    def _ask_ends(self, consumer: Consumer, places: Collection[Partition]) -> None:
         now, asked = time.time(), [TopicPartition(*place, OFFSET_END) for place in places]
         answers = consumer.offsets_for_times(asked, ANSWER_SECONDS) if asked else []
         ends = {(a.topic, a.partition): a.offset for a in answers if a.offset >= 0 and not a.error}
-        is_sure = self._doubt.is_over(time.monotonic())
+        is_sure = self._stalls.is_over(time.monotonic())
         if ends:
-            self._surveys.put(Survey(ends, now if is_sure else 0.0))
+            self._updates.put(MetadataUpdate(ends, now if is_sure else 0.0))
         if len(ends) < len(asked):
             raise BrokerError("a leader did not answer")

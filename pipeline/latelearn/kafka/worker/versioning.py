@@ -10,10 +10,16 @@ from concurrent.futures import Executor, Future
 import msgspec
 
 from latelearn.errors import LatelearnError, StateError
-from latelearn.kafka.operation import Operation
-from latelearn.kafka.partition import Partition
+from latelearn.kafka.checkpoints.version_records import (
+    ChangeRequest,
+    Pending,
+    Requests,
+    split,
+    version_keys,
+)
+from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.transport import Entry
-from latelearn.kafka.version_records import ChangeRequest, Pending, Requests, split, version_keys
+from latelearn.kafka.worker.trainer import Trainer
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.storage.choices import Choices
@@ -28,15 +34,15 @@ _warm: list[ModelSpec] = []
 
 class Versioning:
     def __init__(
-        self, number: int, partition: Partition, operation: Operation, part_bytes: int, now: float
+        self, number: int, trainer: Trainer, settings: WorkerSettings, part_bytes: int, now: float
     ) -> None:
         self.unsaved: list[Entry] = []  # for the next checkpoint
-        self._number, self._partition, self._part_bytes = number, partition, part_bytes
-        self._interval, self._most = operation.version_interval, operation.keep_versions
+        self._number, self._trainer, self._part_bytes = number, trainer, part_bytes
+        self._interval, self._most = settings.version_interval, settings.keep_versions
         self._preparing: tuple[Pending, Future[Predictor]] | None = None
-        if not partition.history.versions:
-            self._keep(FIRST, now, "start", partition.history.loaded_from)
-        last = partition.history.versions[-1]
+        if not trainer.history.versions:
+            self._keep(FIRST, now, "start", trainer.history.loaded_from)
+        last = trainer.history.versions[-1]
         first_wait = last.time + self._interval if last.number == FIRST else 0
         self._due_at = max(first_wait, self._start_of_interval(last.time) + self._interval)
 
@@ -50,7 +56,7 @@ class Versioning:
             return
         start = self._start_of_interval(now)
         self._due_at = start + self._interval
-        last, report = self._partition.history.versions[-1], self._partition.learner.report()
+        last, report = self._trainer.history.versions[-1], self._trainer.learner.report()
         if int(start) > last.number and (report.rows, report.labels) != (last.rows, last.labels):
             self._keep(int(start), now, "interval")
 
@@ -69,26 +75,26 @@ class Versioning:
         except LatelearnError as error:
             refusal = str(error)
             _log.error("partition %d keeps its model: %s", self._number, refusal)
-        history = self._partition.history
+        history = self._trainer.history
         version = None if refusal else history.current
         outcomes = (*history.outcomes, Outcome(pending.id, version, refusal))[-_OUTCOMES_KEPT:]
-        self._partition.history = history.updated(outcomes=outcomes)
+        self._trainer.history = history.updated(outcomes=outcomes)
         self.unsaved += requests.remove(pending.id)
 
     def _change(self, request: ChangeRequest, predictor: Predictor, now: float) -> None:
-        partition, kind = self._partition, request.kind
+        trainer, kind = self._trainer, request.kind
         number, former = (
-            max(request.number, partition.history.current + 1),
-            partition.learner.predictor,
+            max(request.number, trainer.history.current + 1),
+            trainer.learner.predictor,
         )
         before = self._described(
             number, now, "before rollback" if kind == "rollback" else "before replace"
         )
-        partition.learner.replace(predictor)
+        trainer.learner.replace(predictor)
         self._add(*before)
         self._keep(number + 1, now, kind, request.source)
-        history, spec = partition.history, former.model.spec
-        partition.history = history.updated(
+        history, spec = trainer.history, former.model.spec
+        trainer.history = history.updated(
             changes=history.changes | {kind: history.changes.get(kind, 0) + 1},
             former_specs=(*(s for s in history.former_specs if s != spec), spec),
         )
@@ -103,7 +109,7 @@ class Versioning:
     def _described(
         self, number: int, now: float, cause: Cause, source: str | None = None
     ) -> tuple[Version, list[bytes]]:
-        learner = self._partition.learner
+        learner = self._trainer.learner
         parts = split(model_of(learner.predictor, learner.join.limits).to_bytes(), self._part_bytes)
         report = learner.report()
         # After a change, the recent scores are still those of the model that has gone.
@@ -122,8 +128,8 @@ class Versioning:
         return version, parts
 
     def _add(self, version: Version, parts: list[bytes]) -> None:
-        versions = (*self._partition.history.versions, version)
-        self._partition.history = self._partition.history.updated(versions=versions[-self._most :])
+        versions = (*self._trainer.history.versions, version)
+        self._trainer.history = self._trainer.history.updated(versions=versions[-self._most :])
         self.unsaved += zip(self._keys(version), parts, strict=True)
         self.unsaved += [(key, None) for old in versions[: -self._most] for key in self._keys(old)]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from latelearn.kafka.transport import Entry, Layout
+from latelearn.kafka.transport import Entry, Metadata
 from latelearn.storage.versions import Change
 
 _PART_BYTES = 512 << 10
@@ -32,8 +32,8 @@ class Pending(NamedTuple):
     model: bytes
 
 
-def part_bytes(layout: Layout, topic: str) -> int:
-    return min(_PART_BYTES, layout.largest_value(topic))
+def part_bytes(metadata: Metadata, topic: str) -> int:
+    return min(_PART_BYTES, metadata.largest_value(topic))
 
 
 def split(model: bytes, most_bytes: int) -> list[bytes]:

@@ -10,12 +10,13 @@ from contextlib import closing
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
 from latelearn.errors import StateError
-from latelearn.kafka.clients import REQUEST_SECONDS, connect, consumer_config, failing_as
+from latelearn.kafka.clients.admin import connect, describe_topics, persistently
+from latelearn.kafka.clients.config import REQUEST_SECONDS, consumer_config
+from latelearn.kafka.clients.errors import failing_as
+from latelearn.kafka.clients.fetcher import problem_of
+from latelearn.kafka.clients.monitor import Monitor
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.fetcher import problem_of
-from latelearn.kafka.monitor import Monitor
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.topics import describe_topics, persistently
 from latelearn.kafka.transport import SILENT_SECONDS, UnavailableError
 from latelearn.storage.checkpoint import Archive, Loaded
 from latelearn.storage.container import DamagedError
@@ -24,7 +25,7 @@ _log = logging.getLogger(__name__)
 _KEY = re.compile(rb"(\d{1,9})/(state|change)/.*")
 
 
-def places_of(partition: int, count: int) -> list[int]:
+def checkpoint_partitions(partition: int, count: int) -> list[int]:
     """Where a partition's checkpoints belong, then where they did in a smaller topic."""
     return list(dict.fromkeys(partition % size for size in range(count, 0, -1)))
 
@@ -87,18 +88,20 @@ class CheckpointReader:
         self._consumer.close()
 
     def _follow_topic(self) -> None:
-        for survey in self._monitor.news():
-            if survey.ids is None or survey.partitions is None:
+        for update in self._monitor.news():
+            if update.ids is None or update.partitions is None:
                 continue
-            if self._topic not in survey.ids:
+            if self._topic not in update.ids:
                 raise UnavailableError(f"there is no topic {self._topic}")
-            if survey.ids[self._topic] != self._id:
+            if update.ids[self._topic] != self._id:
                 self._consumer.incremental_unassign(self._consumer.assignment())
-                self._id, self._is_at_end = survey.ids[self._topic], {}
+                self._id, self._is_at_end = update.ids[self._topic], {}
                 for known in self._states, self._last_change, self._unread, self.places:
                     known.clear()
-            count = survey.partitions[self._topic]
-            self._assign(range(count) if self._only is None else places_of(self._only, count))
+            count = update.partitions[self._topic]
+            self._assign(
+                range(count) if self._only is None else checkpoint_partitions(self._only, count)
+            )
 
     def _assign(self, places: Iterable[int]) -> None:
         if new := [place for place in places if place not in self._is_at_end]:

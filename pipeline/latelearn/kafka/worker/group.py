@@ -11,10 +11,11 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from latelearn.errors import SettingsError
-from latelearn.kafka.clients import consumer_config, failure
+from latelearn.kafka.clients.config import consumer_config
+from latelearn.kafka.clients.errors import failure
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.transport import Member, Place, RefusedError
+from latelearn.kafka.transport import Member, Partition, RefusedError
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ class Group:
         if (event := self._consumer.poll(timeout)) is not None and (error := event.error()):
             self._judge(error, member)
 
-    def commit(self, offsets: Mapping[Place, int], note: str) -> None:
+    def commit(self, offsets: Mapping[Partition, int], note: str) -> None:
         ends = [TopicPartition(*place, offset, note) for place, offset in offsets.items()]
         with suppress(KafkaException):
             self._consumer.commit(offsets=ends, asynchronous=True)

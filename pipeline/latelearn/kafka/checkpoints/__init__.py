@@ -1,0 +1,1 @@
+"""Reading and writing the checkpoints topic, which also holds versions and requests."""

@@ -1,0 +1,1 @@
+"""confluent-kafka's clients, all made from one `Connection`."""

@@ -1,0 +1,133 @@
+"""The admin client, and questions about topics."""
+
+import gc
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from latelearn.errors import BrokerError
+from latelearn.kafka.clients.config import (
+    ANSWER_SECONDS,
+    CONTACT_SECONDS,
+    REQUEST_SECONDS,
+    base_config,
+)
+from latelearn.kafka.clients.errors import describe, failing_as, failure
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.transport import (
+    UnavailableError,
+)
+
+_REFUSALS = {
+    KafkaError._AUTHENTICATION: "refused the login",
+    KafkaError.SASL_AUTHENTICATION_FAILED: "refused the login",
+    KafkaError._SSL: "failed the TLS handshake",
+}
+
+
+def free_failed_clients() -> None:
+    """An error's traceback keeps a client, and its threads, in a cycle. Outages make many."""
+    gc.collect()
+
+
+def new_admin(connection: Connection) -> AdminClient:
+    return AdminClient(base_config(connection, {}))
+
+
+def connect(connection: Connection) -> AdminClient:
+    """An admin client that has reached the cluster, or one clear error within seconds."""
+    errors: list[KafkaError] = []
+    where = f"the broker at {connection.bootstrap_servers}"
+    config = base_config(connection, {})
+    config["error_cb"] = errors.append
+    try:
+        admin = AdminClient(config)
+    except KafkaException as error:
+        raise BrokerError(f"cannot set up a client for {where}: {describe(error)}") from None
+    deadline = time.monotonic() + CONTACT_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            admin.list_topics(timeout=min(2.0, max(0.1, deadline - time.monotonic())))
+        except KafkaException:
+            admin.poll(0)
+        else:
+            return admin
+        for cause in errors:
+            if cause.code() in _REFUSALS:
+                raise BrokerError(f"{where} {_REFUSALS[cause.code()]}: {cause.str()}")
+    causes = [e.str() for e in errors if e.code() != KafkaError._ALL_BROKERS_DOWN]
+    raise BrokerError(f"cannot reach {where}: {causes[0] if causes else 'it does not answer'}")
+
+
+_T = TypeVar("_T")
+
+
+def persistently(action: Callable[[], _T], seconds: float = 2 * REQUEST_SECONDS) -> _T:
+    """Try again while Kafka changes its leaders."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return action()
+        except UnavailableError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def describe_topics(admin: AdminClient, names: Iterable[str]) -> dict[str, Any]:
+    """Those that exist."""
+    found = {}
+    asked = admin.describe_topics(TopicCollection(list(names)), request_timeout=ANSWER_SECONDS)
+    for name, future in asked.items():
+        try:
+            found[name] = future.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise failure(error.args[0], f"cannot look up the topic {name}") from None
+    return found
+
+
+def topic_ids(found: dict[str, Any]) -> dict[str, str]:
+    """Only its id tells a topic from an earlier one of that name. Old brokers give zeros."""
+    ids = {name: topic.topic_id for name, topic in found.items()}
+    return {name: str(i) if i and i.get_most_significant_bits() else "" for name, i in ids.items()}
+
+
+def partition_counts(admin: AdminClient) -> dict[str, int]:
+    listed = admin.list_topics(timeout=REQUEST_SECONDS).topics
+    return {name: len(topic.partitions) for name, topic in listed.items() if topic.partitions}
+
+
+def offset_range(admin: AdminClient, topic: str, partition: int) -> tuple[int, int]:
+    """The first offset that the partition still has, and the one after its last."""
+
+    def ask(spec: Any) -> int:
+        (future,) = admin.list_offsets(
+            {TopicPartition(topic, partition): spec},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=ANSWER_SECONDS,
+        ).values()
+        return int(future.result().offset)
+
+    def ask_both() -> tuple[int, int]:
+        with failing_as(f"cannot find the offsets of {topic}"):
+            admin.list_topics(topic, timeout=ANSWER_SECONDS)  # or it keeps to a former leader
+            return checked_range(topic, ask(OffsetSpec.earliest()), ask(OffsetSpec.latest()))
+
+    return persistently(ask_both)
+
+
+def checked_range(topic: str, first: int, end: int) -> tuple[int, int]:
+    """When a leader has died, librdkafka may answer with a negative offset and no error."""
+    if not 0 <= first <= end:
+        raise UnavailableError(f"the leader of {topic} did not give its offsets")
+    return first, end

@@ -1,0 +1,54 @@
+"""The settings of each kind of client."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from latelearn.kafka.clients.login import client_config
+from latelearn.kafka.connection import Connection
+
+CONTACT_SECONDS = 8.0
+REQUEST_SECONDS = 30.0
+ANSWER_SECONDS = 10.0  # for a question, with its login; it is then better put again
+CLOSING_SECONDS = 5.0
+MAX_MESSAGE_BYTES = 8 << 20  # of the topics that we create for output
+
+# A frozen broker closes no connection, so only these get a client away from it.
+_TIMING = {
+    "socket.timeout.ms": 10_000,
+    "socket.connection.setup.timeout.ms": 10_000,
+    "topic.metadata.refresh.interval.ms": 5000,
+    "metadata.max.age.ms": 900_000,
+}
+
+
+def base_config(connection: Connection, tuning: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's own properties win over mere tuning."""
+    return _TIMING | {**tuning} | client_config(connection) | {"allow.auto.create.topics": False}
+
+
+def producer_config(connection: Connection, tuning: Mapping[str, Any] = {}) -> dict[str, Any]:
+    usual = {"linger.ms": 2, "message.max.bytes": MAX_MESSAGE_BYTES, "request.timeout.ms": 9000}
+    return base_config(connection, usual | {**tuning}) | {
+        "enable.idempotence": True,
+        "partitioner": "murmur2_random",  # as Java's producer
+    }
+
+
+def consumer_config(
+    connection: Connection, group: str, tuning: Mapping[str, Any] = {}
+) -> dict[str, Any]:
+    """For a consumer that is given its partitions and offsets, and reads only what is committed."""
+    usual = {
+        "fetch.wait.max.ms": 100,
+        "fetch.queue.backoff.ms": 10,
+        "fetch.error.backoff.ms": 100,
+        "queued.max.messages.kbytes": 16 << 10,
+        "queued.min.messages": 20_000,  # each takes about 500 bytes beyond those counted above
+    }
+    return base_config(connection, usual | {**tuning}) | {
+        "group.id": group,
+        "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
+        "enable.trainer.eof": True,
+        "isolation.level": "read_committed",
+    }

@@ -1,0 +1,1 @@
+"""The worker: it answers rows, learns from labels and writes checkpoints."""
