@@ -1,6 +1,10 @@
-"""A table of a few numbers for each of many hashes, which grows with the data up to a bound.
+"""The one hash table: open addressing over a dense array of 64-bit keys.
 
-Entries lie in the order in which they came, so only those in use are stored. When the table is
+A *lookup* holds, in each cell, a key's position in that array plus 1, or 0. Keys lie in the order
+in which they came, so only those in use are stored, and a lookup never is. `probe` and `relink`
+serve any such array.
+
+`HashTable` adds a few numbers for each key, and grows with the data up to a bound. When it is
 full, the quarter that has gone unused for longest is dropped, and first those that came only once.
 """
 
@@ -17,11 +21,35 @@ _REPRIEVE = 4  # an entry that has come again outlasts this many tables of new o
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
+def new_lookup(keys: int) -> I32:
+    """An empty lookup for that many keys. At least a third of its cells stay free."""
+    return np.zeros(1 << (keys * 3 // 2).bit_length(), np.int32)
+
+
+@inlined
+def probe(lookup: I32, keys: U64, key: np.uint64) -> int:
+    """The cell that has this key, or the free one that would. Keys must be well mixed."""
+    mask = len(lookup) - 1
+    cell = whole(key >> np.uint64(8)) & mask
+    while lookup[cell] and keys[lookup[cell] - 1] != key:
+        cell = (cell + 1) & mask
+    return cell
+
+
+@kernel
+def relink(lookup: I32, keys: U64) -> None:
+    """Fill a lookup anew. Of equal keys, it gives the last."""
+    for cell in range(len(lookup)):
+        lookup[cell] = 0
+    for position in range(len(keys)):
+        lookup[probe(lookup, keys, keys[position])] = position + 1
+
+
 class Entries(NamedTuple):
     key: U64
     values: Array  # [entry, column]; 0 in a new entry
     used: I64  # how many had been inserted when it was last used, and its reprieve
-    lookup: I32  # open addressing: an entry's place plus 1, or 0
+    lookup: I32
     totals: I64
 
 
@@ -63,7 +91,7 @@ class HashTable:
         self._resize(room)
         fill(self._stored(size), state)
         self.entries.totals[:_ROOM] = size, inserted
-        _index(self.entries)
+        relink(self.entries.lookup, self.entries.key[: len(self)])
 
     def _stored(self, size: int) -> State:
         key, values, used = (array[:size] for array in self.entries[:3])
@@ -71,9 +99,9 @@ class HashTable:
 
     def _resize(self, room: int) -> None:
         key, values, used = (enlarged(array, room) for array in self.entries[:3])
-        self.entries = Entries(key, values, used, np.zeros(2 * room, np.int32), self.entries.totals)
+        self.entries = Entries(key, values, used, new_lookup(room), self.entries.totals)
         self.entries.totals[_ROOM] = room
-        _index(self.entries)
+        relink(self.entries.lookup, self.entries.key[: len(self)])
 
 
 @inlined
@@ -90,24 +118,15 @@ def has_room(entries: Entries, wanted: int) -> bool:
 
 
 @inlined
-def _probe(entries: Entries, key: np.uint64) -> int:
-    mask = len(entries.lookup) - 1
-    at = whole(key >> np.uint64(8)) & mask
-    while entries.lookup[at] and entries.key[entries.lookup[at] - 1] != key:
-        at = (at + 1) & mask
-    return at
-
-
-@inlined
 def find(entries: Entries, key: np.uint64) -> int:
     """The entry's place, or -1."""
-    return whole(entries.lookup[_probe(entries, key)]) - 1
+    return whole(entries.lookup[probe(entries.lookup, entries.key, key)]) - 1
 
 
 @inlined
 def use(entries: Entries, key: np.uint64) -> int:
     """The place of the entry, which is made if need be. -1 if there is no room."""
-    totals, at = entries.totals, _probe(entries, key)
+    totals, at = entries.totals, probe(entries.lookup, entries.key, key)
     place = whole(entries.lookup[at]) - 1
     if place >= 0:
         entries.used[place] = totals[_INSERTED] + _REPRIEVE * totals[_MOST]
@@ -121,9 +140,3 @@ def use(entries: Entries, key: np.uint64) -> int:
         totals[_SIZE] += 1
         totals[_INSERTED] += 1
     return place
-
-
-@kernel
-def _index(entries: Entries) -> None:
-    for place in range(entries.totals[_SIZE]):
-        entries.lookup[_probe(entries, entries.key[place])] = place + 1
