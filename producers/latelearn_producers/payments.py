@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.formats.columns import features_of, read_column
+from latelearn.formats.values.columns import features_of, read_column
 from latelearn.jit.arrays import F64, I64, Array, Bools
 from latelearn_producers.chance import Purpose, generator
 from latelearn_producers.source import Block, Source

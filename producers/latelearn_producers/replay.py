@@ -18,10 +18,10 @@ from latelearn.formats.batches import Scene
 from latelearn.formats.events import MAX_RECORD_BYTES
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
-from latelearn.formats.objects import objects_of
 from latelearn.formats.registry import Registry, Writer
-from latelearn.formats.schemas import LABEL, ROW
-from latelearn.formats.values import read_text
+from latelearn.formats.schemas.own import LABEL, ROW
+from latelearn.formats.values.rules import read_text
+from latelearn.formats.values.structs import objects_of
 from latelearn.kafka.clients.admin import connect, offset_range
 from latelearn.kafka.clients.config import REQUEST_SECONDS, producer_config
 from latelearn.kafka.clients.errors import describe

@@ -175,8 +175,7 @@ def dues(rows):
 )
 def test_a_batch_read_at_once_is_the_batch_read_record_by_record(batches):
     fast, general = Decoder(RecordShape()), Decoder(RecordShape())
-    fast.rows([record({"id": "a", "features": {"x": 1, "y": 2, "é": 3, "": 4}})])
-    for batch in batches:
+    for batch in batches * 2:  # the second time, their keys are known
         records = [record(*pair) for pair in batch * 16]
         (rows, kept, _), (events, expected, _) = fast.rows(records), general.row_events(records)
         assert kept == expected
@@ -198,13 +197,17 @@ def test_a_batch_read_at_once_is_the_batch_read_record_by_record(batches):
     assert fast.tombstones == general.tombstones
 
 
-def test_numeric_rows_take_the_fast_path_once_their_names_are_known(monkeypatch):
+def test_records_take_the_fast_path_once_their_keys_are_known(monkeypatch):
     decoder = Decoder(RecordShape())
-    decoder.rows([record(row("a", 0, x=1)), record(row("b", 0, y=1))])
+    for features in ({"x": 1}, {"shop": {"id": "a"}}):
+        decoder.rows([record(row("a", 0, **features))] * 8)
+    decoder.labels([record(label("c", 0, "up"))] * 8)
     monkeypatch.delattr(Wire, "contents")
-    records = [record(row("c", 0, y=True, x=0.1)), record({"features": {"x": None}}, b"d")]
-    assert decoder.rows(records).batch.features.to_dicts() == [{"x": 0.1, "y": 1}, {}]
-    assert decoder.labels([record(label("c", 0, 0))]).batch.values == [0]
+    records = [record(row("c", 0, shop={"id": "b"}, x=0.1)), record({"features": {}}, b"d")]
+    assert (
+        decoder.rows(records * 4).batch.features.to_dicts() == [{"x": 0.1, "shop.id": "b"}, {}] * 4
+    )
+    assert decoder.labels([record(label("c", 0, 0))] * 8).batch.values == [0] * 8
 
 
 @pytest.mark.parametrize("odd", ['"', "\\", "\n", "", "é", "field1"])

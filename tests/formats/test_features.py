@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from latelearn.errors import RecordError
 from latelearn.formats.features import Features
-from latelearn.formats.flatten import flatten
+from latelearn.formats.values.flatten import flatten
 
 others = st.sampled_from([math.nan, *"xyz", ("x", "z"), datetime(2024, 1, 31, 14, 30, tzinfo=UTC)])
 values = st.none() | st.booleans() | st.floats(-9, 9) | others

@@ -19,10 +19,10 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import SerializationContext
 
 from latelearn.errors import SettingsError
-from latelearn.formats import protobuf
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.events import RegistryAway
 from latelearn.formats.registry import open_registry
+from latelearn.formats.schemas import protobuf
 from latelearn.formats.shape import RecordShape
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
@@ -141,25 +141,18 @@ def test_protobuf_is_read_with_its_defaults_and_well_known_types(url, decoder):
     ]
     assert rejected.error.reason == "not_decodable"
 
-    # Confluent's registry gives descriptors, where this one gave text.
-    file = kind.DESCRIPTOR.file
-    own, other = (base64.b64encode(f.serialized_pb).decode() for f in (file, file.dependencies[0]))
-    assert (
-        protobuf.reader(own, {"customer.proto": other})(values[:1])[0]["customer"]["tier"] == "GOLD"
-    )
-
 
 def test_a_protobuf_schema_is_read_from_text_as_people_write_it():
     text = """
         syntax = "proto3"; // comment
         import "confluent/type/decimal.proto";
         option java_package = "a;b";
-        service Shop { rpc Buy (Order) returns (Order) { option (x) = { y: "}" }; } }
+        service Shop { rpc Buy (Order) returns (Order) { option deprecated = true; } }
         message Order {
           reserved 9 to 11; /* { */
           enum Size { option allow_alias = true; S = 0; SMALL = 0; L = 1 [deprecated = true]; }
           message Line { repeated Size sizes = 1; };
-          optional sint32 change = 1 [json_name = "c"];
+          optional sint32 change = 1 [(confluent.field_meta) = { doc: "}" }];
           map<string, Line> by_name = 2;
           confluent.type.Decimal price = 3;
           optional bool option = 4;

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from latelearn.errors import DataError
-from latelearn.formats.columns import are_ordinary, features_of, read_column
 from latelearn.formats.features import Features, Present
-from latelearn.formats.flatten import flatten
 from latelearn.formats.labels import Label
-from latelearn.formats.values import label_of
+from latelearn.formats.values.columns import are_ordinary, features_of, read_column
+from latelearn.formats.values.flatten import flatten
+from latelearn.formats.values.rules import label_of
 from latelearn_producers.source import numbered
 
 __all__ = ["label_of", "labels_of", "row_of", "rows_of"]

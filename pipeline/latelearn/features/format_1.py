@@ -14,7 +14,7 @@ import numpy as np
 from latelearn.features.overrides import text_of
 from latelearn.features.roles import derived, is_derived
 from latelearn.formats.features import Column
-from latelearn.formats.values import read_text
+from latelearn.formats.values.rules import read_text
 from latelearn.jit.arrays import State
 
 _BUCKETS = 64

@@ -15,7 +15,7 @@ from latelearn.features.schema import OTHER, FeatureSettings
 from latelearn.features.tokens import feature_of, value_token, word_count, word_tokens
 from latelearn.features.vocabulary import Vocabulary
 from latelearn.formats.features import Column
-from latelearn.formats.spellings import number_in
+from latelearn.formats.values.spellings import number_in
 
 MAX_CATEGORIES = 64  # of one feature with an index of their own; later values share one
 MAX_CATEGORY_LENGTH = 256

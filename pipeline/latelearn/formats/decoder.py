@@ -1,8 +1,7 @@
 """Records into rows and labels, and a verdict on each one that is neither.
 
-There are three ways through, with one result. `uniform` is the quickest, for numbers in our own
-shape. Other batches are read by column. If anything in a batch is wrong, or it is small, it is
-read record by record, which alone gives verdicts.
+A batch is read by column. If it is small, or anything in it is wrong, it is read record by record,
+which has the same result and alone gives verdicts.
 """
 
 import logging
@@ -10,13 +9,13 @@ import time
 from collections.abc import Callable, Sequence
 from itertools import repeat
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeVar
+from types import NoneType
+from typing import Any, TypeVar
 
 import numpy as np
 
 from latelearn.errors import RecordError
 from latelearn.formats.batches import Labels, Rows
-from latelearn.formats.columns import read_ids, read_table, read_times
 from latelearn.formats.events import (
     MAX_SECONDS_AHEAD,
     Decoded,
@@ -24,25 +23,20 @@ from latelearn.formats.events import (
     Record,
     Rejected,
     RowEvent,
-    labels_from,
-    rows_from,
 )
 from latelearn.formats.features import Features
-from latelearn.formats.flatten import flatten
 from latelearn.formats.labels import Label
-from latelearn.formats.paths import value_at
+from latelearn.formats.registry import Registry
 from latelearn.formats.shape import RecordShape
-from latelearn.formats.spellings import MISSING, shown
-from latelearn.formats.tables import IrregularError, Table
-from latelearn.formats.uniform import UniformRows, uniform_labels
-from latelearn.formats.values import id_of, label_in, label_of, seconds_of
+from latelearn.formats.values.columns import read_ids, read_table, read_times
+from latelearn.formats.values.flatten import flatten
+from latelearn.formats.values.paths import value_at
+from latelearn.formats.values.rules import LARGEST_EXACT, id_of, label_in, label_of, seconds_of
+from latelearn.formats.values.spellings import MISSING, shown
+from latelearn.formats.values.tables import IrregularError, Table
 from latelearn.formats.wire import Content, Wire
 from latelearn.jit.arrays import F64
 
-if TYPE_CHECKING:
-    from latelearn.formats.registry import Registry
-
-_EXAMPLES = 8  # rows from which the next batch's names are guessed
 _FUTURE = "the time is over an hour after the record's timestamp"
 _TRUE = (True, "true", "True", "TRUE")
 
@@ -64,54 +58,44 @@ class Decoder:
         shape: RecordShape,
         *,
         regression: bool | None = False,
-        registry: "Registry | None" = None,
+        registry: Registry | None = None,
     ) -> None:
         self.tombstones = 0  # they are neither kept nor rejected
         self._shape, self._regression = shape, regression
         self._is_ours, self._ignore = shape.is_ours, shape.not_features
-        self._labels_are_ours = shape == RecordShape()
-        self._wire = Wire(shape, registry)
-        self._uniform = UniformRows()
+        self._row_wire, self._label_wire = Wire(shape, registry), Wire(shape, registry)
         self._label_value = None if shape.label_value is None else label_in(shape.label_value)
+        self._takes_any_number = shape.label_value is None and not shape.missing_label
         self._unremarked = set() if shape.missing_label else set(MISSING)
 
     def rows(self, records: Sequence[Record]) -> Decoded[Rows]:
-        if self._is_ours and (rows := self._uniform.read(records)):
-            return Decoded(rows, list(records), [])
         live = _without_tombstones(records)
-        read = self._wire.by_column(live, self._all_rows)
-        if self._is_ours:
-            examples = self._wire.contents(live[-_EXAMPLES:]) if isinstance(read, Rows) else read
-            self._uniform.expect([value_at(one, "features") for one in examples[-_EXAMPLES:]])
+        read = self._row_wire.by_column(live, self._all_rows)
         if isinstance(read, Rows):
             return self._counted(records, Decoded(read, live, []))
         events, kept, rejected = _events(self._row, live, read)
-        features = Features.from_dicts([event.features for event in events])
-        rows = rows_from(events, *_ids_and_times(events), features)
-        return self._counted(records, Decoded(rows, kept, rejected))
+        return self._counted(records, Decoded(_rows_from(events), kept, rejected))
 
     def labels(self, records: Sequence[Record]) -> Decoded[Labels]:
-        if self._labels_are_ours and (labels := uniform_labels(records, self._regression)):
-            decoded = Decoded(labels, list(records), [])
+        live = _without_tombstones(records)
+        read = self._label_wire.by_column(live, self._all_labels)
+        if isinstance(read, Labels):
+            decoded = Decoded(read, live, [])
         else:
-            decoded = self._counted(records, self._any_labels(_without_tombstones(records)))
+            events, kept, rejected = _events(self._label, live, read)
+            decoded = Decoded(_labels_from(events), kept, rejected)
         if not self._regression:
             self._remark_on(decoded.batch.values)
-        return decoded
+        return self._counted(records, decoded)
 
     def row_events(self, records: Sequence[Record]) -> Decoded[list[RowEvent]]:
         """As JSON, each event is its record in our own shape. Likewise `label_events`."""
-        return self._counted(records, _events(self._row, records, self._wire.contents(records)))
+        contents = self._row_wire.contents(records)
+        return self._counted(records, _events(self._row, records, contents))
 
     def label_events(self, records: Sequence[Record]) -> Decoded[list[LabelEvent]]:
-        return self._counted(records, _events(self._label, records, self._wire.contents(records)))
-
-    def _any_labels(self, records: list[Record]) -> Decoded[Labels]:
-        read = self._wire.by_column(records, self._all_labels)
-        if isinstance(read, Labels):
-            return Decoded(read, records, [])
-        events, kept, rejected = _events(self._label, records, read)
-        return Decoded(labels_from(events, *_ids_and_times(events)), kept, rejected)
+        contents = self._label_wire.contents(records)
+        return self._counted(records, _events(self._label, records, contents))
 
     def _counted(self, records: Sequence[Record], decoded: Decoded[_Batch]) -> Decoded[_Batch]:
         self.tombstones += len(records) - len(decoded.records) - len(decoded.rejected)
@@ -126,7 +110,7 @@ class Decoder:
         return RowEvent(
             features=flatten(features, self._ignore),
             time=self._time(content, record, shape.time_field),
-            id=self._id(value_at(content, shape.id_field), record, shape.id_field),
+            id=_id(value_at(content, shape.id_field), record, self._row_wire, shape.id_field),
             due=self._seconds(content, shape.due_path) if shape.due_path else None,
         )
 
@@ -138,7 +122,12 @@ class Decoder:
         return LabelEvent(
             label=self._meaning(value_at(content, shape.label_field)),
             time=self._time(content, record, shape.label_time_path),
-            id=self._id(value_at(content, shape.label_id_path), record, shape.label_id_path),
+            id=_id(
+                value_at(content, shape.label_id_path),
+                record,
+                self._label_wire,
+                shape.label_id_path,
+            ),
             score=score is not False,
             correction=content.get("correction") in _TRUE,
         )
@@ -151,10 +140,6 @@ class Decoder:
             hint = ": see --label-field and --label-value" if value is None else ""
             raise RecordError("wrong_shape", f"there is no label at {path!r}{hint}")
         return label
-
-    def _id(self, value: Any, record: Record, path: str) -> str:
-        id_ = id_of(value)
-        return id_ or self._wire.id_in_key(record.key if id_ is None else None, path)
 
     def _seconds(self, content: _Object, path: str) -> float | None:
         try:
@@ -172,44 +157,42 @@ class Decoder:
         return seconds
 
     def _all_rows(self, table: Table, records: Sequence[Record]) -> Rows:
-        shape, size = self._shape, len(records)
+        shape = self._shape
         features = table if shape.features_field == "." else table.at(shape.features_field)
-        dues = table.cells(shape.due_path, size)
-        due = None if dues.is_blank else dues.by_row(read_times(dues.values, shape.time_unit))
+        dues = table.cells(shape.due_path)
         return Rows(
-            self._all_ids(table, records, shape.id_field),
+            _all_ids(table, records, self._row_wire, shape.id_field),
             self._all_times(table, records, shape.time_field),
-            read_table(features, size, self._ignore),
-            due,
+            read_table(features, len(records), self._ignore),
+            due=read_times(dues, shape.time_unit) if dues else None,
         )
 
     def _all_labels(self, table: Table, records: Sequence[Record]) -> Labels:
         shape, size = self._shape, len(records)
-        if self._is_ours and not table.cells("score", size).is_blank:
+        labels, marks = table.cells(shape.label_field) or [None] * size, table.cells("correction")
+        scores = table.cells("score") if self._is_ours else None
+        if scores and not set(map(type, scores)) <= {bool, NoneType}:
             raise IrregularError
-        labels, marks = table.cells(shape.label_field, size), table.cells("correction", size)
         meaning: Callable[[Any], Label] = self._meaning
-        if set(map(type, labels.values)) in ({int}, {bool}, {str}):  # apart, since 1 equals True
-            meaning = {value: meaning(value) for value in set(labels.values)}.__getitem__
+        if (kinds := set(map(type, labels))) in ({int}, {bool}, {str}):  # apart, as 1 equals True
+            meaning = {value: meaning(value) for value in set(labels)}.__getitem__
+        elif self._regression and kinds <= {int, float} and self._takes_any_number:
+            meaning = float if np.less(np.abs(labels), LARGEST_EXACT).all() else meaning
         return Labels(
-            self._all_ids(table, records, shape.label_id_path),
+            _all_ids(table, records, self._label_wire, shape.label_id_path),
             self._all_times(table, records, shape.label_time_path),
-            labels.by_row(list(map(meaning, labels.values))),
-            np.ones(size, np.bool_),
-            None if marks.is_blank else marks.by_row(np.array([m in _TRUE for m in marks.values])),
+            list(map(meaning, labels)),
+            np.array([one is not False for one in scores]) if scores else np.ones(size, np.bool_),
+            corrects=np.array([mark in _TRUE for mark in marks]) if marks else None,
         )
 
-    def _all_ids(self, table: Table, records: Sequence[Record], path: str) -> list[str]:
-        cells = table.cells(path, len(records))
-        given = cells.by_row(list(cells.values))
-        return read_ids(given) or list(map(self._id, given, records, repeat(path)))
-
     def _all_times(self, table: Table, records: Sequence[Record], path: str) -> F64:
-        cells = table.cells(path, len(records))
-        times = cells.by_row(read_times(cells.values, self._shape.time_unit))
         stamps = np.fromiter(map(attrgetter("timestamp"), records), np.float64, len(records)) / 1000
         stamps[~(stamps > 0)] = time.time()
-        if (times > stamps + MAX_SECONDS_AHEAD).any():
+        if not (cells := table.cells(path)):
+            return stamps
+        times = read_times(cells, self._shape.time_unit)
+        if np.count_nonzero(times > stamps + MAX_SECONDS_AHEAD):
             raise RecordError("future_time", _FUTURE)
         return np.where(np.isnan(times), stamps, times)
 
@@ -243,5 +226,33 @@ def _events(
     return Decoded(events, kept, rejected)
 
 
-def _ids_and_times(events: Sequence[Any]) -> tuple[list[str], F64]:
-    return [event.id for event in events], np.array([event.time for event in events], np.float64)
+def _id(value: Any, record: Record, wire: Wire, path: str) -> str:
+    id_ = id_of(value)
+    return id_ or wire.id_in_key(record.key if id_ is None else None, path)
+
+
+def _all_ids(table: Table, records: Sequence[Record], wire: Wire, path: str) -> list[str]:
+    cells = table.cells(path)
+    ids = read_ids(cells or wire.ids_in_keys(records) or ())
+    return ids or list(map(_id, cells or repeat(None), records, repeat(wire), repeat(path)))
+
+
+def _rows_from(events: Sequence[RowEvent]) -> Rows:
+    dues = [event.due for event in events]
+    return Rows(
+        [event.id for event in events],
+        np.array([event.time for event in events], np.float64),
+        Features.from_dicts([event.features for event in events]),
+        due=np.array(dues, np.float64) if dues.count(None) < len(dues) else None,
+    )
+
+
+def _labels_from(events: Sequence[LabelEvent]) -> Labels:
+    corrects = [event.correction for event in events]
+    return Labels(
+        [event.id for event in events],
+        np.array([event.time for event in events], np.float64),
+        [event.label for event in events],
+        np.array([event.score for event in events], np.bool_),
+        corrects=np.array(corrects) if any(corrects) else None,
+    )

@@ -5,13 +5,10 @@ from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
-import numpy as np
 
 from latelearn.errors import BrokerError, RecordError
-from latelearn.formats.batches import Labels, Rows
-from latelearn.formats.features import Features, Present
+from latelearn.formats.features import Present
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import F64
 
 MAX_RECORD_BYTES = 512 << 10
 MAX_KEY_BYTES = 1 << 10
@@ -72,18 +69,3 @@ def are_small(values: list[Any], records: Sequence[Record]) -> bool:
         return max(map(len, values)) <= MAX_RECORD_BYTES and longest_key <= MAX_KEY_BYTES
     except (TypeError, ValueError):
         return False
-
-
-def rows_from(events: Sequence[Any], ids: list[str], times: F64, features: Features) -> Rows:
-    dues = list(map(attrgetter("due"), events))
-    due = np.array(dues, np.float64) if dues.count(None) < len(dues) else None
-    return Rows(ids, times, features, due=due)
-
-
-def labels_from(events: Sequence[Any], ids: list[str], times: F64) -> Labels:
-    scored, corrects = (
-        np.frombuffer(bytearray(map(attrgetter(field), events)), np.bool_)
-        for field in ("score", "correction")
-    )
-    values = list(map(attrgetter("label"), events))
-    return Labels(ids, times, values, scored, corrects=corrects if corrects.any() else None)

@@ -1,4 +1,4 @@
-"""The largest values that any door takes. Light enough for `--help` to import."""
+"""The largest values that any input may have. Light enough for `--help` to import."""
 
 MAX_ID_LENGTH = 256  # characters, here and below
 MAX_NAME_LENGTH = 256  # of a feature, with its path

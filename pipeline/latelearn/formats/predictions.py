@@ -10,12 +10,12 @@ import numpy as np
 from latelearn.errors import RecordError
 from latelearn.formats.batches import Predictions
 from latelearn.formats.labels import label_text
-from latelearn.formats.objects import objects_of
+from latelearn.formats.values.structs import objects_of
 
 _ENCODER = msgspec.json.Encoder()
 
 
-class Reason(Protocol):
+class _Cause(Protocol):
     @property
     def feature(self) -> str: ...
     @property
@@ -24,7 +24,9 @@ class Reason(Protocol):
     def effect(self) -> float: ...
 
 
-class _Reason(msgspec.Struct, gc=False):
+class Reason(msgspec.Struct, gc=False):
+    """A feature of the row, and how much it moved the answer."""
+
     feature: str
     value: Any
     effect: float
@@ -36,7 +38,7 @@ class _Classified(msgspec.Struct, gc=False, omit_defaults=True):
     probabilities: Any  # by the text of each class that was known
     model: str
     version: int | str | None = None
-    reasons: list[_Reason] | None = None
+    reasons: list[Reason] | None = None
 
 
 class _Estimated(msgspec.Struct, gc=False, omit_defaults=True):
@@ -45,11 +47,14 @@ class _Estimated(msgspec.Struct, gc=False, omit_defaults=True):
     interval: list[float] | None
     model: str
     version: int | str | None = None
-    reasons: list[_Reason] | None = None
+    reasons: list[Reason] | None = None
 
 
-class PredictionRecord(msgspec.Struct, gc=False):
-    """A record of either task, as it is read."""
+class Prediction(msgspec.Struct, gc=False):
+    """A class with its probabilities, or a number with a 90% interval.
+
+    The prediction is null until a label has been learnt.
+    """
 
     id: str
     prediction: str | int | float | bool | None
@@ -57,17 +62,17 @@ class PredictionRecord(msgspec.Struct, gc=False):
     probabilities: dict[str, float] | None = None
     interval: tuple[float, float] | None = None
     version: int | str | None = None
-    reasons: list[_Reason] | None = None
+    reasons: list[Reason] | None = None
 
 
-_DECODER = msgspec.json.Decoder(PredictionRecord)
+_DECODER = msgspec.json.Decoder(Prediction)
 
 
 def encode_predictions(
     predictions: Predictions,
     model: str,
     version: int | str | None = None,
-    reasons: Sequence[Sequence[Reason] | None] | None = None,
+    reasons: Sequence[Sequence[_Cause] | None] | None = None,
 ) -> list[bytes]:
     """`reasons` has an entry for each row, which is None where they were not asked for."""
     records: list[Any]
@@ -82,11 +87,11 @@ def encode_predictions(
         records = list(map(_Estimated, predictions.ids, estimates[:, 0].tolist(), intervals, *same))
     for record, own in zip(records, reasons or (), strict=False):
         if own is not None:
-            record.reasons = [_Reason(one.feature, one.value, float(one.effect)) for one in own]
+            record.reasons = [Reason(one.feature, one.value, float(one.effect)) for one in own]
     return list(map(_ENCODER.encode, records))
 
 
-def decode_prediction(record: bytes) -> PredictionRecord:
+def decode_prediction(record: bytes) -> Prediction:
     try:
         return _DECODER.decode(record)
     except (ValueError, RecursionError) as error:

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 from latelearn.errors import RecordError, SettingsError
 from latelearn.formats.events import RegistryAway
 from latelearn.formats.json_values import decode_json, parse_json
-from latelearn.formats.schemas import PREDICTION
-from latelearn.formats.wire import PREFIX_BYTES
+from latelearn.formats.schemas.own import PREDICTION
+from latelearn.formats.schemas.prefix import PREFIX_BYTES, is_prefixed, schema_id
 
 _CLIENT = {"timeout": 2.0, "max.retries": 0}  # the caller retries, and does other work meanwhile
 _RETRY_SECONDS = 1.0
@@ -55,21 +55,21 @@ class Registry:
 
     def read(self, data: bytes) -> Any:
         """One value or key, prefix and all."""
-        return self._reader(_schema_id(data))([data])[0]
+        return self._reader(schema_id(data))([data])[0]
 
     def read_all(self, values: Sequence[bytes]) -> list[Any]:
         """Quicker than `read` on each, but an error does not say which is bad."""
         found: list[Any] = []
         for prefix, run in groupby(values, itemgetter(slice(PREFIX_BYTES))):
-            if len(prefix) < PREFIX_BYTES or prefix[0]:
+            if not is_prefixed(prefix):
                 raise RecordError("no_schema", "the record has no schema's id")
-            found += self._reader(_schema_id(prefix))(list(run))
+            found += self._reader(schema_id(prefix))(list(run))
         return found
 
     def is_key(self, key: bytes) -> bool:
         """Whether bytes that may be a plain integer are a key in the wire format."""
         try:
-            return 0 < _schema_id(key) < _LARGEST_KEY_SCHEMA_ID and self.read(key) is not None
+            return 0 < schema_id(key) < _LARGEST_KEY_SCHEMA_ID and self.read(key) is not None
         except RecordError:
             return False
 
@@ -78,7 +78,7 @@ class Registry:
         from confluent_kafka.schema_registry import Schema, SchemaRegistryError
 
         with _needing("avro"):
-            from latelearn.formats import avro
+            from latelearn.formats.schemas import avro
         subject, registered = f"{topic}-value", Schema(json.dumps(schema), "AVRO")
         try:
             id_ = self._ask(lambda: self._client.register_schema(subject, registered), (409, 422))
@@ -111,7 +111,7 @@ class Registry:
         from confluent_kafka.schema_registry import SchemaRegistryError
 
         try:
-            schema = self._ask(lambda: self._client.get_schema(id_, fmt="serialized"), (404,))
+            schema = self._ask(lambda: self._client.get_schema(id_), (404,))
             if schema.schema_type == "JSON":
                 return lambda values: [parse_json(value[PREFIX_BYTES:]) for value in values]
             references = self._references(schema, {})
@@ -119,9 +119,9 @@ class Registry:
             raise RecordError("no_schema", f"{self._name} has no schema {id_}") from None
         with _needing("protobuf" if schema.schema_type == "PROTOBUF" else "avro"):
             if schema.schema_type == "PROTOBUF":
-                from latelearn.formats.protobuf import reader
+                from latelearn.formats.schemas.protobuf import reader
             else:
-                from latelearn.formats.avro import reader
+                from latelearn.formats.schemas.avro import reader
         try:
             read = reader(schema.schema_str or "", references)
         except Exception as error:  # the libraries raise all kinds
@@ -149,7 +149,7 @@ class Registry:
 
     def _referred(self, subject: str, version: int) -> Any:
         ask = self._client.get_version
-        return self._ask(lambda: ask(subject, version, True, "serialized"), (404,)).schema
+        return self._ask(lambda: ask(subject, version, True), (404,)).schema
 
     def _ask(self, request: Callable[[], _Result], verdicts: tuple[int, ...]) -> _Result:
         """Any failure means that it is away, but for a verdict with one of these HTTP statuses."""
@@ -178,10 +178,6 @@ def _needing(extra: str) -> Iterator[None]:
     except ImportError as error:
         message = f"this needs {error.name}: pip install 'latelearn[{extra}]'"
         raise SettingsError(message) from None
-
-
-def _schema_id(data: bytes) -> int:
-    return int.from_bytes(data[1:PREFIX_BYTES])
 
 
 def _is_numeric_setting(name: str, value: Any) -> bool:

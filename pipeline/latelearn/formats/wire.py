@@ -4,23 +4,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import repeat
 from operator import attrgetter, contains
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from latelearn.errors import RecordError
 from latelearn.formats.events import MAX_KEY_BYTES, MAX_RECORD_BYTES, Record, are_small
-from latelearn.formats.json_values import decode_json, is_envelope, parse_json, payload_of
-from latelearn.formats.paths import value_at
+from latelearn.formats.json_values import decode_json, parse_json
+from latelearn.formats.registry import Registry
+from latelearn.formats.schemas.connect import is_envelope, payload_of
+from latelearn.formats.schemas.prefix import is_prefixed
 from latelearn.formats.shape import RecordShape
-from latelearn.formats.splitting import split
-from latelearn.formats.tables import IrregularError, Table, table_of
-from latelearn.formats.values import id_of
+from latelearn.formats.values.paths import value_at
+from latelearn.formats.values.rules import id_of
+from latelearn.formats.values.tables import IrregularError, JsonTables, Table, table_of
 
-if TYPE_CHECKING:
-    from latelearn.formats.registry import Registry
-
-PREFIX_BYTES = 5  # of Confluent's wire format: a zero, and the schema's id
 _INTEGER_KEY_BYTES = (4, 8)  # Kafka's IntegerSerializer and LongSerializer
-_FEWEST_IN_TABLE = 16  # records; fewer do not repay the work that each column takes
+_FEWEST_IN_TABLE = 6  # records; fewer do not repay the work that each column takes
 _TOO_LARGE = f"the value is over {MAX_RECORD_BYTES} bytes, or the key over {MAX_KEY_BYTES}"
 _NO_REGISTRY = "the {} is in a schema registry's wire format: give --schema-registry-url"
 
@@ -31,8 +29,11 @@ Content = dict[str, Any] | RecordError | None
 
 
 class Wire:
-    def __init__(self, shape: RecordShape, registry: "Registry | None") -> None:
+    """For the records of one topic."""
+
+    def __init__(self, shape: RecordShape, registry: Registry | None) -> None:
         self._registry = registry
+        self._json = JsonTables()
         paths = (shape.features_field, shape.id_field, shape.label_field)
         self._paths_name_payload = any(path.split(".")[0] == "payload" for path in paths)
 
@@ -55,10 +56,20 @@ class Wire:
         contents = None
         if len(records) >= _FEWEST_IN_TABLE:
             with suppress(IrregularError, RecordError):
-                return read(
-                    _split(records) or table_of(contents := self.contents(records)), records
-                )
+                values = list(map(attrgetter("value"), records))
+                table = self._json.read(values) if are_small(values, records) else None
+                if table is None or {"schema", "payload"} <= table.keys():
+                    table = table_of(contents := self.contents(records))
+                    self._json.expect(table)
+                return read(table, records)
         return contents or self.contents(records)
+
+    def ids_in_keys(self, records: Sequence[Record]) -> list[str] | None:
+        """If all the keys are plain text."""
+        keys = list(map(attrgetter("key"), records))
+        if all(keys) and _is_text(joined := b" ".join(keys)) and b'{"schema"' not in joined:
+            return list(map(bytes.decode, keys))
+        return None
 
     def id_in_key(self, key: bytes | None, path: str) -> str:
         """`path` finds the id in a key that has several fields."""
@@ -70,7 +81,7 @@ class Wire:
         return id_
 
     def _all(self, values: list[bytes]) -> list[Any]:
-        if self._registry and _is_prefixed(values[0]):
+        if self._registry and is_prefixed(values[0]):
             return self._registry.read_all(values)
         return list(map(decode_json, values))
 
@@ -80,7 +91,7 @@ class Wire:
                 return None
             if len(value) > MAX_RECORD_BYTES or len(record.key or b"") > MAX_KEY_BYTES:
                 raise RecordError("too_large", _TOO_LARGE)
-            content = self._prefixed(value, "value") if _is_prefixed(value) else parse_json(value)
+            content = self._prefixed(value, "value") if is_prefixed(value) else parse_json(value)
             if is_envelope(content):
                 if (content := payload_of(content)) is None:
                     return None
@@ -93,10 +104,10 @@ class Wire:
 
     def _key(self, key: bytes) -> Any:
         if len(key) in _INTEGER_KEY_BYTES and not _is_text(key):
-            if self._registry and _is_prefixed(key) and self._registry.is_key(key):
+            if self._registry and is_prefixed(key) and self._registry.is_key(key):
                 return self._registry.read(key)
             return int.from_bytes(key, signed=True)
-        if _is_prefixed(key):
+        if is_prefixed(key):
             return self._prefixed(key, "key")
         if key.startswith(b'{"schema"') and is_envelope(envelope := parse_json(key)):
             return payload_of(envelope)
@@ -109,20 +120,6 @@ class Wire:
         if not self._registry:
             raise RecordError("no_schema", _NO_REGISTRY.format(part))
         return self._registry.read(data)
-
-
-def _split(records: Sequence[Record]) -> Table | None:
-    """Their table, if they are bare JSON."""
-    values = list(map(attrgetter("value"), records))
-    if are_small(values, records) and not _is_prefixed(values[0]):
-        with suppress(IrregularError):
-            table = split(values)
-            return None if {"schema", "payload"} <= table.keys() else table
-    return None
-
-
-def _is_prefixed(data: bytes) -> bool:
-    return len(data) >= PREFIX_BYTES and data[0] == 0
 
 
 def _is_text(key: bytes) -> bool:

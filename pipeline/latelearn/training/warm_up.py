@@ -4,7 +4,6 @@ import numpy as np
 
 from latelearn.formats.batches import Labels, Rows
 from latelearn.formats.features import Features
-from latelearn.formats.splitting import split
 from latelearn.join.limits import Limits
 from latelearn.join.merge import merge
 from latelearn.models.spec import ModelSpec
@@ -14,7 +13,6 @@ from latelearn.training.learner import Learner
 
 def warm_up(spec: ModelSpec) -> None:
     """Run a throw-away model on a few rows. A user's own model is not fed made-up rows."""
-    split([b"{}"])
     Features.from_matrix(["x"], np.zeros((1, 1)))
     if ":" in spec.name:
         return

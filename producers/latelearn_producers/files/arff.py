@@ -11,7 +11,7 @@ from typing import Any
 import arff
 
 from latelearn.errors import DataError
-from latelearn.formats.spellings import shown
+from latelearn.formats.values.spellings import shown
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import File, Lines
 from latelearn_producers.files.roles import Roles, assign_roles

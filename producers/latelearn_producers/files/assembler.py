@@ -10,11 +10,17 @@ from typing import Any
 import numpy as np
 
 from latelearn.errors import RecordError
-from latelearn.formats.columns import Part, are_ordinary, features_of, read_column, read_times
 from latelearn.formats.features import Features
-from latelearn.formats.flatten import flatten
-from latelearn.formats.spellings import shown
-from latelearn.formats.values import id_of, read_text, seconds_of
+from latelearn.formats.values.columns import (
+    Part,
+    are_ordinary,
+    features_of,
+    read_column,
+    read_times,
+)
+from latelearn.formats.values.flatten import flatten
+from latelearn.formats.values.rules import id_of, read_text, seconds_of
+from latelearn.formats.values.spellings import shown
 from latelearn.jit.arrays import F64
 from latelearn_producers.clock import LATEST
 from latelearn_producers.files.file import File

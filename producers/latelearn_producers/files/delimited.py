@@ -9,8 +9,8 @@ from itertools import chain, groupby, islice
 
 import numpy as np
 
-from latelearn.formats.columns import are_ordinary
-from latelearn.formats.spellings import shown
+from latelearn.formats.values.columns import are_ordinary
+from latelearn.formats.values.spellings import shown
 from latelearn.jit.arrays import Array
 from latelearn_producers.files.assembler import Assembler, has_tiny_number
 from latelearn_producers.files.file import File, Lines

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self, TextIO, TypeVar
 
 from latelearn.errors import DataError, RecordError, SettingsError
-from latelearn.formats.spellings import shown
+from latelearn.formats.values.spellings import shown
 from latelearn_producers.settings import Reading
 
 MAX_LINE_LENGTH = 16_000_000  # characters

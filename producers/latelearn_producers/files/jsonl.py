@@ -1,22 +1,20 @@
 """JSON Lines: an object a row, flat, nested, or shaped like a record on the features topic."""
 
-import json
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from latelearn.errors import RecordError, SettingsError
-from latelearn.formats.columns import read_table
 from latelearn.formats.features import Features, Present
-from latelearn.formats.flatten import flatten
+from latelearn.formats.json_values import parse_json
 from latelearn.formats.limits import MAX_DEPTH
-from latelearn.formats.paths import pop_at
-from latelearn.formats.spellings import shown
-from latelearn.formats.tables import IrregularError, table_of
+from latelearn.formats.values.columns import read_table
+from latelearn.formats.values.flatten import flatten
+from latelearn.formats.values.paths import pop_at
+from latelearn.formats.values.spellings import shown
+from latelearn.formats.values.tables import IrregularError, table_of
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File
 from latelearn_producers.files.roles import check_times, find, named_roles
@@ -137,15 +135,11 @@ def _decode_all(file: File, lines: Iterable[tuple[int, str]]) -> dict[int, _Reco
 
 def _decoded(file: File, line: int, text: str) -> _Record:
     try:
-        if "NaN" in text or "Infinity" in text:  # Python writes these, and msgspec refuses them
-            record = json.loads(text)
-            msgspec.json.encode(record)  # refuses text that could not be sent on
-        else:
-            record = msgspec.json.decode(text)
-    except (ValueError, RecursionError) as error:
+        record, cause = parse_json(text), ""
+    except RecordError as error:
+        if error.reason == "infinite_value":
+            raise file.error(str(error), line) from error
         record, cause = None, f" ({error})"
-    else:
-        cause = ""
     if not isinstance(record, dict):
         if text.lstrip().startswith("["):
             cause = ": `jq -c '.[]'` turns an array into lines"

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from latelearn.formats.labels import Label
-from latelearn.formats.spellings import MISSING, number_in, shown
-from latelearn.formats.values import LARGEST_INTEGER, label_in, label_of, plain, tidy
+from latelearn.formats.values.rules import LARGEST_INTEGER, label_in, label_of, plain, tidy
+from latelearn.formats.values.spellings import MISSING, number_in, shown
 from latelearn_producers.files.file import File
 from latelearn_producers.files.warnings import ValueWarnings
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
-from latelearn.formats.spellings import BOOLEANS, MISSING, decimal_marks, number_in, shown
-from latelearn.formats.values import tidy
+from latelearn.formats.values.rules import tidy
+from latelearn.formats.values.spellings import BOOLEANS, MISSING, decimal_marks, number_in, shown
 from latelearn_producers.files.file import File
 from latelearn_producers.files.roles import Roles, assign_roles, named_roles
 from latelearn_producers.settings import Reading

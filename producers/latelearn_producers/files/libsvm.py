@@ -9,7 +9,7 @@ import numpy as np
 
 from latelearn.errors import SettingsError
 from latelearn.formats.features import Column, Features
-from latelearn.formats.spellings import shown
+from latelearn.formats.values.spellings import shown
 from latelearn.jit.arrays import F64, I64
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File

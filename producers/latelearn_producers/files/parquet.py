@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from latelearn.formats.columns import Part, are_ordinary
+from latelearn.formats.values.columns import Part, are_ordinary
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import File
 from latelearn_producers.files.roles import Roles, assign_roles

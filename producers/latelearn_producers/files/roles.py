@@ -7,8 +7,8 @@ from difflib import get_close_matches
 
 from latelearn.errors import SettingsError
 from latelearn.formats.limits import MAX_NAME_LENGTH
-from latelearn.formats.spellings import shown
-from latelearn.formats.values import tidy
+from latelearn.formats.values.rules import tidy
+from latelearn.formats.values.spellings import shown
 from latelearn_producers.files.file import File
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from latelearn.formats.features import Features
-from latelearn.formats.spellings import shown
+from latelearn.formats.values.spellings import shown
 from latelearn_producers.files.file import File
 from latelearn_producers.source import Matrix
 

@@ -1,7 +1,7 @@
 """The value rules: what a feature's text, a label, an id and a time mean.
 
-Files, topics, HTTP and Python all read values here, so a model that learnt at one door is right
-at the others. A bad value raises `RecordError`, with the reason.
+Files, topics, HTTP and Python all read values here, so a model that learnt from one is right
+on the others. A bad value raises `RecordError`, with the reason.
 """
 
 import math
@@ -20,7 +20,7 @@ import numpy as np
 from latelearn.errors import RecordError
 from latelearn.formats.labels import Label
 from latelearn.formats.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
-from latelearn.formats.spellings import (
+from latelearn.formats.values.spellings import (
     BOOLEANS,
     MISSING,
     date_in,
@@ -154,6 +154,8 @@ def in_seconds(numbers: Any, unit: str) -> Any:
     if unit != "s":
         return numbers / PER_SECOND[unit]
     size = abs(numbers)
+    if not np.count_nonzero(size >= MOST_SECONDS):
+        return numbers
     steps = (size >= MOST_SECONDS) * 1 + (size >= MOST_SECONDS * 1e3) + (size >= MOST_SECONDS * 1e6)
     return numbers / 1000**steps
 

@@ -9,8 +9,8 @@ import numpy as np
 from latelearn.errors import RecordError
 from latelearn.formats.features import Present
 from latelearn.formats.limits import MAX_DEPTH, MAX_LIST_LENGTH, MAX_NAME_LENGTH
-from latelearn.formats.spellings import MISSING, shown
-from latelearn.formats.values import LARGEST_EXACT, feature_of, tidy
+from latelearn.formats.values.rules import LARGEST_EXACT, feature_of, tidy
+from latelearn.formats.values.spellings import MISSING, shown
 
 
 def flatten(

@@ -11,7 +11,7 @@ from typing import Any
 import fastavro
 from fastavro import _read_py
 
-from latelearn.formats.wire import PREFIX_BYTES
+from latelearn.formats.schemas.prefix import PREFIX_BYTES
 
 _MARK_BYTES = 8
 

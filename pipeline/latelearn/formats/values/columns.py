@@ -4,25 +4,31 @@ The result is that of `flatten` on each row. Tables, data frames and batches of 
 this way.
 """
 
-from array import array
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from itertools import chain, count, repeat
-from operator import itemgetter, sub
+from operator import iadd, itemgetter, sub
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from latelearn.errors import RecordError
 from latelearn.formats.features import Column, Features
-from latelearn.formats.flatten import flatten
 from latelearn.formats.limits import MAX_DEPTH, MAX_ID_LENGTH
-from latelearn.formats.spellings import shown
-from latelearn.formats.tables import Cells, IrregularError, Table
-from latelearn.formats.values import LARGEST_EXACT, feature_of, in_seconds, read_text, seconds_of
+from latelearn.formats.values.flatten import flatten
+from latelearn.formats.values.rules import (
+    LARGEST_EXACT,
+    feature_of,
+    in_seconds,
+    read_text,
+    seconds_of,
+)
+from latelearn.formats.values.spellings import shown
+from latelearn.formats.values.tables import IrregularError, Table
 from latelearn.jit.arrays import F64, I32
 
 _NUMBERS = {float, int, bool, type(None)}
@@ -75,10 +81,13 @@ def read_table(table: Any, rows: int, ignore: Container[str] = ()) -> Features:
     if not isinstance(table, Table) or table.has_gaps:
         raise IrregularError
     columns = list(table.columns(ignore))
-    parts = {name: _read_cells(name, cells, ignore) for name, cells in columns}
-    if len(parts) < len(columns):
+    if len(by_name := dict(columns)) < len(columns):
         raise IrregularError
-    return features_of(parts, rows)
+    if columns and all(type(cells[0]) in _NUMBERS for cells in by_name.values()):
+        numbers = _numbers(reduce(iadd, by_name.values(), []))
+        if numbers is not None and are_ordinary(numbers):
+            return Features.from_matrix(list(by_name), numbers.reshape(-1, rows).T)
+    return features_of({n: read_column(n, cells, ignore=ignore) for n, cells in columns}, rows)
 
 
 def read_ids(cells: Sequence[Any]) -> list[str] | None:
@@ -128,22 +137,14 @@ def features_of(parts: Mapping[str, Part], rows: int) -> Features:
     return _beside([features, *nested]) if nested else features
 
 
-def _read_cells(name: str, cells: Cells, ignore: Container[str]) -> Part:
-    part = read_column(name, cells.values, ignore=ignore)
-    if isinstance(part, Features):
-        return part.take(cells.by_row(np.arange(len(part))))
-    if isinstance(part, Coded):
-        return Coded(part.columns, cells.by_row(part.code), cells.by_row(part.value))
-    numbers: F64 = cells.by_row(part)
-    return numbers
-
-
 def _numbers(cells: Sequence[Any]) -> F64 | None:
     if type(cells[0]) not in _NUMBERS:
         return None
     with suppress(OverflowError):
-        with suppress(TypeError):  # the quickest way, which takes no text and no None
-            return np.frombuffer(array("d", cells))
+        with suppress(struct.error):  # the quickest way, which takes no text and no None
+            numbers = np.empty(len(cells))
+            struct.pack_into(f"{len(cells)}d", numbers.data, 0, *cells)
+            return numbers
         if set(map(type, cells)) <= _NUMBERS:
             return np.fromiter(cells, np.float64, len(cells))
     return None
@@ -173,11 +174,11 @@ def _read_short_text(text: str | None) -> Any:
 def _coded(name: str, meanings: list[Any], kinds: set[type]) -> Coded:
     """With a row for each of `meanings`."""
     columns = [Column(name)] * (float in kinds) + [Column(name, None, True)] * (datetime in kinds)
-    texts = sorted({meaning for meaning in meanings if type(meaning) is str})
-    code_of = dict(zip(texts, range(len(columns), len(columns) + len(texts)), strict=True))
+    texts = sorted(set(meanings) if kinds == {str} else {m for m in meanings if type(m) is str})
+    code_of = dict(zip(texts, count(len(columns))))
     code = np.fromiter(map(code_of.get, meanings, repeat(-1)), np.int32, len(meanings))
     value = np.ones(len(meanings))
-    for other in np.flatnonzero(code < 0).tolist():
+    for other in (code < 0).nonzero()[0].tolist():
         meaning = meanings[other]
         is_date = isinstance(meaning, datetime)
         code[other] = len(columns) - 1 if is_date else 0

@@ -1,28 +1,19 @@
 """Protobuf data as dicts, with the field names of its schema."""
 
-import base64
-import binascii
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import descriptor_pool, json_format, message_factory
 
-from latelearn.formats.json_values import decimal_of
-from latelearn.formats.proto_text import parse_proto
-from latelearn.formats.wire import PREFIX_BYTES
+from latelearn.formats.schemas.connect import decimal_of
+from latelearn.formats.schemas.prefix import PREFIX_BYTES
+from latelearn.formats.schemas.protoc import compiled
 
 _Convert = Callable[[Any], Any]
 
-# Registries leave these files out of a schema's references. By folder, the packages that have them.
-_BUILT_IN = {
-    "google/protobuf/": "google.protobuf.",
-    "google/type/": "google.type.",
-    "confluent/": "confluent_kafka.schema_registry.confluent.",
-}
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 _WELL_KNOWN: dict[str, _Convert] = {
     **{f"google.protobuf.{kind}Value": attrgetter("value") for kind in _WRAPPED},
@@ -36,18 +27,9 @@ _WELL_KNOWN: dict[str, _Convert] = {
 
 
 def reader(text: str, references: Mapping[str, str]) -> Callable[[Sequence[bytes]], list[Any]]:
-    pool, added = descriptor_pool.DescriptorPool(), set[str]()
-
-    def add(name: str, file: Any) -> None:
-        added.add(name)
-        file.name = name
-        for other in file.dependency:
-            if other not in added:
-                add(other, _file(references[other]) if other in references else _built_in(other))
+    pool = descriptor_pool.DescriptorPool()
+    for file in compiled(text, references):  # the last is the record's own
         pool.Add(file)
-
-    add("latelearn-record.proto", file := _file(text))
-    pool.FindFileByName(file.name)
 
     @lru_cache(64)
     def kind_at(indexes: tuple[int, ...]) -> Any:
@@ -64,23 +46,6 @@ def reader(text: str, references: Mapping[str, str]) -> Callable[[Sequence[bytes
         return _plain(kind_at(indexes).FromString(value[start:]))
 
     return lambda values: list(map(read_one, values))
-
-
-def _file(text: str) -> Any:
-    """Confluent's registry gives a descriptor in base64 when asked to, and others give text."""
-    try:
-        return descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
-    except (binascii.Error, ValueError):
-        return parse_proto(text)
-
-
-def _built_in(name: str) -> Any:
-    for folder, package in _BUILT_IN.items():
-        stem = name.removeprefix(folder).removesuffix(".proto").replace("/", ".")
-        if name.startswith(folder):
-            descriptor = importlib.import_module(f"{package}{stem}_pb2").DESCRIPTOR
-            return descriptor_pb2.FileDescriptorProto.FromString(descriptor.serialized_pb)
-    raise ValueError(f"it imports {name}, which is not among its references")
 
 
 def _indexes(value: bytes) -> tuple[tuple[int, ...], int]:

@@ -1,0 +1,1 @@
+"""The value rules, for one value, one row or a column."""
