@@ -1,23 +1,40 @@
 """The OpenAPI description that /openapi.json gives."""
 
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
+
+from latelearn.formats.predictions import Prediction
 from latelearn.serving.settings import MAX_BODY_BYTES, MAX_REASONS, MAX_ROWS
 
 
-def _schema(name: str) -> dict[str, Any]:
-    return {"$ref": f"#/components/schemas/{name}"}
+class Row(msgspec.Struct):
+    """A record of the features topic, in the shape that the workers were given."""
+
+
+class Error(msgspec.Struct):
+    """The cause for people, the cause for programs, and which record is bad, from 0."""
+
+    error: str
+    reason: str
+    index: int | msgspec.UnsetType = msgspec.UNSET
+
+
+_LIMIT = msgspec.Meta(max_length=MAX_ROWS)
+(_ROWS, _PREDICTIONS, _ERROR), _SCHEMAS = msgspec.json.schema_components(
+    [
+        Row | Annotated[list[Row], _LIMIT],
+        Prediction | Annotated[list[Prediction], _LIMIT],
+        Error,
+    ],
+    ref_template="#/components/schemas/{name}",
+)
+_SCHEMAS["Row"]["examples"] = [{"id": "a17", "features": {"amount": 13.44, "merchant": "m17"}}]
 
 
 def _json(description: str, schema: dict[str, Any]) -> dict[str, Any]:
     return {"description": description, "content": {"application/json": {"schema": schema}}}
-
-
-def _one_or_list(name: str) -> dict[str, Any]:
-    return {
-        "oneOf": [_schema(name), {"type": "array", "items": _schema(name), "maxItems": MAX_ROWS}]
-    }
 
 
 def _parameter(name: str, description: str, **schema: Any) -> dict[str, Any]:
@@ -29,48 +46,6 @@ def _plain(summary: str, **responses: str) -> dict[str, Any]:
     return {"get": {"summary": summary, "responses": by_code}}
 
 
-_NUMBER, _TEXT = {"type": "number"}, {"type": "string"}
-_SCHEMAS = {
-    "Row": {
-        "description": "A record of the features topic, in the shape that the workers were given.",
-        "type": "object",
-        "examples": [{"id": "a17", "features": {"amount": 13.44, "merchant": "m17"}}],
-    },
-    "Prediction": {
-        "type": "object",
-        "required": ["id", "prediction", "model", "version"],
-        "properties": {
-            "id": _TEXT,
-            "prediction": {
-                "description": "A class or a number. It is null until a label has been learnt.",
-                "type": ["string", "number", "boolean", "null"],
-            },
-            "probabilities": {"type": "object", "additionalProperties": _NUMBER},
-            "interval": {
-                "description": "For regression, in place of probabilities: a 90% interval.",
-                "type": ["array", "null"],
-                "items": _NUMBER,
-            },
-            "model": _TEXT,
-            "version": {"type": "integer"},
-            "reasons": {"type": "array", "items": _schema("Reason")},
-        },
-    },
-    "Reason": {
-        "type": "object",
-        "required": ["feature", "value", "effect"],
-        "properties": {"feature": _TEXT, "value": {}, "effect": _NUMBER},
-    },
-    "Error": {
-        "type": "object",
-        "required": ["error", "reason"],
-        "properties": {
-            "error": {"description": "The cause, for people."} | _TEXT,
-            "reason": {"description": "The cause, for programs."} | _TEXT,
-            "index": {"description": "Which record is bad, from 0.", "type": "integer"},
-        },
-    },
-}
 _ERRORS = {
     "400": "A record or a parameter is bad.",
     "401": "The token is missing or wrong.",
@@ -95,9 +70,9 @@ _PREDICT = {
         _parameter("record", "False asks without recording.", type="boolean", default=True),
         _parameter("key", "The rows' Kafka key, if labels are not keyed by id.", type="string"),
     ],
-    "requestBody": _json("The rows.", _one_or_list("Row")) | {"required": True},
-    "responses": {"200": _json("One for each row, in order.", _one_or_list("Prediction"))}
-    | {code: _json(meaning, _schema("Error")) for code, meaning in _ERRORS.items()},
+    "requestBody": _json("The rows.", _ROWS) | {"required": True},
+    "responses": {"200": _json("One for each row, in order.", _PREDICTIONS)}
+    | {code: _json(meaning, _ERROR) for code, meaning in _ERRORS.items()},
 }
 DESCRIPTION = {
     "openapi": "3.1.0",
