@@ -13,7 +13,7 @@ from benchmarks.ratios import print_table
 from latelearn.backtest.evaluate import evaluate
 from latelearn.formats.batches import Labels, Predictions, Rows, Scene
 from latelearn.jit.arrays import F64
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import save_model
 from latelearn.training.learner import Learner
 from latelearn_producers.data import open_data
@@ -59,7 +59,7 @@ def _payment_runs(model: str, seed: int) -> tuple[F64, F64, F64, dict[str, F64]]
     start = times[0] // DAY * DAY
     turn = start + WARM_DAYS[0] * DAY
     answers = {
-        f"`--max-age {name}`": _answers(late, Choices(spec=spec, limits=limits).new_learner())
+        f"`--max-age {name}`": _answers(late, GivenSettings(spec=spec, limits=limits).new_learner())
         for name, limits in (("30d", ON_EXPIRY), ("1h", ON_EXPIRY | {"max_age": 3600.0}))
     }
     with TemporaryDirectory() as folder:
@@ -67,13 +67,13 @@ def _payment_runs(model: str, seed: int) -> tuple[F64, F64, F64, dict[str, F64]]
             ("history with the same flags", late, ON_EXPIRY),
             ("history with every label and no delays", full, {}),
         ):
-            learner = Choices(spec=spec, limits=limits).new_learner()
+            learner = GivenSettings(spec=spec, limits=limits).new_learner()
             before = _answers(_between(history, start, turn), learner)
             save_model(learner, path := Path(folder, "model"))
-            learner = Choices(load=path, limits=ON_EXPIRY).new_learner()
+            learner = GivenSettings(load=path, limits=ON_EXPIRY).new_learner()
             after = _answers(_between(late, turn, np.inf), learner)
             answers[name] = np.concatenate((before * np.nan, after))
-    prompt = _answers(full, Choices(spec=spec).new_learner())
+    prompt = _answers(full, GivenSettings(spec=spec).new_learner())
     return (times - start) / DAY, _truth(full), prompt, answers
 
 
@@ -93,9 +93,9 @@ def one_class_sooner(folder: Path) -> None:
         ("jit_broadleaf", "none", commits, {}),
         ("jit_broadleaf", "`--settle-after 90d`", commits, {"settle_after": 90 * DAY}),
     ):
-        choices = Choices(spec={"name": "panel"}, limits=limits | {"max_age": 5000 * DAY})
+        given = GivenSettings(spec={"name": "panel"}, limits=limits | {"max_age": 5000 * DAY})
         scored = slice(len(scene.rows) // 10, None)
-        p, truth = _answers(scene, choices.new_learner())[scored], _truth(scene)[scored]
+        p, truth = _answers(scene, given.new_learner())[scored], _truth(scene)[scored]
         figures = f"{_log_loss(p, truth):.3f}", f"{p.mean():.1%}", f"{truth.mean():.1%}"
         lines.append([stream, setting, *figures])
     header = ["Stream", "Setting", "Log loss", "Predicted", "Actual"]

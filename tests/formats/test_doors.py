@@ -19,7 +19,7 @@ from latelearn.formats.batches import Labels, Rows
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.features import Features
 from latelearn.formats.shape import RecordShape
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from latelearn_producers.data import open_data
 from latelearn_producers.replay import _objects
 from latelearn_producers.settings import Reading
@@ -101,7 +101,7 @@ def doors(folder, rows, labels):
 def predictions(features, labels):
     ids, times = list(map(str, range(len(labels)))), np.arange(len(labels), dtype=np.float64)
     batch = Rows(ids, times, features), Labels(ids, times, labels, np.ones(len(ids), np.bool_))
-    learner = Choices(spec={"name": "skipe-rnn"}).new_learner()
+    learner = GivenSettings(spec={"name": "skipe-rnn"}).new_learner()
     return learner.apply(*batch, np.tile([False, True], len(ids))).predictions
 
 

@@ -9,7 +9,7 @@ from latelearn.kafka.transport import Fetched, Record
 from latelearn.kafka.worker.restore import Inputs, begin
 from latelearn.kafka.worker.trainer import Formats, Trainer
 from latelearn.storage.checkpoint import Archive
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 
 TOPICS = Topics(stream="s")
 NOW = 1_700_000_000.0
@@ -31,9 +31,7 @@ def label(id_, time, value="up"):
 class Driver:
     """`checkpoints` is the compacted topic, as a dict. It can be handed to the next driver."""
 
-    def __init__(
-        self, checkpoints=None, choices=None, settings=None, kept=(0, 10**9), topics=TOPICS
-    ):
+    def __init__(self, checkpoints=None, given=None, settings=None, kept=(0, 10**9), topics=TOPICS):
         self.checkpoints = {} if checkpoints is None else checkpoints
         self.archive, settings = Archive(0), settings or WorkerSettings()
         for key, value in self.checkpoints.items():
@@ -42,7 +40,7 @@ class Driver:
         inputs = Inputs(
             name="it", ranges=ranges, start_offsets=lambda: dict.fromkeys(ranges, kept[0])
         )
-        start, _ = begin(inputs, self.archive, choices or Choices(), settings)
+        start, _ = begin(inputs, self.archive, given or GivenSettings(), settings)
         self.trainer = Trainer(start, settings, Formats())
         self.learner, self.now, self.dead_letters = self.trainer.learner, NOW, []
 

@@ -26,7 +26,7 @@ from latelearn.kafka.worker.task import Context
 from latelearn.kafka.worker.worker import Worker
 from latelearn.metrics.prometheus.metrics import Metrics
 from latelearn.storage.checkpoint import Archive
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 
 TOPICS = Topics(stream="s")
 
@@ -71,11 +71,11 @@ class Cluster:
             latest = {record.key: record for record in log.records}
             log.records = [record for record in log.records if latest[record.key] is record]
 
-    def start(self, choices=None, **settings):
+    def start(self, given=None, **settings):
         """A worker process, which has no partitions until `rebalance`."""
         settings = {"checkpoint_interval": 1, "max_idle": 10**6} | settings
         self.processes.append(
-            process := Process(self, choices or Choices(), WorkerSettings(**settings))
+            process := Process(self, given or GivenSettings(), WorkerSettings(**settings))
         )
         return process
 
@@ -205,14 +205,12 @@ class Writer:
 class Process:
     """A worker, and its `Transport`."""
 
-    def __init__(self, cluster, choices, settings):
+    def __init__(self, cluster, given, settings):
         self.cluster, self.is_frozen, self.news = cluster, False, None
         self.restores = self.writes = Threads()
         self._last, self._is_revoked, self._heard_at = {}, True, cluster.now
         self.metrics = Metrics(TOPICS.stream)
-        self.worker = Worker(
-            Context(self, TOPICS, choices, settings, self.metrics), self._metadata()
-        )
+        self.worker = Worker(Context(self, TOPICS, given, settings, self.metrics), self._metadata())
 
     def step(self):
         for _ in self.writes.jobs[:]:

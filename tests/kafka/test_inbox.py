@@ -2,7 +2,7 @@ import pytest
 
 from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.transport import Fetched
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from tests.kafka.driver import Driver, label, record, row
 
 pytestmark = pytest.mark.usefixtures("recorder")
@@ -75,7 +75,7 @@ def test_the_side_that_runs_ahead_is_not_fetched(ahead):
 
 
 def test_offsets_and_dead_letters_stop_at_the_first_record_that_is_held():
-    driver = Driver(choices=Choices(limits={"max_classes": 1}))
+    driver = Driver(given=GivenSettings(limits={"max_classes": 1}))
     driver.poll([row("a", 1), b"bad"], [b"bad", label("a", 2), b"bad", label("a", 3, "other")])
     assert driver.trainer.offsets() == {"s.features": 2, "s.labels": 1}
     assert len(driver.dead_letters) == 2

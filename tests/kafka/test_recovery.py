@@ -4,12 +4,12 @@ import pytest
 
 from latelearn.errors import StateError
 from latelearn.kafka.transport import Committed
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from tests.kafka.simulation import TOPICS, Cluster, Log, feed
 
 
-def running(cluster, choices=None, **settings):
-    process = cluster.start(choices, **settings)
+def running(cluster, given=None, **settings):
+    process = cluster.start(given, **settings)
     cluster.rebalance()
     cluster.run(5)
     return process
@@ -140,7 +140,7 @@ def test_flags_may_change_until_the_first_record():
     cluster = Cluster()
     running(cluster).stop()
     feed(cluster, range(5))
-    running(cluster, Choices(spec={"seed": 5}))
+    running(cluster, GivenSettings(spec={"seed": 5}))
     assert cluster.stored().header.learner.predictor.spec.seed == 5
     assert learnt(cluster) == (5, 2)
 
@@ -155,9 +155,9 @@ def test_flags_may_change_until_the_first_record():
     ids=["a row's time", "a row's timestamp", "a label's time"],
 )
 def test_one_clock_that_runs_ahead_holds_up_no_other_record(topic, record, stamp_ahead):
-    cluster, choices = Cluster(), Choices(limits={"max_age": 1800})
+    cluster, given = Cluster(), GivenSettings(limits={"max_age": 1800})
     feed(cluster, range(20))
-    process = running(cluster, choices)
+    process = running(cluster, given)
     cluster.now += stamp_ahead
     cluster.append(topic, 0, "ahead", record)
     cluster.now -= stamp_ahead
@@ -166,5 +166,5 @@ def test_one_clock_that_runs_ahead_holds_up_no_other_record(topic, record, stamp
     cluster.run(5)
     process.kill()
     feed(cluster, range(30, 40))
-    running(cluster, choices)
+    running(cluster, given)
     assert learnt(cluster) == (40 + (topic == TOPICS.features), 37)

@@ -7,7 +7,7 @@ from latelearn.kafka.checkpoints.commands import choose
 from latelearn.kafka.checkpoints.version_records import version_keys
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import model_of, parse_model
 from tests.kafka.simulation import TOPICS, Cluster, feed, request_change
 from tests.kafka.test_recovery import learnt, running, trained
@@ -70,7 +70,7 @@ def test_a_rollback_keeps_the_waiting_rows_and_can_be_undone():
 
 
 def test_a_worker_may_be_restarted_with_the_flags_that_it_had_before_a_replacement():
-    cluster, flags = Cluster(), Choices(spec={"seed": 1})
+    cluster, flags = Cluster(), GivenSettings(spec={"seed": 1})
     feed(cluster, range(20))
     process = running(cluster, flags)
     process.kill()
@@ -80,7 +80,7 @@ def test_a_worker_may_be_restarted_with_the_flags_that_it_had_before_a_replaceme
     assert process.worker.tasks[0].trainer.learner.predictor.model.spec.seed == 2
     process.kill()
     with pytest.raises(SettingsError, match="--seed is 3"):
-        running(cluster, Choices(spec={"seed": 3}))
+        running(cluster, GivenSettings(spec={"seed": 3}))
 
 
 def untrusted():

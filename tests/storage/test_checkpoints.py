@@ -9,7 +9,7 @@ from latelearn.errors import SettingsError, StateError
 from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
 from latelearn.storage import container
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from tests.join.test_join import random_events
 from tests.kafka.driver import Driver, label, row
 from tests.recorder import apply
@@ -46,8 +46,8 @@ WAYS_TO_WAIT = [
 def test_restoring_at_any_moment_goes_on_as_an_unbroken_run(limits, seed, ids, most):
     rng = np.random.default_rng(seed)
     events = random_events(rng, 8000, ids)
-    choices = Choices(limits=limits | {"max_waiting": most, "remembered_ids": most})
-    unbroken, broken, log = Driver(choices=choices), Driver(choices=choices), []
+    given = GivenSettings(limits=limits | {"max_waiting": most, "remembered_ids": most})
+    unbroken, broken, log = Driver(given=given), Driver(given=given), []
     apply(unbroken.learner, events)
     cuts = [0, *sorted(rng.integers(len(events), size=40)), len(events)]
     for start, stop in itertools.pairwise(cuts):
@@ -63,7 +63,7 @@ def test_restoring_at_any_moment_goes_on_as_an_unbroken_run(limits, seed, ids, m
 
 def test_a_checkpoint_costs_what_changed_and_the_topic_holds_little_more_than_what_waits():
     rng, waiting, step = np.random.default_rng(0), 20_000, 200
-    driver = Driver(choices=Choices(limits={"remembered_ids": 10}))
+    driver = Driver(given=GivenSettings(limits={"remembered_ids": 10}))
     ids, sizes = list(range(waiting)), []
     for first in range(0, waiting, step):
         apply(driver.learner, [(str(i), 0, i) for i in range(first, first + step)])
@@ -116,7 +116,7 @@ def test_damage_to_the_older_generation_alone_is_harmless():
 
 
 def test_the_generation_before_is_whole_even_as_old_changes_are_deleted():
-    driver = Driver(choices=Choices(limits={"max_age": 1.5, "remembered_ids": 1}))
+    driver = Driver(given=GivenSettings(limits={"max_age": 1.5, "remembered_ids": 1}))
     for generation in range(1, 20):
         driver.poll([row(str(generation), generation)])
         driver.checkpoint()
@@ -140,25 +140,25 @@ def test_a_newer_format_is_refused_and_not_taken_for_damage(monkeypatch):
         Driver(driver.checkpoints)
 
 
-STORED = Choices(
+STORED = GivenSettings(
     spec={"name": "panel", "seed": 3}, limits={"max_age": 5.0}, shape={"id_field": "n"}
 )
 
 
-@pytest.mark.parametrize("choices", [Choices(), STORED])
-def test_stored_settings_win_over_defaults(choices):
-    driver = Driver(with_generations(1, choices=STORED), choices)
+@pytest.mark.parametrize("given", [GivenSettings(), STORED])
+def test_stored_settings_win_over_defaults(given):
+    driver = Driver(with_generations(1, given=STORED), given)
     assert driver.poll([{"n": "mine", "features": {}}])[0]["id"] == "mine"
     assert (driver.learner.report().model, driver.learner.join.limits.max_age) == ("panel", 5)
 
 
 def test_flags_for_another_model_are_refused_with_a_way_on():
     with pytest.raises(SettingsError, match=r"--model is 'odl', but was 'panel'. Leave them out"):
-        Driver(with_generations(1, choices=STORED), Choices(spec={"name": "odl"}))
+        Driver(with_generations(1, given=STORED), GivenSettings(spec={"name": "odl"}))
 
 
 def test_other_limits_need_change_settings():
-    checkpoints, other = with_generations(1, choices=STORED), Choices(limits={"max_age": 9.0})
+    checkpoints, other = with_generations(1, given=STORED), GivenSettings(limits={"max_age": 9.0})
     with pytest.raises(SettingsError, match=r"--max-age is 9.0, but was 5.0.*--change-settings"):
         Driver(checkpoints, other)
     driver = Driver(checkpoints, other, WorkerSettings(change_settings=True))
@@ -166,8 +166,8 @@ def test_other_limits_need_change_settings():
 
 
 def test_a_checkpoint_cannot_make_a_worker_import_code_that_the_user_did_not_name():
-    own = Choices(spec={"name": "some.module:factory"})
-    checkpoints = with_generations(1, choices=own)
+    own = GivenSettings(spec={"name": "some.module:factory"})
+    checkpoints = with_generations(1, given=own)
     with pytest.raises(SettingsError, match="If you trust that code, name it with --model"):
         Driver(checkpoints)
     assert Driver(checkpoints, own).learner.report().rows == 1

@@ -4,7 +4,7 @@ import pytest
 
 from latelearn.errors import SettingsError
 from latelearn.join.limits import Limits
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import save_model
 from tests.recorder import apply, recording_learner
 
@@ -25,13 +25,13 @@ def saved(tmp_path):
 
 def test_its_settings_for_waiting_hold_unless_a_flag_gives_another(saved):
     path = saved([], max_age=5.0, label_on_expiry="ok", settle_after=1.0)
-    learner = Choices(spec=OWN, load=path, limits={"max_age": 9.0}).new_learner()
+    learner = GivenSettings(spec=OWN, load=path, limits={"max_age": 9.0}).new_learner()
     assert learner.join.limits == Limits(max_age=9.0, label_on_expiry="ok", settle_after=1.0)
 
 
 def test_labels_find_its_rows_and_held_ones_settle_but_neither_is_scored(saved):
     path = saved([("a", 0, 1), ("b", 1, 2), ("a", 2, "x")], settle_after=3.0)
-    learner = Choices(spec=OWN, load=path).new_learner()
+    learner = GivenSettings(spec=OWN, load=path).new_learner()
     apply(learner, [("b", 10, "y")])
     assert learner.predictor.model.log == [("learn", 1, "x"), ("learn", 2, "y")]
     assert (learner.report().labels, learner.report().overall.scored) == (2, 0)
@@ -41,24 +41,24 @@ def test_labels_find_its_rows_and_held_ones_settle_but_neither_is_scored(saved):
 def test_each_partition_teaches_its_share_of_the_negatives_that_are_still_due(saved, partitions):
     rows = [(str(i), 100 + i / 1000, i) for i in range(1, 401)]
     path = saved([("0", 0, 0), ("0", 50, "fraud"), *rows], label_on_expiry="ok")
-    learner = Choices(spec=OWN, load=path).new_learner(partitions)
+    learner = GivenSettings(spec=OWN, load=path).new_learner(partitions)
     apply(learner, [("new", 200, 999)])
     assert [step[0] for step in learner.predictor.model.log].count("learn") == 400 // partitions
 
 
 def test_a_threshold_may_change_but_the_model_may_not(saved):
     path = saved([])
-    learner = Choices(spec=OWN | {"threshold": 0.2}, load=path).new_learner()
+    learner = GivenSettings(spec=OWN | {"threshold": 0.2}, load=path).new_learner()
     assert learner.predictor.model.spec.threshold == 0.2
     with pytest.raises(SettingsError, match="--balanced is True, but was False"):
-        Choices(spec=OWN | {"balanced": True}, load=path).new_learner()
+        GivenSettings(spec=OWN | {"balanced": True}, load=path).new_learner()
 
 
 def test_after_a_fully_labelled_history_negatives_wait_for_the_positives(saved):
     labels = [(str(i), i, "ok" if i % 20 else "fraud") for i in range(400)]
     path = saved([event for i, label in enumerate(labels) for event in ((str(i), i, i), label)])
     limits = {"label_on_expiry": "ok", "max_age": 1000.0}
-    learner = Choices(spec=OWN, load=path, limits=limits).new_learner()
+    learner = GivenSettings(spec=OWN, load=path, limits=limits).new_learner()
 
     def lessons():
         return [step[2] for step in learner.predictor.model.log if step[0] == "learn"]

@@ -6,7 +6,7 @@ import pytest
 from latelearn.errors import SettingsError
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from tests.kafka.driver import Driver, label, row
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 
@@ -44,7 +44,7 @@ def test_waiting_rows_are_learnt_by_the_new_model_and_scored_by_their_old_answer
 
 def test_an_untrained_model_learns_from_the_rows_that_waited_for_the_old_one():
     rows, labels = messy_stream(900)
-    driver = Driver(choices=Choices(spec={"name": "panel"}))
+    driver = Driver(given=GivenSettings(spec={"name": "panel"}))
     driver.poll([row(str(i), i, **features) for i, features in enumerate(rows[:800])])
     driver.learner.replace(Predictor(ModelSpec(name="skipe-rnn")))
     driver.poll(

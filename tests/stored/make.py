@@ -9,8 +9,8 @@ from pathlib import Path
 from zipfile import ZIP_LZMA, ZipFile
 
 from latelearn import load
-from latelearn.storage.choices import Choices
 from latelearn.storage.container import FORMAT_VERSION
+from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import save_model
 from tests.kafka.driver import Driver, label, row
 from tests.streams import messy_stream
@@ -52,8 +52,8 @@ def answer_of(model, features):
 
 
 def make(name, archive):
-    choices = Choices(spec={"name": name} | SPECS[name], limits=LIMITS.get(name, {}))
-    driver, (rows, labels) = Driver(choices=choices), records(name)
+    given = GivenSettings(spec={"name": name} | SPECS[name], limits=LIMITS.get(name, {}))
+    driver, (rows, labels) = Driver(given=given), records(name)
     for first, last in (0, 200), (200, STORED):
         driver.poll(rows[first:last], labels[max(0, first - DELAY) : last - DELAY - 1])
         driver.checkpoint()

@@ -36,10 +36,10 @@ def demo(
 
     start_logging()
     announce_compiling()
-    playing, choices, learner, title = prepare(data, model, seeding, scenario, reading, waiting)
+    playing, given, learner, title = prepare(data, model, seeding, scenario, reading, waiting)
     spec = learner.predictor.model.spec
     show = Show(playing.scenes(spec.base_features), scenario.rate, learner)
-    outcome = show.run(choices, title, playing.total, metrics_port)
+    outcome = show.run(given, title, playing.total, metrics_port)
     if outcome:
         print_result(*outcome, as_json=json)
     if not show.is_complete:

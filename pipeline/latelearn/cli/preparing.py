@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from latelearn.cli import flags
 from latelearn.cli.playing import Playing
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from latelearn.training.learner import Learner
 from latelearn_producers.settings import Reading, Scenario
 
 
 class Prepared(NamedTuple):
     playing: Playing
-    choices: Choices
+    given: GivenSettings
     learner: Learner
     title: str
 
@@ -26,10 +26,10 @@ def prepare(
     waiting: flags.WaitingFlags,
 ) -> Prepared:
     playing = Playing(data, reading, scenario, seeding, regression=model.task == "regression")
-    choices = flags.choices_of(model, seeding.seed, playing.base_features, waiting)
-    learner = choices.new_learner()  # a loaded file may bring either of the next two
+    given = flags.given_settings(model, seeding.seed, playing.base_features, waiting)
+    learner = given.new_learner()  # a loaded file may bring either of the next two
     playing.regression = not learner.predictor.has_classes
     playing.positives_only = learner.join.limits.label_on_expiry is not None
     title = f"{learner.predictor.model.spec.name} on {Path(data).name}"
     title += f", delay {scenario.delay}" if scenario.delay != Scenario().delay else ""
-    return Prepared(playing, choices, learner, title)
+    return Prepared(playing, given, learner, title)

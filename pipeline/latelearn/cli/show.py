@@ -25,7 +25,7 @@ from latelearn.kafka.worker.app import run_worker
 from latelearn.kafka.worker.worker import Worker
 from latelearn.local_broker.broker import LocalKafka
 from latelearn.metrics.terminal.live_view import ACCURACY, MAE, ROC_AUC, LiveView, Measure
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from latelearn.training.learner import Learner
 from latelearn.training.warm_up import warm_up
 from latelearn_producers.replay import Sent, replay
@@ -53,7 +53,7 @@ class Show:
         self._lock = threading.Lock()  # for `_withheld`, which the replay's thread also touches
 
     def run(
-        self, choices: Choices, title: str, total: int | None, metrics_port: int
+        self, given: GivenSettings, title: str, total: int | None, metrics_port: int
     ) -> Outcome | None:
         console = Console(stderr=True)
         with ExitStack() as stack:
@@ -70,7 +70,7 @@ class Show:
             stack.callback(self._stop.set)
             self._view = stack.enter_context(LiveView(title, total, console, self._measure))
             settings = WorkerSettings(max_idle=_MAX_IDLE, metrics_port=metrics_port)
-            run_worker(self._connection, _TOPICS, choices, settings, self._watch)
+            run_worker(self._connection, _TOPICS, given, settings, self._watch)
         return self._outcome
 
     def _watch(self, worker: Worker) -> bool:

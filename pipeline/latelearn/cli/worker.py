@@ -36,6 +36,6 @@ def worker(
         from latelearn.kafka.worker.app import run_worker
 
         announce_compiling()
-        choices = flags.choices_of(model, seeding.seed, base_features, waiting, shape)
-        choices.check()
-        run_worker(connection, topics, choices, settings)
+        given = flags.given_settings(model, seeding.seed, base_features, waiting, shape)
+        given.check()
+        run_worker(connection, topics, given, settings)

@@ -15,7 +15,7 @@ from latelearn.kafka.stream import Topics
 from latelearn_producers.settings import Reading, Scenario
 
 if TYPE_CHECKING:
-    from latelearn.storage.choices import Choices
+    from latelearn.storage.given import GivenSettings
 
 __all__ = ["ModelFlags", "Seeding", "ShapeFlags", "WaitingFlags", "split"]
 
@@ -36,17 +36,17 @@ TopicsGroup = Annotated[Topics, _group("Topics")]
 ConnectionGroup = Annotated[Connection, _group("Kafka")]
 
 
-def choices_of(
+def given_settings(
     flags: ModelFlags,
     seed: int | None,
     base_features: Iterable[str],
     waiting: WaitingFlags,
     shape: ShapeFlags | None = None,
-) -> "Choices":
-    from latelearn.storage.choices import Choices
+) -> "GivenSettings":
+    from latelearn.storage.given import GivenSettings
 
     spec = flags.given() | given({"seed": seed, "base_features": tuple(sorted(set(base_features)))})
-    return Choices(
+    return GivenSettings(
         spec=spec,
         limits=waiting.given(),
         shape=shape.given() if shape else {},

@@ -29,7 +29,7 @@ from latelearn.kafka.worker.task import Context
 from latelearn.kafka.worker.worker import Worker
 from latelearn.metrics.prometheus.metrics import Metrics
 from latelearn.metrics.prometheus.server import STALLED_SECONDS, serve
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 
 _log = logging.getLogger(__package__)  # Faust logs under this module's own name, and is kept quiet
 _LEAVING_SECONDS = 5
@@ -40,7 +40,7 @@ Watcher = Callable[[Worker], bool]
 def run_worker(
     connection: Connection,
     topics: Topics,
-    choices: Choices,
+    given: GivenSettings,
     settings: WorkerSettings,
     is_finished: Watcher = lambda _: False,
 ) -> None:
@@ -50,7 +50,7 @@ def run_worker(
         raise SettingsError("--predictions-format avro needs --schema-registry-url")
     metadata, metrics = ensure_topics(connection, topics), Metrics(topics.stream)
     with closing(KafkaTransport(connection, topics, settings.session_timeout)) as transport:
-        worker = Worker(Context(transport, topics, choices, settings, metrics, registry), metadata)
+        worker = Worker(Context(transport, topics, given, settings, metrics, registry), metadata)
         service = _Service(worker, transport, is_finished)
         server = serve(
             *(metrics, settings.metrics_host, settings.metrics_port),

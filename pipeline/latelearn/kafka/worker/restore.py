@@ -11,8 +11,8 @@ from latelearn.kafka.offsets import OffsetRange, StaleLeaderError, checked_offse
 from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.worker.trainer import Start
 from latelearn.storage.checkpoint import Archive, Header, Loaded
-from latelearn.storage.choices import Choices
 from latelearn.storage.container import DamagedError
+from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import check_trusted
 from latelearn.storage.versions import History
 from latelearn.training.learner import Learner
@@ -40,7 +40,7 @@ class Inputs:
 def begin(
     inputs: Inputs,
     archive: Archive,
-    choices: Choices,
+    given: GivenSettings,
     settings: WorkerSettings,
     in_memory: Start | None = None,
 ) -> tuple[Start, Loaded | None]:
@@ -57,24 +57,24 @@ def begin(
                 f"{name} has no checkpoint, but {sign}. If the model is lost, {_AFRESH}, "
                 "and with --load if you have exported it"
             )
-        return _afresh(inputs, choices, inputs.start_offsets()), None
+        return _afresh(inputs, given, inputs.start_offsets()), None
     header, fallbacks = loaded.header, loaded.header.fallbacks + bool(loaded.damage)
     if _is_blank(header):  # there is nothing to lose, so the flags may differ
         offsets = header.offsets
         if list(offsets) != list(inputs.ranges):
             offsets = inputs.start_offsets()
-        start = _afresh(inputs, choices, _offsets(inputs, offsets, header.topic_ids, settings))
+        start = _afresh(inputs, given, _offsets(inputs, offsets, header.topic_ids, settings))
         loaded.journal.must_restart = True
         return replace(start, journal=loaded.journal, fallbacks=fallbacks), loaded
-    _check_settings(inputs, header, choices, settings)
+    _check_settings(inputs, header, given, settings)
     offsets = _offsets(inputs, header.offsets, header.topic_ids, settings)
-    if choices.load:
+    if given.load:
         _log.info("%s has a checkpoint, so --load is not used", name)
-    limits, shape = choices.overriding(header.learner.limits, header.shape)
-    predictor = choices.deciding(header.learner.predictor)
+    limits, shape = given.overriding(header.learner.limits, header.shape)
+    predictor = given.deciding(header.learner.predictor)
     stored = msgspec.structs.replace(header.learner, limits=limits, predictor=predictor)
     learner = Learner.restored(
-        stored, loaded.state, loaded.changes, allow_pickle=choices.allow_pickle
+        stored, loaded.state, loaded.changes, allow_pickle=given.allow_pickle
     )
     start = Start(
         learner=learner,
@@ -89,13 +89,13 @@ def begin(
     return start, loaded
 
 
-def _afresh(inputs: Inputs, choices: Choices, offsets: dict[str, int]) -> Start:
+def _afresh(inputs: Inputs, given: GivenSettings, offsets: dict[str, int]) -> Start:
     return Start(
-        learner=choices.new_learner(inputs.partitions),
-        shape=choices.new_shape(),
+        learner=given.new_learner(inputs.partitions),
+        shape=given.new_shape(),
         offsets=offsets,
         topic_ids=inputs.topic_ids,
-        history=History(loaded_from=choices.load.name if choices.load else None),
+        history=History(loaded_from=given.load.name if given.load else None),
     )
 
 
@@ -132,18 +132,18 @@ def _load(
 
 
 def _check_settings(
-    inputs: Inputs, header: Header, choices: Choices, settings: WorkerSettings
+    inputs: Inputs, header: Header, given: GivenSettings, settings: WorkerSettings
 ) -> None:
     name, spec = inputs.name, header.learner.predictor.spec
-    found = choices.model_contradictions(spec)
-    if found and all(map(choices.model_contradictions, header.history.former_specs)):
+    found = given.model_contradictions(spec)
+    if found and all(map(given.model_contradictions, header.history.former_specs)):
         raise SettingsError(
             f"the flags contradict the checkpoint of {name}: {'; '.join(found)}. "
             "Leave them out to go on with the stored model, change it with "
             f"`latelearn model replace`, or {_AFRESH}"
         )
-    check_trusted(spec, choices.spec.get("name"))
-    found = choices.other_contradictions(header.learner.limits, header.shape)
+    check_trusted(spec, given.spec.get("name"))
+    found = given.other_contradictions(header.learner.limits, header.shape)
     if found and not settings.change_settings:
         raise SettingsError(
             f"the flags contradict the checkpoint of {name}: {'; '.join(found)}. "

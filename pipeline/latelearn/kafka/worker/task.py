@@ -27,7 +27,7 @@ from latelearn.kafka.worker.trainer import Formats, Start, Trainer
 from latelearn.kafka.worker.versioning import Versioning, warm_up_once
 from latelearn.metrics.prometheus.metrics import Metrics
 from latelearn.metrics.prometheus.status import PartitionStatus
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 
 _log = logging.getLogger(__name__)
 _REGISTRY_SECONDS = 1.0  # between attempts while it is away
@@ -42,7 +42,7 @@ class Context:
 
     transport: Transport
     topics: Topics
-    choices: Choices
+    given: GivenSettings
     settings: WorkerSettings
     metrics: Metrics
     registry: Registry | None = None
@@ -76,7 +76,7 @@ class Task:
         self._writer = CheckpointWriter(transport, topics, metadata, number)
         inputs = self._inputs(may_be_stale)
         from_memory = in_memory.start if in_memory else None
-        start, loaded = begin(inputs, self._writer.archive, context.choices, settings, from_memory)
+        start, loaded = begin(inputs, self._writer.archive, context.given, settings, from_memory)
         warm_up_once(start.learner.predictor.model.spec)
         self.trainer = trainer = Trainer(start, settings, formats)
         for topic, side in trainer.sides.items():
@@ -159,9 +159,7 @@ class Task:
         if sender is None or not self.is_confirmed or self._holds_too_much:
             return
         self._versioning.keep_if_due(now)
-        self._versioning.obey(
-            self._writer.requests, context.choices, context.transport.restores, now
-        )
+        self._versioning.obey(self._writer.requests, context.given, context.transport.restores, now)
         output = self.trainer.advance(now)
         if output.rows or output.dead_letters:
             self._publish(output, sender)

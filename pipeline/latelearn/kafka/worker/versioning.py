@@ -22,7 +22,7 @@ from latelearn.kafka.transport import Entry
 from latelearn.kafka.worker.trainer import Trainer
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
-from latelearn.storage.choices import Choices
+from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import check_trusted, model_of, parse_model
 from latelearn.storage.versions import FIRST, Cause, Outcome, Version
 from latelearn.training.warm_up import warm_up
@@ -60,10 +60,12 @@ class Versioning:
         if int(start) > last.number and (report.rows, report.labels) != (last.rows, last.labels):
             self._keep(int(start), now, "interval")
 
-    def obey(self, requests: Requests, choices: Choices, executor: Executor, now: float) -> None:
+    def obey(
+        self, requests: Requests, given: GivenSettings, executor: Executor, now: float
+    ) -> None:
         """The new model is built in a thread, since it may have to be compiled."""
         if self._preparing is None and (pending := requests.next()):
-            self._preparing = pending, executor.submit(_prepare, pending, choices)
+            self._preparing = pending, executor.submit(_prepare, pending, given)
         if self._preparing is None or not self._preparing[1].done():
             return
         (pending, prepared), self._preparing = self._preparing, None
@@ -146,13 +148,13 @@ def warm_up_once(spec: ModelSpec) -> None:
         _warm.append(spec)
 
 
-def _prepare(pending: Pending, choices: Choices) -> Predictor:
+def _prepare(pending: Pending, given: GivenSettings) -> Predictor:
     if pending.request is None:
         raise StateError("the request is not whole: give the command again")
     model = parse_model(pending.model)
-    check_trusted(model.header.predictor.spec, choices.spec.get("name"))
-    header = choices.deciding(model.header.predictor)
-    predictor = Predictor.restored(header, model.arrays, allow_pickle=choices.allow_pickle)
+    check_trusted(model.header.predictor.spec, given.spec.get("name"))
+    header = given.deciding(model.header.predictor)
+    predictor = Predictor.restored(header, model.arrays, allow_pickle=given.allow_pickle)
     warm_up_once(predictor.model.spec)
     predictor.state()  # if it cannot be stored, fail before it is taken
     return predictor

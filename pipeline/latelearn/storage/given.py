@@ -23,7 +23,7 @@ _APART = ("options", *_DECIDING)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choices:
+class GivenSettings:
     """Only what was given explicitly, by field name. Defaults apply to new state alone."""
 
     spec: Mapping[str, Any] = field(default_factory=dict)
