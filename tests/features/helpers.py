@@ -4,15 +4,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from latelearn.features.schema import Schema, column_name
+from latelearn.features.roles import public_name
+from latelearn.features.schema import Schema
 from latelearn.features.stage import FeatureStage
 from latelearn.formats.features import Features
 from latelearn.models.spec import ModelSpec
 
 
 class Bench:
-    def __init__(self, max_features=4096, columns=(), **spec):
-        self.schema = Schema(list(columns))
+    def __init__(self, max_features=4096, **spec):
+        self.schema = Schema()
         self.stage = FeatureStage(
             self.schema, ModelSpec(**spec), max_features=max_features, reads_tokens=True
         )
@@ -25,7 +26,7 @@ class Bench:
         """Each row's indices by name."""
         start, index, value, *_ = self.encode(rows, times, **how)
         pairs = [
-            (column_name(self.schema.columns[s]), v) for s, v in zip(index, value, strict=True)
+            (public_name(self.schema.columns[s]), v) for s, v in zip(index, value, strict=True)
         ]
         assert all(len(set(index[a:b])) == b - a for a, b in pairwise(start))
         return [dict(pairs[a:b]) for a, b in pairwise(start)]
@@ -34,13 +35,13 @@ class Bench:
         return self.encode([row]).token.tolist()
 
     def feed(self, rows):
-        """With the reviews that are due."""
+        """With the evictions that are due."""
         while rows:
             size = self.stage.rows_before_eviction()
             self.encode(rows[:size])
             rows = rows[size:]
             if self.stage.rows_before_eviction() == 0:
-                self.stage.review()
+                self.stage.evict()
 
 
 def accuracy_of(learner, probabilities, labels, first):

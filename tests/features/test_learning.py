@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from latelearn.features import entities, label_history
+from latelearn.features import entities, target_encoder
 from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
 from latelearn.predicting.predictor import Predictor
@@ -59,7 +59,7 @@ def test_ids_tell_many_classes_apart():
 def test_a_rows_own_label_never_reaches_it_through_its_id():
     labels, learner = np.random.default_rng(0).integers(2, size=3000).tolist(), learner_of()
     run(learner, scene_of([{"id": f"r{i}"} for i in range(3000)], labels, delay=5))
-    index = [c.category for c in learner.predictor.schema.columns].index("\0labels 0")
+    index = [c.role for c in learner.predictor.schema.columns].index("labels")
     sample = learner.predictor.model.state()
     assert (sample["scaler.seen"][index] > 2000, sample["scaler.squares"][index]) == (True, 0)
 
@@ -83,7 +83,7 @@ def test_an_entitys_recent_labels_follow_it_as_it_changes():
 
 @pytest.fixture
 def small_tables(monkeypatch):
-    monkeypatch.setattr(label_history, "MAX_WEIGHTS", 1024)
+    monkeypatch.setattr(target_encoder, "MAX_WEIGHTS", 1024)
     monkeypatch.setattr(entities, "MAX_HISTORIES", 1024)
 
 
@@ -98,7 +98,9 @@ def test_full_tables_stay_their_size_and_keep_the_ids_that_recur(small_tables):
     probabilities = run(learner, scene_of(rows, labels))[1]
     assert accuracy_of(learner, probabilities[::2], labels[::2], 4000) > 0.97
     state = learner.predictor.state()
-    assert max(len(state[f"features.{table}.key"]) for table in ("labels", "entities")) <= 1024
+    assert (
+        max(len(state[f"features.{table}.key"]) for table in ("target_encoder", "entities")) <= 1024
+    )
     assert learner.predictor.features.histories_dropped > 10_000
 
 

@@ -9,9 +9,8 @@ from latelearn.errors import SettingsError
 from latelearn.features.encoder import MAX_TOKENS
 from latelearn.features.reader import MAX_CATEGORIES
 from latelearn.features.readings import readings
-from latelearn.features.schema import FREE
+from latelearn.features.roles import FREE, Input
 from latelearn.features.table import FEATURE_SHIFT, WORD_BIT
-from latelearn.formats.features import Column
 from latelearn.models.spec import ModelSpec
 from tests.features.helpers import Bench
 
@@ -21,7 +20,7 @@ TUESDAY = datetime(2024, 1, 30, 18, tzinfo=UTC)
 def test_indices_go_by_first_row_and_then_by_name():
     bench = Bench()
     bench.encode([{"z": 1, "m": "x", "b": None}, {"b": 2}])
-    assert bench.schema.columns == [Column("m", "x"), Column("z"), Column("b")]
+    assert bench.schema.columns == [Input("m", "category", "x"), Input("z"), Input("b")]
     assert bench.schema.is_category[:3].tolist() == [True, False, False]
 
 
@@ -118,8 +117,8 @@ def test_a_number_that_cannot_be_made_out_is_absent_and_counted(text):
 
 def test_a_text_cannot_pass_for_a_derived_column():
     bench = Bench()
-    assert bench.read([{"a": "\0hour", "": "\0"}]) == [{}]
-    assert len(bench.tokens({"a": "\0hour"})) == 1
+    bench.read([{"a": "\0hour", "b": "other"}])
+    assert [column.role for column in bench.schema.columns] == ["category", "category"]
 
 
 def test_a_feature_cannot_be_read_in_two_ways():
@@ -150,7 +149,7 @@ def test_a_burst_of_names_is_let_go_and_its_indices_serve_again():
     bench.feed([{"a": 1, "rare": 1}] * 3 + [{"a": 1, f"junk{i}": 1} for i in range(125)])
     assert (bench.stage.features_in_use, bench.stage.released) == (2, 98)
     assert bench.read([{"a": 1, "new": 2}]) == [{"a": 1, "new": 2}]
-    assert bench.schema.columns[:4] == [Column("a"), Column("rare"), Column("new"), FREE]
+    assert bench.schema.columns[:4] == [Input("a"), Input("rare"), Input("new"), FREE]
 
 
 def test_while_there_is_room_only_a_crowd_of_idle_strays_goes():

@@ -1,10 +1,13 @@
 """The signals, on made-up predictions whose truth is known, and behind a real model."""
 
+from itertools import zip_longest
+
 import numpy as np
 import pytest
 
-from latelearn.features.schema import DERIVED, FREE, Schema
-from latelearn.formats.features import Column, Features
+from latelearn.features.roles import FREE, Input
+from latelearn.features.schema import Schema
+from latelearn.formats.features import Features
 from latelearn.jit.arrays import section
 from latelearn.join.steps import ARRIVE, FINAL, LEARN, SCORE, steps_of
 from latelearn.metrics.signals.input_drift import LISTED, MAX_WATCHED
@@ -22,18 +25,20 @@ class Bench:
         self.signals, self.schema, self.rows = Signals(), Schema(classes=[0, 1]), 0
         self._indices = {}
 
-    def feed(self, features=None, confidence=0.9, right=None, scored=True):
+    def feed(self, features=None, confidence=0.9, right=None, scored=True, roles=()):
         """With `right`, each row's label follows it at once."""
         if features is None:
             features = Features.from_dicts([{}] * np.broadcast(confidence, right).size)
         size = len(features)
         columns = self.schema.columns
-        columns += [column for column in features.columns if column not in self._indices]
+        inputs = [
+            Input(name, role or ("number" if text is None else "category"), text)
+            for (name, text, _), role in zip_longest(features.columns, roles)
+        ]
+        columns += [column for column in inputs if column not in self._indices]
         self._indices = {column: index for index, column in enumerate(columns)}
-        self.schema.is_category = np.array(
-            [not (c.category or DERIVED).startswith(DERIVED) for c in columns], bool
-        )
-        indices = np.array([self._indices[column] for column in features.columns], np.int32)
+        self.schema.is_category = np.array([c.role == "category" for c in columns], bool)
+        indices = np.array([self._indices[column] for column in inputs], np.int32)
         table = table_of(np.zeros((size, 2)))._replace(
             start=features.start, indices=indices[features.column], value=features.value
         )
@@ -195,7 +200,7 @@ def test_an_index_that_is_let_go_has_no_past(rng):
     bench.signals.forget(np.array([1], np.int32))
     report = bench.feed(columns(a=rng.normal(size=1000)))
     assert (list(report.feature_drift), report.drifted_features) == (["a"], 0)
-    bench.schema.columns[1] = columns(fresh=np.ones(1)).columns[0]
+    bench.schema.columns[1] = Input("fresh")
     bench._indices = {column: index for index, column in enumerate(bench.schema.columns)}
     report = bench.feed(columns(a=rng.normal(size=30_000), fresh=rng.normal(size=30_000)))
     assert (moved(report), report.drifted_features, report.input_alarms) == ({"fresh": 1}, 0, 2)
@@ -205,8 +210,7 @@ def test_an_index_that_is_let_go_has_no_past(rng):
 
 def test_what_is_derived_from_a_feature_is_not_watched():
     rising = columns(a=np.arange(ROWS) > CHANGE, b=np.arange(ROWS) > CHANGE)
-    named = [Column("a"), Column("a", f"{DERIVED}count")]
-    report = Bench().feed(Features.from_entries(named, rising.start, rising.column, rising.value))
+    report = Bench().feed(rising, roles=("number", "count"))
     assert (report.feature_alarms, report.input_alarms) == ({"a": 1}, 1)
 
 

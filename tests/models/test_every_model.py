@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from latelearn.features.schema import FREE
+from latelearn.features.roles import FREE
 from latelearn.formats.batches import NO_ROWS
 from latelearn.formats.features import Features
 from latelearn.join.merge import LABEL

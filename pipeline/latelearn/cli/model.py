@@ -97,7 +97,7 @@ def export(
 
 def _facts_of(stored: "ModelFile") -> dict[str, Any]:
     from latelearn.features.readings import readings
-    from latelearn.features.schema import FREE
+    from latelearn.features.roles import FREE
 
     header = stored.header.predictor
     spec = msgspec.structs.asdict(header.spec)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class _Program(NamedTuple):
 
 class Encoder:
     def __init__(
-        self, vocabulary: Vocabulary, read: Callable[[Column, bool], bytes], *, as_is: bool = False
+        self, vocabulary: Vocabulary, read: Callable[[Any, bool], bytes], *, as_is: bool = False
     ) -> None:
         """`as_is` says that the values of derived columns are ready."""
         self._vocabulary, self._read, self._as_is = vocabulary, read, as_is

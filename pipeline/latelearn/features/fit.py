@@ -7,7 +7,7 @@ Nor does it if the unknown name is a known one in another spelling.
 
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -26,7 +26,7 @@ Feature = tuple[str, roles.Kind]
 
 
 class Fit:
-    """What the model knew at the latest review."""
+    """What the model knew at the latest eviction."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
@@ -42,7 +42,7 @@ class Fit:
         return UNKNOWN | MISSPELT * (not is_name_known and self._spellings[_spelling(name)] > 0)
 
     def count(self, indices: I32 | I64, change: int) -> None:
-        """These indices have become known, or with a `change` of -1 are about to be let go."""
+        """These indices have become known, or with a `change` of -1 are about to be evicted."""
         for column in map(self._vocabulary.schema.columns.__getitem__, indices.tolist()):
             self._known[column.name, roles.kind_of(column)] += change
             self._spellings[_spelling(column.name)] += change
@@ -56,14 +56,10 @@ class Fit:
         is_whole = (indices.role <= roles.HOUR) & (indices.share > 0)
         names, group = np.unique(indices.name[is_whole], return_inverse=True)
         common = names[np.bincount(group, indices.share[is_whole]) >= _USUAL_SHARE]
-        shares: dict[Feature, float] = {}
+        shares = defaultdict[Feature, float](float)
         for index in np.flatnonzero(is_whole & np.isin(indices.name, common)).tolist():
-            column, role = columns[index], indices.role[index]
-            if column.category is None or role != roles.VALUE:
-                kind: roles.Kind = _KINDS[role]
-                shares[column.name, kind] = (
-                    shares.get((column.name, kind), 0) + indices.share[index]
-                )
+            if (column := columns[index]).role != "length":
+                shares[column.name, roles.kind_of(column)] += indices.share[index]
         before, self.usual = self.usual, {f for f, share in shares.items() if share >= _USUAL_SHARE}
         return before != self.usual
 
@@ -87,9 +83,6 @@ class Fit:
             "Answers may be poor until the producer is mended or the model has learnt anew",
             *map(_listed, (unknown, missing)),
         )
-
-
-_KINDS: dict[int, roles.Kind] = {roles.VALUE: "number", roles.CATEGORY: "text", roles.HOUR: "date"}
 
 
 def _spelling(name: str) -> str:

@@ -1,17 +1,18 @@
 """Decides how each column is read: which indices and tokens a value of it gives.
 
-A decision is packed as an *instruction* for the encoder's kernel, and holds until the next review.
+A decision is packed as an *instruction* for the encoder's kernel. It holds until the next eviction.
 """
 
 import re
 import struct
 from collections.abc import Sequence
+from itertools import compress
+from zlib import crc32
 
 from latelearn.features import roles
 from latelearn.features.fit import Fit
-from latelearn.features.format_1 import Legacy
-from latelearn.features.roles import derived
-from latelearn.features.schema import OTHER, FeatureSettings
+from latelearn.features.roles import Input, Role
+from latelearn.features.schema import FeatureSettings
 from latelearn.features.tokens import feature_of, value_token, word_count, word_tokens
 from latelearn.features.vocabulary import Vocabulary
 from latelearn.formats.features import Column
@@ -21,9 +22,12 @@ MAX_CATEGORIES = 64  # of one feature with an index of their own; later values s
 MAX_CATEGORY_LENGTH = 256
 TEXT_WORDS = 4  # from which a value is split into words even if it has an index
 MAX_DISTANCES = 32  # numbers that are set against each entity's own level
+_BUCKETS = 64  # among which a model may divide the values that have no index of their own
 _MAX_TEXTS = 16  # texts seldom recur, so a feature of them stops getting indices sooner
 _LONG_TEXT_WORDS = 8  # from which the text as a whole gives no token
 _NUMBER = re.compile(r"([-−]?)[^\d.\-−]{0,8}?([-−]?)(\.?\d(?:[\d,.]*\d)?)\D{0,24}")
+_ENCODINGS: tuple[Role, ...] = ("labels", "recent labels")
+_READY_IN_ADOPTION = ("category", "other", "bucket", *_ENCODINGS)
 
 # An instruction is 64-bit words: these, then its indices, then its tokens.
 INDICES, TOKENS, MARKS, FEATURE, CONSTANT, HEADER = range(6)
@@ -38,14 +42,11 @@ class Reader:
         self._spec, self._vocabulary, self._fit = spec, vocabulary, fit
         self._reads_tokens = reads_tokens
         self._whole = {*spec.category, *spec.entity}
-        self._legacy = Legacy([])
+        self._spellings = vocabulary.schema.spellings
         # Features whose numbers and dates must be turned into text before they are read.
         self.textual = {*self._whole, *spec.text}
-        self.outputs = 1  # of a history of labels
-
-    def keep_to_format_1(self) -> None:
-        self._legacy = Legacy(self._vocabulary.schema.columns)
-        self.textual |= self._legacy.textual
+        self.textual |= {name for name, spelling in self._spellings.items() if spelling.is_text}
+        self.outputs = 1  # of a target encoding
 
     def kind(self, column: Column) -> roles.Kind:
         if column.name in self._spec.number:
@@ -56,47 +57,49 @@ class Reader:
         name, kind = column.name, self.kind(column)
         tokens, constant = list[int](), None
         if kind == "date":
-            columns = [derived(name, part) for part in (*roles.DATE_PARTS, *roles.WEEKDAYS)]
+            columns = [Input(name, part) for part in roles.DATE_PARTS]
+            columns += [Input(name, "weekday", argument=day) for day in range(7)]
         elif column.category is None:
             columns = self._of_number(name)
         elif kind == "number":
             constant = _number_within(column.category)
             columns = [] if constant is None else self._of_number(name)
         else:
-            columns, tokens = self._of_text(name, self._legacy.spelling(name, column.category))
+            spelling, text = self._spellings.get(name), column.category
+            columns, tokens = self._of_text(name, spelling.of(text) if spelling else text)
             constant = float(len(column.category))
         indices = self._indices(columns, grow)
         marks = self._fit.marks(name, kind) | HAS_CONSTANT * (constant is not None)
         marks |= IGNORED * (not indices and not (tokens and self._reads_tokens))
         return _packed(name, indices, tokens, marks, constant or 0.0)
 
-    def adoption(self, column: Column, grow: bool) -> bytes:
+    def adoption(self, column: Input, grow: bool) -> bytes:
         """For an index of another model's, whose value is ready. Its row keeps its tokens."""
-        name, (role, argument) = column.name, roles.role_of(column, self._spec.entity)
-        if role >= roles.LABELS or (role >= roles.COUNT and argument < 0):
-            columns = []  # another model's history of labels is not this one's
-        elif role != roles.CATEGORY:
-            is_length = column == derived(name, "length")
-            columns = [column, *(self._histories(name, True) if is_length else [])]
-        elif column.category is None or roles.is_derived(column):
-            columns = [Column(name, OTHER), *self._histories(name, True)]
+        name, role = column.name, column.role
+        if role in _ENCODINGS or self._vocabulary.argument_of(column) < 0:
+            columns = []  # another model's target encoding or entity is not this one's
+        elif role == "category":
+            columns = self._of_text(name, column.category or "")[0]
+            columns = [each for each in columns if each.role in _READY_IN_ADOPTION]
+        elif role in ("other", "bucket"):
+            columns = [Input(name, "other"), *self._encodings(name, True)]
         else:
-            columns = self._of_text(name, column.category)[0]
-            columns = [c for c in columns if roles.role_of(c)[0] in _READY_IN_ADOPTION]
+            columns = [column, *(self._encodings(name, True) if role == "length" else [])]
         return _packed(name, self._indices(columns, grow), [], 0, 0.0)
 
-    def _indices(self, columns: Sequence[Column], grow: bool) -> list[int]:
+    def _indices(self, columns: Sequence[Input], grow: bool) -> list[int]:
         indices = [self._vocabulary.index_for(column, grow) for column in columns]
         return [index for index in indices if index >= 0]
 
-    def _of_number(self, name: str) -> list[Column]:
+    def _of_number(self, name: str) -> list[Input]:
         vocabulary, entities = self._vocabulary, self._spec.entity
-        has_room = vocabulary.role_counts[roles.DISTANCE] < MAX_DISTANCES * len(entities)
-        distances = (derived(name, f"for {entity}") for entity in entities)
-        return [Column(name), *(each for each in distances if has_room or each in vocabulary)]
+        has_space = vocabulary.role_counts["distance"] < MAX_DISTANCES * len(entities)
+        distances = (Input(name, "distance", argument=entity) for entity in entities)
+        return [Input(name), *(each for each in distances if has_space or each in vocabulary)]
 
-    def _of_text(self, name: str, text: str) -> tuple[list[Column], list[int]]:
-        vocabulary, own, other = self._vocabulary, Column(name, text), Column(name, OTHER)
+    def _of_text(self, name: str, text: str) -> tuple[list[Input], list[int]]:
+        vocabulary = self._vocabulary
+        own, other = Input(name, "category", text), Input(name, "other")
         words = 1 if name in self._whole else word_count(text)
         is_text = words >= TEXT_WORDS or name in self._spec.text
         has_index = own in vocabulary or not (
@@ -104,26 +107,31 @@ class Reader:
             or vocabulary.categories[name] >= (_MAX_TEXTS if is_text else MAX_CATEGORIES)
             or name in self._spec.text
         )
-        if len(text) > MAX_CATEGORY_LENGTH or roles.is_derived(own):
-            has_index, columns = False, self._legacy.bucket(name, text)
+        if len(text) > MAX_CATEGORY_LENGTH:
+            has_index, columns = False, self._bucket(name, text)
         else:
-            columns = [own] if has_index else [*self._legacy.bucket(name, text), other]
+            columns = [own] if has_index else [*self._bucket(name, text), other]
         tokens = [value_token(name, text)] if words < _LONG_TEXT_WORDS else []
         if is_text or (words > 1 and not has_index):
             tokens += word_tokens(name, text)
-            columns.append(derived(name, "length"))
+            columns.append(Input(name, "length"))
         if name in self._spec.entity:
-            columns += [derived(name, part) for part in roles.ENTITY_PARTS]
-        is_id = not has_index or vocabulary.is_reviewed(other)
-        return columns + self._histories(name, is_text or is_id), tokens
+            columns += [Input(name, part) for part in roles.ENTITY_PARTS]
+        is_id = not has_index or vocabulary.is_established(other)
+        return columns + self._encodings(name, is_text or is_id), tokens
 
-    def _histories(self, name: str, of_tokens: bool) -> list[Column]:
-        parts = ["labels"] * (of_tokens and not self._reads_tokens)
-        parts += ["recent labels"] * (name in self._spec.entity)
-        return [derived(name, f"{part} {n}") for part in parts for n in range(self.outputs)]
+    def _bucket(self, name: str, text: str) -> list[Input]:
+        """Buckets are never made here, but a model that has them goes on using them."""
+        if not self._vocabulary.role_counts["bucket"]:
+            return []
+        number = crc32(text.encode(errors="surrogatepass")) % _BUCKETS
+        bucket = Input(name, "bucket", argument=number)
+        return [bucket] if bucket in self._vocabulary else []
 
-
-_READY_IN_ADOPTION = (roles.CATEGORY, roles.LABELS, roles.RECENT_LABELS)
+    def _encodings(self, name: str, of_tokens: bool) -> list[Input]:
+        wanted = of_tokens and not self._reads_tokens, name in self._spec.entity
+        chosen = compress(_ENCODINGS, wanted)
+        return [Input(name, role, argument=n) for role in chosen for n in range(self.outputs)]
 
 
 def _packed(name: str, indices: list[int], tokens: list[int], marks: int, constant: float) -> bytes:

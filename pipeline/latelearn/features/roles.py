@@ -1,58 +1,92 @@
-"""What a feature index stands for. Its column says so, and so roles need not be stored."""
+"""What a feature index stands for: a feature's name, and a role such as the hour of a date."""
 
-from collections.abc import Sequence
-from typing import Literal
-
-from latelearn.features.schema import DERIVED
-from latelearn.formats.features import Column
+from typing import Literal, NamedTuple
 
 Kind = Literal["number", "text", "date"]
+# These are stored with a model.
+Role = Literal[
+    "free",  # the index has been evicted. The lowest free one is used first.
+    "number",
+    "category",
+    "other",  # any category that has no index of its own
+    "bucket",  # those of them that have one hash
+    "length",  # of a text
+    "hour",
+    "hour sine",
+    "hour cosine",
+    "days before",
+    "day",
+    "weekday",
+    "count",  # of an entity's rows
+    "gap",
+    "pace",
+    "distance",  # of a number from an entity's own level
+    "labels",  # a target encoding
+    "recent labels",
+]
 
-# Written when a row is encoded.
+
+class Input(NamedTuple):
+    name: str  # of the feature
+    role: Role = "number"
+    category: str | None = None
+    argument: int | str = 0  # the weekday, bucket or output; for a distance, the entity
+
+
+FREE = Input("", "free")
+
+# Roles as kernels know them. These are written when a row is encoded,
 VALUE, CATEGORY, HOUR, HOUR_SINE, HOUR_COSINE, AGE, DAY, WEEKDAY = range(8)
-# Written from the history of an entity.
+# these from the history of an entity,
 COUNT, GAP, PACE, DISTANCE = range(8, 12)
-# Written from the labels so far, when the row is predicted.
+# and these from the labels so far, when the row is predicted.
 LABELS, RECENT_LABELS = range(12, 14)
 
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-DATE_PARTS = {
+DATE_PARTS: dict[Role, int] = {
     "hour": HOUR,
     "hour sine": HOUR_SINE,
     "hour cosine": HOUR_COSINE,
     "days before": AGE,
     "day": DAY,
 }
-ENTITY_PARTS = {"count": COUNT, "gap": GAP, "pace": PACE}
-_PARTS = DATE_PARTS | ENTITY_PARTS | {"length": VALUE}
+ENTITY_PARTS: dict[Role, int] = {"count": COUNT, "gap": GAP, "pace": PACE}
+CODES: dict[Role, int] = {
+    "number": VALUE,
+    "length": VALUE,
+    "category": CATEGORY,
+    "other": CATEGORY,
+    "bucket": CATEGORY,
+    "weekday": WEEKDAY,
+    "distance": DISTANCE,
+    "labels": LABELS,
+    "recent labels": RECENT_LABELS,
+    **DATE_PARTS,
+    **ENTITY_PARTS,
+}
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
-def derived(name: str, part: str) -> Column:
-    return Column(name, DERIVED + part)
-
-
-def is_derived(column: Column) -> bool:
-    return column.category is not None and column.category.startswith(DERIVED)
-
-
-def role_of(column: Column, entities: Sequence[str] = ()) -> tuple[int, int]:
-    """The role, and its argument: a weekday, the number of an entity, or an output."""
-    if column.category is None or not is_derived(column):
-        return VALUE if column.category is None else CATEGORY, 0
-    part = column.category[1:]
-    first, _, rest = part.partition(" ")
-    if part in WEEKDAYS:
-        return WEEKDAY, WEEKDAYS.index(part)
-    if first in ("labels", "recent"):
-        return LABELS if first == "labels" else RECENT_LABELS, int(part.rpartition(" ")[2])
-    entity = rest if first == "for" else column.name
-    number = entities.index(entity) if entity in entities else -1
-    return DISTANCE if first == "for" else _PARTS.get(part, CATEGORY), number
-
-
-def kind_of(column: Column) -> Kind:
-    """The kind of value that the column comes from."""
-    role = role_of(column)[0]
-    if column.is_date or HOUR <= role <= WEEKDAY:
+def kind_of(column: Input) -> Kind:
+    """The kind of value that the input comes from."""
+    if column.role in DATE_PARTS or column.role == "weekday":
         return "date"
-    return "number" if column.category is None or role == DISTANCE else "text"
+    return "number" if column.role in ("number", "distance") else "text"
+
+
+def public_name(column: Input) -> str:
+    """As users see it: `amount`, `colour=red`, or for a derived input `paid_at#hour`."""
+    name, role, category, argument = column
+    match role:
+        case "number":
+            return name
+        case "category":
+            return f"{name}={category}"
+        case "weekday":
+            return f"{name}#{WEEKDAYS[int(argument)]}"
+        case "bucket":
+            return f"{name}#{argument}"
+        case "distance":
+            return f"{name}#for {argument}"
+        case "labels" | "recent labels":
+            return f"{name}#{role} {argument}"
+    return f"{name}#{role}"

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from latelearn.features.table import Encoded
-from latelearn.jit.arrays import F64, I32, U64, Array, State
+from latelearn.jit.arrays import F64, I32, U64, State
 
 _MOST_ROWS, _LEAST_ROWS = 128, 2
 _MOST_ITEMS = 8192  # entries and tokens
@@ -42,12 +42,10 @@ class Sample:
         return Encoded(start, index, value, token_start, token)
 
     def state(self) -> State:
-        names = "start", "slot", "value", "token_start", "token"
-        arrays: tuple[Array, ...] = self.rows()
-        return dict(zip(names, arrays, strict=True)) | {"next": np.array([self.next])}
+        return self.rows()._asdict() | {"next": np.array([self.next])}
 
     def restore(self, state: State, indices: int) -> None:
-        index, value = state["slot"].astype(np.int32), state["value"].astype(np.float64)
+        index, value = state["indices"].astype(np.int32), state["value"].astype(np.float64)
         token = state["token"].astype(np.uint64)
         if len(index) != len(value) or not ((index >= 0) & (index < indices)).all():
             raise ValueError("the sample of rows was made for other features")

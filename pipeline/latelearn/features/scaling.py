@@ -80,7 +80,7 @@ def new_scaler(indices: int = 0) -> Scaler:
 
 
 def fitted(scaler: Scaler, schema: Schema) -> Scaler:
-    """`scaler` with room for every index of the schema."""
+    """`scaler` enlarged for every index of the schema."""
     width = len(schema.columns)
     if width > len(scaler.seen):
         scaler = Scaler(*(enlarged(array, capacity(width)) for array in scaler))
@@ -101,17 +101,6 @@ def restored(state: State) -> Scaler:
     scaler = new_scaler(len(state["seen"]))
     fill(dict(zip(_STORED_NAMES, scaler, strict=True)), state)
     return scaler
-
-
-def from_format_1(state: State) -> State:
-    """An index that varies counts as settled, so that it goes on being scaled as it was."""
-    seen, scale = state["seen"], state["scale"]
-    guard = np.zeros((len(seen), _GUARD_WIDTH))
-    guard[:, _LAST], guard[:, _BLOCKS] = state["mean"], _SETTLING * (scale > 0)
-    guard[:, _USUAL_STEP] = np.where(scale > 0, np.nan, 0)
-    limit = np.divide(_OUTLIER_STEPS, scale, out=np.zeros(len(seen)), where=scale > 0)
-    added = {"weight": seen.copy(), "limit": limit, "restarts": np.zeros(len(seen)), "guard": guard}
-    return state | added | {"is_special": np.zeros(len(seen), np.bool_)}
 
 
 @inlined

@@ -1,11 +1,12 @@
 """The features stage: from named values to a model's indices and tokens.
 
-`encode` runs before the join, and `run` after it. Every so many rows there is a review, which lets
-unused ones go and takes stock. How a column is read changes only then, so it cannot depend on how
-the rows were cut into batches.
+`encode` reads rows, and `run` adds what depends on the labels so far. Every so many rows there is
+an eviction, which frees unused indices. How a column is read changes only then, so it cannot depend
+on how the rows were cut into batches.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -13,21 +14,20 @@ from latelearn.features import roles
 from latelearn.features.encoder import Encoder
 from latelearn.features.entities import Entities
 from latelearn.features.fit import Fit
-from latelearn.features.format_1 import vocabulary_from_format_1
-from latelearn.features.label_history import MAX_OUTPUTS, LabelHistory, outputs_for
-from latelearn.features.overrides import as_texts
 from latelearn.features.reader import Reader
 from latelearn.features.sample import Sample
 from latelearn.features.schema import FeatureSettings, Schema
+from latelearn.features.spelling import as_texts
 from latelearn.features.table import Encoded, Table
+from latelearn.features.target_encoder import MAX_OUTPUTS, TargetEncoder, outputs_for
 from latelearn.features.vocabulary import Vocabulary
 from latelearn.formats.features import Column, Features
 from latelearn.jit.arrays import F64, I32, State, prefixed, section
 from latelearn.join.steps import Steps
 
-_FIRST_PERIOD, _LONGEST_PERIOD = 64, 8192  # rows between reviews
+_FIRST_PERIOD, _LONGEST_PERIOD = 64, 8192  # rows between evictions
 _FULL_PERIOD = 512  # and between them while no index is free
-_MOST_INDICES_A_FEATURE = 128  # categories, histories of labels and the rest
+_MOST_INDICES_A_FEATURE = 128  # categories, target encodings and the rest
 _SECONDS_A_ROW = 1e-6  # for rows without times
 
 
@@ -37,16 +37,16 @@ class FeatureStage:
     ) -> None:
         self._spec = spec
         self._schema, self._vocabulary = schema, Vocabulary(schema, max_features, spec.entity)
-        self._fit, self._labels, self.sample = Fit(self._vocabulary), LabelHistory(), Sample()
+        self._fit, self.sample = Fit(self._vocabulary), Sample()
+        self._targets = TargetEncoder(is_regression=spec.task == "regression")
         self._reader = Reader(spec, self._vocabulary, self._fit, reads_tokens=reads_tokens)
         self._encoder = Encoder(self._vocabulary, self._reader.instruction)
         self._entities = Entities(spec.entity) if spec.entity else None
-        self._rows, self._reviewed, self._next_review = 0, 0, _FIRST_PERIOD
+        self._rows, self._last_eviction, self._next_eviction = 0, 0, _FIRST_PERIOD
         self._now = np.zeros(1)  # the time of a row that comes with none
         self.ignored = 0  # values that gave the model nothing
         self.released = 0  # indices
         self._unfit = 0
-        self._began_in_format_1 = False
         self._unfit_asked = 0  # of rows that were only predicted, which leave no trace in the state
 
     @property
@@ -59,8 +59,8 @@ class FeatureStage:
 
     @property
     def histories_dropped(self) -> int:
-        """Entries of ids, words and entities that made room for others."""
-        return self._labels.table.dropped + (self._entities.table.dropped if self._entities else 0)
+        """Entries of ids, words and entities that made way for others."""
+        return self._targets.table.dropped + (self._entities.table.dropped if self._entities else 0)
 
     def take_counts(self, former: "FeatureStage") -> None:
         """Go on counting from where the stage that this one replaces had got to."""
@@ -92,12 +92,13 @@ class FeatureStage:
     def run(self, steps: Steps, table: Table) -> None:
         """After the join and before the model, for what depends on the labels so far."""
         counts = self._vocabulary.role_counts
-        if counts.get(roles.LABELS) or counts.get(roles.RECENT_LABELS):
-            self._labels.run(steps, table, self._vocabulary.indices)
+        if counts.get("labels") or counts.get("recent labels"):
+            self._targets.run(steps, table, self._vocabulary.indices)
 
     def adopt(self, rows: Encoded, former: "FeatureStage") -> Encoded:
-        """Rows that another stage encoded, in this one's terms. Histories of labels start at 0."""
-        named = Features(former._schema.columns, rows.start, rows.indices, rows.value)
+        """Rows that another stage encoded, in this one's terms. Target encodings start at 0."""
+        columns = cast(list[Column], former._schema.columns)  # the encoder only passes them on
+        named = Features(columns, rows.start, rows.indices, rows.value)
         encoder = Encoder(self._vocabulary, self._reader.adoption, as_is=True)
         own = encoder.encode(named, self._now, 0, True).rows
         self._encoder.clear()
@@ -105,59 +106,52 @@ class FeatureStage:
         return own._replace(token_start=rows.token_start.copy(), token=rows.token.copy())
 
     def rows_before_eviction(self, columns: Sequence[Column] = ()) -> int:
-        """How many rows `encode` may take in before this is asked again. At 0, `review` is due.
+        """How many rows `encode` may take in before this is asked again. At 0, `evict` is due.
 
         `columns` are those of the rows to come, which might take the last free indices.
         """
-        regular, free = max(0, self._next_review - self._rows), self._vocabulary.room
+        regular, free = max(0, self._next_eviction - self._rows), self._vocabulary.free_count
         if free > (self._most_indices(columns) if columns else 0):
             return regular
-        is_due = not free and self._rows > self._reviewed
+        is_due = not free and self._rows > self._last_eviction
         return min(regular, -self._rows % _FULL_PERIOD or _FULL_PERIOD * (not is_due))
 
-    def review(self) -> I32:
-        """Let unused indices go, and return them."""
+    def evict(self) -> I32:
+        """Free the unused indices, and return them."""
         vocabulary, fit, reader = self._vocabulary, self._fit, self._reader
-        new = vocabulary.review(max(1, self._rows - self._reviewed), max(1, self._rows))
+        new = vocabulary.close_period(max(1, self._rows - self._last_eviction), max(1, self._rows))
         fit.count(new, 1)
         if len(unused := vocabulary.unused()):
             fit.count(unused[vocabulary.indices.earlier_uses[unused] > 0], -1)
-            vocabulary.release(unused)
+            vocabulary.evict(unused)
             self.sample.forget(unused)
             self.released += len(unused)
         outputs, reader.outputs = reader.outputs, outputs_for(len(self._schema.classes))
         if fit.find_usual() or len(new) or len(unused) or outputs != reader.outputs:
             self._encoder.clear()
-        self._reviewed = self._rows
-        self._next_review = self._rows + min(max(self._rows, _FIRST_PERIOD), _LONGEST_PERIOD)
+        self._last_eviction = self._rows
+        self._next_eviction = self._rows + min(max(self._rows, _FIRST_PERIOD), _LONGEST_PERIOD)
         return unused
 
     def state(self) -> State:
-        counts = self._rows, self._reviewed, self._next_review, self._reader.outputs
+        counts = self._rows, self._last_eviction, self._next_eviction, self._reader.outputs
         return (
             {"counts": np.array([*counts, self.released, self._unfit]), "time": self._now.copy()}
-            | {"began_in_format_1": np.array([self._began_in_format_1])}
-            | prefixed("slots", self._vocabulary.state())
-            | prefixed("labels", self._labels.state())
+            | prefixed("vocabulary", self._vocabulary.state())
+            | prefixed("target_encoder", self._targets.state())
             | prefixed("sample", self.sample.state())
             | prefixed("entities", self._entities.state() if self._entities else {})
         )
 
     def restore(self, state: State) -> None:
-        """`state` is empty for a model of format 1."""
-        indices = len(self._schema.columns)
-        self._began_in_format_1 = not state or bool(state["began_in_format_1"][0])
-        if self._began_in_format_1:
-            self._reader.keep_to_format_1()
-        if state:
-            self._rows, self._reviewed, self._next_review, *rest = state["counts"].tolist()
-            outputs, self.released, self._unfit = rest
-            self._reader.outputs, self._now[:] = min(outputs, MAX_OUTPUTS), state["time"]
-            self._labels.restore(section("labels", state))
-            self.sample.restore(section("sample", state), indices)
-            if self._entities:
-                self._entities.restore(section("entities", state))
-        self._vocabulary.restore(section("slots", state) or vocabulary_from_format_1(indices))
+        self._rows, self._last_eviction, self._next_eviction, *rest = state["counts"].tolist()
+        outputs, self.released, self._unfit = rest
+        self._reader.outputs, self._now[:] = min(outputs, MAX_OUTPUTS), state["time"]
+        self._targets.restore(section("target_encoder", state))
+        self.sample.restore(section("sample", state), len(self._schema.columns))
+        if self._entities:
+            self._entities.restore(section("entities", state))
+        self._vocabulary.restore(section("vocabulary", state))
         self._fit.count(np.flatnonzero(self._vocabulary.indices.earlier_uses), 1)
         self._fit.find_usual()
 

@@ -1,4 +1,4 @@
-"""Gives columns their indices, keeps count of their use, and lets unused ones go."""
+"""Gives inputs their feature indices, counts their use, and evicts those that go unused."""
 
 import heapq
 from collections import Counter
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.features import roles
-from latelearn.features.schema import FREE, Schema
+from latelearn.features.roles import FREE, Input, Role
+from latelearn.features.schema import Schema
 from latelearn.features.tokens import hashed
-from latelearn.formats.features import Column
 from latelearn.jit.arrays import F64, I32, I64, State, capacity, enlarged, fill
 
 _SHARE_ROWS = 4096  # over which an index's share of the rows fades
@@ -25,23 +25,23 @@ class IndexTable(NamedTuple):
     role: I32
     argument: I32
     name: I64  # a hash, whose top bits are those of the feature's tokens
-    uses: I64  # since the latest review
+    uses: I64  # in this period: since the latest eviction
     earlier_uses: I64
-    idle: I64  # rows without it, up to the latest review
-    share: F64  # of recent rows, at the latest review
+    idle: I64  # rows without it, before this period
+    share: F64  # of recent rows, before this period
 
 
 class Vocabulary:
-    """Indices go to columns in the order in which rows bring them, the lowest free one first."""
+    """Indices go to inputs in the order in which rows bring them, the lowest free one first."""
 
     def __init__(self, schema: Schema, max_features: int, entities: Sequence[str] = ()) -> None:
         self.schema, self._max_features, self._entities = schema, max_features, entities
         kinds = (np.int32,) * 2 + (np.int64,) * 4 + (np.float64,)
         self.indices = IndexTable._make(np.zeros(0, kind) for kind in kinds)
         self.categories = Counter[str]()  # with an index of their own, by feature
-        self.role_counts = Counter[int]()
+        self.role_counts = Counter[Role]()
         self.refusals = 0  # times that `index_for` had none to give
-        self._index_of: dict[Column, int] = {}
+        self._index_of: dict[Input, int] = {}
         self._free: list[int] = []
         for index, column in enumerate(schema.columns):
             self._describe(index, column)
@@ -49,18 +49,18 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self._index_of)
 
-    def __contains__(self, column: Column) -> bool:
+    def __contains__(self, column: Input) -> bool:
         return column in self._index_of
 
     @property
-    def room(self) -> int:
+    def free_count(self) -> int:
         return max(0, self._max_features - len(self._index_of))
 
-    def index_for(self, column: Column, grow: bool) -> int:
-        """-1 if it has none, and there is no room or it may not `grow`."""
+    def index_for(self, column: Input, grow: bool) -> int:
+        """-1 if it has none, and none is free or it may not `grow`."""
         if (index := self._index_of.get(column)) is not None:
             return index
-        if not grow or not self.room:
+        if not grow or not self.free_count:
             self.refusals += 1
             return -1
         columns = self.schema.columns
@@ -69,12 +69,19 @@ class Vocabulary:
         self._describe(index, column)
         return index
 
-    def is_reviewed(self, column: Column) -> bool:
-        """Whether it had been used by the latest review."""
+    def argument_of(self, column: Input) -> int:
+        """As kernels take it. For a part of an entity's history, the entity's number or -1."""
+        if column.role != "distance" and column.role not in roles.ENTITY_PARTS:
+            return int(column.argument)
+        entity = column.argument if column.role == "distance" else column.name
+        return self._entities.index(entity) if entity in self._entities else -1
+
+    def is_established(self, column: Input) -> bool:
+        """Whether it was used before this period."""
         return column in self._index_of and bool(self.indices.earlier_uses[self._index_of[column]])
 
-    def review(self, rows: int, all_rows: int) -> I64:
-        """Close a period of `rows`. Returns the indices that were first used in it."""
+    def close_period(self, rows: int, all_rows: int) -> I64:
+        """Returns the indices that were first used in these `rows`."""
         _, _, _, uses, earlier_uses, idle, share = self.indices
         new = np.flatnonzero((earlier_uses == 0) & (uses > 0))
         share += (uses / rows - share) * min(1, rows / min(all_rows, _SHARE_ROWS))
@@ -85,17 +92,17 @@ class Vocabulary:
         return new
 
     def unused(self) -> I32:
-        """Just after a review: the indices to let go.
+        """Between two periods: the indices to evict.
 
-        While there is room, those are strays alone, and only once they outnumber the rest. When
-        there is none, all strays go, and then the idlest others until an eighth is free.
+        While some are free, those are strays alone, and only once they outnumber the rest. When
+        none is, all strays go, and then the idlest others until an eighth is free.
         """
         size = len(self.schema.columns)
         role, _, _, _, uses, idle, _ = (array[:size] for array in self.indices)
         is_taken = np.ones(size, np.bool_)
         is_taken[self._free] = False
         is_stray = is_taken & (uses <= _STRAY_USES)
-        if self.room:
+        if self.free_count:
             # A date's parts are admitted together, though some of them may never be used.
             is_part = (role >= roles.HOUR) & (role <= roles.WEEKDAY) & (uses == 0)
             strays = np.flatnonzero(is_stray & (idle >= _STRAY_IDLE) & ~is_part)
@@ -106,11 +113,11 @@ class Vocabulary:
         idlest = others[np.lexsort((uses[others], -idle[others]))[:wanted]]
         return np.union1d(np.flatnonzero(is_stray), idlest).astype(np.int32)
 
-    def release(self, indices: I32) -> None:
+    def evict(self, indices: I32) -> None:
         for index in indices.tolist():
             column, self.schema.columns[index] = self.schema.columns[index], FREE
             del self._index_of[column]
-            self._count(column, int(self.indices.role[index]), -1)
+            self._count(column, -1)
             heapq.heappush(self._free, index)
         self.categories = +self.categories
         for array in (*self.indices, self.schema.is_category):
@@ -131,21 +138,22 @@ class Vocabulary:
             "share": indices.share[:size],
         }
 
-    def _describe(self, index: int, column: Column) -> None:
+    def _describe(self, index: int, column: Input) -> None:
         if index >= len(self.indices.role):
-            room = capacity(index + 1)
-            self.indices = IndexTable(*(enlarged(array, room) for array in self.indices))
-            self.schema.is_category = enlarged(self.schema.is_category, room)
+            size = capacity(index + 1)
+            self.indices = IndexTable(*(enlarged(array, size) for array in self.indices))
+            self.schema.is_category = enlarged(self.schema.is_category, size)
         if column == FREE:
             self._free.append(index)
             return
-        role, self.indices.argument[index] = roles.role_of(column, self._entities)
-        self.indices.role[index], self._index_of[column] = role, index
+        self._index_of[column] = index
+        self.indices.role[index] = role = roles.CODES[column.role]
+        self.indices.argument[index] = self.argument_of(column)
         self.indices.name.view(np.uint64)[index] = hashed(column.name)
         self.schema.is_category[index] = role in (roles.CATEGORY, roles.WEEKDAY)
-        self._count(column, role, 1)
+        self._count(column, 1)
 
-    def _count(self, column: Column, role: int, change: int) -> None:
-        self.role_counts[role] += change
-        if role == roles.CATEGORY:
+    def _count(self, column: Input, change: int) -> None:
+        self.role_counts[column.role] += change
+        if roles.CODES[column.role] == roles.CATEGORY:
             self.categories[column.name] += change

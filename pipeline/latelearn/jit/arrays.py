@@ -47,6 +47,10 @@ def section(prefix: str, state: Mapping[str, Array]) -> State:
     return {name.removeprefix(lead): a for name, a in state.items() if name.startswith(lead)}
 
 
+def without(prefix: str, state: Mapping[str, Array]) -> State:
+    return {name: array for name, array in state.items() if not name.startswith(f"{prefix}.")}
+
+
 def copied(arrays: Mapping[str, Array]) -> State:
     return {name: array.copy() for name, array in arrays.items()}
 

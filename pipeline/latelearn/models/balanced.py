@@ -36,10 +36,6 @@ class Balanced(Model):
         self._model.restore(section("model", state), schema)
         self._counts = state["counts"].astype(np.int64)
 
-    def from_format_1(self, state: State, schema: Schema) -> State:
-        own = self._model.from_format_1(section("model", state), schema)
-        return prefixed("model", own) | {"counts": state["counts"]}
-
     def forget(self, indices: I32) -> None:
         self._model.forget(indices)
 

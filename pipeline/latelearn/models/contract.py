@@ -86,10 +86,6 @@ class Model(ABC):
     def restore(self, state: State, schema: Schema) -> None:
         """Make a new model into the one that gave `state`."""
 
-    def from_format_1(self, state: State, schema: Schema) -> State:
-        """What `state` gave in format 1, as `restore` takes it today."""
-        return state
-
     @abstractmethod
     def forget(self, indices: I32) -> None:
         """These indices have been let go, and may come back as other features."""

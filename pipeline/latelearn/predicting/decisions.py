@@ -85,11 +85,10 @@ class Decisions:
         return copied({"lessons": self._lessons} | alerts)
 
     def restore(self, state: State, schema: Schema) -> None:
-        """`state` is empty for a model of format 1."""
         if self._intervals:
             self._intervals.restore(section("intervals", state))
             return
-        self._lessons = state.get("lessons", np.ones(len(schema.classes))).astype(np.int64)
+        self._lessons = state["lessons"].astype(np.int64)
         if self._lessons.ndim != 1 or len(self._lessons) > len(schema.classes):
             raise ValueError("they were made for other classes")
         self._fit(schema)

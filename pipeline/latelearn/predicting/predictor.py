@@ -11,11 +11,13 @@ import numpy as np
 
 from latelearn.errors import StateError
 from latelearn.features.readings import readings
+from latelearn.features.roles import Input
 from latelearn.features.schema import Schema
+from latelearn.features.spelling import Spelling
 from latelearn.features.stage import FeatureStage
 from latelearn.features.table import Encoded, Table
 from latelearn.formats.batches import Predictions
-from latelearn.formats.features import Column, Features
+from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64, I32, State, prefixed, section
 from latelearn.join.steps import MODEL_BITS, PREDICT, Steps, steps_of
@@ -32,11 +34,9 @@ class PredictorHeader(msgspec.Struct, frozen=True):
     """The part of a stored predictor that is not arrays."""
 
     spec: ModelSpec
-    columns: list[Column]
+    columns: list[Input]
     classes: list[Label]
-    # Of the model's own arrays. Only a built model can migrate them, and building may run a
-    # user's code, which copying a model from a checkpoint to a file must not.
-    model_format: int = 2
+    spellings: dict[str, Spelling] = {}
 
 
 class Predictor:
@@ -135,14 +135,17 @@ class Predictor:
             ids, classes, probabilities, known, np.full_like(known, -1), answers.copy()
         )
 
-    def review(self) -> I32:
-        """Let unused indices go, and return them."""
-        if len(released := self.features.review()):
+    def evict(self) -> I32:
+        """Free the unused indices, and return them."""
+        if len(released := self.features.evict()):
             self.model.forget(released)
         return released
 
     def header(self) -> PredictorHeader:
-        return PredictorHeader(self.model.spec, self.schema.columns[:], self.schema.classes[:])
+        schema = self.schema
+        return PredictorHeader(
+            self.model.spec, schema.columns[:], schema.classes[:], schema.spellings
+        )
 
     def state(self) -> State:
         return (
@@ -154,14 +157,11 @@ class Predictor:
 
     @classmethod
     def restored(cls, header: PredictorHeader, state: State, *, allow_pickle: bool = False) -> Self:
-        schema = Schema(header.columns[:], classes=header.classes[:])
+        schema = Schema(header.columns[:], classes=header.classes[:], spellings=header.spellings)
         self = cls(header.spec, allow_pickle=allow_pickle, schema=schema)
         try:
-            model = section("model", state)
-            if header.model_format == 1:
-                model = self.model.from_format_1(model, schema)
             self.features.restore(section("features", state))
-            self.model.restore(model, schema)
+            self.model.restore(section("model", state), schema)
             self.late_positives.restore(section("late_positives", state), len(schema.classes))
             self.decisions.restore(section("decisions", state), schema)
         except (KeyError, ValueError) as error:

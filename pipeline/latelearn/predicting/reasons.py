@@ -10,9 +10,9 @@ from datetime import datetime
 import msgspec
 import numpy as np
 
+from latelearn.features.roles import Input
 from latelearn.features.table import FEATURE_SHIFT, Encoded
 from latelearn.features.tokens import feature_of
-from latelearn.formats.features import Column
 from latelearn.jit.arrays import F64, I64, Array, Bools
 
 MAX_TRIED = 128  # features of one row that are taken out singly
@@ -33,7 +33,7 @@ class Reason(msgspec.Struct, frozen=True):
 Judge = Callable[[Encoded], F64]
 
 
-def effects(rows: Encoded, columns: Sequence[Column], judge: Judge) -> Iterator[dict[str, float]]:
+def effects(rows: Encoded, columns: Sequence[Input], judge: Judge) -> Iterator[dict[str, float]]:
     """For each row, its features' effects, the weightiest first. Those of 0 are left out."""
     for r in range(len(rows.start) - 1):
         entries, tokens = slice(*rows.start[r : r + 2]), slice(*rows.token_start[r : r + 2])
@@ -58,7 +58,7 @@ def mean_sizes(rows: Iterator[dict[str, float]]) -> dict[str, float]:
 
 
 class _Row:
-    def __init__(self, index: Array, value: F64, token: Array, columns: Sequence[Column]) -> None:
+    def __init__(self, index: Array, value: F64, token: Array, columns: Sequence[Input]) -> None:
         self._index, self._value, self._token = index, value, token
         number: dict[str, int] = {}
         owners = [number.setdefault(columns[s].name, len(number)) for s in index.tolist()]

@@ -8,7 +8,7 @@ import msgspec
 
 from latelearn.errors import SettingsError, StateError
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import State, prefixed, section
+from latelearn.jit.arrays import State, prefixed, section, without
 from latelearn.join.limits import Limits
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor, PredictorHeader
@@ -46,8 +46,7 @@ def model_of(source: Predictor | Learner, limits: Limits | None = None) -> Model
 
 def parse_model(data: bytes) -> ModelFile:
     header, arrays, _ = unpack("model", ModelHeader, data)
-    own = {name: array for name, array in arrays.items() if not name.startswith("waiting.")}
-    return ModelFile(header, own, section("waiting", arrays))
+    return ModelFile(header, without("waiting", arrays), section("waiting", arrays))
 
 
 def save_model(source: Predictor | Learner, path: str | os.PathLike[str]) -> None:

@@ -108,7 +108,7 @@ class Learner:
     def evict_if_due(self) -> None:
         """Let unused indices go, from the predictor and from the rows that wait."""
         is_due = self.predictor.features.rows_before_eviction() == 0
-        if is_due and len(gone := self.predictor.review()):
+        if is_due and len(gone := self.predictor.evict()):
             join = self.join
             join.note_rewritten(waiting_rows.drop_features(join.payload, join.rows.size, gone))
             self._signals.forget(gone)

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.features.schema import DERIVED, FREE, Schema, column_name
+from latelearn.features.roles import public_name
+from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.jit.arrays import F64, I32, I64, Bools, capacity, enlarged
 from latelearn.jit.compiled import inlined, inner
@@ -82,9 +83,7 @@ def watched(schema: Schema) -> Bools:
 
 
 def _is_watched(schema: Schema, index: int) -> bool:
-    column = schema.columns[index]
-    is_derived = (column.category or "").startswith(DERIVED) and not schema.is_category[index]
-    return not is_derived and column != FREE
+    return schema.columns[index].role == "number" or bool(schema.is_category[index])
 
 
 def scores(drift: InputDrift) -> F64:
@@ -104,7 +103,7 @@ def listed(drift: InputDrift, schema: Schema) -> tuple[dict[str, float], dict[st
         if len(indices)
         else indices
     )
-    names = [column_name(schema.columns[index]) for index in indices.tolist()]
+    names = [public_name(schema.columns[index]) for index in indices.tolist()]
     return (
         dict(zip(names, drift.score[indices].tolist(), strict=True)),
         dict(zip(names, drift.counts[indices, _MOVES].tolist(), strict=True)),

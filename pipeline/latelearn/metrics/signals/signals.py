@@ -9,9 +9,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from latelearn.features.roles import Input
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
-from latelearn.formats.features import Column
 from latelearn.jit.arrays import I32, I64, Bools, State, copied, fill
 from latelearn.jit.compiled import inlined, kernel
 from latelearn.join.steps import FINAL, PREDICT, RESCORE, SCORE, Steps
@@ -51,7 +51,7 @@ class _Watch(NamedTuple):
 class Signals:
     def __init__(self) -> None:
         self._watch = _Watch(new_estimate(), new_input_drift(), new_error_drift())
-        self._columns, self._is_watched = list[Column](), np.zeros(0, np.bool_)
+        self._columns, self._is_watched = list[Input](), np.zeros(0, np.bool_)
 
     def run(self, steps: Steps, table: Table, schema: Schema, serials: I64) -> None:
         """Follow steps that the predictor has run. `serials` numbers the table's rows from 0."""

@@ -5,7 +5,8 @@ from itertools import count
 import numpy as np
 
 from latelearn.features import scaling
-from latelearn.features.schema import FREE, Schema
+from latelearn.features.roles import FREE
+from latelearn.features.schema import Schema
 from latelearn.jit.arrays import I32, State, fill, prefixed, section
 from latelearn.models.aux_net import network
 from latelearn.models.aux_net.network import NO_LAYER
@@ -50,9 +51,6 @@ class HedgedNetwork(Model):
         ):
             raise ValueError("they were made for other features, classes or options")
         self._make_room(schema)
-
-    def from_format_1(self, state: State, schema: Schema) -> State:
-        return state | prefixed("scaler", scaling.from_format_1(section("scaler", state)))
 
     def forget(self, indices: I32) -> None:
         """A layer goes with the last of its indices."""

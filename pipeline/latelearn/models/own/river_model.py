@@ -8,7 +8,8 @@ import numpy as np
 
 from latelearn.errors import DataError, SettingsError, StateError
 from latelearn.features import scaling
-from latelearn.features.schema import DERIVED, OTHER, Schema, column_name
+from latelearn.features.roles import public_name
+from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import I32, State, prefixed, section
@@ -133,10 +134,10 @@ def _as_dict(table: Table, row: int, schema: Schema) -> dict[str, Any]:
     for index, value in zip(table.indices[span].tolist(), table.value[span].tolist(), strict=True):
         column = schema.columns[index]
         name, text = column.name, column.category
+        if column.role in ("other", "bucket"):  # a category that no real one is spelt like
+            text = f"\0{column.role if column.role == 'other' else column.argument}"
         if text is None:
-            features[name] = value
-        elif text.startswith(DERIVED) and text != OTHER and not text[1:].isdigit():
-            features[column_name(column)] = value
+            features[public_name(column)] = value
         elif name in features:
             earlier = features[name]
             features[name] = [*earlier, text] if isinstance(earlier, list) else [earlier, text]

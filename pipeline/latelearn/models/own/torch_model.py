@@ -163,9 +163,6 @@ class TorchModel(Model):
             if {n: t.shape for n, t in built.items()} != {n: t.shape for n, t in stored.items()}:
                 raise ValueError("the factory now builds a different module")
 
-    def from_format_1(self, state: State, schema: Schema) -> State:
-        return state | prefixed("scaler", scaling.from_format_1(section("scaler", state)))
-
     def forget(self, indices: I32) -> None:
         """The module's first matrix that is as wide as its input is taken to read the input."""
         scaling.forget(self._scaler, indices)

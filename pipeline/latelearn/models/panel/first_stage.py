@@ -16,7 +16,6 @@ from latelearn.models.panel import mixture
 from latelearn.models.panel.bayes import fitted_bayes, new_bayes
 from latelearn.models.panel.change import new_cusum
 from latelearn.models.panel.forest import TREES, fitted_forest, new_forest, prune
-from latelearn.models.panel.format_1 import from_format_1
 from latelearn.models.panel.growing import new_tree_scratch
 from latelearn.models.panel.inputs import (
     BIAS,
@@ -104,15 +103,6 @@ class FirstStage:
         self._make_room(schema)
         for name, model in self._wrapped.items():
             model.restore(section(name, state), schema)
-
-    def from_format_1(self, state: State, schema: Schema) -> State:
-        own = {name: a for name, a in state.items() if name.partition(".")[0] not in WRAPPED}
-        state_now = from_format_1(own) | {
-            "room": np.array([len(schema.columns), len(schema.classes)])
-        }
-        for name, model in self._wrapped.items():
-            state_now |= prefixed(name, model.from_format_1(section(name, state), schema))
-        return state_now
 
     def forget(self, indices: I32) -> None:
         for model in self._wrapped.values():

@@ -58,10 +58,6 @@ class Panel(Model):
         if self._second:
             self._second.restore(section(_SECOND, state), schema)
 
-    def from_format_1(self, state: State, schema: Schema) -> State:
-        """Such a model lists its members, and they are all of the first stage."""
-        return self._first.from_format_1(state, schema) if self._first else state
-
     def forget(self, indices: I32) -> None:
         for stage in self._stages:
             stage.forget(indices)

@@ -8,7 +8,6 @@ from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.trend_choice import choose_trends, wants_choice
 from latelearn.models.skipe_rnn.context import CONTEXT_WIDTH, TRENDS
 from latelearn.models.skipe_rnn.forgetting import forget
-from latelearn.models.skipe_rnn.format_1 import from_format_1
 from latelearn.models.skipe_rnn.options import Options, settings_of
 from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
 from latelearn.models.skipe_rnn.state import new_learnt, with_room
@@ -34,9 +33,6 @@ class SkipERNNBase(Model):
     def restore(self, state: State, schema: Schema) -> None:
         self._learnt = restored(state, schema)
         self._room = (-1, -1)
-
-    def from_format_1(self, state: State, schema: Schema) -> State:
-        return from_format_1(state)
 
     def forget(self, indices: I32) -> None:
         forget(self._learnt, indices[indices < self._learnt.counts[at.WIDTH]])

@@ -1,7 +1,6 @@
 """Brings what an earlier release stored up to the present format, one version at a time.
 
 A step works on plain JSON and arrays, and must never change once its target has been released.
-A model's own arrays are left to the model: see `PredictorHeader.model_format`.
 """
 
 from latelearn.storage.migrations import from_1, from_2

@@ -4,7 +4,7 @@ A trend must wait in its row's context until the label comes, so only a few feat
 Each row also carries the trends of a sample of the others, by which `trend_choice` chooses them.
 
 The statistics are indexed as the network's inputs are. Their first places, before the indices, are
-for the sketch's leading lanes, whose trends a wide model of format 1 starts with.
+for the sketch's leading lanes, which a trend may also follow.
 """
 
 from typing import NamedTuple

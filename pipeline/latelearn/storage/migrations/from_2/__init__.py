@@ -3,15 +3,20 @@
 from typing import Any
 
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import State
+from latelearn.jit.arrays import State, prefixed, section, without
+from latelearn.storage.migrations.from_2 import predictor
 
 
 def model(header: Any, arrays: State) -> tuple[Any, State]:
+    header["predictor"], arrays = predictor.migrated(header["predictor"], arrays)
     return header, arrays
 
 
 def checkpoint(header: Any, arrays: State) -> tuple[Any, State]:
-    return header, arrays
+    learner = header["learner"]
+    own = section("predictor", arrays)
+    learner["predictor"], own = predictor.migrated(learner["predictor"], own)
+    return header, without("predictor", arrays) | prefixed("predictor", own)
 
 
 def change(change: State, labels: list[Label]) -> State:

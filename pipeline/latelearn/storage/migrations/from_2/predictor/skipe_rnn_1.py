@@ -1,13 +1,11 @@
-"""Turns SkipE-RNN's arrays of format 1 into today's."""
+"""SkipE-RNN's arrays of format 1, as format 2 had them."""
 
 import numpy as np
 
-from latelearn.features import scaling
 from latelearn.jit.arrays import Array, State, enlarged, prefixed, section
-from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
-from latelearn.models.skipe_rnn.context import TRENDS
-from latelearn.models.skipe_rnn.tracking.tracker import SIZE_PENALTY
 
+LANES, TRENDS = 32, 16
+SIZE_PENALTY = (0.0, 0.0, 0.04, 0.1, 0.2)
 # Arrays of single numbers, each of which now has a name.
 _SPLIT = {
     "counts": (
@@ -57,14 +55,14 @@ _MIXTURE_OF_SET = [0, 1, 2, 4]  # the tracker had four sets of prototypes
 _PENALTY_OF_SET = (0.0, 0.04, 0.02, 0.2)
 
 
-def from_format_1(state: State) -> State:
+def migrated(state: State) -> State:
     new = {name: state[old] for old, name in _RENAMED.items()}
     for old, names in _SPLIT.items():
         new |= dict(zip(names, state[old].reshape(-1, 1), strict=True))
     (width, classes), units = state["counts"][:2], state["structure.counts"][0]
     new["structure.expected"] = state["structure.expected"][:classes]
     new["structure.activity"] = state["structure.activity"][:units]
-    new |= prefixed("scaler", scaling.from_format_1(section("scaler", state)))
+    new |= prefixed("scaler", section("scaler", state))
     new |= prefixed("flags", _flags(state["scaler.seen"][:width]))
     new |= prefixed("trends", _trends(section("trend", state), width, classes))
     new["tracking.recent_rows"] = _unscaled(state, width if width <= LANES else 0)
@@ -92,8 +90,9 @@ def _flags(seen: Array) -> State:
 
 def _trends(old: State, width: int, classes: int) -> State:
     """They were of the sketch's leading lanes, which in a narrow model are the leading indices."""
+    inputs = (TRENDS + width + 31) // 32 * 32
     new = {
-        name: enlarged(np.tile(old[name], 1 if width > LANES else 2), input_count(width), fill=fill)
+        name: enlarged(np.tile(old[name], 1 if width > LANES else 2), inputs, fill=fill)
         for name, fill in {"level": 0, "spread": 1, "extent": 1}.items()
     }
     return new | {

@@ -1,13 +1,25 @@
-"""Turns numbers and dates into text, for the features that are to be read as categories."""
+"""The text by which a value is known, for the features that are read as categories."""
 
 from collections.abc import Set
 from datetime import UTC, datetime
 
+import msgspec
 import numpy as np
 
 from latelearn.formats.features import Column, Features
 
 _LARGEST_EXACT = 2**53
+
+
+class Spelling(msgspec.Struct, frozen=True):
+    """How a model spells one feature's categories, where that is not how they are read."""
+
+    is_text: bool = False  # its numbers and dates are categories too
+    aliases: dict[str, str] = {}  # the model's text, by the one that is read
+    digits: int = 0  # whole numbers are padded to so many, as 2134 is to `02134`
+
+    def of(self, text: str) -> str:
+        return self.aliases.get(text, text.zfill(self.digits) if text.isdigit() else text)
 
 
 def text_of(value: float | datetime) -> str:

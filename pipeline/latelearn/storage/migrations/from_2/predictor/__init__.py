@@ -1,0 +1,20 @@
+"""A predictor of format 2: its features, its model, and what the model noted with waiting rows."""
+
+from typing import Any
+
+import numpy as np
+
+from latelearn.jit.arrays import State, prefixed, section, without
+from latelearn.storage.migrations.from_2.predictor import features, model_1
+
+
+def migrated(header: Any, arrays: State) -> tuple[Any, State]:
+    """Arrays that are not the predictor's pass through."""
+    if header.pop("model_format", 2) == 1:
+        arrays = arrays | prefixed("features", features.of_format_1(len(header["columns"])))
+        arrays["decisions.lessons"] = np.ones(len(header["classes"]), np.int64)
+        model = "model.model" if header["spec"].get("balanced") else "model"
+        own = model_1.migrated(header, section(model, arrays))
+        arrays = without(model, arrays) | prefixed(model, own)
+    header, own = features.migrated(header, section("features", arrays))
+    return header, without("features", arrays) | prefixed("features", own)
