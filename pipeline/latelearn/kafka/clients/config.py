@@ -49,6 +49,6 @@ def consumer_config(
         "group.id": group,
         "enable.auto.commit": False,
         "enable.auto.offset.store": False,
-        "enable.trainer.eof": True,
+        "enable.partition.eof": True,
         "isolation.level": "read_committed",
     }
