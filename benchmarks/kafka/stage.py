@@ -13,9 +13,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import psutil
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
 
-from latelearn.kafka.clients.admin import connect, offset_range
+from latelearn.kafka.clients.admin import connect
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics
@@ -89,7 +91,11 @@ class Stage:
         return topics
 
     def count(self, topic: str, partitions: int = 1) -> int:
-        return sum(offset_range(self._admin, topic, number)[1] for number in range(partitions))
+        asked = {TopicPartition(topic, n): OffsetSpec.latest() for n in range(partitions)}
+        try:
+            return sum(end.result().offset for end in self._admin.list_offsets(asked).values())
+        except KafkaException:  # a new topic has no leader yet
+            return 0
 
     def delete(self, *topics: str) -> None:
         for future in self._admin.delete_topics(list(topics)).values():

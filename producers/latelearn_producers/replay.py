@@ -22,10 +22,11 @@ from latelearn.formats.registry import Registry, Writer
 from latelearn.formats.schemas.own import LABEL, ROW
 from latelearn.formats.values.rules import read_text
 from latelearn.formats.values.structs import objects_of
-from latelearn.kafka.clients.admin import connect, offset_range
+from latelearn.kafka.clients.admin import persistently
 from latelearn.kafka.clients.config import REQUEST_SECONDS, producer_config
 from latelearn.kafka.clients.errors import describe
 from latelearn.kafka.clients.sender import Sender
+from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics
@@ -147,8 +148,9 @@ def replay(
 
 
 def _is_unused(connection: Connection, topics: Topics, partitions: int) -> bool:
-    admin = connect(connection)
-    if any(offset_range(admin, topics.features, p)[1] for p in range(partitions)):
+    asked = [(topics.features, number) for number in range(partitions)]
+    ranges = persistently(lambda: Cluster(connection, topics).offset_ranges(asked))
+    if any(end for _, end in ranges.values()):
         _log.warning("the stream has rows already, so these take the present time, not their own")
         return False
     return True

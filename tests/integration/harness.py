@@ -13,9 +13,11 @@ from contextlib import closing
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
-from latelearn.kafka.clients.admin import connect, offset_range, partition_counts
+from latelearn.kafka.clients.admin import connect, describe_topics, persistently
 from latelearn.kafka.clients.config import consumer_config
 from latelearn.kafka.clients.login import client_config
+from latelearn.kafka.cluster import Cluster
+from latelearn.kafka.stream import Topics
 from latelearn.local_broker.broker import free_port
 
 PATIENCE = 240  # seconds; the first worker may have to compile
@@ -152,7 +154,7 @@ def done(futures):
 def create(connection, *new):
     admin = connect(connection)
     done(admin.create_topics(list(new)))
-    wait_for(lambda: {topic.topic for topic in new} <= partition_counts(admin).keys(), "topics")
+    wait_for(lambda: len(describe_topics(admin, [one.topic for one in new])) == len(new), "topics")
 
 
 def delete(connection, *names):
@@ -160,11 +162,17 @@ def delete(connection, *names):
     done(admin.delete_topics(list(names)))
 
 
+def offset_ranges(connection, topic):
+    """By partition, the first offset and the end."""
+    count = len(describe_topics(connect(connection), [topic])[topic].partitions)
+    asked = [(topic, number) for number in range(count)]
+    found = persistently(lambda: Cluster(connection, Topics()).offset_ranges(asked))
+    return {number: found[topic, number] for _, number in asked}
+
+
 def read(connection, topic):
     """Every committed record that the topic has now."""
-    admin, messages = connect(connection), []
-    numbers = range(partition_counts(admin)[topic])
-    ranges = {number: offset_range(admin, topic, number) for number in numbers}
+    ranges, messages = offset_ranges(connection, topic), []
     ends = {number: end for number, (first, end) in ranges.items() if first < end}
     with closing(Consumer(consumer_config(connection, "test.reader"))) as consumer:
         consumer.assign([TopicPartition(topic, number, ranges[number][0]) for number in ends])

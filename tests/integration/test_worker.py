@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from latelearn.kafka.clients.admin import connect, offset_range
+from latelearn.kafka.clients.admin import connect
 from latelearn.kafka.clients.login import client_config
 from latelearn.kafka.topics import ensure_topics
 from latelearn.storage.model_file import read_model
@@ -16,6 +16,7 @@ from tests.integration.harness import (
     create,
     json_of,
     latelearn,
+    offset_ranges,
     read,
     read_json,
     write,
@@ -262,6 +263,5 @@ def test_a_users_own_model_survives_a_restart_with_the_predictions_of_evaluate(
 
 
 def test_a_new_topics_offsets_can_be_asked_before_it_has_its_leaders(broker, topics):
-    admin = connect(broker)
     ensure_topics(broker, topics, 16)
-    assert {offset_range(admin, topics.checkpoints, n) for n in range(15, -1, -1)} == {(0, 0)}
+    assert set(offset_ranges(broker, topics.checkpoints).values()) == {(0, 0)}

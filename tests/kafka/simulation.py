@@ -22,7 +22,7 @@ from latelearn.kafka.transport import (
     RefusedError,
     UnavailableError,
 )
-from latelearn.kafka.worker.task import Context
+from latelearn.kafka.worker.context import Context
 from latelearn.kafka.worker.worker import Worker
 from latelearn.metrics.prometheus.metrics import Metrics
 from latelearn.storage.checkpoint import Archive

@@ -63,7 +63,7 @@ def test_a_checkpoint_lost_while_no_worker_ran_is_not_taken_for_a_new_stream(los
 
 @pytest.mark.parametrize(
     ("committed", "is_refused"),
-    [(Committed(7, ""), True), (Committed(0, ""), False), (Committed(7, "another.topic"), False)],
+    [(Committed(7, TOPICS.checkpoints), True), (Committed(7, "another.topic"), False)],
 )
 def test_which_offsets_of_the_group_show_that_there_was_a_checkpoint(committed, is_refused):
     cluster = Cluster()

@@ -59,7 +59,8 @@ def is_finished(cluster, changes):
     tasks = [task for process in cluster.processes for task in process.worker.tasks.values()]
     ends = {TOPICS.features: ROWS, TOPICS.labels: ROWS - DELAY}
     return len(tasks) == len(cluster.logs[TOPICS.features]) and all(
-        task.saved_offsets == ends
+        task.checkpointer.saved
+        and task.checkpointer.saved.offsets == ends
         and len(task.trainer.history.outcomes) == changes
         and not task.is_busy
         for task in tasks

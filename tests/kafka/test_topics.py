@@ -1,15 +1,16 @@
-from concurrent.futures import Future
 from types import SimpleNamespace
 
-from latelearn.kafka.clients.admin import offset_range
+import pytest
+
+from latelearn.kafka import cluster
+from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.transport import UnavailableError
 
 
-def test_the_offsets_that_a_dead_leader_gives_are_asked_for_again():
-    answers = iter([-1001, -1001, 0, -1001, 3, 5100])
-
-    def list_offsets(asked, **_):
-        (future := Future()).set_result(SimpleNamespace(offset=next(answers)))
-        return dict.fromkeys(asked, future)
-
-    admin = SimpleNamespace(list_offsets=list_offsets, list_topics=lambda *_, **__: None)
-    assert offset_range(admin, "t", 0) == (3, 5100)
+@pytest.mark.parametrize("answer", [(-1001, -1001), (0, -1001), None])
+def test_the_offsets_that_a_dead_leader_gives_are_not_believed(monkeypatch, answer):
+    consumer = SimpleNamespace(get_watermark_offsets=lambda *_: answer, close=lambda: None)
+    monkeypatch.setattr(cluster, "Consumer", lambda _: consumer)
+    with pytest.raises(UnavailableError, match="did not give its offsets"):
+        cluster.Cluster(Connection(), Topics()).offset_ranges([("t", 0)])

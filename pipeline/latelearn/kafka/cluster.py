@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
 
-from latelearn.kafka.clients.admin import checked_range, free_failed_clients, new_admin
+from latelearn.kafka.clients.admin import free_failed_clients, new_admin
 from latelearn.kafka.clients.config import ANSWER_SECONDS, consumer_config, producer_config
 from latelearn.kafka.clients.errors import failing_as
 from latelearn.kafka.clients.fetcher import problem_of, records_of
@@ -56,7 +56,10 @@ class Cluster:
                     found = consumer.get_watermark_offsets(
                         TopicPartition(topic, number), ANSWER_SECONDS
                     )
-                ranges[topic, number] = checked_range(topic, *found or (-1, -1))
+                # When a leader has died, librdkafka may give a negative offset and no error.
+                if not found or not 0 <= found[0] <= found[1]:
+                    raise UnavailableError(f"the leader of {topic} did not give its offsets")
+                ranges[topic, number] = found
         return ranges
 
     def offsets_at(self, places: Collection[Partition], time: float) -> dict[Partition, int]:

@@ -3,17 +3,16 @@
 import asyncio
 import ipaddress
 import logging
-import sys
 import threading
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from typing import Any
 
 from aiohttp import web
 
 from latelearn.errors import SettingsError
 from latelearn.kafka.clients.admin import connect
 from latelearn.kafka.connection import Connection
+from latelearn.kafka.event_loop import run_loop
 from latelearn.kafka.stream import Topics
 from latelearn.serving.app import Service
 from latelearn.serving.following import Follower, Trust
@@ -73,12 +72,3 @@ async def listen(service: Service, listening: Listening) -> AsyncIterator[None]:
         yield
     finally:
         await runner.cleanup()
-
-
-def run_loop(main: Coroutine[Any, Any, None]) -> None:
-    if sys.platform == "win32":
-        asyncio.run(main)
-    else:
-        import uvloop
-
-        uvloop.run(main)

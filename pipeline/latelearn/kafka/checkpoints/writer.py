@@ -78,7 +78,7 @@ class CheckpointWriter:
     def __init__(
         self, transport: Transport, topics: Topics, metadata: Metadata, partition: int
     ) -> None:
-        self._topics, self._metadata, self._partition = topics, metadata, partition
+        self.metadata, self.number = metadata, partition
         self._topic, self._claim = topics.checkpoints, b"%d/owner" % partition
         self._writer = transport.writer(metadata, f"{self._topic}-{partition}")
         usual, *former = places = checkpoint_partitions(partition, metadata.partitions[self._topic])
@@ -117,13 +117,13 @@ class CheckpointWriter:
             publish(writer)
             for key, value in more:
                 writer.send(topic, [key], [value], place)
-            for key, value in self.archive.records(snapshot, part_bytes(self._metadata, topic)):
+            for key, value in self.archive.records(snapshot, part_bytes(self.metadata, topic)):
                 writer.send(topic, [key], [value], place)
                 size += len(value or b"")
         return size
 
     def _read(self, transport: Transport, places: list[int]) -> list[_Contents]:
-        found = {place: _Contents(self._partition, place) for place in places}
+        found = {place: _Contents(self.number, place) for place in places}
         records = read_to_claim(transport, self._writer, self._topic, places, self._claim)
         for place, record in records:
             found[place].add(record)

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from confluent_kafka import (
-    IsolationLevel,
     KafkaError,
     KafkaException,
     TopicCollection,
-    TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient
 
 from latelearn.errors import BrokerError
 from latelearn.kafka.clients.config import (
@@ -21,7 +19,7 @@ from latelearn.kafka.clients.config import (
     REQUEST_SECONDS,
     base_config,
 )
-from latelearn.kafka.clients.errors import describe, failing_as, failure
+from latelearn.kafka.clients.errors import describe, failure
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.transport import (
     UnavailableError,
@@ -100,34 +98,3 @@ def topic_ids(found: dict[str, Any]) -> dict[str, str]:
     """Only its id tells a topic from an earlier one of that name. Old brokers give zeros."""
     ids = {name: topic.topic_id for name, topic in found.items()}
     return {name: str(i) if i and i.get_most_significant_bits() else "" for name, i in ids.items()}
-
-
-def partition_counts(admin: AdminClient) -> dict[str, int]:
-    listed = admin.list_topics(timeout=REQUEST_SECONDS).topics
-    return {name: len(topic.partitions) for name, topic in listed.items() if topic.partitions}
-
-
-def offset_range(admin: AdminClient, topic: str, partition: int) -> tuple[int, int]:
-    """The first offset that the partition still has, and the one after its last."""
-
-    def ask(spec: Any) -> int:
-        (future,) = admin.list_offsets(
-            {TopicPartition(topic, partition): spec},
-            isolation_level=IsolationLevel.READ_UNCOMMITTED,
-            request_timeout=ANSWER_SECONDS,
-        ).values()
-        return int(future.result().offset)
-
-    def ask_both() -> tuple[int, int]:
-        with failing_as(f"cannot find the offsets of {topic}"):
-            admin.list_topics(topic, timeout=ANSWER_SECONDS)  # or it keeps to a former leader
-            return checked_range(topic, ask(OffsetSpec.earliest()), ask(OffsetSpec.latest()))
-
-    return persistently(ask_both)
-
-
-def checked_range(topic: str, first: int, end: int) -> tuple[int, int]:
-    """When a leader has died, librdkafka may answer with a negative offset and no error."""
-    if not 0 <= first <= end:
-        raise UnavailableError(f"the leader of {topic} did not give its offsets")
-    return first, end

@@ -8,7 +8,6 @@ import asyncio
 import gc
 import logging
 import signal
-import sys
 import time
 from collections.abc import AsyncIterable, Callable
 from contextlib import closing, suppress
@@ -20,12 +19,13 @@ from faust.app import base
 from latelearn.errors import SettingsError
 from latelearn.formats.registry import open_registry
 from latelearn.kafka.connection import Connection
+from latelearn.kafka.event_loop import run_loop
 from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics, warn_of_risks
 from latelearn.kafka.transport import Poll, Transport
+from latelearn.kafka.worker.context import Context
 from latelearn.kafka.worker.kafka_transport import KafkaTransport
-from latelearn.kafka.worker.task import Context
 from latelearn.kafka.worker.worker import Worker
 from latelearn.metrics.prometheus.metrics import Metrics
 from latelearn.metrics.prometheus.server import STALLED_SECONDS, serve
@@ -64,16 +64,7 @@ def run_worker(
             # A batch makes many short-lived containers and no cycles, so collecting often is waste.
             gc.freeze()
             gc.set_threshold(100_000)
-            _run(service.run(topics.group))
-
-
-def _run(main: Any) -> None:
-    if sys.platform == "win32":
-        asyncio.run(main)
-    else:
-        import uvloop
-
-        uvloop.run(main)
+            run_loop(service.run(topics.group))
 
 
 class _App(faust.App):

@@ -7,12 +7,12 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 
 from latelearn.kafka.clients.config import CLOSING_SECONDS, consumer_config
 from latelearn.kafka.clients.fetcher import Fetcher
+from latelearn.kafka.clients.group import Group
 from latelearn.kafka.clients.monitor import Monitor
 from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Member, Partition, Poll, Request
-from latelearn.kafka.worker.group import Group
 
 _SECONDS_BETWEEN_CHORES = 0.05  # the group and the checkpoints topic need no quicker answer
 _CATCHING_UP_SECONDS = 0.02

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ class Trainer:
         self.counts = Counter[str]()  # of headers, since this worker took the partition
         self.steps = 0  # it rises whenever the learner may have changed
         self.learning_seconds = 0.0
-        self._start, self._formats, self._reasons = start, formats, settings.reasons
+        self.start, self._formats, self._reasons = start, formats, settings.reasons
 
     def offsets(self) -> dict[str, int]:
         return {topic: side.applied for topic, side in self.sides.items()}
@@ -83,7 +83,7 @@ class Trainer:
 
     def snapshot(self, now: float) -> Snapshot:
         """The next generation. If it is not then written, this partition must be dropped."""
-        journal = self._start.journal
+        journal = self.start.journal
         state, needed_by_last = self.learner.state(), journal.oldest
         change = journal.advance(self.learner.join)
         header = Header(
@@ -91,28 +91,21 @@ class Trainer:
             oldest=journal.oldest,
             time=now,
             offsets=self.offsets(),
-            shape=self._start.shape,
+            shape=self.start.shape,
             learner=self.learner.header(),
             dead_letters=dict(self.dead_letters),
             fallbacks=self.fallbacks,
             report=msgspec.to_builtins(self.learner.report()),
-            topic_ids=self._start.topic_ids,
+            topic_ids=self.start.topic_ids,
             history=self.history,
         )
         return Snapshot(header, state, change, needed_by_last)
 
     def handed_on(self) -> Start:
         """For going on from memory when what was stored has gone. This one is of no more use."""
-        self._start.journal.must_restart = True
-        return Start(
-            learner=self.learner,
-            shape=self._start.shape,
-            offsets=self.offsets(),
-            topic_ids=self._start.topic_ids,
-            journal=self._start.journal,
-            history=self.history,
-            dead_letters=self.dead_letters,
-            fallbacks=self.fallbacks,
+        self.start.journal.must_restart = True
+        return replace(
+            self.start, offsets=self.offsets(), history=self.history, dead_letters=self.dead_letters
         )
 
     def _apply(self, taken: Taken, now: float) -> Output:

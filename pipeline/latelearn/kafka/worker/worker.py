@@ -20,7 +20,10 @@ from latelearn.kafka.transport import (
     Request,
     UnavailableError,
 )
-from latelearn.kafka.worker.task import Context, InMemoryState, Task
+from latelearn.kafka.worker.checkpointer import InMemoryState
+from latelearn.kafka.worker.context import Context
+from latelearn.kafka.worker.takeover import take_over
+from latelearn.kafka.worker.task import Task
 
 _log = logging.getLogger(__name__)
 _BUSY_TICK, _IDLE_TICK = 0.05, 0.25  # the longest that a poll may wait for records
@@ -64,7 +67,7 @@ class Worker:
         for number in self.tasks.keys() - numbers:
             self._drop(number)
         for task in self.tasks.values():
-            task.suspend()
+            task.checkpointer.suspend()
         self._pending = {
             number: self._pending.get(number) or _PendingTask(now)
             for number in numbers - self.tasks.keys()
@@ -81,11 +84,11 @@ class Worker:
         for pending in self._pending.values():
             if pending.restoring:  # whoever restores next must be the last to fence
                 pending.restoring.cancel()
-        changed = [task for task in self.tasks.values() if task.is_changed]
+        changed = [task for task in self.tasks.values() if task.checkpointer.is_changed]
         if changed and not self._checkpoint(changed, _LAST_FLUSH_SECONDS):
             for task in changed:
                 self._lose(task, UnavailableError("its predictions have not been delivered"))
-        self._each(self.tasks.values(), lambda task: task.finish_checkpoint(wait=True))
+        self._each(self.tasks.values(), lambda task: task.checkpointer.finish(wait=True))
         self._commit_offsets()
         return len(self.tasks) == held
 
@@ -131,13 +134,13 @@ class Worker:
             self._is_delivered(_BUSY_TICK)
         sender = self._sender if self._sender.queued <= _MOST_QUEUED else None
         self._each(self.tasks.values(), lambda task: task.step(poll.fetched, sender, now))
-        if due := [task for task in self.tasks.values() if task.is_due(now)]:
+        if due := [task for task in self.tasks.values() if task.checkpointer.is_due(now)]:
             self._checkpoint(due, _FLUSH_SECONDS)
 
     def _checkpoint(self, tasks: list[Task], timeout: float) -> bool:
         """A checkpoint may not pass predictions that could still be lost."""
         if is_delivered := self._is_delivered(timeout):
-            self._each(tasks, lambda task: task.start_checkpoint(self._transport.now()))
+            self._each(tasks, lambda task: task.checkpointer.start(self._transport.now()))
         return is_delivered
 
     def _is_delivered(self, timeout: float) -> bool:
@@ -158,7 +161,7 @@ class Worker:
         for number, pending in list(self._pending.items()):
             if pending.restoring is None and now >= pending.retry_at:
                 pending.restoring = self._transport.restores.submit(
-                    *(Task, number, self._context, pending.in_memory),
+                    *(take_over, number, self._context, pending.in_memory),
                     may_be_stale=pending.stale_replies < STALE_RETRIES,
                 )
             elif pending.restoring and pending.restoring.done():
@@ -187,7 +190,8 @@ class Worker:
 
     def _commit_offsets(self) -> None:
         """For lag tools, and as a sign that these partitions have had a checkpoint."""
-        saved = {(t, n): at for n, x in self.tasks.items() for t, at in x.saved_offsets.items()}
+        headers = {n: task.checkpointer.saved for n, task in self.tasks.items()}
+        saved = {(t, n): at for n, h in headers.items() if h for t, at in h.offsets.items()}
         if saved != self._committed and saved:
             self._transport.commit(saved, self._context.topics.checkpoints)
         self._committed = saved
@@ -235,7 +239,9 @@ class Worker:
         self._drop(task.number)
         # If the partition has moved, the group gets time to say so before we fence its new owner.
         now = self._transport.now()
-        pending = _PendingTask(now, now + _PAUSE_AFTER_LOSS, in_memory=task.in_memory())
+        pending = _PendingTask(
+            now, now + _PAUSE_AFTER_LOSS, in_memory=task.checkpointer.in_memory()
+        )
         pending.problem = str(error)
         self._pending[task.number] = pending
 

@@ -34,7 +34,6 @@ class Group:
             }
         )
         self._member: Member | None = None
-        self._is_shut_out = False
         # The labels' partitions follow those of the rows, whoever the group gives them to.
         self._consumer.subscribe(
             [topics.features, topics.labels], on_assign=self._assign, on_revoke=self._revoke
@@ -43,7 +42,7 @@ class Group:
     def poll(self, member: Member, timeout: float = 0) -> None:
         self._member = member
         if (event := self._consumer.poll(timeout)) is not None and (error := event.error()):
-            self._judge(error, member)
+            self._judge(error)
 
     def commit(self, offsets: Mapping[Partition, int], note: str) -> None:
         ends = [TopicPartition(*place, offset, note) for place, offset in offsets.items()]
@@ -56,7 +55,6 @@ class Group:
 
     def _assign(self, consumer: Any, places: list[TopicPartition]) -> None:
         consumer.assign([])
-        self._is_shut_out = False
         if self._member:
             self._member.assign({p.partition for p in places if p.topic == self._topics.features})
 
@@ -64,23 +62,13 @@ class Group:
         if self._member:
             self._member.revoke()
 
-    def _judge(self, error: KafkaError, member: Member) -> None:
+    def _judge(self, error: KafkaError) -> None:
         group = self._topics.group
         if error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
             raise SettingsError(
                 f"the broker refuses --session-timeout {self._session_seconds:g}: it must be "
                 "between its group.min.session.timeout.ms (usually 6 s) and its maximum"
             )
-        if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
-            if not self._is_shut_out:
-                self._is_shut_out = True
-                _log.warning(
-                    "the group %s has members of another kind, such as workers of an earlier "
-                    "release: standing by until they have all stopped",
-                    group,
-                )
-                member.assign(set())  # ready, so that a rolling upgrade goes on
-            return
         found = failure(error, f"cannot join the group {group}")
         if isinstance(found, RefusedError) or error.fatal():
             raise found
