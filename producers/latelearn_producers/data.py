@@ -82,10 +82,10 @@ def resolve_base_features(source: Source, given: Sequence[str]) -> tuple[str, ..
                 f"that the data is known to have"
             )
         return source.names[:count]
-    known = set(source.names)
+    known = {*source.names, *source.guessed.values()}
     for name in given:
         if name not in known and not source.more_names:
             close = get_close_matches(name, source.names, n=1)
             hint = f": did you mean {close[0]!r}?" if close else ""
             raise SettingsError(f"--base-features: the data has no feature {name!r}{hint}")
-    return tuple(dict.fromkeys(given))
+    return tuple(name for name in dict.fromkeys(given) if name not in source.guessed.values())

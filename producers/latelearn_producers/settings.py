@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from latelearn.errors import SettingsError
+from latelearn.formats.shape import TimeUnit
+from latelearn.formats.values.dates import check_time_format
 
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(rf"(\d{{1,12}}(?:\.\d*)?|\.\d+) ?({'|'.join(_SECONDS_IN)})")
@@ -21,11 +23,15 @@ class Reading:
     id: str | None = None
     """The column of row ids. By default a row's id is its position, from 0."""
     time: str | None = None
-    """The column of row times: seconds, or ISO 8601 dates."""
+    """The column of row times. By default `time`, if that holds times. '' takes none."""
     label_time: str | None = None
-    """The column that says when each row's label arrived. Needs --time."""
+    """The column that says when each row's label arrived. By default `label_time`."""
     due: str | None = None
     """The column of each row's due time, before which its label is not taught. Needs --time."""
+    time_format: str | None = None
+    """The format of times that are not ISO 8601, as for strptime: '%d/%m/%Y %H:%M'."""
+    time_unit: TimeUnit | None = None
+    """The unit of times that are numbers; days are a spreadsheet's. By default their size tells."""
     missing_label: str | None = None
     """Labels that mean there is none, with commas between. '' leaves only an empty cell."""
     ignore: tuple[str, ...] = ()
@@ -33,11 +39,14 @@ class Reading:
     header: bool | None = None
     """Whether a text table starts with column names. By default its first rows decide."""
     decimal: Literal["point", "comma"] | None = None
-    """The decimal mark of a text table. By default its first rows decide."""
+    """The decimal mark of numbers that are text. By default the first rows decide."""
     encoding: str = "utf-8"
     """The encoding of a text file, such as cp1252 or utf-16."""
     data_dir: Path | None = None
     """Read benchmarks from this folder, and download nothing."""
+
+    def __post_init__(self) -> None:
+        check_time_format(self.time_format)
 
 
 class Delay(NamedTuple):

@@ -1,7 +1,7 @@
 """A data set, as blocks of rows that can be read any number of times."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Self, TypeVar
@@ -100,6 +100,7 @@ class Source:
     more_names: bool = False  # whether rows may bring features that `names` lacks
     has_times: bool = False
     has_waits: bool = False
+    guessed: Mapping[str, str] = field(default_factory=dict)  # columns of times, by role
     resized: Callable[[int], "Source"] | None = None  # a generator, at another length
 
     @classmethod
@@ -116,6 +117,12 @@ class Source:
 
     def whole(self) -> Block:
         return Block.concat([_compact(block) for block in self.blocks()])
+
+    def without_waits(self) -> Self:
+        def blocks() -> Iterator[Block]:
+            return (replace(block, waits=None) for block in self.blocks())
+
+        return replace(self, blocks=blocks, has_waits=False)
 
     def in_memory(self) -> Self:
         """The same rows, read once."""

@@ -109,7 +109,7 @@ def test_the_settings_overrule_what_values_look_like():
     assert sum(token & WORD_BIT > 0 for token in bench.tokens(row)) == 4
 
 
-@pytest.mark.parametrize("text", ["unknown", "3 to 4", "1.2.3", "1,5 kg"])
+@pytest.mark.parametrize("text", ["unknown", "3 to 4", "1.2.3", "1 5 kg"])
 def test_a_number_that_cannot_be_made_out_is_absent_and_counted(text):
     bench = Bench(number=("weight",))
     assert (bench.read([{"weight": text}]), bench.stage.ignored) == ([{}], 1)

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import msgspec
@@ -19,6 +19,7 @@ from latelearn.formats.batches import Labels, Rows
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.features import Features
 from latelearn.formats.shape import RecordShape
+from latelearn.formats.values.amounts import amount_in
 from latelearn.storage.given import GivenSettings
 from latelearn_producers.data import open_data
 from latelearn_producers.replay import _objects
@@ -40,6 +41,18 @@ MEANINGS = [
     (1e20, 1e20),
     ("2024-01-31T13:00:00+01:00", NOON),
     ("2024/01/31 12:00", NOON),
+    ("2024-01-31 04:00:00.000 -0800", NOON),
+    ("Jan 31, 2024 12:00 PM", NOON),
+    ("31-JAN-24 12:00:00", NOON),
+    ("14:30:00", 52200),
+    ("($1,190.48)", -1190.48),
+    ("190.48-", -190.48),
+    ("-1.000,00 €", -1000),
+    ("R$ 5", 5),
+    *((code, code) for code in ("R5", "(1)", "5-", "A-12", "$5 off", "May 5", "1.2.3", "{a: 1}")),
+    ('{b,"a, c",NULL}', ("a, c", "b")),
+    ("{a}", "a"),
+    ("{}", None),
     ("9999-12-31", "9999-12-31"),
     ("20240131", 20240131),
     ("['b', 'a']", ("a", "b")),
@@ -98,10 +111,10 @@ def doors(folder, rows, labels):
     ]
 
 
-def predictions(features, labels):
+def predictions(features, labels, spec=None):
     ids, times = list(map(str, range(len(labels)))), np.arange(len(labels), dtype=np.float64)
     batch = Rows(ids, times, features), Labels(ids, times, labels, np.ones(len(ids), np.bool_))
-    learner = GivenSettings(spec={"name": "skipe-rnn"}).new_learner()
+    learner = GivenSettings(spec=spec or {"name": "skipe-rnn"}).new_learner()
     return learner.apply(*batch, np.tile([False, True], len(ids))).predictions
 
 
@@ -135,6 +148,7 @@ def test_the_same_rows_give_the_same_predictions_through_every_door(tmp_path, ta
         (pd.Timestamp("2024-01-31 21:00", tz="Asia/Tokyo"), NOON),
         (np.datetime64("2024-01-31T12:00:00.000000000"), NOON),
         (date(2024, 1, 31), NOON.replace(hour=0)),
+        (time(14, 30), 52200),
         (pd.Timedelta(minutes=2), 120),
         (Decimal("1.50"), 1.5),
         (np.int64(2**60), str(2**60)),
@@ -145,6 +159,45 @@ def test_the_same_rows_give_the_same_predictions_through_every_door(tmp_path, ta
 )
 def test_the_types_of_numpy_and_pandas_are_read(value, meaning):
     assert row_of({"x": value}).get("x") == meaning
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        *(("($190.48)", -190.48), ("$(190)", -190), ("(190)", -190), ("190-", -190)),
+        *(("-$5", -5), ("$-5", -5), ("−3 °C", -3), ("190,48- EUR", -190.48), ("$ -", 0)),
+        *(("-1.000,00 €", -1000), ("1.000 €", 1000), ("1 234,5 zł", 1234.5), ("12,- €", 12)),
+        *(("CHF 1'234.50", 1234.5), ("Rs. 1,23,456.00", 123456), ("$.75", 0.75), ("$1.809", 1.809)),
+        *(("1.250 kg", 1.25), ("12.5%", 12.5), ("5 (about)", 5), ("USD 1,200", 1200)),
+        *(("2 to 3", None), ("1 2", None), ("free", None), ("1.2.3", None)),
+    ],
+)
+def test_the_one_number_in_a_text_keeps_its_sign_and_its_thousands(text, number):
+    assert amount_in(text) == number
+
+
+def test_a_text_given_as_a_number_is_read_as_its_amount():
+    spec = {"name": "skipe-rnn", "number": ("x",)}
+    found, expected = (
+        predictions(rows_of([{"x": x} for x in column] * 9, None), [0, 1] * 9, spec).probabilities
+        for column in (["(1.000,50 EUR)", "20 EUR"], [-1000.5, 20])
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_decimal_commas_and_amounts_to_predict_read_alike_on_a_topic_and_in_python():
+    assert row_of({"a": "190,48", "b": "1.696,84"}) == {"a": 190.48, "b": 1696.84}
+    assert labels_of(["$5,428.56", "5.428,56 EUR"], 2, regression=True) == [5428.56] * 2
+    decoder = Decoder(RecordShape(decimal="comma"), regression=True)
+    for size in (1, 8):
+        records = [
+            record({"features": {"a": "1.809", "b": {"c": "1,809"}}, "label": "1.809"}, b"k")
+        ]
+        assert decoder.rows(records * size).batch.features.to_dicts()[0] == {
+            "a": 1809,
+            "b.c": 1.809,
+        }
+        assert decoder.labels(records * size).batch.values[0] == 1809
 
 
 def test_a_frame_may_have_missing_values_of_any_type_and_so_may_its_labels():

@@ -39,7 +39,10 @@ BAD_ROWS = {
     ],
     "future_time": [row("a", NOW + 3601), row("a", (NOW + 3601) * 1000)],
     "too_large": [
-        *(row("a", 0, x="x" * MAX_RECORD_BYTES), row("a" * 257, 0), row("a", 0, **{"x" * 257: 1})),
+        *(row("a", 0, x="x" * MAX_RECORD_BYTES), row("a" * 257, 0), row("a", 0, **{"x" * 2049: 1})),
+        row("a", 0, **{f"x{n}": 1 for n in range(10_001)}),
+        row("a", 0, x=[0] * 6000, y=list(map(hex, range(6000)))),
+        row("a", 0, **{"x" * 2000: [0] * 300}),
         row("a", 0, x=[0] * 10_001),
     ],
     "too_deep": [nested(17), nested(50_000), b'{"id":"a","features":{},"x":' + b"[" * 100_000],
@@ -52,6 +55,7 @@ BAD_ROWS = {
 )
 def test_a_bad_row_is_rejected_with_its_reason_and_its_neighbours_are_unharmed(reason, value):
     records = [record(row("before", 1)), record(value), record(row("after", 2))]
+    assert len(OURS.rows(records[1:2] * 6).rejected) == 6  # enough to be read by column
     rows, kept, rejected = OURS.rows(records)
     assert (rows.ids, rows.features.to_dicts()) == (["before", "after"], [{"n": 1}, {"n": 2}])
     assert kept == [records[0], records[2]]

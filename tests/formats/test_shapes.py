@@ -28,6 +28,27 @@ def test_labels_ids_and_times_are_read_as_files_read_them(copies, time):
     assert (labels.ids[0], repr(labels.values[0]), labels.times[0]) == ("17", "1", 1e9 + 0.5)
 
 
+@pytest.mark.parametrize(
+    ("time", "flags"),
+    [
+        ("01.03.2020 08:00", {"time_format": "%d.%m.%Y %H:%M"}),
+        ("2020-03-01T08:00:00Z", {"time_format": "%d.%m.%Y %H:%M"}),
+        (2020030108, {"time_format": "%Y%m%d%H"}),
+        (43891 + 1 / 3, {"time_unit": "days"}),
+        ("2020-03-01 00:00:00.000 -0800", {}),
+    ],
+)
+def test_a_time_is_read_in_its_format_or_unit(copies, time, flags):
+    decoder, records = Decoder(RecordShape(**flags)), copies({"features": {}, "time": time}, b"k")
+    assert decoder.rows(records).batch.times[0] == datetime(2020, 3, 1, 8, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize("time", ["01.03.2020", "13.03.2020"])
+def test_a_date_with_its_year_last_needs_a_format_on_every_day_of_the_month(copies, time):
+    rejected = Decoder(OURS).rows(copies({"features": {}, "time": time}, b"k")).rejected
+    assert "give --time-format" in str(rejected[0].error)
+
+
 def test_a_correction_and_a_due_time_are_kept_through_route(copies):
     shape = RecordShape(features_field=".", due_field="stay.ends", label_field="y")
     theirs = {"id": 1, "due": 9, "stay": {"ends": "1970-01-02"}, "y": 0, "correction": True}

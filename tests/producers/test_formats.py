@@ -10,6 +10,7 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 from latelearn.errors import DataError, SettingsError
 from latelearn_producers.data import open_data
@@ -71,7 +72,7 @@ def test_records_shaped_like_the_topics_bring_their_ids_and_times(opened):
         ('{"a": [1], "a.0": 2}', "two features have the path.*--ignore"),
         ('{"a": NaN, "b": "\\ud800"}', "is not one whole JSON object"),
         ('{"label": [1]}', "a label must be"),
-        (json.dumps({"n" * 257: 1}), "over 256"),
+        (json.dumps({"n" * 2049: 1}), "over 2,048"),
         ('{"a":' * 50 + "1" + "}" * 50, "nested more than"),
         ('{"a":' * 5000 + "1" + "}" * 5000, "is not one whole JSON object"),
     ],
@@ -185,9 +186,30 @@ def test_libsvm_has_no_label_column_to_name(opened):
         opened("0 1:1\n", label="x1", name="data.libsvm")
 
 
-def test_a_workbook_is_refused_with_what_to_do(opened):
-    with pytest.raises(DataError, match="save the sheet as CSV"):
-        opened(b"PK\3\4", "data.xlsx")
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        (b"PK\3\4", "data.xlsx", "save the sheet as CSV"),
+        (b"PK\3\4", "data.csv", "save the sheet as CSV"),
+        (gzip.compress(b"a,label"), "data.csv", "end its name with .gz"),
+        (b"Obj\1\xff", "data.avro", "Avro container"),
+        (b"\x80\4", "data.pkl", "pickle"),
+        (b"ARROW1\0\0", "data.feather", "cannot be read as Feather"),
+    ],
+)
+def test_a_file_of_another_kind_is_refused_with_what_to_do(opened, content, name, message):
+    with pytest.raises(DataError, match=message):
+        opened(content, name)
+
+
+def test_feather_reads_like_parquet(read):
+    columns = {
+        "a": [1.5, None] * 5000,
+        "user": [{"city": "x"}, None] * 5000,
+        "label": [0, 1] * 5000,
+    }
+    feather.write_feather(pa.table(columns), buffer := io.BytesIO())
+    assert read(buffer.getvalue(), "data.feather") == read(parquet_of(**columns), "data.parquet")
 
 
 @pytest.mark.parametrize(
@@ -214,6 +236,9 @@ WEKA_FORMS = {
     "as MOA writes it": PLAIN_ARFF.replace("lo\n", "lo,\n").replace("hi\n", "hi,\n"),
     "values on two lines": PLAIN_ARFF.replace("{lo,", "{lo,\n  % the other\n  "),
     "values between spaces": PLAIN_ARFF.replace("lo,hi", "lo hi"),
+    "comments after rows": PLAIN_ARFF.replace("lo\n", "lo  % it's 5%, {x}\n").replace(
+        "hi\n", "hi% b\n"
+    ),
     "no relation": PLAIN_ARFF.removeprefix("@relation r"),
     "spaces in rows": PLAIN_ARFF.replace(",lo", " lo").replace("2,", "2\t"),
 }
@@ -222,6 +247,11 @@ WEKA_FORMS = {
 @pytest.mark.parametrize("text", WEKA_FORMS.values(), ids=WEKA_FORMS)
 def test_arff_is_read_in_the_forms_that_weka_takes(read, text):
     assert read(text, "data.txt") == [({"a": 1.5}, "lo"), ({"a": 2}, "hi")]
+
+
+def test_a_per_cent_sign_in_an_arff_value_begins_no_comment(read):
+    text = PLAIN_ARFF.replace("{lo,hi}", "string").replace("lo", "5%").replace("hi", "'a % b'")
+    assert [label for _, label in read(text, "data.arff")] == ["5%", "a % b"]
 
 
 def test_any_value_that_arff_declares_is_a_class(read):

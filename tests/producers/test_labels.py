@@ -33,14 +33,13 @@ def test_a_label_that_may_mean_missing_gets_a_message_and_a_choice(
 
 
 def test_a_target_is_a_number_however_it_is_written(tmp_path, caplog):
-    (path := tmp_path / "a.csv").write_text(table(["12,5", "3", "NA", "", "1.000,25"]))
-    assert (
-        repr(open_data(path, regression=True).whole().labels) == "[12.5, 3.0, None, None, 1000.25]"
-    )
+    (path := tmp_path / "a.csv").write_text(table(["12,5", "3", "NA", "", "1.000,25", "-1.000 €"]))
+    labels = open_data(path, regression=True).whole().labels
+    assert repr(labels) == "[12.5, 3.0, None, None, 1000.25, -1000.0]"
     assert not caplog.text
 
 
-@pytest.mark.parametrize("cell", ["soon", "inf", "true"])
+@pytest.mark.parametrize("cell", ["soon", "inf", "true", "$5k", "3 days"])
 def test_a_target_that_is_not_a_finite_number_is_named_by_line(tmp_path, cell):
     (path := tmp_path / "a.csv").write_text(table(["1.5", cell]))
     with pytest.raises(DataError, match="line 3: the label"):

@@ -3,6 +3,7 @@ import gzip
 import io
 import lzma
 import zipfile
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from latelearn.errors import DataError, SettingsError
-from latelearn_producers.files import delimited, file
+from latelearn_producers.files import file
+from latelearn_producers.files.readers import delimited
 
 CLEAN = "amount,region,label\n1234.5,north,yes\n-0.25,süd,no\n,north,no\n7,east,yes\n"
 ROWS = [
@@ -21,6 +23,7 @@ ROWS = [
     ({"amount": 7, "region": "east"}, "yes"),
 ]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+GAPLESS = CLEAN.replace("\n,", "\nNA,")
 SPELLINGS = {
     "clean": CLEAN,
     "byte order mark": "\ufeff" + CLEAN,
@@ -42,6 +45,11 @@ SPELLINGS = {
     "title": "Sales, 2024\n\n" + CLEAN,
     "padded title": "Sales,,\nExported,2024,\n,,\n" + CLEAN,
     "separator line": "sep=;\n" + GERMAN,
+    "dollars": CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "($0.25)"),
+    "euros": GERMAN.replace("1234,5", "1.234,50 €").replace("-0,25", "-0,25 €"),
+    "minus last": CLEAN.replace("-0.25", "0.25-"),
+    "row names of R": '"amount" "region" "label"\n'
+    + "".join(f'"{i}" {row.replace(",", " ")}\n' for i, row in enumerate(GAPLESS.split()[1:])),
     "totals": CLEAN + "Total,,\n",
     "index of pandas": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.split())),
     **{mark: CLEAN.replace("\n,", f"\n{mark},") for mark in ("?", "NA", "NaN", "null", "#N/A")},
@@ -95,6 +103,32 @@ def test_a_comma_that_could_be_either_mark_needs_the_flag(read):
         read(text)
     assert read(text, decimal="comma")[1][0] == {"a": 1.234}
     assert read(text, decimal="point")[1][0] == {"a": 1234}
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "numbers", "notice"),
+    [
+        (";", ["1.809", "950", "2.240"], [1809, 950, 2240], "give --decimal point"),
+        (",", ["1.809", "950", "2.240"], [1809, 950, 2240], "give --decimal point"),
+        (";", ["1.000 €", "950 €", "1,50 €"], [1000, 950, 1.5], None),
+        (";", ["1.809", "950"], [1.809, 950], "give --decimal comma"),
+        (",", ["1.809", "950"], [1.809, 950], "give --decimal comma"),
+        (";", ["950"] * 1000 + ["1.809"], [950] * 1000 + [1.809], "line 1002: '1.809'"),
+        (";", ["1.809", "950", "2.24"], [1.809, 950, 2.24], None),
+        (",", ["1.809", "2.240"], [1.809, 2.24], None),
+    ],
+)
+def test_points_are_thousands_where_the_column_shows_it_and_no_doubt_is_silent(
+    read, caplog, separator, cells, numbers, notice
+):
+    rows = read("".join(f"{a}{separator}{b}\n" for a, b in [("a", "label"), *product(cells, "0")]))
+    assert [features["a"] for features, _ in rows] == numbers
+    assert notice in caplog.text if notice else not caplog.text
+
+
+def test_a_surveys_question_can_name_a_column(read):
+    question = "How was the delivery? " * 30 + "Why?"
+    assert read(f"{question},label\n1,0\n") == [({question: 1}, 0)]
 
 
 def test_labels_that_are_whole_numbers_or_booleans_get_their_types(read):
@@ -153,7 +187,7 @@ def test_a_column_that_turns_to_text_late_keeps_its_numbers_and_is_reported(read
 @pytest.mark.parametrize(
     ("cells", "warning"),
     [
-        (["$5", "$6"], "line 2: '$5' in 'a' is read as a category, not a number"),
+        (["5 kg", "6 kg"], "line 2: '5 kg' in 'a' is read as a category, not a number"),
         (["1_000", "2"], "line 2: '1_000' in 'a' is read as a category"),
         (["31/01/2024", "01/02/2024"], "not a date: write it like 2024-01-31"),
         (["north", "North"], "line 3: 'North' and 'north' in 'a' are read as different"),
@@ -188,15 +222,19 @@ def test_a_clean_table_draws_no_warning(read, caplog):
         ("a,b,label\n1,2,0\n1,2,0\n1,2\n", {}, "line 4: .* has 2 cells"),
         ("a,label\n1,0\n1,0\n1,2,0\n", {}, "line 4: .* has 3 cells"),
         ('a,label\n1,0\n"2,1\n3,0\n', {}, "line 3: a quote"),
-        ("a,label\nx,1,0\ny,2,1\n", {}, "line 1: the header has one name fewer"),
-        (f"{'n' * 257},label\n1,0\n", {}, "line 1: the name .* is over 256"),
+        ("a,label\n1,5,0\n1,25,1\n", {}, "line 1: the header has one name fewer"),
+        (f"{'n' * 2049},label\n1,0\n", {}, "line 1: the name .* is over 2,048"),
         (f"a,label\n1,0\n1,{'y' * 257}\n", {}, "line 3: the label is longer than 256"),
         (f"i,a,label\n{'i' * 257},1,0\n", {"id": "i"}, "line 2: the id is longer than 256"),
         ("i,a,label\n,1,0\n", {"id": "i"}, "line 2: the id is missing"),
         ("t,a,label\n5,1,0\n,1,0\n", {"time": "t"}, "line 3: the time is missing"),
         ("t,a,label\n5,1,0\n4,1,0\n", {"time": "t"}, "line 3: .* sort the file by time"),
-        ("t,a,label\n01/02/2024,1,0\n", {"time": "t"}, "line 2: the time '01/02/2024' is neither"),
-        ("t,a,label\n20240131120000,1,0\n", {"time": "t"}, "line 2: .* between the years"),
+        (
+            "t,a,label\n01/02/2024,1,0\n",
+            {"time": "t"},
+            "line 2: the time '01/02/2024' .* --time-format",
+        ),
+        ("t,a,label\n5000000000,1,0\n", {"time": "t"}, "line 2: .* between the years"),
     ],
     ids=lambda value: str(value)[:30],
 )

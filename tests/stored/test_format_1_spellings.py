@@ -16,9 +16,11 @@ from latelearn.storage.migrations.from_2.predictor import features
 CODES = [Column("f", f"{i:05}") for i in range(64)] + [Column("f", f"\0{i}") for i in range(64)]
 
 
-def read(columns, value, grow):
+def read(columns, value, grow, began_in_format_1=True):
     header = {"spec": {}, "columns": columns, "classes": []}
-    header, state = features.migrated(header, features.of_format_1(len(columns)))
+    state = features.of_format_1(len(columns))
+    state["began_in_format_1"][:] = began_in_format_1
+    header, state = features.migrated(header, state)
     header = msgspec.convert(header, PredictorHeader)
     schema = Schema(header.columns, spellings=header.spellings)
     stage = FeatureStage(schema, header.spec, max_features=4096, reads_tokens=True)
@@ -48,3 +50,8 @@ def test_a_value_finds_its_index(columns, value, index):
 
 def test_prices_that_overflowed_as_categories_are_now_learnt_as_numbers():
     assert read([Column("f", "13.44"), Column("f", "\0" + "7")], 13.44, grow=True) == {"f": 13.44}
+
+
+def test_a_model_of_format_2_keeps_categories_that_now_spell_numbers():
+    columns = [Column("f", "$5"), Column("f", "$10")]
+    assert read(columns, 10.0, False, began_in_format_1=False) == read(columns, "$10", False)

@@ -9,7 +9,7 @@ from latelearn.errors import DataError
 from latelearn.formats.features import Features, Present
 from latelearn.formats.labels import Label
 from latelearn.formats.values.columns import are_ordinary, features_of, read_column
-from latelearn.formats.values.flatten import flatten
+from latelearn.formats.values.flatten import check_name, flatten
 from latelearn.formats.values.rules import label_of
 from latelearn_producers.source import numbered
 
@@ -35,7 +35,7 @@ def rows_of(table: Any, names: Sequence[str] | None) -> Features:
     names = list(map(str, names))
     if not len(set(names)) == len(names) == matrix.shape[1]:
         raise DataError(f"the {matrix.shape[1]} columns need as many different names")
-    flatten(dict.fromkeys(names, 0.0))  # checks the names
+    check_name(max(names, key=len, default=""))
     if not len(matrix):
         return Features.from_dicts([])
     if matrix.dtype.kind in "biuf" and are_ordinary(matrix):

@@ -3,7 +3,6 @@
 A decision is packed as an *instruction* for the encoder's kernel. It holds until the next eviction.
 """
 
-import re
 import struct
 from collections.abc import Sequence
 from itertools import compress
@@ -16,7 +15,7 @@ from latelearn.features.schema import FeatureSettings
 from latelearn.features.tokens import feature_of, value_token, word_count, word_tokens
 from latelearn.features.vocabulary import Vocabulary
 from latelearn.formats.features import Column
-from latelearn.formats.values.spellings import number_in
+from latelearn.formats.values.amounts import amount_in
 
 MAX_CATEGORIES = 64  # of one feature with an index of their own; later values share one
 MAX_CATEGORY_LENGTH = 256
@@ -25,7 +24,6 @@ MAX_DISTANCES = 32  # numbers that are set against each entity's own level
 _BUCKETS = 64  # among which a model may divide the values that have no index of their own
 _MAX_TEXTS = 16  # texts seldom recur, so a feature of them stops getting indices sooner
 _LONG_TEXT_WORDS = 8  # from which the text as a whole gives no token
-_NUMBER = re.compile(r"([-−]?)[^\d.\-−]{0,8}?([-−]?)(\.?\d(?:[\d,.]*\d)?)\D{0,24}")
 _ENCODINGS: tuple[Role, ...] = ("labels", "recent labels")
 _READY_IN_ADOPTION = ("category", "other", "bucket", *_ENCODINGS)
 
@@ -62,7 +60,7 @@ class Reader:
         elif column.category is None:
             columns = self._of_number(name)
         elif kind == "number":
-            constant = _number_within(column.category)
+            constant = amount_in(column.category)
             columns = [] if constant is None else self._of_number(name)
         else:
             spelling, text = self._spellings.get(name), column.category
@@ -137,11 +135,3 @@ class Reader:
 def _packed(name: str, indices: list[int], tokens: list[int], marks: int, constant: float) -> bytes:
     header = len(indices), len(tokens), marks, feature_of(name), constant
     return struct.pack(f"=4qd{len(indices) + len(tokens)}Q", *header, *indices, *tokens)
-
-
-def _number_within(text: str) -> float | None:
-    """The one number in a text such as `$1,200.50` or `-3 °C`."""
-    parts = _NUMBER.fullmatch(text)
-    if parts is None or (number := number_in(parts[3])) is None:
-        return None
-    return -number if parts[1] or parts[2] else number

@@ -28,12 +28,13 @@ from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
 from latelearn.formats.registry import Registry
 from latelearn.formats.shape import RecordShape
-from latelearn.formats.values.columns import read_ids, read_table, read_times
+from latelearn.formats.values.columns import read_ids, read_table
 from latelearn.formats.values.flatten import flatten
 from latelearn.formats.values.paths import value_at
-from latelearn.formats.values.rules import LARGEST_EXACT, id_of, label_in, label_of, seconds_of
-from latelearn.formats.values.spellings import MISSING, shown
+from latelearn.formats.values.rules import LARGEST_EXACT, id_of, label_in, label_of
+from latelearn.formats.values.spellings import MISSING, Mark, shown
 from latelearn.formats.values.tables import IrregularError, Table
+from latelearn.formats.values.times import TimeRules, read_times, seconds_of
 from latelearn.formats.wire import Content, Wire
 from latelearn.jit.arrays import F64
 
@@ -51,6 +52,7 @@ class Decoder:
     """With `regression` None, a label may be a class or a number.
 
     With a `registry`, any method may raise `RegistryAway`, and has then had no effect.
+    `topics` are those of the rows and the labels, by which it finds schemas in other contexts.
     """
 
     def __init__(
@@ -59,11 +61,14 @@ class Decoder:
         *,
         regression: bool | None = False,
         registry: Registry | None = None,
+        topics: tuple[str | None, str | None] = (None, None),
     ) -> None:
         self.tombstones = 0  # they are neither kept nor rejected
         self._shape, self._regression = shape, regression
         self._is_ours, self._ignore = shape.is_ours, shape.not_features
-        self._row_wire, self._label_wire = Wire(shape, registry), Wire(shape, registry)
+        self._row_wire, self._label_wire = (Wire(shape, registry, topic) for topic in topics)
+        self._decimal: Mark = shape.decimal or "either"
+        self._times = TimeRules(shape.time_unit, shape.time_format, self._decimal)
         self._label_value = None if shape.label_value is None else label_in(shape.label_value)
         self._takes_any_number = shape.label_value is None and not shape.missing_label
         self._unremarked = set() if shape.missing_label else set(MISSING)
@@ -108,7 +113,7 @@ class Decoder:
         if not isinstance(features, dict):
             raise RecordError("wrong_shape", f"there is no object of features at {path!r}")
         return RowEvent(
-            features=flatten(features, self._ignore),
+            features=flatten(features, self._ignore, self._decimal),
             time=self._time(content, record, shape.time_field),
             id=_id(value_at(content, shape.id_field), record, self._row_wire, shape.id_field),
             due=self._seconds(content, shape.due_path) if shape.due_path else None,
@@ -134,7 +139,7 @@ class Decoder:
 
     def _meaning(self, value: Any) -> Label:
         value = value if self._label_value is None else self._label_value
-        label = label_of(value, regression=self._regression)
+        label = label_of(value, regression=self._regression, decimal=self._decimal)
         if label is None or (self._shape.missing_label and str(label) in self._shape.missing_label):
             path = self._shape.label_field
             hint = ": see --label-field and --label-value" if value is None else ""
@@ -143,7 +148,7 @@ class Decoder:
 
     def _seconds(self, content: _Object, path: str) -> float | None:
         try:
-            return seconds_of(value_at(content, path), self._shape.time_unit)
+            return seconds_of(value_at(content, path), self._times)
         except RecordError as error:
             raise RecordError(error.reason, f"at {path!r}, {error}") from None
 
@@ -163,8 +168,8 @@ class Decoder:
         return Rows(
             _all_ids(table, records, self._row_wire, shape.id_field),
             self._all_times(table, records, shape.time_field),
-            read_table(features, len(records), self._ignore),
-            due=read_times(dues, shape.time_unit) if dues else None,
+            read_table(features, len(records), self._ignore, self._decimal),
+            due=read_times(dues, self._times) if dues else None,
         )
 
     def _all_labels(self, table: Table, records: Sequence[Record]) -> Labels:
@@ -191,7 +196,7 @@ class Decoder:
         stamps[~(stamps > 0)] = time.time()
         if not (cells := table.cells(path)):
             return stamps
-        times = read_times(cells, self._shape.time_unit)
+        times = read_times(cells, self._times)
         if np.count_nonzero(times > stamps + MAX_SECONDS_AHEAD):
             raise RecordError("future_time", _FUTURE)
         return np.where(np.isnan(times), stamps, times)

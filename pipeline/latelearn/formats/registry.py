@@ -8,7 +8,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -28,6 +28,7 @@ _NO_SUCH_SCHEMA = range(40400, 40500)  # the registry's own codes, which a proxy
 
 _Result = TypeVar("_Result")
 _Reader = Callable[[Sequence[bytes]], list[Any]]  # of records that have one schema
+_Key = tuple[int, str | None]  # each context of a registry has its own ids, so the subject counts
 Writer = Callable[[Sequence[bytes]], list[bytes]]  # from JSON records
 
 
@@ -49,27 +50,28 @@ class Registry:
         except (OSError, TypeError, ValueError) as error:
             cause = _without_logins(str(error))
             raise SettingsError(f"the settings for {self._name} are wrong: {cause}") from None
-        self._readers: dict[int, _Reader] = {}
-        self._unknown: dict[int, tuple[float, str]] = {}  # until when, and why
+        self._readers: dict[_Key, _Reader] = {}
+        self._unknown: dict[_Key, tuple[float, str]] = {}  # until when, and why
         self._away = 0.0, ""  # likewise
 
-    def read(self, data: bytes) -> Any:
+    def read(self, data: bytes, subject: str | None) -> Any:
         """One value or key, prefix and all."""
-        return self._reader(schema_id(data))([data])[0]
+        return self._reader(schema_id(data), subject)([data])[0]
 
-    def read_all(self, values: Sequence[bytes]) -> list[Any]:
+    def read_all(self, values: Sequence[bytes], subject: str | None) -> list[Any]:
         """Quicker than `read` on each, but an error does not say which is bad."""
         found: list[Any] = []
         for prefix, run in groupby(values, itemgetter(slice(PREFIX_BYTES))):
             if not is_prefixed(prefix):
                 raise RecordError("no_schema", "the record has no schema's id")
-            found += self._reader(schema_id(prefix))(list(run))
+            found += self._reader(schema_id(prefix), subject)(list(run))
         return found
 
-    def is_key(self, key: bytes) -> bool:
+    def is_key(self, key: bytes, subject: str | None) -> bool:
         """Whether bytes that may be a plain integer are a key in the wire format."""
         try:
-            return 0 < schema_id(key) < _LARGEST_KEY_SCHEMA_ID and self.read(key) is not None
+            is_likely = 0 < schema_id(key) < _LARGEST_KEY_SCHEMA_ID
+            return is_likely and self.read(key, subject) is not None
         except RecordError:
             return False
 
@@ -91,27 +93,27 @@ class Registry:
     def prediction_writer(self, topic: str) -> Writer:
         return self.writer(topic, PREDICTION)
 
-    def _reader(self, id_: int) -> _Reader:
-        if reader := self._readers.get(id_):
+    def _reader(self, id_: int, subject: str | None) -> _Reader:
+        if reader := self._readers.get(key := (id_, subject)):
             return reader
-        until, why = self._unknown.get(id_, (0.0, ""))
+        until, why = self._unknown.get(key, (0.0, ""))
         if time.monotonic() < until:
             raise RecordError("no_schema", why)
         for known in (self._readers, self._unknown):
             if len(known) >= _MOST_SCHEMAS:
                 known.clear()
         try:
-            reader = self._readers[id_] = self._new_reader(id_)
+            reader = self._readers[key] = self._new_reader(id_, subject)
         except RecordError as error:
-            self._unknown[id_] = time.monotonic() + _UNKNOWN_SECONDS, str(error)
+            self._unknown[key] = time.monotonic() + _UNKNOWN_SECONDS, str(error)
             raise
         return reader
 
-    def _new_reader(self, id_: int) -> _Reader:
+    def _new_reader(self, id_: int, subject: str | None) -> _Reader:
         from confluent_kafka.schema_registry import SchemaRegistryError
 
         try:
-            schema = self._ask(lambda: self._client.get_schema(id_), (404,))
+            schema = self._schema(id_, subject)
             if schema.schema_type == "JSON":
                 return lambda values: [parse_json(value[PREFIX_BYTES:]) for value in values]
             references = self._references(schema, {})
@@ -135,6 +137,15 @@ class Registry:
                 raise RecordError("not_decodable", message) from None
 
         return checked
+
+    def _schema(self, id_: int, subject: str | None) -> Any:
+        """By the topic's subject, which finds its context, unless subjects have other names."""
+        from confluent_kafka.schema_registry import SchemaRegistryError
+
+        if subject:
+            with suppress(SchemaRegistryError):
+                return self._ask(lambda: self._client.get_schema(id_, subject), (403, 404))
+        return self._ask(lambda: self._client.get_schema(id_), (404,))
 
     def _references(self, schema: Any, found: dict[str, str]) -> dict[str, str]:
         """The text of each schema that it refers to, by name, after those that they refer to."""

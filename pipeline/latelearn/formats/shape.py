@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+TimeUnit = Literal["s", "ms", "us", "ns", "days"]  # the last as spreadsheets count them
+
 
 @dataclass(frozen=True, kw_only=True)
 class RecordShape:
@@ -14,7 +16,9 @@ class RecordShape:
     label_field: str = "label"
     label_id_field: str | None = None  # by default as for rows, and likewise the next
     label_time_field: str | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] = "s"
+    time_unit: TimeUnit = "s"
+    time_format: str | None = None
+    decimal: Literal["point", "comma"] | None = None  # of numbers that are written as strings
     ignore_field: tuple[str, ...] = ()
     due_field: str | None = None
     label_value: str | None = None  # what every record of the labels topic means
@@ -22,7 +26,8 @@ class RecordShape:
 
     @property
     def is_ours(self) -> bool:
-        return replace(self, label_value=None, missing_label=()) == RecordShape()
+        paths = replace(self, label_value=None, missing_label=(), time_format=None, decimal=None)
+        return paths == RecordShape()
 
     @property
     def due_path(self) -> str | None:

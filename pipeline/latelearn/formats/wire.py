@@ -31,7 +31,8 @@ Content = dict[str, Any] | RecordError | None
 class Wire:
     """For the records of one topic."""
 
-    def __init__(self, shape: RecordShape, registry: Registry | None) -> None:
+    def __init__(self, shape: RecordShape, registry: Registry | None, topic: str | None) -> None:
+        self._subjects = {part: topic and f"{topic}-{part}" for part in ("key", "value")}
         self._registry = registry
         self._json = JsonTables()
         paths = (shape.features_field, shape.id_field, shape.label_field)
@@ -82,7 +83,7 @@ class Wire:
 
     def _all(self, values: list[bytes]) -> list[Any]:
         if self._registry and is_prefixed(values[0]):
-            return self._registry.read_all(values)
+            return self._registry.read_all(values, self._subjects["value"])
         return list(map(decode_json, values))
 
     def _content(self, record: Record) -> Content:
@@ -104,8 +105,9 @@ class Wire:
 
     def _key(self, key: bytes) -> Any:
         if len(key) in _INTEGER_KEY_BYTES and not _is_text(key):
-            if self._registry and is_prefixed(key) and self._registry.is_key(key):
-                return self._registry.read(key)
+            subject = self._subjects["key"]
+            if self._registry and is_prefixed(key) and self._registry.is_key(key, subject):
+                return self._registry.read(key, subject)
             return int.from_bytes(key, signed=True)
         if is_prefixed(key):
             return self._prefixed(key, "key")
@@ -119,7 +121,7 @@ class Wire:
     def _prefixed(self, data: bytes, part: str) -> Any:
         if not self._registry:
             raise RecordError("no_schema", _NO_REGISTRY.format(part))
-        return self._registry.read(data)
+        return self._registry.read(data, self._subjects[part])
 
 
 def _is_text(key: bytes) -> bool:

@@ -1,6 +1,5 @@
 """Reads the columns that a reader has split by the value rules, and makes blocks of them."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,20 +15,16 @@ from latelearn.formats.values.columns import (
     are_ordinary,
     features_of,
     read_column,
-    read_times,
 )
 from latelearn.formats.values.flatten import flatten
-from latelearn.formats.values.rules import id_of, read_text, seconds_of
+from latelearn.formats.values.rules import id_of, read_text
 from latelearn.formats.values.spellings import shown
-from latelearn.jit.arrays import F64
-from latelearn_producers.clock import LATEST
 from latelearn_producers.files.file import File
 from latelearn_producers.files.labels import LabelColumn
+from latelearn_producers.files.times import TimeReader, Times
 from latelearn_producers.files.warnings import ValueWarnings
 from latelearn_producers.source import Block, Matrix
 
-# Numbers that are more likely a spreadsheet's count of days, or a date like 20240131.
-_NOT_SECONDS = ((35_000, 55_000), (19_000_101, 21_000_101))
 # How a text table, which has no types, writes a number that is too large.
 _INFINITE = re.compile(r"[+-]?(?:inf|infinity|\d(?:\.\d*)?e\+?\d{3})", re.IGNORECASE)
 _TINY = re.compile(r"-\d{3}(?<=[eE]-...)")
@@ -44,14 +39,12 @@ class Assembler:
     """For one pass over a file. `LabelColumn` says what `from_text` and `has_nulls` mean."""
 
     def __init__(
-        self, file: File, *, from_text: bool, has_nulls: bool = True, decimal: str | None = "point"
+        self, file: File, times: Times, *, from_text: bool, has_nulls: bool = True
     ) -> None:
-        self._file, self._decimal, self._from_text = file, decimal, from_text
+        self._file, self._decimal, self._from_text = file, file.decimal, from_text
         self._warnings = ValueWarnings(file)
-        self._labels = LabelColumn(
-            file, self._warnings, from_text=from_text, has_nulls=has_nulls, decimal=decimal
-        )
-        self._latest = -math.inf
+        self._labels = LabelColumn(file, self._warnings, from_text=from_text, has_nulls=has_nulls)
+        self._times = TimeReader(file, times)
 
     def _reads_like_numpy(self, text: str) -> bool:
         """NumPy would read 1_000 as a number, 9E-3459 as 0, and a German 1.000 as 1."""
@@ -72,7 +65,7 @@ class Assembler:
     ) -> Part:
         """A feature from a format that has types."""
         try:
-            return read_column(name, cells, read)
+            return read_column(name, cells, read, decimal=self._decimal)
         except RecordError:
             self._file.each(lambda c: flatten({name: read(c) if read else c}), cells, lines)
             raise
@@ -95,15 +88,7 @@ class Assembler:
         self._check_finite(table, lines)
         self._warnings.look_at(table, lines)
         ids = self._file.each(self._id, special["id"], lines) if "id" in special else None
-        times = self._row_times(special["time"], lines) if "time" in special else None
-        waits = holds = None
-        if times is not None and "label_time" in special:
-            waits = self._seconds(special["label_time"], lines) - times
-            if (early := np.flatnonzero(waits < 0)).size:
-                message = "a label's time is before its row's: it will follow its row at once"
-                self._file.warn("early", message, lines[early[0]])
-        if times is not None and "due" in special:
-            holds = self._seconds(special["due"], lines) - times
+        times, waits, holds = self._times.read(special, lines)
         return Block(table, self._labels.read(special["label"], lines), ids, times, waits, holds)
 
     def _cell(self, name: str, cell: str) -> Any:
@@ -116,33 +101,6 @@ class Assembler:
         if not (id_ := id_of(cell.strip() if self._from_text and isinstance(cell, str) else cell)):
             raise RecordError("no_id", "the id is missing")
         return id_
-
-    def _seconds(self, cells: Sequence[Any], lines: Sequence[int]) -> F64:
-        try:
-            times = read_times(cells, decimal=self._decimal)
-        except RecordError:
-            self._file.each(partial(seconds_of, decimal=self._decimal), cells, lines)
-            raise
-        if (far := np.flatnonzero(abs(times) > LATEST)).size:
-            message = f"the time {shown(cells[far[0]])} is not between the years 1844 and 2095"
-            raise self._file.error(message, lines[far[0]])
-        return times
-
-    def _row_times(self, cells: Sequence[Any], lines: Sequence[int]) -> F64:
-        times = self._seconds(cells, lines)
-        if (missing := np.flatnonzero(np.isnan(times))).size:
-            raise self._file.error("the time is missing", lines[missing[0]])
-        if (back := np.flatnonzero(np.diff(times, prepend=self._latest) < 0)).size:
-            raise self._file.error(
-                f"the time {shown(cells[back[0]])} is before that of the row above: "
-                f"sort the file by time",
-                lines[back[0]],
-            )
-        if self._latest == -math.inf and any(low < times[0] < top for low, top in _NOT_SECONDS):
-            message = f"the time {shown(cells[0])} is read as seconds: write dates as 2024-01-31"
-            self._file.warn("days", message, lines[0])
-        self._latest = times[-1]
-        return times
 
     def _check_finite(self, table: Matrix | Features, lines: Sequence[int]) -> None:
         if not np.isinf(table.values if isinstance(table, Matrix) else table.value).any():

@@ -15,12 +15,13 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self, TextIO, TypeVar
 
 from latelearn.errors import DataError, RecordError, SettingsError
-from latelearn.formats.values.spellings import shown
+from latelearn.formats.values.spellings import Mark, shown
 from latelearn_producers.settings import Reading
 
 MAX_LINE_LENGTH = 16_000_000  # characters
 CHUNK_LENGTH = 250_000  # characters that are read at once
 SPARSE_CHUNK_LENGTH = 2_000_000  # more, where every block pays for each name that it has
+FEATHER_MARK = b"ARROW1"
 _MAX_WARNINGS = 10
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -35,6 +36,7 @@ class File:
         self.path, self.reading, self.regression = path, reading, regression
         encoding = reading.encoding
         self.inner_name = path.stem if path.suffix.lower() in _COMPRESSED else path.name
+        self.decimal: Mark = reading.decimal or "either"  # a table's own rows may tell more
         self.unit = "line"  # what places in the file are counted in
         self._warned: set[Hashable] = set()
         try:
@@ -84,6 +86,11 @@ class File:
         except _UNREADABLE as error:
             cause = getattr(error, "strerror", None) or error
             raise self.error(f"it cannot be read: {cause}") from error
+
+    def first_bytes(self) -> bytes:
+        """Enough to tell a format. This also finds the name inside a zip."""
+        with self.binary() as stream:
+            return stream.read(8)
 
     @contextmanager
     def lines(self) -> Iterator["Lines"]:

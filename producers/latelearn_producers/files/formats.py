@@ -7,9 +7,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path, PurePath
 
-from latelearn_producers.files import libsvm
-from latelearn_producers.files.delimited import open_delimited
-from latelearn_producers.files.file import File
+from latelearn_producers.files.file import FEATHER_MARK, File
+from latelearn_producers.files.readers import libsvm
+from latelearn_producers.files.readers.delimited import open_delimited
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source
 
@@ -18,9 +18,19 @@ _FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".libsvm", ".svm"), "libsvm"),
     ".arff": "arff",
-    ".parquet": "parquet",
+    ".parquet": "arrow",
 }
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_NOT_READ = {  # by their first bytes
+    b"FEA1": "it is in Feather's first version: save it again as Feather or Parquet",
+    b"\xff\xff\xff\xff": "it is an Arrow stream: save it as Feather or Parquet",
+    b"Obj\x01": "it is an Avro container: save it as Parquet or JSON Lines",
+    b"SQLite f": "it is an SQLite database: export the table as CSV",
+    b"\x80": "it is a pickle, which is never opened: save the frame as Parquet or CSV",
+    b"\x1f\x8b": "it is compressed: end its name with .gz",
+    b"PK\x03\x04": "it is a zip or a workbook: end its name with .zip, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "it is a workbook: save the sheet as CSV",
+}
 _HEAD_LINES = 1000
 # A label, perhaps a weight and a tag, then a bar with a namespace or with several features.
 _VOWPAL_WABBIT = re.compile(
@@ -31,12 +41,12 @@ _VOWPAL_WABBIT = re.compile(
 def open_file(path: Path, reading: Reading, *, regression: bool = False) -> Source:
     file = File(path, reading, regression=regression)
     match _format(file):
-        case "parquet":
-            from latelearn_producers.files.parquet import open_parquet as reader
+        case "arrow":
+            from latelearn_producers.files.readers.arrow import open_arrow as reader
         case "jsonl":
-            from latelearn_producers.files.jsonl import open_jsonl as reader
+            from latelearn_producers.files.readers.jsonl import open_jsonl as reader
         case "arff":
-            from latelearn_producers.files.arff import open_arff as reader
+            from latelearn_producers.files.readers.arff import open_arff as reader
         case "libsvm":
             reader = libsvm.open_libsvm
         case _:
@@ -48,14 +58,16 @@ def open_file(path: Path, reading: Reading, *, regression: bool = False) -> Sour
 def _format(file: File) -> str:
     """By the name, else by the first lines."""
     if file.path.is_dir():
-        return "parquet"
-    with file.binary() as stream:  # which also finds the name inside a zip
-        mark = stream.read(4)
+        return "arrow"
+    mark = file.first_bytes()
     suffix = PurePath(file.inner_name).suffix.lower()
     if suffix in _WORKBOOKS:
         raise file.error("it is a workbook: save the sheet as CSV")
-    if mark == b"PAR1":
-        return "parquet"
+    if mark.startswith((b"PAR1", FEATHER_MARK)):
+        return "arrow"
+    for start, remedy in _NOT_READ.items():
+        if mark.startswith(start):
+            raise file.error(remedy)
     if suffix in _FORMAT_OF_SUFFIX:
         return _FORMAT_OF_SUFFIX[suffix]
     with file.lines() as lines:

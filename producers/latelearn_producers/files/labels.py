@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from latelearn.formats.labels import Label
 from latelearn.formats.values.rules import LARGEST_INTEGER, label_in, label_of, plain, tidy
-from latelearn.formats.values.spellings import MISSING, number_in, shown
+from latelearn.formats.values.spellings import MISSING, Mark, number_in, shown
 from latelearn_producers.files.file import File
 from latelearn_producers.files.warnings import ValueWarnings
 
@@ -28,10 +27,9 @@ class LabelColumn:
         *,
         from_text: bool,
         has_nulls: bool,
-        decimal: str | None,
     ) -> None:
         self._file, self._warnings = file, warnings
-        self._from_text, self._has_nulls, self._decimal = from_text, has_nulls, decimal
+        self._from_text, self._has_nulls, self._decimal = from_text, has_nulls, file.decimal
         chosen = file.reading.missing_label
         self._chosen = None if chosen is None else set(map(tidy, chosen.split(",")))
         self._classes: set[Label] = set()  # the first few
@@ -61,9 +59,9 @@ class LabelColumn:
             if text in (self._chosen or ()) or not (text or self._has_nulls):
                 return None
             if self._file.regression:
-                number = None if _is_mark(text) else number_in(text, self._decimal)
-                return None if _is_mark(text) else self._target(text if number is None else number)
-            value = label_in(text, self._decimal or "point") if self._from_text else value
+                return None if _is_mark(text) else self._target(text)
+            decimal: Mark = "comma" if self._decimal == "comma" else "point"
+            value = label_in(text, decimal) if self._from_text else value
         elif (
             value is not None
             and self._chosen
@@ -77,7 +75,8 @@ class LabelColumn:
         label = label_of(value, regression=None)
         return str(label) if isinstance(label, float) else label
 
-    _target = staticmethod(partial(label_of, regression=True))
+    def _target(self, value: Any) -> Label | None:
+        return label_of(value, regression=True, decimal=self._decimal)
 
     def _check(self, text: str, line: int) -> bool:
         """Warns of what is doubtful about a text, and says whether it means no label."""

@@ -12,7 +12,7 @@ from latelearn.formats.values.spellings import shown
 from latelearn_producers.files.file import File
 from latelearn_producers.source import Matrix
 
-_AMOUNT = re.compile(r"[(+-]?[$€£¥]?\s?-?\d[\d.,]*\s?[^\s\d]{0,10}\)?")
+_AMOUNT = re.compile(r"[(+-]?(?:[$€£¥]|[A-Z]{3} )?\s?-?\d[\d.,]*\s?[^\s\d]{0,10}\)?")
 _DATE = re.compile(r"\d{1,4}([-/. ])(?:\d{1,2}|[A-Za-z]{3,9})\1\d{1,4}\b.*")
 _MAX_NAMES = 100_000  # that are watched; JSON can bring new ones for ever
 _MAX_SPELLINGS = 10_000  # remembered, in all columns together
@@ -57,7 +57,7 @@ class ValueWarnings:
         if _DATE.fullmatch(text):
             self._warn(name, text, line, "not a date: write it like 2024-01-31")
         elif _AMOUNT.fullmatch(text) and not text.isdecimal():
-            self._warn(name, text, line, "not a number")
+            self._warn(name, text, line, "not a number: see --number")
         self.check_spelling(name, text, line)
         self._check_mixed(name)
 

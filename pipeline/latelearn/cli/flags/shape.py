@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from latelearn.cli.flags.parsing import given, split
+from latelearn.formats.shape import TimeUnit
+from latelearn.formats.values.dates import check_time_format
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +22,12 @@ class ShapeFlags:
     """The path of the id in labels, if it differs."""
     label_time_field: str | None = None
     """The path of the time in labels, if it differs."""
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: TimeUnit | None = None
     """The unit of a time that is a number. By default s, or a smaller one if its size says so."""
+    time_format: str | None = None
+    """The format of a time that is not ISO 8601, as for strptime: '%d/%m/%Y %H:%M'."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark of numbers that are strings. It settles what 1.809 and 1,809 mean."""
     ignore_field: tuple[str, ...] = ()
     """Paths that are not features, with commas between."""
     due_field: str | None = None
@@ -32,5 +38,6 @@ class ShapeFlags:
     """Labels that mean there is none, such as NA, with commas between."""
 
     def given(self) -> dict[str, Any]:
+        check_time_format(self.time_format)
         lists = {"ignore_field": self.ignore_field, "missing_label": self.missing_label}
         return given(asdict(self) | {name: split(texts) for name, texts in lists.items()})

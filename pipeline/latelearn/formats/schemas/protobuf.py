@@ -1,26 +1,31 @@
 """Protobuf data as dicts, with the field names of its schema."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, date
-from functools import lru_cache
+from datetime import date
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any
 
 from google.protobuf import descriptor_pool, json_format, message_factory
 
-from latelearn.formats.schemas.connect import decimal_of
+from latelearn.formats.limits import MAX_ROW_WIDTH
+from latelearn.formats.schemas.logical import decimal_of, moment_of
 from latelearn.formats.schemas.prefix import PREFIX_BYTES
 from latelearn.formats.schemas.protoc import compiled
 
 _Convert = Callable[[Any], Any]
 
+# Two bytes can stand for a message with any number of defaults.
+_MOST_FIELDS = 20 * MAX_ROW_WIDTH
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 _WELL_KNOWN: dict[str, _Convert] = {
     **{f"google.protobuf.{kind}Value": attrgetter("value") for kind in _WRAPPED},
     **{f"google.protobuf.{k}": json_format.MessageToDict for k in ("Struct", "Value", "ListValue")},
-    "google.protobuf.Timestamp": lambda moment: moment.ToDatetime(UTC),
+    "google.protobuf.Timestamp": lambda time: moment_of(time.seconds * 10**6 + time.nanos // 1000),
     "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
     "google.type.Date": lambda day: date(day.year or 1, day.month or 1, day.day or 1),
+    "google.type.TimeOfDay": lambda t: t.hours * 3600 + t.minutes * 60 + t.seconds + t.nanos / 1e9,
+    "google.type.Money": lambda money: money.units + money.nanos / 1e9,
     "google.type.Decimal": attrgetter("value"),
     "confluent.type.Decimal": lambda number: decimal_of(number.value, number.scale),
 }
@@ -30,6 +35,8 @@ def reader(text: str, references: Mapping[str, str]) -> Callable[[Sequence[bytes
     pool = descriptor_pool.DescriptorPool()
     for file in compiled(text, references):  # the last is the record's own
         pool.Add(file)
+
+    converter = _Converter()
 
     @lru_cache(64)
     def kind_at(indexes: tuple[int, ...]) -> Any:
@@ -43,7 +50,7 @@ def reader(text: str, references: Mapping[str, str]) -> Callable[[Sequence[bytes
 
     def read_one(value: bytes) -> Any:
         indexes, start = _indexes(value)
-        return _plain(kind_at(indexes).FromString(value[start:]))
+        return converter.record(kind_at(indexes).FromString(value[start:]))
 
     return lambda values: list(map(read_one, values))
 
@@ -67,36 +74,47 @@ def _zigzag(value: bytes, start: int) -> tuple[int, int]:
     raise ValueError("they name none of its messages")
 
 
-def _plain(message: Any) -> Any:
+class _Converter:
     """A field that cannot be unset has its default, such as 0. One that can, and is, is absent."""
-    if convert := _WELL_KNOWN.get(message.DESCRIPTOR.full_name):
-        return convert(message)
-    return {
-        name: convert(getattr(message, name)) if convert else getattr(message, name)
-        for name, may_be_unset, convert in _fields(message.DESCRIPTOR)
-        if not may_be_unset or message.HasField(name)
-    }
 
+    def __init__(self) -> None:
+        self._fields_read = 0
+        self._fields = cache(self._find_fields)
 
-@lru_cache(1000)
-def _fields(descriptor: Any) -> list[tuple[str, bool, _Convert | None]]:
-    return [(field.name, field.has_presence, _converter(field)) for field in descriptor.fields]
+    def record(self, message: Any) -> Any:
+        self._fields_read = 0
+        return self._message(message)
 
+    def _message(self, message: Any) -> Any:
+        if convert := _WELL_KNOWN.get(message.DESCRIPTOR.full_name):
+            return convert(message)
+        fields = self._fields(message.DESCRIPTOR)
+        self._fields_read += len(fields)
+        if self._fields_read > _MOST_FIELDS:
+            raise ValueError(f"the record has over {_MOST_FIELDS:,} fields")
+        return {
+            name: convert(getattr(message, name)) if convert else getattr(message, name)
+            for name, may_be_unset, convert in fields
+            if not may_be_unset or message.HasField(name)
+        }
 
-def _converter(field: Any) -> _Convert | None:
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        inner = _item_converter(field.message_type.fields_by_name["value"]) or _same
-        return lambda entries: {str(key): inner(value) for key, value in entries.items()}
-    item = _item_converter(field)
-    # Only a repeated field's default is a list.
-    return (lambda items: list(map(item or _same, items))) if field.default_value == [] else item
+    def _find_fields(self, descriptor: Any) -> list[tuple[str, bool, _Convert | None]]:
+        return [(one.name, one.has_presence, self._of_field(one)) for one in descriptor.fields]
 
+    def _of_field(self, field: Any) -> _Convert | None:
+        if field.message_type and field.message_type.GetOptions().map_entry:
+            inner = self._of_item(field.message_type.fields_by_name["value"]) or _same
+            return lambda entries: {str(key): inner(value) for key, value in entries.items()}
+        item = self._of_item(field)
+        if field.default_value == []:  # as only a repeated field's is
+            return lambda items: list(map(item or _same, items))
+        return item
 
-def _item_converter(field: Any) -> _Convert | None:
-    if field.enum_type:
-        names = {value.number: value.name for value in reversed(list(field.enum_type.values))}
-        return lambda number: names.get(number, number)
-    return _plain if field.message_type else None
+    def _of_item(self, field: Any) -> _Convert | None:
+        if field.enum_type:
+            names = {value.number: value.name for value in reversed(list(field.enum_type.values))}
+            return lambda number: names.get(number, number)
+        return self._message if field.message_type else None
 
 
 def _same(value: Any) -> Any:

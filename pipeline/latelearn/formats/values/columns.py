@@ -8,31 +8,24 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache, partial, reduce
-from itertools import chain, count, repeat
-from operator import iadd, itemgetter, sub
+from datetime import datetime
+from functools import cache, lru_cache, partial, reduce
+from itertools import chain, count, islice, repeat
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from latelearn.errors import RecordError
 from latelearn.formats.features import Column, Features
-from latelearn.formats.limits import MAX_DEPTH, MAX_ID_LENGTH
+from latelearn.formats.limits import MAX_DEPTH, MAX_ID_LENGTH, MAX_NAMES_LENGTH, MAX_ROW_WIDTH
 from latelearn.formats.values.flatten import flatten
-from latelearn.formats.values.rules import (
-    LARGEST_EXACT,
-    feature_of,
-    in_seconds,
-    read_text,
-    seconds_of,
-)
-from latelearn.formats.values.spellings import shown
+from latelearn.formats.values.rules import LARGEST_EXACT, feature_of, read_text
+from latelearn.formats.values.spellings import Mark, shown
 from latelearn.formats.values.tables import IrregularError, Table
 from latelearn.jit.arrays import F64, I32
 
 _NUMBERS = {float, int, bool, type(None)}
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _SHORT_TEXT = 64  # characters
 _SCALARS = {float, str, datetime, type(None)}
 
@@ -54,6 +47,7 @@ def read_column(
     cells: Sequence[Any],
     read: Callable[[Any], Any] | None = None,
     ignore: Container[str] = (),
+    decimal: Mark = "either",
 ) -> Part:
     """`read` says what one cell means, by default as `feature_of` does."""
     if (numbers := _numbers(cells)) is not None and are_ordinary(numbers):
@@ -62,13 +56,15 @@ def read_column(
     try:
         which = np.fromiter(map(place.__getitem__, cells), np.intp, len(cells))
     except TypeError:  # it has lists or objects
-        return _nested(name, cells, ignore)
+        return _nested(name, cells, ignore, decimal)
     if read is None:
         are_short = set(map(type, place)) <= {str, type(None)} and _are_short(place)
-        read = _read_short_text if are_short else partial(feature_of, name)
+        read = (
+            _short_text_reader(decimal) if are_short else partial(feature_of, name, decimal=decimal)
+        )
     meanings = list(map(read, place))
     if not (kinds := set(map(type, meanings))) <= _SCALARS:
-        return _nested(name, [meanings[i] for i in which.tolist()], ignore)
+        return _nested(name, [meanings[i] for i in which.tolist()], ignore, decimal)
     if kinds <= _NUMBERS:
         read_numbers: F64 = np.array(meanings, np.float64)[which]
         return read_numbers
@@ -76,18 +72,24 @@ def read_column(
     return Coded(columns, code[which], value[which])
 
 
-def read_table(table: Any, rows: int, ignore: Container[str] = ()) -> Features:
-    """From the `Table` of a batch's features. Raises `IrregularError` if a row has none."""
+def read_table(table: Any, rows: int, ignore: Container[str], decimal: Mark) -> Features:
+    """From the `Table` of a batch's features. Raises `IrregularError` if a row may be bad."""
     if not isinstance(table, Table) or table.has_gaps:
         raise IrregularError
-    columns = list(table.columns(ignore))
-    if len(by_name := dict(columns)) < len(columns):
+    columns = list(islice(table.columns(ignore), MAX_ROW_WIDTH + 1))
+    if len(by_name := dict(columns)) < len(columns) or _may_be_too_wide(len(columns), by_name):
         raise IrregularError
     if columns and all(type(cells[0]) in _NUMBERS for cells in by_name.values()):
         numbers = _numbers(reduce(iadd, by_name.values(), []))
         if numbers is not None and are_ordinary(numbers):
             return Features.from_matrix(list(by_name), numbers.reshape(-1, rows).T)
-    return features_of({n: read_column(n, cells, ignore=ignore) for n, cells in columns}, rows)
+    parts = {name: read_column(name, cells, None, ignore, decimal) for name, cells in columns}
+    features = features_of(parts, rows)
+    if any(isinstance(part, Features) for part in parts.values()):
+        names = {column.name for column in features.columns}
+        if _may_be_too_wide(np.diff(features.start).max(), names):
+            raise IrregularError
+    return features
 
 
 def read_ids(cells: Sequence[Any]) -> list[str] | None:
@@ -96,22 +98,6 @@ def read_ids(cells: Sequence[Any]) -> list[str] | None:
     ids = list(map(str, cells)) if kinds == {int} else list(cells)
     is_usual = kinds in ({int}, {str}) and all(ids) and max(map(len, ids)) <= MAX_ID_LENGTH
     return ids if is_usual else None
-
-
-def read_times(cells: Sequence[Any], unit: str = "s", decimal: str | None = "point") -> F64:
-    """Those of `seconds_of`, and NaN where there is none."""
-    kinds = set(map(type, cells))
-    with suppress(LookupError, OverflowError, TypeError, ValueError):
-        if kinds <= _NUMBERS - {bool}:
-            numbers = np.fromiter(cells, np.float64, len(cells))
-            if not np.isinf(numbers).any():
-                seconds: F64 = in_seconds(numbers, unit)
-                return seconds
-        elif kinds == {datetime}:
-            return _seconds(cells)
-        elif kinds == {str} and set(map(itemgetter(4), cells)) == {"-"}:
-            return _seconds(list(map(datetime.fromisoformat, cells)))
-    return np.array([seconds_of(cell, unit, decimal) for cell in cells], np.float64)
 
 
 def are_ordinary(numbers: Any) -> bool:
@@ -137,6 +123,10 @@ def features_of(parts: Mapping[str, Part], rows: int) -> Features:
     return _beside([features, *nested]) if nested else features
 
 
+def _may_be_too_wide(width: int, names: Iterable[str]) -> bool:
+    return width > MAX_ROW_WIDTH or sum(map(len, names)) > MAX_NAMES_LENGTH
+
+
 def _numbers(cells: Sequence[Any]) -> F64 | None:
     if type(cells[0]) not in _NUMBERS:
         return None
@@ -150,25 +140,19 @@ def _numbers(cells: Sequence[Any]) -> F64 | None:
     return None
 
 
-def _seconds(moments: Sequence[datetime]) -> F64:
-    """Raises TypeError unless all have a zone, or none has."""
-    since = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)))
-    return np.fromiter(map(timedelta.total_seconds, since), np.float64, len(moments))
-
-
-def _nested(name: str, cells: Sequence[Any], ignore: Container[str]) -> Features:
+def _nested(name: str, cells: Sequence[Any], ignore: Container[str], decimal: Mark) -> Features:
     depth = min(1 + name.count("."), MAX_DEPTH // 2)
-    return Features.from_dicts([flatten({name: cell}, ignore, depth) for cell in cells])
+    return Features.from_dicts([flatten({name: cell}, ignore, decimal, depth) for cell in cells])
 
 
 def _are_short(texts: Iterable[str | None]) -> bool:
     return max(map(len, filter(None, texts)), default=0) <= _SHORT_TEXT
 
 
-@lru_cache(1 << 16)
-def _read_short_text(text: str | None) -> Any:
+@cache
+def _short_text_reader(decimal: Mark) -> Callable[[str | None], Any]:
     """The same ids and categories come in batch after batch."""
-    return None if text is None else read_text(text)
+    return lru_cache(1 << 16)(lambda text: None if text is None else read_text(text, decimal))
 
 
 def _coded(name: str, meanings: list[Any], kinds: set[type]) -> Coded:

@@ -1,4 +1,4 @@
-"""The value rules: what a feature's text, a label, an id and a time mean.
+"""The value rules: what a feature's text, a label and an id mean.
 
 Files, topics, HTTP and Python all read values here, so a model that learnt from one is right
 on the others. A bad value raises `RecordError`, with the reason.
@@ -8,7 +8,6 @@ import math
 import re
 import sys
 import unicodedata
-from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -20,10 +19,12 @@ import numpy as np
 from latelearn.errors import RecordError
 from latelearn.formats.labels import Label
 from latelearn.formats.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
+from latelearn.formats.values.amounts import amount_in, is_money
+from latelearn.formats.values.dates import date_in, time_of_day_in
 from latelearn.formats.values.spellings import (
     BOOLEANS,
     MISSING,
-    date_in,
+    Mark,
     list_in,
     number_in,
     shown,
@@ -32,8 +33,6 @@ from latelearn.formats.values.spellings import (
 
 LARGEST_INTEGER = 2**63 - 1  # as a label
 LARGEST_EXACT = 2**53  # a double cannot tell apart the whole numbers beyond it
-PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-MOST_SECONDS = 1e11  # the year 5138, so a larger time is in a smaller unit
 
 _HAS_DIGIT = re.compile(r"[^eE]*[1-9]")  # before any exponent
 _WORDS = dict.fromkeys(MISSING) | {word: float(truth) for word, truth in BOOLEANS.items()}
@@ -44,15 +43,12 @@ def tidy(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
-def read_text(text: str, decimal: str | None = "point") -> Any:
-    """What a feature's text spells: a number, a date, a list, None if it is absent, or a text.
-
-    `decimal` is the decimal mark, or None while a file has not shown which it uses.
-    """
+def read_text(text: str, decimal: Mark = "either") -> Any:
+    """What a feature's text spells: a number, a date, a list, None if it is absent, or a text."""
     text = tidy(text)
     if (lower := text.lower()) in _WORDS:
         return _WORDS[lower]
-    if text[0].isalpha():
+    if text[0].isalpha() and " " not in text and "$" not in text:
         return text
     if (number := number_in(text, decimal)) is not None:
         if abs(number) >= LARGEST_EXACT and (whole := whole_number_in(text)) is not None:
@@ -62,28 +58,34 @@ def read_text(text: str, decimal: str | None = "point") -> Any:
         return text if is_lost else number
     if moment := date_in(text):
         return _moment(moment)
+    if (number := time_of_day_in(text)) is not None:
+        return number
+    if is_money(text) and (number := amount_in(text, decimal)) is not None:
+        return number
     return text if (items := list_in(text)) is None else items
 
 
-def feature_of(name: str, value: Any) -> Any:
+def feature_of(name: str, value: Any, decimal: Mark = "either") -> Any:
     """A number, a text, a date in UTC, or None if it is absent. An object or list stays one."""
     if isinstance(value, str):
-        return read_text(value)
+        return read_text(value, decimal)
     if isinstance(value, float | int):
         return _number(name, value)
     if (value := plain(value)) is None:
         return None
     if isinstance(value, str | float | int):
-        return feature_of(name, value)
+        return feature_of(name, value, decimal)
     return _moment(value) if isinstance(value, datetime) else value
 
 
-def label_of(value: Any, *, regression: bool | None = False) -> Label | None:
+def label_of(
+    value: Any, *, regression: bool | None = False, decimal: Mark = "either"
+) -> Label | None:
     """From a format that has types. With `regression` None, classes and numbers are both taken."""
     if (value := plain(value)) is None:
         return None
     if regression:
-        return _target(value)
+        return _target(value, decimal)
     if isinstance(value, float):
         if math.isinf(value):
             raise RecordError("infinite_value", "the label is infinite")
@@ -101,7 +103,7 @@ def label_of(value: Any, *, regression: bool | None = False) -> Label | None:
     return value
 
 
-def label_in(text: str, decimal: str = "point") -> str | int | bool:
+def label_in(text: str, decimal: Mark = "point") -> str | int | bool:
     """The class that a text spells where there are no types, as in a table or a flag."""
     if (lower := (text := tidy(text)).lower()) in BOOLEANS:
         return BOOLEANS[lower]
@@ -125,39 +127,6 @@ def id_of(value: Any) -> str | None:
     if len(value) > MAX_ID_LENGTH:
         raise RecordError("too_large", f"the id is longer than {MAX_ID_LENGTH} characters")
     return str(value)
-
-
-def seconds_of(value: Any, unit: str = "s", decimal: str | None = "point") -> float | None:
-    """Seconds since 1970, or None if the time is missing. A date without a zone is in UTC."""
-    given, value = value, plain(value)
-    if isinstance(value, str):
-        if (text := tidy(value)).lower() in MISSING:
-            return None
-        value = number_in(text, decimal) if (moment := date_in(text)) is None else moment
-        if value is None:
-            with suppress(ValueError):  # forms that are too like ids to be dates among features
-                value = datetime.fromisoformat(text)
-    elif value is None:
-        return None
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
-    if type(value) not in (int, float):
-        message = f"the time {shown(given)} is neither seconds nor a date like 2024-01-31 14:30:00"
-        raise RecordError("wrong_shape", message)
-    if abs(value) > sys.float_info.max:
-        raise RecordError("infinite_value", "the time is infinite")
-    return float(in_seconds(np.float64(value), unit))
-
-
-def in_seconds(numbers: Any, unit: str) -> Any:
-    """An array of times in seconds. Those too large to be seconds show their unit by their size."""
-    if unit != "s":
-        return numbers / PER_SECOND[unit]
-    size = abs(numbers)
-    if not np.count_nonzero(size >= MOST_SECONDS):
-        return numbers
-    steps = (size >= MOST_SECONDS) * 1 + (size >= MOST_SECONDS * 1e3) + (size >= MOST_SECONDS * 1e6)
-    return numbers / 1000**steps
 
 
 def plain(value: Any) -> Any:
@@ -190,7 +159,9 @@ def plain(value: Any) -> Any:
                 return value.decode()
             except UnicodeDecodeError:
                 return f"0x{value.hex()}"
-        case time() | UUID():
+        case time():
+            return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
+        case UUID():
             return str(value)
     return value
 
@@ -216,8 +187,10 @@ def _moment(moment: datetime) -> datetime | str:
     return datetime.fromtimestamp(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), UTC)
 
 
-def _target(value: Any) -> float:
-    number = number_in(tidy(value)) if isinstance(value, str) else value
+def _target(value: Any, decimal: Mark) -> float:
+    number = value
+    if isinstance(value, str) and (number := number_in(tidy(value), decimal)) is None:
+        number = amount_in(tidy(value), decimal, any_unit=False)
     if number is None or type(number) not in (int, float):
         raise RecordError("wrong_shape", f"the label {shown(value)} is not a number")
     if abs(number) > sys.float_info.max:

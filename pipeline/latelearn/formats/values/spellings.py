@@ -1,13 +1,16 @@
-"""How people and programs write numbers, dates, lists and "no value" as text."""
+"""How people and programs write numbers, lists and "no value" as text."""
 
 import re
 from contextlib import suppress
-from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from latelearn.errors import RecordError
+
+# The decimal mark. With "either" a number shows its own, and 1,234 and 1.234 have a decimal point.
+# "unknown" is for a table that has not shown its mark, where 1,234 is refused.
+Mark = Literal["point", "comma", "either", "unknown"]
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 MISSING = frozenset(  # in lower case
@@ -27,10 +30,14 @@ _TO_PLAIN = {
     "point": str.maketrans("", "", ", '’"),
     "comma": str.maketrans(",", ".", ". '’"),
 }
-_LOOKALIKES = str.maketrans("０１２３４５６７８９．，＋－−\u00a0\u202f\u2009", "0123456789.,+--   ")
+_LOOKALIKES = str.maketrans(
+    "０１２３４５６７８９．，＋－−–\u00a0\u202f\u2009", "0123456789.,+---   "
+)
 _WHOLE = re.compile(r"[+-]?\d+")
-_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d)\2(\d\d)([Tt ]\d\d.{0,40}?)?(?: UTC)?")
+_ITEM = r'"(?:[^"\\]|\\.)*+"|[^\s{}",\\]++'
+_POSTGRES_ARRAY = re.compile(rf"\{{(?:(?:{_ITEM})(?:,(?:{_ITEM}))*+)?\}}")
 _decode_list = msgspec.json.Decoder(list[str | int | float | bool | None]).decode
+_decode_numbers = msgspec.json.Decoder(list[int | float | None]).decode
 
 
 def shown(value: object) -> str:
@@ -41,22 +48,23 @@ def shown(value: object) -> str:
 
 def decimal_marks(text: str) -> list[str]:
     """The marks under which a text is a number: both for `12` and for `1,234`."""
-    return [mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(_in_ascii(text))]
+    return [mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(in_ascii(text))]
 
 
-def number_in(text: str, decimal: str | None = "point") -> float | None:
-    """The number that a tidy text spells, if any. `decimal` is None while the mark is unknown."""
+def number_in(text: str, decimal: Mark = "either") -> float | None:
+    """The number that a tidy text spells, if any."""
     if len(text) > _LONGEST_NUMBER:
         return None
-    text = _in_ascii(text)
+    text = in_ascii(text)
     if decimal != "comma" and _PLAIN.fullmatch(text):
         return float(text)
     marks = decimal_marks(text)
-    if decimal is None and "comma" in marks and "," in text:
+    if decimal == "unknown" and "comma" in marks and "," in text:
         message = f"{shown(text)} may have a decimal comma: give --decimal comma or --decimal point"
         raise RecordError("wrong_shape", message)
-    if (mark := decimal or "point") in marks:
-        return float(text.translate(_TO_PLAIN[mark]))
+    for mark in marks:
+        if mark == decimal or decimal not in _WRITTEN_WITH:
+            return float(text.translate(_TO_PLAIN[mark]))
     return float(text) if _PLAIN.fullmatch(text) else None
 
 
@@ -65,22 +73,19 @@ def whole_number_in(text: str) -> int | None:
     return int(text) if _WHOLE.fullmatch(text) else None
 
 
-def date_in(text: str) -> datetime | None:
-    """From a date with its year first, and perhaps a time and a zone."""
-    if parts := _YEAR_FIRST.fullmatch(text):
-        with suppress(ValueError):
-            return datetime.fromisoformat(f"{parts[1]}-{parts[3]}-{parts[4]}{parts[5] or ''}")
-    return None
-
-
 def list_in(text: str) -> list[Any] | None:
-    """From a flat list, as JSON or pandas writes one into a cell."""
+    """From a flat list, as JSON, pandas or PostgreSQL writes one into a cell."""
     if text[0] == "[" and text[-1] == "]":
         with suppress(ValueError):
             return _decode_list(text if '"' in text else text.replace("'", '"'))
+    if text[0] == "{" and _POSTGRES_ARRAY.fullmatch(text):
+        with suppress(ValueError):
+            return _decode_numbers(f"[{text[1:-1].replace('NULL', 'null')}]")
+        items = re.findall(_ITEM, text)
+        return [re.sub(r"\\(.)", r"\1", item[1:-1]) if item[0] == '"' else item for item in items]
     return None
 
 
-def _in_ascii(text: str) -> str:
+def in_ascii(text: str) -> str:
     """Full-width digits, no-break spaces and the typesetter's minus."""
     return text if text.isascii() else text.translate(_LOOKALIKES)

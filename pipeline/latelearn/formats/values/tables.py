@@ -14,7 +14,7 @@ from latelearn.formats.limits import MAX_DEPTH, MAX_NAME_LENGTH
 from latelearn.formats.values.structs import struct_of
 
 _DEEPEST = MAX_DEPTH // 2  # below this, objects stay in their cells
-_MOST_CELLS_PER_VALUE = 4  # beyond this, objects are too sparse for a table
+_MOST_CELLS_PER_VALUE = 4  # beyond this, objects are too sparse, and stay in their cells
 _MOST_EXPECTED = 512  # keys, of all a record's objects together
 
 _Keys = dict[str, "_Keys"]  # each with those of its own object, if it has one
@@ -100,7 +100,9 @@ def _table(cells: Sequence[Any], depth: int) -> Table | None:
     if not all(cells) and None in cells:
         table.has_gaps, empty = True, kind()
         cells = [cell or empty for cell in cells]
-    for key, column in _transposed(cells):
+    if (columns := _transposed(cells)) is None:
+        return None
+    for key, column in columns:
         inner = _table(column, depth + 1)
         table[key] = column if inner is None else inner
     return table
@@ -113,7 +115,7 @@ def _first(cells: Sequence[Any]) -> Any:
     return None
 
 
-def _transposed(objects: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
+def _transposed(objects: Sequence[Any]) -> Iterator[tuple[str, list[Any]]] | None:
     if type(objects[0]) is not dict:
         return _dealt(objects[0].json_keys, map(msgspec.structs.astuple, objects))
     keys, values = list(objects[0]), sum(map(len, objects))
@@ -121,8 +123,8 @@ def _transposed(objects: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
         with suppress(KeyError):
             return _dealt(keys, map(itemgetter(*keys), objects))
     keys = list(dict.fromkeys(chain.from_iterable(objects)))
-    if len(keys) * len(objects) > _MOST_CELLS_PER_VALUE * max(values, len(objects)):
-        raise IrregularError
+    if len(keys) * len(objects) > _MOST_CELLS_PER_VALUE * values:
+        return None
     return ((key, list(map(dict.get, objects, repeat(key)))) for key in keys)
 
 

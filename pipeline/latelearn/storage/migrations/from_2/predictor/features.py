@@ -17,7 +17,8 @@ _MANY_USES = 1000
 
 def migrated(header: Any, arrays: State) -> tuple[Any, State]:
     columns = [_input(name, category) for name, category, *_ in header["columns"]]
-    spellings = _spellings(columns) if arrays.pop("began_in_format_1").any() else {}
+    is_older = arrays.pop("began_in_format_1").any()
+    spellings = _spellings(columns if is_older else _read_otherwise_now(columns))
     arrays["labels.values"] = enlarged(arrays["labels.values"], 0, 3)
     return header | {"columns": columns, "spellings": spellings}, renamed(arrays, _RENAMED)
 
@@ -67,6 +68,20 @@ def _input(name: str, category: str | None) -> tuple[str, str, str | None, int |
         role, _, number = part.rpartition(" ")
         return name, role or "bucket", None, int(number)
     return name, part or "free", None, 0
+
+
+def _read_otherwise_now(columns: list[Any]) -> list[Any]:
+    """Those of the features whose few categories were texts such as `$5` or `14:30:00`."""
+    names = {
+        name
+        for name, _, text, _ in columns
+        if text is not None
+        and isinstance(value := read_text(text), float | datetime)
+        and text != text_of(value)  # as a list's item or `--category` gave it
+        and not text.isdigit()
+    }
+    names -= {name for name, role, _, _ in columns if role == "other"}
+    return [column for column in columns if column[0] in names]
 
 
 def _spellings(columns: list[Any]) -> dict[str, Any]:

@@ -1,11 +1,11 @@
-"""Parquet: a file, or a folder of parts as Spark writes it. Structs are flattened by path."""
+"""Feather, Parquet, or a folder of Parquet parts as Spark writes it. Structs are flattened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from latelearn.formats.values.columns import Part, are_ordinary
 from latelearn_producers.files.assembler import Assembler
-from latelearn_producers.files.file import File
+from latelearn_producers.files.file import FEATHER_MARK, File
 from latelearn_producers.files.roles import Roles, assign_roles
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source, rows_per_block
@@ -24,23 +24,31 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _LIST_WIDTH = 50  # the values that a list is taken to have, in sizing a block
 
 
-def open_parquet(file: File, reading: Reading) -> Source:
+class _Part(NamedTuple):
+    schema: Any
+    rows: int | None  # if known without reading them
+    batches: Callable[[int], Iterator[Any]]  # of at most so many rows
+
+
+def open_arrow(file: File, reading: Reading) -> Source:
     file.unit = "row"
     parts = _parts(file) if file.path.is_dir() else [file]
     names: list[str] = []
     size = 0
     for part in parts:
-        with _opened(part) as parquet:
-            own = _flat(parquet.schema_arrow.empty_table(), _partition(file, part)).column_names
-            size += parquet.metadata.num_rows
+        with _opened(part) as opened:
+            own = _flat(opened.schema.empty_table(), _partition(file, part)).column_names
+            size += opened.rows or 0
         if (names := names or own) != own:
             raise file.error(f"its part {part.path.name} has other columns than the first")
     names = ["" if name.startswith(_PANDAS_INDEX) else name for name in names]
     ignore: list[str] = []
     for given in reading.ignore:
         ignore += [name for name in names if name.startswith(f"{given}.")] or [given]
-    roles = assign_roles(file, names, replace(reading, ignore=tuple(ignore)))
-    return roles.source(partial(_blocks, file, parts, roles), size)
+    roles = assign_roles(
+        file, names, replace(reading, ignore=tuple(ignore)), partial(_column, file, parts)
+    )
+    return roles.source(partial(_blocks, file, parts, roles), size or None)
 
 
 def _parts(folder: File) -> list[File]:
@@ -66,30 +74,53 @@ def _partition(folder: File, part: File) -> dict[str, str | None]:
     return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
 
 
-def _blocks(file: File, parts: Sequence[File], roles: Roles) -> Iterator[Block]:
-    assembler, names, first = Assembler(file, from_text=False), roles.feature_names, 1
+def _columns(file: File, parts: Sequence[File]) -> Iterator[list[Any]]:
+    """Some rows at a time."""
     for part in parts:
-        with _opened(part) as parquet:
-            lists = sum(column.max_repetition_level > 0 for column in parquet.schema)
-            step = rows_per_block(len(roles.names) + lists * _LIST_WIDTH)
-            for batch in filter(len, parquet.iter_batches(step)):
-                columns = _flat(pa.Table.from_batches([batch]), _partition(file, part)).columns
-                rows = range(first, first := first + len(batch))
-                features = [
-                    _feature(assembler, name, columns[c], rows)
-                    for name, c in zip(names, roles.features, strict=True)
-                ]
-                special = {role: _listed(columns[c]) for role, c in roles.special.items()}
-                yield assembler.block(assembler.table(names, features, len(rows)), special, rows)
+        with _opened(part) as opened:
+            kinds = _flat(opened.schema.empty_table(), {}).schema.types
+            width = len(kinds) + sum(map(pa.types.is_nested, kinds)) * _LIST_WIDTH
+            for batch in filter(len, opened.batches(rows_per_block(width))):
+                yield _flat(pa.Table.from_batches([batch]), _partition(file, part)).columns
+
+
+def _column(file: File, parts: Sequence[File], column: int) -> Iterator[Any]:
+    for columns in _columns(file, parts):
+        yield from _listed(columns[column])
+
+
+def _blocks(file: File, parts: Sequence[File], roles: Roles) -> Iterator[Block]:
+    assembler, names, first = Assembler(file, roles.times, from_text=False), roles.feature_names, 1
+    for columns in _columns(file, parts):
+        rows = range(first, first := first + len(columns[0]))
+        features = [
+            _feature(assembler, name, columns[c], rows)
+            for name, c in zip(names, roles.features, strict=True)
+        ]
+        special = {role: _listed(columns[c]) for role, c in roles.special.items()}
+        yield assembler.block(assembler.table(names, features, len(rows)), special, rows)
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[Any]:
+def _opened(file: File) -> Iterator[_Part]:
+    is_feather = file.first_bytes().startswith(FEATHER_MARK)
     with file.binary() as stream:
         try:
-            yield pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            if is_feather:
+                feather = pa.ipc.open_file(stream)
+                batches = partial(_slices, feather)
+                yield _Part(feather.schema, None, batches)
+            else:
+                parquet = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+                yield _Part(parquet.schema_arrow, parquet.metadata.num_rows, parquet.iter_batches)
         except (pa.ArrowException, OverflowError) as error:
-            raise file.error(f"it cannot be read as Parquet: {error}") from error
+            kind = "Feather" if is_feather else "Parquet"
+            raise file.error(f"it cannot be read as {kind}: {error}") from error
+
+
+def _slices(feather: Any, rows: int) -> Iterator[Any]:
+    for batch in map(feather.get_batch, range(feather.num_record_batches)):
+        yield from (batch.slice(first, rows) for first in range(0, len(batch), rows))
 
 
 def _flat(table: Any, partition: dict[str, str | None]) -> Any:

@@ -1,7 +1,6 @@
 """Text tables: CSV, TSV, and columns between spaces as in the UCR archive."""
 
 import csv
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,12 +13,18 @@ from latelearn.formats.values.spellings import shown
 from latelearn.jit.arrays import Array
 from latelearn_producers.files.assembler import Assembler, has_tiny_number
 from latelearn_producers.files.file import File, Lines
-from latelearn_producers.files.layout import SPACES, Layout, find_layout, split
+from latelearn_producers.files.readers.layout import (
+    DOTTED,
+    SPACES,
+    Layout,
+    find_layout,
+    is_total,
+    split,
+)
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Matrix, Source
 
 _LEAST_CHUNK = 200  # characters for each column, or wide tables would come a few rows at a time
-_TOTAL = re.compile(r"\s*(?:grand |sub)?(?:totals?|sum):?\s*", re.IGNORECASE)
 
 
 def open_delimited(file: File, reading: Reading) -> Source:
@@ -33,26 +38,31 @@ def _blocks(file: File, layout: Layout) -> Iterator[Block]:
         for _ in islice(lines, layout.skipped_lines):
             pass
         for first, chunk in lines.chunks(at_least=_LEAST_CHUNK * len(layout.roles.names)):
+            if file.decimal == "unknown":
+                _warn_of_points(file, first, chunk)
             if block := reader.all_numbers(first, chunk) or reader.any_cells(first, chunk, lines):
                 yield block
+
+
+def _warn_of_points(file: File, first: int, chunk: list[str]) -> None:
+    if "." in (text := "".join(chunk)) and (found := DOTTED.search(text)):
+        message = (
+            f"{shown(found[0])} is read as a fraction: if it is thousands, give --decimal comma"
+        )
+        file.warn("decimal", message, first + text.count("\n", 0, found.start()))
 
 
 class _Reader:
     def __init__(self, file: File, layout: Layout) -> None:
         self._file, self._layout, self._roles = file, layout, layout.roles
         self._names = layout.roles.feature_names
-        self._assembler = Assembler(file, from_text=True, has_nulls=False, decimal=layout.decimal)
+        self._assembler = Assembler(file, layout.roles.times, from_text=True, has_nulls=False)
         self._runs = _runs(len(self._roles.names), self._roles.features)
 
     def all_numbers(self, first: int, chunk: list[str]) -> Block | None:
         """The fast way, which gives up unless every feature is a plain number."""
         text = "".join(chunk)
-        if (
-            '"' in text
-            or text.isspace()
-            or self._layout.decimal == "comma"
-            or has_tiny_number(text)
-        ):
+        if '"' in text or text.isspace() or self._file.decimal == "comma" or has_tiny_number(text):
             return None
         # Integers parse twice as fast, but before NumPy 2.3 so does 1e-3, as 0.
         parsed = None if any(sign in text for sign in ".eEnN") else self._parse(chunk, np.int64)
@@ -116,7 +126,7 @@ class _Reader:
         width = len(self._roles.names)
         if not (filled := [cell for cell in cells if cell.strip()]):
             return []
-        if _TOTAL.fullmatch(filled[0]):
+        if is_total(filled):
             self._file.warn("total", f"skipping the row {shown(filled[0])}", line)
             return []
         if len(cells) < width or "".join(cells[width:]).strip():

@@ -3,16 +3,27 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
+from latelearn.formats.values.amounts import digits_of, is_money
 from latelearn.formats.values.rules import tidy
-from latelearn.formats.values.spellings import BOOLEANS, MISSING, decimal_marks, number_in, shown
+from latelearn.formats.values.spellings import (
+    BOOLEANS,
+    MISSING,
+    Mark,
+    decimal_marks,
+    number_in,
+    shown,
+)
 from latelearn_producers.files.file import File
 from latelearn_producers.files.roles import Roles, assign_roles, named_roles
+from latelearn_producers.files.times import Cells
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import numbered
 
@@ -20,11 +31,14 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 SPACES = " "  # as a separator, any run of spaces and tabs
+DOTTED = re.compile(r"(?<![\w.:])[1-9]\d{0,2}\.\d{3}(?![\w.:])")  # a fraction, or thousands
 
 _SEPARATORS = "\t;,|"  # on a tie the earlier wins, since commas also occur inside numbers
 _HEAD_LINES = 1000
 _HEAD_LENGTH = 100_000  # characters, but never so few as to miss the header
 _MAX_TITLE_ROWS = 30
+_TOTAL = re.compile(r"\s*(?:grand |sub)?(?:totals?|sum):?\s*", re.IGNORECASE)
+_SMALL_WHOLE = re.compile(r"-?[1-9]\d{0,2}")
 _UCR_NAME = re.compile(r".*_(TRAIN|TEST)")
 
 
@@ -36,7 +50,6 @@ class _Row(NamedTuple):
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    decimal: str | None  # None if the first rows do not tell
     skipped_lines: int  # before the data
     roles: Roles
 
@@ -57,11 +70,24 @@ def find_layout(file: File, reading: Reading) -> Layout:
     header, rows = _header_and_body(file, rows, reading)
     if not rows:
         raise file.error("it has no rows")
-    decimal = reading.decimal or _decimal_mark(rows, separator)
+    file.decimal = reading.decimal or _decimal_mark(file, rows, separator)
+    skipped = header.line if header else rows[0].line - 1
+    cells = partial(_column, file, separator, skipped)
     if header:
-        roles = assign_roles(file, _names(file, header, rows), reading, header.line)
-        return Layout(separator, decimal, header.line, roles)
-    return Layout(separator, decimal, rows[0].line - 1, _unnamed_roles(file, rows, reading))
+        roles = assign_roles(file, _names(file, header, rows), reading, cells, header.line)
+        return Layout(separator, skipped, roles)
+    return Layout(separator, skipped, _unnamed_roles(file, rows, reading, cells))
+
+
+def is_total(cells: Sequence[str]) -> bool:
+    return bool(_TOTAL.fullmatch(next(filter(str.strip, cells), "")))
+
+
+def _column(file: File, separator: str, skipped: int, column: int) -> Iterator[str]:
+    with file.lines() as lines, suppress(csv.Error):  # reading will report it
+        for cells in split(islice(lines, skipped, None), separator):
+            if column < len(cells) and "".join(cells).strip() and not is_total(cells):
+                yield cells[column]
 
 
 def _rows(head: list[str], separator: str) -> list[_Row]:
@@ -137,7 +163,7 @@ def _is_title(row: _Row) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    return cell.lower() in BOOLEANS or bool(decimal_marks(cell)) or number_in(cell) is not None
+    return cell.lower() in BOOLEANS or number_in(cell) is not None or is_money(cell)
 
 
 def _is_header(cells: list[str], below: list[_Row], reading: Reading) -> bool:
@@ -166,19 +192,33 @@ def _is_header(cells: list[str], below: list[_Row], reading: Reading) -> bool:
     return recurring <= len(cells) / 2
 
 
-def _decimal_mark(rows: list[_Row], separator: str) -> str | None:
-    cells = {cell for row in rows for cell in row.cells if "," in cell or "." in cell}
-    if separator == "," and cells and "," not in "".join(cells):
-        return "point"
-    votes = Counter(marks[0] for cell in cells if len(marks := decimal_marks(cell)) == 1)
-    return votes.most_common(1)[0][0] if votes else None
+def _decimal_mark(file: File, rows: list[_Row], separator: str) -> Mark:
+    distinct = {cell for row in rows for cell in row.cells if "," in cell or "." in cell}
+    marks = [decimal_marks(digits_of(cell)) for cell in distinct]
+    if votes := Counter(own[0] for own in marks if len(own) == 1):
+        return "comma" if votes["comma"] > votes["point"] else "point"
+    if not any(map(DOTTED.search, distinct)):
+        return "unknown"
+    is_doubtful = separator == ";"
+    for column in zip(*(row.cells for row in rows), strict=False):
+        dotted = [cell for cell in column if DOTTED.fullmatch(cell.removeprefix("-"))]
+        if dotted and any(map(_SMALL_WHOLE.fullmatch, column)):
+            # A program that writes the fraction 1.810 also writes 950.000, and not 950.
+            if sure := next((cell for cell in dotted if cell.endswith("0")), None):
+                message = f"{shown(sure)} is read as {sure.replace('.', '')}, as by --decimal comma"
+                file.warn("decimal", f"{message}: if it is a fraction, give --decimal point")
+                return "comma"
+            is_doubtful = True
+    return "unknown" if is_doubtful or "," in "".join(distinct) else "point"
 
 
 def _names(file: File, header: _Row, rows: list[_Row]) -> list[str]:
     """A column without a name is left out."""
     names = header.cells
     if all(len(row.cells) == len(names) + 1 and row.cells[-1] for row in rows):
-        raise file.error("the header has one name fewer than the rows have cells", header.line)
+        if len({row.cells[0] for row in rows}) < len(rows):
+            raise file.error("the header has one name fewer than the rows have cells", header.line)
+        names = ["", *names]  # R writes each row's name first
     width = 0
     for c, name in enumerate(names):
         if name or any(row.cells[c] for row in rows if c < len(row.cells)):
@@ -189,7 +229,7 @@ def _names(file: File, header: _Row, rows: list[_Row]) -> list[str]:
     return names[:width]
 
 
-def _unnamed_roles(file: File, rows: list[_Row], reading: Reading) -> Roles:
+def _unnamed_roles(file: File, rows: list[_Row], reading: Reading, column_cells: Cells) -> Roles:
     """Flags count the file's columns. The features are then named x1, x2 and so on."""
     width = _usual_width(rows)
     table = [row.cells for row in rows if len(row.cells) == width]
@@ -199,7 +239,7 @@ def _unnamed_roles(file: File, rows: list[_Row], reading: Reading) -> Roles:
     first_is_free = "1" not in (*named_roles(reading).values(), *reading.ignore)
     if reading.label is None and first_is_free and _has_label_first(file, table, width):
         reading = replace(reading, label="1")
-    roles = assign_roles(file, numbers, reading)
+    roles = assign_roles(file, numbers, reading, column_cells)
     for column, name in zip(roles.features, numbered(width), strict=False):
         numbers[column] = name
     return replace(roles, names=numbers)

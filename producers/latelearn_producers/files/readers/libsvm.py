@@ -14,6 +14,7 @@ from latelearn.jit.arrays import F64, I64
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File
 from latelearn_producers.files.roles import find, named_roles
+from latelearn_producers.files.times import Times
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Matrix, Source, rows_per_block
 
@@ -49,10 +50,8 @@ def open_libsvm(file: File, reading: Reading) -> Source:
 
 
 def _dense(file: File, kept: list[int]) -> Iterator[Block]:
-    assembler, names = (
-        Assembler(file, from_text=True, has_nulls=False),
-        [f"x{index}" for index in kept],
-    )
+    assembler = Assembler(file, Times(), from_text=True, has_nulls=False)
+    names = [f"x{index}" for index in kept]
     for lines, labels, row, index, value in _entries(file, kept[-1]):
         matrix = np.zeros((len(lines), kept[-1] + 2))  # the last column takes what lies beyond
         matrix[row, np.minimum(index, kept[-1] + 1)] = value
@@ -61,7 +60,7 @@ def _dense(file: File, kept: list[int]) -> Iterator[Block]:
 
 
 def _sparse(file: File, ignored: set[str]) -> Iterator[Block]:
-    assembler = Assembler(file, from_text=True, has_nulls=False)
+    assembler = Assembler(file, Times(), from_text=True, has_nulls=False)
     for lines, labels, row, index, value in _entries(file, 0):
         distinct, column = np.unique(index, return_inverse=True)
         columns = [Column(f"x{index}") for index in distinct.tolist()]

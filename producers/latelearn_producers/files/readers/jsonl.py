@@ -12,12 +12,13 @@ from latelearn.formats.json_values import parse_json
 from latelearn.formats.limits import MAX_DEPTH
 from latelearn.formats.values.columns import read_table
 from latelearn.formats.values.flatten import flatten
-from latelearn.formats.values.paths import pop_at
+from latelearn.formats.values.paths import pop_at, value_at
 from latelearn.formats.values.spellings import shown
 from latelearn.formats.values.tables import IrregularError, table_of
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File
-from latelearn_producers.files.roles import check_times, find, named_roles
+from latelearn_producers.files.roles import find, named_roles
+from latelearn_producers.files.times import Times, find_times
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source
 
@@ -31,6 +32,8 @@ class _Shape:
     enveloped: bool  # the features are in an object named `features`
     special: dict[str, str]  # the paths of the label, and perhaps of the id and the times
     ignored: frozenset[str]
+    paths: list[str]  # of the first rows
+    times: Times
 
 
 def open_jsonl(file: File, reading: Reading) -> Source:
@@ -48,34 +51,42 @@ def open_jsonl(file: File, reading: Reading) -> Source:
     for path in reading.ignore:
         if not any(f"{known}.".startswith(f"{path}.") for known in seen):
             file.warn(("ignore", path), f"--ignore: its first rows have no {shown(path)}")
-    timed, waits = "time" in shape.special, "label_time" in shape.special
-    blocks = partial(_blocks, file, shape)
-    return Source(names, blocks, more_names=True, has_times=timed, has_waits=waits)
+    source = Source(names, partial(_blocks, file, shape), more_names=True)
+    return shape.times.noted_in(shape.paths, source)
 
 
 def _shape(file: File, head: list[_Record], reading: Reading) -> _Shape:
     enveloped = isinstance(head[0].get("features"), dict)
     ignored = frozenset(reading.ignore)
     paths = _paths(head, ignored)
-    special = {
-        role: paths[find(paths, given, role)] for role, given in named_roles(reading).items()
-    }
-    for field in ("id", "time") if enveloped else ():
-        if field in paths:
-            special.setdefault(field, field)
-    if enveloped and "time" in special and "due" not in ignored:
-        special.setdefault("due", "due")
+    places = {role: find(paths, given, role) for role, given in named_roles(reading).items()}
+    if enveloped:  # these are what they are on the topic
+        places = {role: paths.index(role) for role in ("id", "time") if role in paths} | places
+        if reading.time == "":
+            places.pop("time", None)
+        if "time" in places and "due" not in places and "due" not in ignored:
+            paths += [] if "due" in paths else ["due"]
+            places["due"] = paths.index("due")
+    free = [place for place in range(len(paths)) if place not in places.values()]
+    times = find_times(file, paths, places, free, lambda place: _column(file, paths[place]))
+    special = {role: paths[place] for role, place in (places | times.places).items()}
+    ignored |= {paths[place] for place in times.left_out}
     if "label" not in special:
-        free = [path for path in _paths(head[:1], ignored) if path not in special.values()]
+        others = [path for path in _paths(head[:1], ignored) if path not in special.values()]
         named = [path for path in paths if path.lower() == "label"]
-        outside = [path for path in free if not (enveloped and path.startswith("features."))]
+        outside = [path for path in others if not (enveloped and path.startswith("features."))]
         if not (named or outside):
             raise SettingsError(f"{file.path.name} has no field named 'label': give --label")
         special["label"] = named[0] if named else outside[-1]
-    check_times(special)
     if enveloped:
         ignored |= {path.removeprefix("features.") for path in ignored}
-    return _Shape(enveloped, special, ignored)
+    return _Shape(enveloped, special, ignored, paths, times)
+
+
+def _column(file: File, path: str) -> Iterator[Any]:
+    with file.lines() as lines:
+        for text in filter(str.strip, lines):
+            yield value_at(_decoded(file, lines.number, text), path)
 
 
 def _paths(records: list[Any], left_out: Container[str] = ()) -> list[str]:
@@ -95,7 +106,7 @@ def _paths(records: list[Any], left_out: Container[str] = ()) -> list[str]:
 
 
 def _blocks(file: File, shape: _Shape) -> Iterator[Block]:
-    assembler = Assembler(file, from_text=False)
+    assembler = Assembler(file, shape.times, from_text=False)
     for records in _records(file):
         special = {
             role: [pop_at(record, path) for record in records.values()]
@@ -107,7 +118,7 @@ def _blocks(file: File, shape: _Shape) -> Iterator[Block]:
 def _all_features(file: File, records: dict[int, _Record], shape: _Shape) -> Features:
     objects = [one.get("features") if shape.enveloped else one for one in records.values()]
     with suppress(IrregularError, RecordError):  # row by row finds the line
-        return read_table(table_of(objects), len(objects), shape.ignored)
+        return read_table(table_of(objects), len(objects), shape.ignored, file.decimal)
     rows = zip(records, objects, strict=True)
     return Features.from_dicts([_features(file, line, row, shape) for line, row in rows])
 
@@ -116,7 +127,7 @@ def _features(file: File, line: int, features: Any, shape: _Shape) -> Mapping[st
     if not isinstance(features, dict):
         raise file.error("it has no object named 'features', as the first row has", line)
     try:
-        return flatten(features, shape.ignored)
+        return flatten(features, shape.ignored, file.decimal)
     except RecordError as error:
         raise file.error(f"{error} (--ignore leaves a field out)", line) from error
 

@@ -24,6 +24,8 @@ _WORD = rf"""{_QUOTED}|[^\s{{}},'"]++"""
 _NAME_AND_TYPE = re.compile(
     rf"({_WORD})\s*(?:([a-zA-Z]+).*|(\{{\s*(?:(?:{_WORD})[\s,]*+)++\}})\s*(?:%.*)?)"
 )
+# A per cent sign that ends a value, as in 50%, is left to the value.
+_BEFORE_COMMENT = re.compile(rf"((?:{_QUOTED}|[^%\s]|\s++(?!%)|%(?=\s*(?:[,}}%]|$)))*+)\s*%")
 _WEIGHT = re.compile(r",\s*\{[\d.]+\}$")
 _LONGEST_DECLARATION = 100_000  # characters, of one that has several lines
 _PROBLEMS = {
@@ -39,7 +41,7 @@ _PROBLEMS = {
 def open_arff(file: File, reading: Reading) -> Source:
     with _decoded(file) as (relation, _):
         names = [bytes.fromhex(name).decode() for name, _ in relation["attributes"]]
-    roles = assign_roles(file, names, reading)
+    roles = assign_roles(file, names, reading, partial(_column, file))
     for column in roles.features:
         values = relation["attributes"][column][1]
         if isinstance(values, list) and len(values) > 2 and all(map(str.isdecimal, values)):
@@ -48,8 +50,13 @@ def open_arff(file: File, reading: Reading) -> Source:
     return roles.source(partial(_blocks, file, roles))
 
 
+def _column(file: File, column: int) -> Iterator[Any]:
+    with _decoded(file) as (relation, _):
+        yield from (row[column] for row in relation["data"])
+
+
 def _blocks(file: File, roles: Roles) -> Iterator[Block]:
-    assembler, names = Assembler(file, from_text=True), roles.feature_names
+    assembler, names = Assembler(file, roles.times, from_text=True), roles.feature_names
     with _decoded(file) as (relation, lines):
         numbered_rows = ((lines.number, *row) for row in relation["data"])
         while rows := list(islice(numbered_rows, rows_per_block(len(roles.names)))):
@@ -91,6 +98,8 @@ def _plain_lines(file: File, lines: Lines) -> Iterator[str]:
     else:
         raise file.error("it has no @data line")
     for line in map(str.strip, lines):
+        if "%" in line and (data := _BEFORE_COMMENT.match(line)):
+            line = data[1]
         if line.endswith("}") and _WEIGHT.search(line):
             raise file.error("the row has a weight, and weights are not read", lines.number)
         # MOA ends each row with a comma, and Weka takes spaces for commas.
