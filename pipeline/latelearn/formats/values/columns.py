@@ -77,19 +77,22 @@ def read_table(table: Any, rows: int, ignore: Container[str], decimal: Mark) -> 
     if not isinstance(table, Table) or table.has_gaps:
         raise IrregularError
     columns = list(islice(table.columns(ignore), MAX_ROW_WIDTH + 1))
-    if len(by_name := dict(columns)) < len(columns) or _may_be_too_wide(len(columns), by_name):
+    if len(by_name := dict(columns)) < len(columns):
         raise IrregularError
+    width, length = len(columns), sum(map(len, by_name))  # no row has more
+    _check_size(width, length)
     if columns and all(type(cells[0]) in _NUMBERS for cells in by_name.values()):
         numbers = _numbers(reduce(iadd, by_name.values(), []))
         if numbers is not None and are_ordinary(numbers):
             return Features.from_matrix(list(by_name), numbers.reshape(-1, rows).T)
-    parts = {name: read_column(name, cells, None, ignore, decimal) for name, cells in columns}
-    features = features_of(parts, rows)
-    if any(isinstance(part, Features) for part in parts.values()):
-        names = {column.name for column in features.columns}
-        if _may_be_too_wide(np.diff(features.start).max(), names):
-            raise IrregularError
-    return features
+    parts = {}
+    for name, cells in columns:
+        part = parts[name] = read_column(name, cells, None, ignore, decimal)
+        if isinstance(part, Features):
+            width += np.diff(part.start).max()
+            length += sum(map(len, {column.name for column in part.columns}))
+            _check_size(width, length)
+    return features_of(parts, rows)
 
 
 def read_ids(cells: Sequence[Any]) -> list[str] | None:
@@ -123,8 +126,9 @@ def features_of(parts: Mapping[str, Part], rows: int) -> Features:
     return _beside([features, *nested]) if nested else features
 
 
-def _may_be_too_wide(width: int, names: Iterable[str]) -> bool:
-    return width > MAX_ROW_WIDTH or sum(map(len, names)) > MAX_NAMES_LENGTH
+def _check_size(width: int, names_length: int) -> None:
+    if width > MAX_ROW_WIDTH or names_length > MAX_NAMES_LENGTH:
+        raise IrregularError
 
 
 def _numbers(cells: Sequence[Any]) -> F64 | None:
