@@ -95,7 +95,7 @@ def tree(depth):
 
 @pytest.mark.parametrize(
     "features",
-    [tree(6), {"x" * 2000: {str(n): [1] * 5000 for n in range(30)}}],
+    [{"tree": tree(6)}, {"x" * 2000: {str(n): [1] * 5000 for n in range(30)}}],
     ids=["a tree of keys", "long names"],
 )
 def test_one_record_cannot_take_much_memory_from_its_batch(features):
