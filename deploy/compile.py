@@ -25,7 +25,6 @@ def run_long(spec: ModelSpec) -> None:
     labels = Labels(ids, times + 200, [i % 7 % 2 for i in range(ROWS)], np.ones(ROWS, np.bool_))
     learner.apply(Rows(ids, times, features), labels, merge(times, labels.times))
     learner.predictor.reasons(features.between(0, 1), times[:1], 1)
-    learner.finish()
     learner.predictor.model.forget(np.ones(1, np.int32))
 
 

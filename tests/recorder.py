@@ -28,7 +28,7 @@ class Recorder(Model):
             if kind & PREDICT:
                 table.context[row] = first
                 table.probabilities[row, self.latest] = self.latest >= 0
-                self.log.append(("predict", first))
+                self.log.append(("predict" if kind & OBSERVE else "answer", first))
             elif kind == OBSERVE:
                 self.log.append(("observe", first))
             elif kind == LEARN:
@@ -59,6 +59,9 @@ class Correction(str):
     """A label that replaces its row's earlier one."""
 
 
+WITHDRAWN = "withdrawn"  # as a label, it takes the row's label back
+
+
 def apply(learner, events, due=None, **how):
     """Events are (id, time, number) for a row and (id, time, text) for a label, as written."""
     rows = [event for event in events if not isinstance(event[2], str)]
@@ -67,7 +70,11 @@ def apply(learner, events, due=None, **how):
     features = Features.from_dicts([{"n": e[2]} | ({"odd": 1} if e[2] % 2 else {}) for e in rows])
     due = due and np.array([due.get(e[0], np.nan) for e in rows])
     corrects = np.array([isinstance(e[2], Correction) for e in labels], bool)
-    told = [str(e[2]) for e in labels], np.ones(len(labels), bool), corrects
+    told = (
+        [None if e[2] == WITHDRAWN else str(e[2]) for e in labels],
+        np.ones(len(labels), bool),
+        corrects,
+    )
     return learner.apply(
         Rows([e[0] for e in rows], row_times, features, due),
         Labels([e[0] for e in labels], label_times, *told),

@@ -194,6 +194,24 @@ groups:
             of the smallest numbers. Give --settle-after, or each row's own due time. The model is
             kept.
 
+      # Rows that still wait are no cause for alarm, and are left out of the second condition.
+      - alert: LatelearnScoresCoverFewRows
+        expr: |
+          max by (stream, model, partition) (latelearn_scored_share) < 0.8
+          and max by (stream, model, partition) (
+            0.8 * (latelearn_predictions_total - latelearn_rows_repeated_total - latelearn_rows_waiting)
+            - latelearn_scored_total
+          ) > 100
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The scores of {{ $labels.stream }}/{{ $labels.partition }} cover {{ $value | humanizePercentage }} of its rows"
+          description: >-
+            Many rows have stopped waiting without a label, so the scores are those of the rows whose
+            labels came in time. Raise or leave out --max-age. If only positives get a label, give
+            --label-on-expiry.
+
       - alert: LatelearnRowsDropped
         expr: |
           max by (stream, model, partition) (latelearn_rows_expired_total{limit="count"})

@@ -135,7 +135,6 @@ def _scenes(
         ids = block.ids or list(map(str, range(position, position + len(block))))
         times, labels = schedule.advance(block, ids, following)
         initial = min(len(block), max(0, scenario.initial_labels - position))
-        withheld = [None] * initial + block.labels[initial:] if withholds else None
         rows = Rows(ids, times, mask.apply(block.features, position), due=block.due)
-        yield kind(rows, labels, withheld)
+        yield kind(rows, labels, block.labels, initial, withholds)
         position += len(block)

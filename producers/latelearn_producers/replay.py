@@ -61,7 +61,7 @@ class _Row(msgspec.Struct, gc=False, omit_defaults=True):
 
 class _Label(msgspec.Struct, gc=False, omit_defaults=True):
     id: str
-    label: Label
+    label: Label | None
     time: float
     score: bool = True
 

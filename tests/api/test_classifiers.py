@@ -16,7 +16,7 @@ from latelearn.api import classifiers, estimator, session
 from latelearn.join.limits import Limits
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
-from latelearn.storage.model_file import save_model
+from latelearn.storage.model_file import model_of, write_model
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 
 every_kind = pytest.mark.parametrize("kind", [SkipERNN, AuxNet, ODL, Panel])
@@ -170,7 +170,7 @@ def test_a_clone_keeps_the_settings_and_forgets_the_data():
 
 def test_a_file_of_the_users_own_model_loads_only_when_they_name_it(tmp_path):
     name = "river.tree:HoeffdingTreeClassifier"
-    save_model(Predictor(ModelSpec(name=name), allow_pickle=True), tmp_path / "model")
+    write_model(model_of(Predictor(ModelSpec(name=name), allow_pickle=True)), tmp_path / "model")
     for consent in {"own_model": name}, {"allow_pickle": True}:
         with pytest.raises(LatelearnError, match="trust"):
             load(tmp_path / "model", **consent)

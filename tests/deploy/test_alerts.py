@@ -30,6 +30,12 @@ FRAUD = {
     "recent_calibration": "1.2x90",
 }
 UNSCORED = {"predictions_total": "100000+60x90"}
+HALF_SCORED = {
+    "predictions_total": "10000x90",
+    "rows_repeated_total": "0x90",
+    "scored_total": "5000x90",
+    "scored_share": "0.5x90",
+}
 TRIPS = {
     "scored_total": "5000x90",
     "recent_last_value_mae": "9x90",
@@ -65,6 +71,10 @@ CASES = {
             [],
             [60],
         ),
+    },
+    "ScoresCoverFewRows": {
+        "half have expired": (HALF_SCORED | {"rows_waiting": "100x90"}, [16], [10]),
+        "half still wait": (HALF_SCORED | {"rows_waiting": "5000x90"}, [], [60]),
     },
     "FlagsNothing": {
         "nothing": (FRAUD | {"recent_flagged_share": "0.03x9 0x80"}, [26], [20]),

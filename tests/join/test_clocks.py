@@ -1,9 +1,7 @@
 """No one record, and no one producer's clock, changes what happens to other records."""
 
-import numpy as np
 import pytest
 
-from latelearn.join.merge import LOOKAHEAD, merge_fetched
 from tests.recorder import apply, outcome, recording_learner
 
 pytestmark = pytest.mark.usefixtures("recorder")
@@ -54,11 +52,45 @@ def test_rows_go_on_expiring_behind_one_that_is_a_year_ahead():
     assert report.rows_waiting == 61 + 1
 
 
-def test_a_real_gap_is_believed_once_three_rows_agree():
+@pytest.mark.parametrize("run", [3, 10, 100])
+@pytest.mark.parametrize("step", [0, YEAR])
+@pytest.mark.parametrize("is_live", [False, True])
+def test_no_short_run_of_rows_with_no_time_expires_a_backlog(run, step, is_live):
+    """Such rows have the time at which they were sent."""
+    events = [(id_, time - 200 * YEAR, value) for id_, time, value in steady(1200)]
     learner = recording_learner(max_age=HOUR)
-    rows = [(str(i), i + 2 * HOUR * (i >= 10), i) for i in range(13)]
-    waiting = [(live(learner, [row]), learner.join.rows_waiting)[1] for row in rows]
-    assert waiting[-3:] == [11, 12, 3]
+    strays = [(f"no time {i}", NOW - (run - i) * (step + 0.001), -1) for i in range(run)]
+    sent = [*events[:-60], *strays, *events[-60:]]
+    live(learner, sent) if is_live else apply(learner, sent)
+    report = learner.report()
+    assert (report.labels, report.rows_expired_by_age) == (outcome(events)[1].labels, 0)
+    assert report.rows_off_clock == run
+
+
+@pytest.mark.parametrize("error", [YEAR, -YEAR])
+@pytest.mark.parametrize("every", [10, HOUR])
+@pytest.mark.parametrize("place", [0, 50, 98])
+def test_a_stray_time_is_counted_and_its_neighbours_are_not(error, every, place):
+    rows = [(str(i), NOW + i * every + error * (i == place), i) for i in range(100)]
+    assert outcome(rows, max_age=HOUR)[1].rows_off_clock == 1
+
+
+@pytest.mark.parametrize(
+    ("gap", "rows_before", "needed"), [(0.05, 10, 3), (0.351, 10, 126), (2, 900, 500)]
+)
+def test_a_real_gap_is_believed_the_later_the_longer_it_is(gap, rows_before, needed):
+    learner = recording_learner(max_age=HOUR)
+    rows = [(str(i), i / 100 + gap * HOUR * (i >= rows_before), i) for i in range(2000)]
+    apply(learner, rows[: rows_before + needed - 1])
+    assert learner.join.time < 10
+    apply(learner, [rows[rows_before + needed - 1]])
+    assert (learner.join.time > gap * HOUR, learner.report().rows_off_clock) == (True, 0)
+
+
+def test_gaps_that_keep_coming_are_believed_at_once():
+    learner = recording_learner(max_age=HOUR)
+    apply(learner, [(str(i), i // 600 * 24 * HOUR + i % 600, i) for i in range(1803)])
+    assert (learner.join.rows_waiting, learner.report().rows_off_clock) == (3, 0)
 
 
 def test_a_clock_that_was_carried_a_year_ahead_comes_back():
@@ -89,14 +121,3 @@ def test_a_label_ahead_of_its_time_is_taught_once_no_row_is_coming():
     assert (learner.report().labels, learner.join.has_deferred) == (1, True)
     apply(learner, [], is_idle=True)
     assert (learner.report().labels, learner.join.has_deferred) == (2, False)
-
-
-def test_the_order_does_not_depend_on_where_a_fetch_ended():
-    rng, size = np.random.default_rng(0), 4 * LOOKAHEAD
-    rows, labels = (
-        np.arange(size) + 5000 * (rng.random((2, size)) < 0.01) + rng.normal(size=(2, size))
-    )
-    whole = merge_fetched(rows, labels).order
-    order, certain = merge_fetched(rows[:3000], labels[:2500], more_rows=True, more_labels=True)
-    assert certain > 2 * LOOKAHEAD
-    np.testing.assert_array_equal(order[:certain], whole[:certain])

@@ -5,35 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latelearn.join.merge import merge_fetched
-from latelearn.join.queue import keys_of
+from latelearn.join.queues.queue import keys_of
 from latelearn.predicting.targets import code_of
 from tests.recorder import Correction, apply, outcome, recording_learner
 
 pytestmark = pytest.mark.usefixtures("recorder")
 
 
-def test_rows_go_first_on_a_tie_and_what_is_left_of_one_side_is_not_certain():
-    order, certain = merge_fetched(np.array([1.0, 2.0, 3.0]), np.array([2.0, 3.0, 4.0]))
-    assert (order.tolist(), certain) == ([0, 0, 1, 0, 1, 1], 4)
-
-
 def test_a_label_before_its_row_applies_just_after_the_prediction():
     log, report = outcome([("a", 0, "up"), ("b", 1, 1), ("a", 2, 2), ("c", 3, 3)])
     assert log == [("predict", 1), ("predict", 2), ("learn", 2, "up"), ("predict", 3)]
     assert (report.labels_early, report.overall.accuracy) == (1, 0)
-
-
-def test_a_row_is_learnt_once_from_its_first_label():
-    log, report = outcome([("a", 0, 1), ("a", 1, "up"), ("a", 2, "down")])
-    assert log == [("predict", 1), ("learn", 1, "up")]
-    assert (report.labels_repeated, report.classes) == (1, 1)
-
-
-def test_a_row_whose_id_is_waiting_is_answered_and_replaces_the_old_one():
-    log, report = outcome([("a", 0, 1), ("a", 1, 2), ("a", 2, "up")])
-    assert log == [("predict", 1), ("predict", 2), ("learn", 2, "up")]
-    assert report.rows_replaced == 1
 
 
 def test_a_label_after_its_row_expired_is_an_orphan():
@@ -68,53 +50,48 @@ def test_an_early_label_that_finds_the_classes_full_is_counted():
 
 def test_what_stands_for_an_id_or_a_label_never_changes():
     ids = [*map(str, range(200_000)), "", "\0", "\0\0", "é", "\U0001f600"]
-    for half in keys_of(ids).T:
-        assert len(set(half.tolist())) == len(ids)
-    assert keys_of(["a17"]).tolist() == [[5518954505592933811, 14058165313092398343]]
+    assert len(set(keys_of(ids).tolist())) == len(ids)
+    assert keys_of(["a17"]).tolist() == [5518954505592933811]
     assert code_of("up") == 256325937167991
 
 
-def plain_join(events, max_age, remembered_ids):
-    """The rules again, in dicts, for a stream whose clock is steady and whose rows all fit."""
+def plain_join(events):
+    """The rules again, in dicts, for a stream whose rows all fit and never expire."""
     waiting, early, finished, log, counts = {}, {}, {}, [], Counter()
 
     def finish(id_, label):
-        _, number = waiting.pop(id_)
-        log.extend([("learn", number, label)] if label else [])
-        counts["labels"] += bool(label)
+        number = waiting.pop(id_)
+        log.append(("learn", number, label))
+        counts["labels"] += 1
         finished[id_] = number, label
-        if len(finished) > remembered_ids:
-            del finished[next(iter(finished))]
 
-    for id_, time, value in events:
-        for old in [i for i, (then, _) in waiting.items() if then + max_age < time]:
-            counts["rows_expired_by_age"] += 1
-            finish(old, None)
-        for old in [i for i, (then, _) in early.items() if then + max_age < time]:
-            counts["labels_orphaned"] += 1
-            del early[old]
-        corrects = isinstance(value, Correction)
-        if not isinstance(value, str):
-            counts["rows_replaced"] += waiting.pop(id_, None) is not None
-            finished.pop(id_, None)
-            waiting[id_] = time, value
+    for id_, _, value in events:
+        is_row = not isinstance(value, str)
+        counts["rows"] += is_row
+        if is_row and (id_ in waiting or id_ in finished):
+            counts["rows_repeated"] += 1
+            log.append(("answer", value))
+            continue
+        if is_row:
+            waiting[id_] = value
             log.append(("predict", value))
             if id_ in early:
                 counts["labels_early"] += 1
-                finish(id_, early.pop(id_)[1])
+                finish(id_, early.pop(id_))
         elif id_ in waiting:
             finish(id_, value)
-        elif id_ in finished and corrects and finished[id_][1] not in (None, value):
-            counts["labels_corrected"] += 1
-            finished[id_] = (number := finished.pop(id_)[0]), value
-            log.append(("learn", number, value))
-        elif id_ in finished:
-            counts["labels_repeated" if finished[id_][1] else "labels_orphaned"] += 1
-        elif id_ in early and not corrects:
+        elif id_ in finished and finished[id_][1] == value:
             counts["labels_repeated"] += 1
+        elif id_ in finished:
+            counts["labels_corrected"] += 1
+            finished[id_] = (number := finished[id_][0]), value
+            log.append(("learn", number, value))
+        elif id_ in early:
+            counts["labels_repeated" if early[id_] == value else "labels_corrected"] += 1
+            early[id_] = value
         else:
-            counts["labels_corrected" if id_ in early else "corrections_unmatched"] += corrects
-            early[id_] = time, value
+            counts["corrections_unmatched"] += isinstance(value, Correction)
+            early[id_] = value
     return log, counts + Counter(rows_waiting=len(waiting), labels_waiting=len(early))
 
 
@@ -129,16 +106,12 @@ def random_events(rng, size, ids):
     seed=st.integers(0, 2**32),
     ids=st.sampled_from([1, 5, 50, 2000]),
     batch=st.sampled_from([3, 64, 5000]),
-    max_age=st.sampled_from([1, 7]),
-    remembered_ids=st.sampled_from([1, 7, 300]),
 )
-def test_the_compiled_join_follows_the_rules_in_any_batches(
-    seed, ids, batch, max_age, remembered_ids
-):
+def test_the_compiled_join_follows_the_rules_in_any_batches(seed, ids, batch):
     events = random_events(np.random.default_rng(seed), min(3000, 80 * batch), ids)
-    learner = recording_learner(max_age=max_age, remembered_ids=remembered_ids)
+    learner = recording_learner()
     for start in range(0, len(events), batch):
         apply(learner, events[start : start + batch])
-    log, counts = plain_join(events, max_age, remembered_ids)
+    log, counts = plain_join(events)
     assert learner.predictor.model.log == log
     assert learner.join.counters() == {name: counts[name] for name in learner.join.counters()}

@@ -15,7 +15,7 @@ def stream(size, delay_of, label_of=lambda i: "x"):
     return sorted([*rows, *(e for e in labels if e[1] < size)], key=lambda event: event[1])
 
 
-def lessons(log):
+def learnt(log):
     return [step[1:] for step in log if step[0] == "learn"]
 
 
@@ -23,7 +23,7 @@ def rows_before(log, step):
     return sum(earlier[0] == "predict" for earlier in log[: log.index(step)])
 
 
-def test_a_label_is_taught_no_sooner_than_its_row_settles_and_may_outlast_max_age():
+def test_a_label_is_learnt_no_sooner_than_its_row_settles_and_may_outlast_max_age():
     log, report = outcome(stream(100, lambda i: 2 + 21 * (i % 2)), settle_after=20, max_age=5)
     assert rows_before(log, ("learn", 50, "x")) == 71
     assert rows_before(log, ("learn", 51, "x")) == 75
@@ -39,13 +39,6 @@ def test_a_rows_own_due_time_holds_its_label_alone():
     assert rows_before(log, ("learn", 6, "x")) == 8
 
 
-def test_the_end_of_a_file_scores_the_labels_that_are_held_and_teaches_none():
-    learner = recording_learner(settle_after=20)
-    apply(learner, stream(100, lambda i: 2))
-    learner.finish()
-    assert (learner.report().labels, learner.report().overall.scored) == (79, 98)
-
-
 @pytest.mark.parametrize(("limits", "warns"), [({}, True), ({"settle_after": 50}, False)])
 def test_delays_that_differ_by_class_are_warned_of_unless_labels_are_held(limits, warns, caplog):
     outcome(stream(3000, lambda i: 5 + 40 * (i % 2), lambda i: "xy"[i % 2]), **limits)
@@ -58,23 +51,23 @@ def test_delays_that_differ_by_chance_are_not_warned_of(caplog):
     assert not caplog.text
 
 
-def test_a_correction_replaces_the_label_in_the_scores_and_is_taught():
+def test_a_correction_replaces_the_label_in_the_scores_and_is_learnt():
     events = [("a", 0, 1), ("a", 1, "x"), ("b", 2, 2), ("b", 3, "y")]
     log, report = outcome([*events, ("b", 4, Correction("x")), ("b", 5, Correction("x"))])
-    assert lessons(log) == [(1, "x"), (2, "y"), (2, "x")]
+    assert learnt(log) == [(1, "x"), (2, "y"), (2, "x")]
     assert (report.overall.scored, report.overall.accuracy) == (2, 0.5)
     assert (report.labels, report.labels_corrected, report.labels_repeated) == (2, 1, 1)
 
 
-def test_a_label_that_is_corrected_while_it_is_held_is_never_taught():
+def test_a_label_that_is_corrected_while_it_is_held_is_never_learnt():
     events = sorted([*stream(30, lambda i: 1), ("3", 6.5, Correction("y"))], key=lambda e: e[1])
-    assert [label for n, label in lessons(outcome(events, settle_after=10)[0]) if n == 3] == ["y"]
+    assert [label for n, label in learnt(outcome(events, settle_after=10)[0]) if n == 3] == ["y"]
 
 
 @pytest.mark.parametrize(("window", "corrected"), [(50, 1), (10, 0)])
 def test_a_correction_counts_for_the_stated_time_and_later_is_warned_of(window, corrected, caplog):
     events = [*stream(40, lambda i: 1), ("3", 40, Correction("y"))]
-    _, report = outcome(events, correction_window=window, remembered_ids=5)
+    _, report = outcome(events, correction_window=window, kept_rows=5)
     assert (report.labels_corrected, report.corrections_unmatched) == (corrected, 1 - corrected)
     assert ("--correction-window" in caplog.text) == (not corrected)
 
@@ -83,11 +76,11 @@ def fraud_every(n):
     return lambda i: "fraud" if i % n == 0 else None
 
 
-def test_every_row_is_taught_as_a_negative_and_scored_once_when_its_window_closes():
+def test_every_row_is_learnt_as_a_negative_and_scored_once_when_its_window_closes():
     log, report = outcome(
         stream(500, lambda i: 30, fraud_every(10)), max_age=100, label_on_expiry="ok"
     )
-    negatives = [n for n, label in lessons(log) if label == "ok"]
+    negatives = [n for n, label in learnt(log) if label == "ok"]
     assert log[:2] == [("predict", 0), ("learn", 0, "ok")]
     assert set(negatives) >= set(range(450))
     assert len(negatives) == pytest.approx(500, abs=15)
@@ -99,7 +92,7 @@ def test_a_positive_that_comes_after_expiry_is_learnt_and_mends_the_scores(caplo
     log, report = outcome(
         stream(500, lambda i: 30, fraud_every(10)), max_age=5, label_on_expiry="ok"
     )
-    assert [n for n, label in lessons(log) if label == "fraud"] == list(range(0, 470, 10))
+    assert [n for n, label in learnt(log) if label == "fraud"] == list(range(0, 470, 10))
     assert (report.labels_after_expiry, report.overall.scored) == (47, 494)
     assert "raise --max-age" in caplog.text
 
@@ -113,13 +106,13 @@ def test_when_more_rows_wait_than_fit_the_room_is_still_used(delay, caplog):
 
 def test_the_rows_that_stay_are_a_fair_sample_of_quick_and_slow_labels():
     events = stream(30_000, lambda i: 20 + 780 * (i % 2), lambda i: "xy"[i % 2])
-    taught = [label for _, label in lessons(outcome(events, max_waiting=100)[0])]
-    assert taught.count("x") / len(taught) == pytest.approx(0.5, abs=0.05)
+    labels = [label for _, label in learnt(outcome(events, max_waiting=100)[0])]
+    assert labels.count("x") / len(labels) == pytest.approx(0.5, abs=0.05)
 
 
 def test_all_rows_wait_again_once_they_fit():
     events = stream(4000, lambda i: 1000 if i < 2000 else 5)
-    assert [n for n, _ in lessons(outcome(events, max_waiting=100)[0])][-500:] == [
+    assert [n for n, _ in learnt(outcome(events, max_waiting=100)[0])][-500:] == [
         *range(3495, 3995)
     ]
 
@@ -127,8 +120,8 @@ def test_all_rows_wait_again_once_they_fit():
 def test_rows_that_go_for_room_are_given_no_label():
     events = stream(20_000, lambda i: 300, fraud_every(4))
     log, report = outcome(events, max_waiting=100, max_age=500, label_on_expiry="ok")
-    taught = [label for _, label in lessons(log)]
-    assert taught.count("fraud") / taught.count("ok") == pytest.approx(0.25, abs=0.04)
+    labels = [label for _, label in learnt(log)]
+    assert labels.count("fraud") / labels.count("ok") == pytest.approx(0.25, abs=0.04)
     assert report.overall.majority_accuracy == pytest.approx(0.75, abs=0.04)
 
 

@@ -9,10 +9,13 @@ from latelearn.errors import SettingsError, StateError
 from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
 from latelearn.storage import container
+from latelearn.storage.checkpoint import Journal
 from latelearn.storage.given import GivenSettings
+from latelearn.storage.model_file import model_of
+from latelearn.training.learner import Learner
 from tests.join.test_join import random_events
 from tests.kafka.driver import Driver, label, row
-from tests.recorder import apply
+from tests.recorder import apply, recording_learner
 from tests.streams import assert_same_state
 
 pytestmark = pytest.mark.usefixtures("recorder")
@@ -46,7 +49,7 @@ WAYS_TO_WAIT = [
 def test_restoring_at_any_moment_goes_on_as_an_unbroken_run(limits, seed, ids, most):
     rng = np.random.default_rng(seed)
     events = random_events(rng, 8000, ids)
-    given = GivenSettings(limits=limits | {"max_waiting": most, "remembered_ids": most})
+    given = GivenSettings(limits=limits | {"max_waiting": most, "kept_rows": most})
     unbroken, broken, log = Driver(given=given), Driver(given=given), []
     apply(unbroken.learner, events)
     cuts = [0, *sorted(rng.integers(len(events), size=40)), len(events)]
@@ -61,9 +64,39 @@ def test_restoring_at_any_moment_goes_on_as_an_unbroken_run(limits, seed, ids, m
     assert_same_state(broken.learner.state(), unbroken.learner.state())
 
 
+@pytest.mark.parametrize("limits", WAYS_TO_WAIT, ids=str)
+@pytest.mark.parametrize("seed", range(2))
+def test_a_standby_that_follows_the_checkpoints_goes_on_as_their_writer(limits, seed):
+    rng, journal = np.random.default_rng(seed), Journal()
+    events = random_events(rng, 9000, 3000)
+    active, standby, unread = recording_learner(**limits, kept_rows=50), None, {}
+    for start in range(0, 8000, 200):
+        apply(active, events[start : start + 200])
+        if start == 3000:
+            version = model_of(active.predictor)
+            active.replace(recording_learner().predictor)
+            active.replace(version.predictor())
+        journal.must_restart = rng.random() < 0.1
+        change = journal.advance(active.join)
+        unread[journal.generation] = change
+        if standby is None:
+            standby = Learner.restored(active.header(), active.state(), unread)
+        elif rng.random() < 0.6 or start == 7800:
+            needed = {g: change for g, change in unread.items() if g >= journal.oldest}
+            standby.follow(active.header(), active.state(), needed, journal.oldest)
+            unread = {}
+    assert_same_state(standby.join.export(), active.join.export())
+    for learner in (active, standby):
+        learner.predictor.model.log.clear()
+        apply(learner, events[8000:])
+    assert standby.predictor.model.log == active.predictor.model.log
+    assert standby.report() == active.report()
+    assert_same_state(*(each.join.save_changes(99, journal.oldest) for each in (active, standby)))
+
+
 def test_a_checkpoint_costs_what_changed_and_the_topic_holds_little_more_than_what_waits():
     rng, waiting, step = np.random.default_rng(0), 20_000, 200
-    driver = Driver(given=GivenSettings(limits={"remembered_ids": 10}))
+    driver = Driver(given=GivenSettings(limits={"kept_rows": 10}))
     ids, sizes = list(range(waiting)), []
     for first in range(0, waiting, step):
         apply(driver.learner, [(str(i), 0, i) for i in range(first, first + step)])
@@ -116,7 +149,7 @@ def test_damage_to_the_older_generation_alone_is_harmless():
 
 
 def test_the_generation_before_is_whole_even_as_old_changes_are_deleted():
-    driver = Driver(given=GivenSettings(limits={"max_age": 1.5, "remembered_ids": 1}))
+    driver = Driver(given=GivenSettings(limits={"max_age": 1.5, "kept_rows": 1}))
     for generation in range(1, 20):
         driver.poll([row(str(generation), generation)])
         driver.checkpoint()

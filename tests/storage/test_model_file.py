@@ -14,10 +14,10 @@ OWN = {"name": "test:recorder"}
 
 @pytest.fixture
 def saved(tmp_path):
-    def save(events, **limits):
+    def save(events, has_ids=True, has_times=True, **limits):
         learner = recording_learner(**limits)
         apply(learner, events)
-        save_model(learner, tmp_path / "model")
+        save_model(learner, tmp_path / "model", has_ids=has_ids, has_times=has_times)
         return tmp_path / "model"
 
     return save
@@ -44,6 +44,40 @@ def test_each_partition_teaches_its_share_of_the_negatives_that_are_still_due(sa
     learner = GivenSettings(spec=OWN, load=path).new_learner(partitions)
     apply(learner, [("new", 200, 999)])
     assert [step[0] for step in learner.predictor.model.log].count("learn") == 400 // partitions
+
+
+@pytest.mark.parametrize(("has_ids", "has_times"), [(True, True), (False, True), (True, False)])
+@pytest.mark.parametrize("limits", [{}, {"label_on_expiry": "y", "max_age": 30.0}], ids=str)
+def test_the_history_that_it_has_read_is_not_learnt_or_scored_again(
+    saved, has_ids, has_times, limits
+):
+    rows = [(str(i), float(i), i) for i in range(300)]
+    events = sorted(rows + [(str(i), i + 10.5, "x") for i in range(290)], key=lambda e: e[1])
+    history, new = events[:400], events[400:]
+    path, runs = saved(history, has_ids, has_times, **limits, kept_rows=5), []
+    for topics in (events, new):
+        learner = GivenSettings(spec=OWN, load=path).new_learner()
+        apply(learner, topics)
+        runs.append(learner)
+    with_history, without = (each.predictor.model.log for each in runs)
+    assert [step for step in with_history if step[0] != "answer"] == without
+    assert runs[0].report().overall == runs[1].report().overall
+    assert runs[0].report().rows_repeated == 205
+
+
+def test_a_row_that_it_has_read_still_learns_a_label_that_it_has_not(saved):
+    path = saved([("1", 0, 1), ("2", 1, 2), ("1", 2, "x")], has_ids=False)
+    learner = GivenSettings(spec=OWN, load=path).new_learner()
+    apply(learner, [("a", 0, 1), ("b", 1, 2), ("a", 2, "x"), ("b", 3, "y")])
+    assert learner.predictor.model.log == [("answer", 1), ("answer", 2), ("learn", 2, "y")]
+
+
+@pytest.mark.parametrize("limits", [{}, {"max_age": 5.0}, {"label_on_expiry": "y"}], ids=str)
+def test_row_numbers_from_one_file_make_no_repeats_in_another(saved, limits):
+    path = saved([*((str(i), i, i) for i in range(10)), ("0", 9, "x")], False, False, **limits)
+    learner = GivenSettings(spec=OWN, load=path).new_learner()
+    apply(learner, [(str(i), 1e9 + i, i) for i in range(10)])
+    assert learner.report().rows_repeated == 0
 
 
 def test_a_threshold_may_change_but_the_model_may_not(saved):

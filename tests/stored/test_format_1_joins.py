@@ -27,7 +27,8 @@ def test_waiting_rows_early_labels_and_finished_ids_all_survive():
     scored = driver.learner.report().overall.scored
     labels = [label(id_, NOW - 98) for id_ in ("57", "80", "3", "4")]
     driver.poll([row("early", NOW - 99), row("quiet", NOW - 99), row("z", NOW - 97)], labels)
-    assert counts(driver, "labels", "labels_repeated", "labels_orphaned") == [25, 1, 1]
+    # Format 1 did not store a finished row's label, so another cannot be known for a repeat.
+    assert counts(driver, "labels", "corrections_unmatched", "labels_orphaned") == [25, 1, 1]
     assert driver.learner.report().overall.scored == scored + 3
     assert driver.learner.predictor.schema.classes == ["up", "down", "sideways", 7]
 

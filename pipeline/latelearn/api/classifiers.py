@@ -14,10 +14,10 @@ from latelearn.api.inputs import label_of, rows_of
 from latelearn.formats.batches import Predictions
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F32, I32
-from latelearn.join.limits import Limits
 from latelearn.models.spec import Backend, ModelSpec
 from latelearn.predicting.decisions import Decisions
 from latelearn.predicting.predictor import Predictor
+from latelearn.storage.model_file import ModelHeader
 
 # River's metrics and pipelines test for its own base class, which also brings `clone` and `|`.
 if not TYPE_CHECKING and find_spec("river"):
@@ -81,8 +81,10 @@ class Classifier(Estimator, _Base):
             learn_during_predict, backend=backend, options=options, **model, **readings, **rule
         )
 
-    def _adopt(self, spec: ModelSpec, predictor: Predictor, limits: Limits | None = None) -> None:
-        super()._adopt(spec, predictor, limits)
+    def _adopt(
+        self, spec: ModelSpec, predictor: Predictor, origin: ModelHeader | None = None
+    ) -> None:
+        super()._adopt(spec, predictor, origin)
         self.balanced, self.backend = spec.balanced, spec.backend
         self.base_features = list(spec.base_features)
 

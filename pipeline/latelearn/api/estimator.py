@@ -15,9 +15,9 @@ from latelearn.errors import DataError, SettingsError
 from latelearn.formats.batches import Predictions
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
-from latelearn.join.limits import Limits
 from latelearn.models.spec import READINGS, ModelSpec
 from latelearn.predicting.predictor import Predictor
+from latelearn.storage.model_file import ModelHeader
 
 Names = Sequence[str] | None
 Row = Mapping[Any, Any]
@@ -40,17 +40,19 @@ class Estimator(ABC):
         except (msgspec.ValidationError, TypeError) as error:
             raise SettingsError(f"wrong argument for {type(self).__name__}: {error}") from None
 
-    def _adopt(self, spec: ModelSpec, predictor: Predictor, limits: Limits | None = None) -> None:
+    def _adopt(
+        self, spec: ModelSpec, predictor: Predictor, origin: ModelHeader | None = None
+    ) -> None:
         """River reads the arguments back from attributes, and its `clone` fails on a tuple."""
         self._name, self.seed, self.options = spec.name, spec.seed, dict(spec.options)
         self.category, self.text = list(spec.category), list(spec.text)
         self.number, self.entity = list(spec.number), list(spec.entity)
-        self._session = Session(predictor, limits)
+        self._session = Session(predictor, origin)
 
     @classmethod
-    def _around(cls, predictor: Predictor, limits: Limits | None = None) -> Self:
+    def _around(cls, predictor: Predictor, origin: ModelHeader | None = None) -> Self:
         estimator = object.__new__(cls)
-        estimator._adopt(predictor.model.spec, predictor, limits)
+        estimator._adopt(predictor.model.spec, predictor, origin)
         return estimator
 
     def learn_one(self, x: Row, y: Label) -> None:

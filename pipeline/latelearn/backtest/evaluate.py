@@ -1,13 +1,14 @@
 """The worker's learning, without a broker."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
 
-from latelearn.backtest.withheld import WithheldScores
+from latelearn.backtest.leaks import Leaks
+from latelearn.backtest.scoring import BacktestScores
 from latelearn.errors import DataError, SettingsError
 from latelearn.formats.batches import Labels, Predictions, Rows, Scene
 from latelearn.join.merge import merge
@@ -28,11 +29,13 @@ class Point:
 
 @dataclass(frozen=True)
 class Result:
-    scores: Summary  # against the withheld labels, if there were any
+    scores: Summary  # of every answered row that has a label in the data
     recent: Summary
     report: Report
     seconds: float  # learning alone
     trace: list[Point]
+    rows_in_open_window: int = 0  # not scored, since a missing label does not yet mean a negative
+    leaks: Sequence[str] = ()  # features that alone all but give the label
 
 
 def evaluate(
@@ -52,29 +55,41 @@ def evaluate(
         raise SettingsError("--chunk must be at least 1")
     step = chunk or trace_every
     scenes = _recut(scenes, step) if step else scenes
-    withheld, trace, seconds = WithheldScores(learner.predictor.model.spec), [], 0.0
+    join, trace, seconds = learner.join, [], 0.0
+    scores = BacktestScores(learner.predictor.model.spec, join.limits.label_on_expiry)
+    leaks, has_truths = Leaks(has_classes=learner.predictor.has_classes), False
+
+    def summaries(report: Report) -> tuple[Summary, Summary]:
+        return scores.summaries(report) if has_truths else (report.overall, report.recent)
+
     for scene in _first_unscored(scenes) if chunk else scenes:
         rows, labels = scene.rows, scene.labels
         began = time.perf_counter()
         order = merge(rows.times, labels.times)
-        predictions, refused = learner.apply(rows, labels, order, as_chunk=bool(chunk))
+        predictions, is_repeat, guesses, refused = learner.apply(
+            rows, labels, order, as_chunk=bool(chunk)
+        )
         seconds += time.perf_counter() - began
         if len(refused):
             raise DataError(
                 f"the label {labels.values[refused[0]]!r} would be class number "
-                f"{learner.join.limits.max_classes + 1}: check --label, or raise --max-classes"
+                f"{join.limits.max_classes + 1}: check --label, or raise --max-classes"
             )
-        if scene.withheld is not None:
-            withheld.note_delivered(labels.values)
-            withheld.add(scene.withheld, predictions)
+        if scene.truths is not None:
+            has_truths, counts = True, ~is_repeat
+            counts[: scene.unscored] = False
+            scores.add(scene.truths, predictions, guesses, join.due_times(rows), counts)
+            scores.close_windows((join.time or 0) - join.wait)
+            leaks.add(rows.features, scene.truths, counts)
         if on_predictions:
             on_predictions(predictions)
         if step:
-            overall, recent = withheld.summaries(report := learner.report())
+            overall, recent = summaries(report := learner.report())
             trace.append(Point(report.rows, overall, report.internals.hidden_units, recent))
-    learner.finish()
     report = learner.report()
-    return Result(*withheld.summaries(report), report, seconds, trace)
+    return Result(
+        *summaries(report), report, seconds, trace, scores.rows_in_open_window, leaks.features()
+    )
 
 
 def _recut(scenes: Iterable[Scene], size: int) -> Iterator[Scene]:
@@ -94,18 +109,21 @@ def _recut(scenes: Iterable[Scene], size: int) -> Iterator[Scene]:
 
 
 def _part(scene: Scene, row: int, row_stop: int, label: int, label_stop: int) -> Scene:
-    withheld = scene.withheld and scene.withheld[row:row_stop]
-    return Scene(
-        scene.rows.between(row, row_stop), scene.labels.between(label, label_stop), withheld
+    return replace(
+        scene,
+        rows=scene.rows.between(row, row_stop),
+        labels=scene.labels.between(label, label_stop),
+        truths=scene.truths and scene.truths[row:row_stop],
+        unscored=min(max(0, scene.unscored - row), row_stop - row),
     )
 
 
 def _concat(parts: list[Scene]) -> Scene:
-    withheld = None
-    if any(part.withheld is not None for part in parts):
-        withheld = list(chain.from_iterable(p.withheld or [None] * len(p.rows) for p in parts))
+    truths = None
+    if any(part.truths is not None for part in parts):
+        truths = list(chain.from_iterable(p.truths or [None] * len(p.rows) for p in parts))
     rows, labels = Rows.concat([p.rows for p in parts]), Labels.concat([p.labels for p in parts])
-    return Scene(rows, labels, withheld)
+    return Scene(rows, labels, truths, sum(part.unscored for part in parts))
 
 
 def _first_unscored(chunks: Iterable[Scene]) -> Iterator[Scene]:
@@ -113,7 +131,7 @@ def _first_unscored(chunks: Iterable[Scene]) -> Iterator[Scene]:
     for number, scene in enumerate(chunks):
         if number == 0:
             unscored = set(scene.rows.ids)
-            scene = replace(scene, withheld=scene.withheld and [None] * len(scene.rows))
+            scene = replace(scene, unscored=len(scene.rows))
         if unscored:
             is_first = np.array([id_ in unscored for id_ in scene.labels.ids], np.bool_)
             unscored.difference_update(scene.labels.ids)

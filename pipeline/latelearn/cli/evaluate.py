@@ -85,7 +85,7 @@ def evaluate(
             on_predictions=on_predictions,
         )
     if save:
-        save_model(learner, save)
+        save_model(learner, save, has_ids=playing.has_ids, has_times=playing.has_times)
     print_result(result, learner, as_json=json)
     if plot:
         from latelearn.backtest.plot import plot_trace

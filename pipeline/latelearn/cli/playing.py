@@ -32,7 +32,14 @@ class Playing:
         self._open = cache(partial(open_data, data, reading, self._seed))
         source = self._open(regression=regression)
         self.base_features = resolve_base_features(source, split(seeding.base_features))
+        self.has_times = source.has_times
+        self.is_generated = source.resized is not None
         self.total = expected_rows(source, scenario)
+
+    @property
+    def has_ids(self) -> bool:
+        """Whether the rows' ids are the data's own, and not their positions."""
+        return next(self._open(regression=self.regression).blocks()).ids is not None
 
     def scenes(self, base_features: tuple[str, ...] = (), *, loop: bool = False) -> Iterator[Scene]:
         """Reads the first scene at once, so that a bad file fails before anything is started."""

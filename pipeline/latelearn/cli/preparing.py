@@ -1,5 +1,6 @@
 """What `evaluate` and `demo` begin with: a new learner, and DATA read as that learner needs it."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,11 @@ def prepare(
     learner = given.new_learner()  # a loaded file may bring either of the next two
     playing.regression = not learner.predictor.has_classes
     playing.positives_only = learner.join.limits.label_on_expiry is not None
+    is_other_data = (
+        playing.is_generated and (seeding.seed or 0) != learner.predictor.model.spec.seed
+    )
+    if is_other_data or not playing.has_times:  # its times say nothing of what the model has read
+        learner.join.loaded_until[:] = -math.inf
     title = f"{learner.predictor.model.spec.name} on {Path(data).name}"
     title += f", delay {scenario.delay}" if scenario.delay != Scenario().delay else ""
     return Prepared(playing, given, learner, title)

@@ -9,6 +9,7 @@ import msgspec
 from latelearn.backtest.evaluate import Result
 from latelearn.cli.output import print_fields, print_json, print_rows
 from latelearn.formats.labels import label_text
+from latelearn.join.limits import FIRST_WAIT
 from latelearn.metrics.report import Report
 from latelearn.metrics.scores.summary import (
     CLASSIFICATION_SCORES,
@@ -49,6 +50,7 @@ _LINES: dict[str, tuple[str, Callable[[float], str], dict[str, str]]] = {
 # Any other count in the report is of something dropped, held or corrected, and is printed.
 _ORDINARY = ("rows", "labels", "classes", "features")
 _TITLES = {
+    "rows_repeated": "rows seen before",
     "rows_waiting": "rows still without a label",
     "rows_expired_by_count": "rows dropped for room",
     "rows_off_clock": "rows with a stray time",
@@ -65,11 +67,11 @@ def print_result(result: Result, learner: Learner, *, as_json: bool) -> None:
     readings, importance = learner.predictor.readings(), learner.predictor.importance()
     _warn(learner, readings)
     report, counts = result.report, _counts(result.report)
-    # Such a row is scored when its window closes. Any sooner, only the positives would be.
     is_on_expiry = learner.join.limits.label_on_expiry is not None
-    unscored = min(report.rows_waiting, report.rows - result.scores.scored) * is_on_expiry
+    unscored = result.rows_in_open_window
     if as_json:
-        more = {"rows_in_open_window": unscored, "readings": readings, "importance": importance}
+        more = {"rows_in_open_window": unscored, "leaks": result.leaks}
+        more |= {"readings": readings, "importance": importance}
         print_json(_as_json(result, learner) | counts | more)
         return
     rows = f"{report.rows:,} predicted, {result.scores.scored:,} scored"
@@ -83,6 +85,11 @@ def print_result(result: Result, learner: Learner, *, as_json: bool) -> None:
     if report.positive is not None:
         fields["positive class"] = _positive(label_text(report.positive), result.scores)
     fields |= _score_lines(result.scores, result.recent)
+    if result.leaks:
+        names = ", ".join(map(repr, result.leaks[:_MOST_FEATURES]))
+        fields["possible leak"] = f"{names} alone all but gives the label: is it known in time?"
+    if report.wait_seconds > FIRST_WAIT and learner.join.limits.max_age is None:
+        fields["wait for labels"] = f"grew to {report.wait_seconds / 86400:,.0f} days"
     fields |= {"hidden units": report.internals.hidden_units, "learning": f"{result.seconds:.2f} s"}
     for name, count in counts.items():
         if count and name not in _ORDINARY:

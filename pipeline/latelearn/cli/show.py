@@ -14,7 +14,7 @@ from confluent_kafka import Consumer, TopicPartition
 from rich.console import Console
 
 from latelearn.backtest.evaluate import Result
-from latelearn.backtest.withheld import WithheldScores
+from latelearn.backtest.scoring import BacktestScores
 from latelearn.formats.batches import Answer, Scene
 from latelearn.formats.labels import Label
 from latelearn.kafka.clients.config import consumer_config
@@ -49,7 +49,8 @@ class Show:
         self._outcome: Outcome | None = None
         self._sending: Future[Sent] | None = None
         self._stop = threading.Event()
-        self._withheld, self._truths = WithheldScores(self._spec), deque[Label | None]()
+        self._withheld, self._truths = BacktestScores(self._spec), deque[Label | None]()
+        self._delivered: list[Label] | None = None  # the only labels, where the rest are withheld
         self._lock = threading.Lock()  # for `_withheld`, which the replay's thread also touches
 
     def run(
@@ -83,8 +84,11 @@ class Show:
         report = trainer.learner.report()
         with self._lock:
             self._score_withheld()
-            overall, recent = self._withheld.summaries(report)
-        result = Result(overall, recent, report, trainer.learning_seconds, [])
+            overall, recent = report.overall, report.recent
+            if self._delivered is not None:
+                overall, recent = self._withheld.summaries(report)
+        is_open = report.rows_waiting * (trainer.learner.join.limits.label_on_expiry is not None)
+        result = Result(overall, recent, report, trainer.learning_seconds, [], is_open)
         self._outcome = Outcome(result, trainer.learner)
         scores = self._measure.read(overall, recent)
         self._view.update(report.rows, *scores, report.internals.hidden_units, report.rows_waiting)
@@ -97,10 +101,11 @@ class Show:
         return replay(scenes, self._connection, _TOPICS, rate=self._rate, stop=self._stop)
 
     def _note_withheld(self, scene: Scene) -> Scene:
-        if scene.withheld is not None:
+        if scene.is_withheld and scene.truths:
             with self._lock:
-                self._withheld.note_delivered(scene.labels.values)
-                self._truths += scene.withheld
+                first = [label for label in scene.truths[: scene.unscored] if label is not None]
+                self._delivered = (self._delivered or []) + first
+                self._truths += [None] * scene.unscored + scene.truths[scene.unscored :]
         return scene
 
     def _score_withheld(self) -> None:
@@ -111,7 +116,8 @@ class Show:
             self._reader.assign([TopicPartition(_TOPICS.predictions, 0, 0)])
         values = [m.value() or b"" for m in self._reader.consume(100_000, 0) if not m.error()]
         answers = [msgspec.json.decode(value, type=Answer) for value in values]
-        self._withheld.add_answers([self._truths.popleft() for _ in answers], answers)
+        truths = [self._truths.popleft() for _ in answers]
+        self._withheld.add_records(truths, answers, self._delivered or [])
 
 
 def _measure_for(learner: Learner) -> Measure:

@@ -46,16 +46,17 @@ class Rows:
 class Labels:
     ids: list[str]
     times: F64
-    values: list[Label]
+    values: Sequence[Label | None]  # None withdraws the row's label
     scored: Bools  # False: learn it, but leave it out of the scores
-    corrects: Bools | None = None  # True: it replaces its row's earlier label
+    corrects: Bools | None = None  # True: it replaces its row's label, even a later one
+    unknown: Bools | None = None  # True: its value is None, and its row will never have a label
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def between(self, first: int, stop: int) -> Self:
         part = slice(first, stop)
-        flags = self.scored[part], _part(self.corrects, part)
+        flags = self.scored[part], _part(self.corrects, part), _part(self.unknown, part)
         return type(self)(self.ids[part], self.times[part], self.values[part], *flags)
 
     @classmethod
@@ -69,6 +70,7 @@ class Labels:
             list(chain.from_iterable(part.values for part in parts)),
             np.concatenate([part.scored for part in parts]),
             _joined([part.corrects for part in parts], map(len, parts), False),
+            _joined([part.unknown for part in parts], map(len, parts), False),
         )
 
 
@@ -121,8 +123,9 @@ class Scene:
 
     rows: Rows
     labels: Labels
-    # For each row, the label that the data has for it but that will never be delivered, else None.
-    withheld: list[Label | None] | None = None
+    truths: list[Label | None] | None = None  # each row's label in the data, whenever it comes
+    unscored: int = 0  # the first rows, whose labels only start the model off
+    is_withheld: bool = False  # the labels of the other rows never come
 
 
 def _part(optional: Array | None, part: slice) -> Array | None:

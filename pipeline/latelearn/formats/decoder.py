@@ -201,7 +201,7 @@ class Decoder:
             raise RecordError("future_time", _FUTURE)
         return np.where(np.isnan(times), stamps, times)
 
-    def _remark_on(self, labels: list[Label]) -> None:
+    def _remark_on(self, labels: Sequence[Label | None]) -> None:
         """Once for each class that may have been meant as no label."""
         for label in set(labels):
             if isinstance(label, str) and label.lower() in self._unremarked:

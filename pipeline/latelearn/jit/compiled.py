@@ -8,7 +8,7 @@ import numpy as np
 
 from latelearn.jit.dependencies import source_hash
 from latelearn.jit.kernel_cache import KernelCache
-from latelearn.jit.linked_only import LinkedOnly
+from latelearn.jit.linked_only import LinkedOnly, NeverInlined
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -33,6 +33,13 @@ def kernel(function: _F) -> _F:
 def inner(function: _F) -> _F:
     """Compile a function that only kernels call. A Python wrapper would be slow to build."""
     return cast(_F, _declared(function, **_BARE))
+
+
+def outlined(function: _F) -> _F:
+    """Like `inner`, for one with several callers, in each of which a copy would be compiled."""
+    return cast(
+        _F, _declared(function, forceinline=False, **_BARE | {"pipeline_class": NeverInlined})
+    )
 
 
 def inlined(function: _F) -> _F:

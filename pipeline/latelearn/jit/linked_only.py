@@ -31,7 +31,21 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         return 0
 
 
+class _ApartLibrary(_Library):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration and self.name in function.name:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
+
 class LinkedOnly(Compiler):  # type: ignore[misc]
+    library = _Library
+
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
+
+
+class NeverInlined(LinkedOnly):
+    library = _ApartLibrary

@@ -1,61 +1,76 @@
 """Joins rows to their labels by id. To it a row is a payload, and a label is a number."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from latelearn.formats.batches import Labels, Rows
-from latelearn.jit.arrays import F64, I64, U8, State, prefixed, section
+from latelearn.jit.arrays import F64, I64, U8, State, copied, fill, prefixed, section
 from latelearn.jit.pages import lengthened
-from latelearn.join import heap, kernel
 from latelearn.join import state as at
-from latelearn.join.clock import TIME, new_clock
-from latelearn.join.limits import Limits
-from latelearn.join.negatives import Negatives, new_negatives
-from latelearn.join.payload import Payload, Ragged
-from latelearn.join.queue import NEXT_SERIAL, UNSAVED, contains, keys_of
-from latelearn.join.state import COUNTERS, Events, JoinState, Plan, Rules
-from latelearn.join.store import Changes, Store
+from latelearn.join.clock import LATEST_ROW, TIME, new_clock
+from latelearn.join.finished_ids import FinishedIds
+from latelearn.join.limits import FIRST_WAIT, Limits
+from latelearn.join.negatives import new_negatives
+from latelearn.join.queues import heap
+from latelearn.join.queues.payload import Payload
+from latelearn.join.queues.queue import NEXT_SERIAL, keys_of
+from latelearn.join.queues.store import Changes, Store
+from latelearn.join.rules import events
+from latelearn.join.rules.recount import recount
+from latelearn.join.rules.sampling import draws_of
+from latelearn.join.state import COUNTERS, Events, JoinState, Plan, Rules, new_plan
+from latelearn.join.steps import NO_LABEL, PREDICT
+from latelearn.join.wait import new_wait, seconds_of
 
 # Unless a window for corrections is asked for, wider rows are not kept once they have finished.
 # Each would have to be written to a checkpoint.
 WIDEST_KEPT = 256  # values
-_LATE_POSITIVES_WINDOW = 30 * 86400.0  # the least, for which rows are kept after they expire
 _TOLERANCE = 0.01  # of the shortest wait
+_MOST_STEPS = 6  # that one row or label can give
 
 
 class Batch(NamedTuple):
     rows: Rows  # for their ids and times
-    payload: Mapping[str, Ragged]
-    labels: Labels  # likewise, and their flags
+    sizes: F64  # how many values each row counts for
+    labels: Labels  # for their ids, times and flags
     values: F64  # what stands for each label; NaN for one that was refused
     order: U8
 
 
 class Joined(NamedTuple):
+    """The caller must write the batch's rows into the payload: the new ones, then the repeats."""
+
     plan: Plan
-    rows: slice  # where the batch's rows are in the payload
+    new: slice  # where the new rows belong
+    places: I64  # where each of the batch's rows does. The next batch overwrites the repeats.
 
 
 class Join:
-    """`expiry_value` stands for `limits.label_on_expiry`, or is NaN."""
-
-    def __init__(self, limits: Limits, payload: Payload, expiry_value: float = math.nan) -> None:
-        self.limits, self.payload, self._expiry_value = limits, payload, expiry_value
-        self.rows, self._scheduled = Store(payload), Store()
-        self._early, self._finished = Store(), Store()
+    def __init__(self, limits: Limits, payload: Payload) -> None:
+        self.limits = limits
+        self.expiry_value = math.nan  # what stands for `limits.label_on_expiry`
+        self.rows, self.ids = Store(payload), FinishedIds()
+        self.early, self.scheduled = Store(), Store()
+        self.finished, self.expired = Store(), Store()
         self.stores = {
             "rows": self.rows,
-            "early": self._early,
-            "scheduled": self._scheduled,
-            "finished": self._finished,
+            "early": self.early,
+            "scheduled": self.scheduled,
+            "finished": self.finished,
+            "expired": self.expired,
+            "ids": self.ids.store,
         }
-        self._is_waiting, self._size = np.zeros(0, np.bool_), np.zeros(0, np.int64)
+        self.negatives, self.delays = new_negatives(), new_wait()
+        self.loaded_until = np.full(2, -np.inf)
+        self.totals = np.zeros(at.TOTALS, np.int64)
+        self._is_waiting, self._clock = np.zeros(0, np.bool_), new_clock()
         self._by_draw, self._sample_share = heap.new_heap(), np.ones(1)
-        self._negatives, self._clock = new_negatives(), new_clock()
-        self._totals = np.zeros(at.TOTALS, np.int64)
+
+    @property
+    def payload(self) -> Payload:
+        return self.rows.payload
 
     @property
     def waiting(self) -> I64:
@@ -64,81 +79,63 @@ class Join:
 
     @property
     def rows_waiting(self) -> int:
-        return int(self._totals[at.WAITING])
+        return int(self.totals[at.WAITING])
 
     @property
     def has_deferred(self) -> bool:
         """Whether any label came ahead of its time, and waits for it."""
-        return bool(self._totals[at.DEFERRED_NOW])
+        return bool(self.totals[at.DEFERRED_NOW])
 
     @property
     def time(self) -> float | None:
         return float(self._clock[TIME]) if math.isfinite(self._clock[TIME]) else None
 
-    def has_row(self, id_: str) -> bool:
-        return contains(self.rows.queue, keys_of([id_]))
+    @property
+    def wait(self) -> float:
+        """How long a row now waits for its label, from when it is due."""
+        return float(self.limits.max_age or seconds_of(self.delays))
+
+    @property
+    def read_until(self) -> tuple[float, float] | None:
+        """The times up to which rows, and labels, have been read."""
+        rows, labels = np.maximum(self._clock[[LATEST_ROW, TIME]], self.loaded_until).tolist()
+        return (rows, labels) if math.isfinite(rows) else None
 
     def apply(
         self, batch: Batch, values_per_row: int, *, now: float = math.inf, is_idle: bool = False
     ) -> Joined:
-        """`values_per_row` count against the limit for each row, beside those in its payload."""
+        """`values_per_row` count against the limit for each row, beside its size."""
         rows, labels, rules = batch.rows, batch.labels, self._rules(values_per_row, now)
-        place = self._stage(batch, rules)
         # Anything may fall due in this batch. Room that is never written to costs no memory.
-        arriving = len(labels) + int(self._totals[at.DEFERRED_NOW])
+        arriving = len(labels) + int(self.totals[at.DEFERRED_NOW])
         finishing = len(rows) + self.rows_waiting + arriving
-        self._early.reserve(arriving)
-        self._scheduled.reserve(3 * (len(rows) + arriving) + int(self._totals[at.HELD_NOW]))
-        self._finished.reserve(finishing)
-        plan = _new_plan(4 * finishing + len(self._scheduled))
+        self._reserve_rows(batch, rules)
+        self.early.reserve(arriving)
+        self.scheduled.reserve(3 * (len(rows) + arriving) + int(self.totals[at.HELD_NOW]))
+        self.finished.reserve(finishing)
+        self.expired.reserve(finishing if rules.wait_grows else arriving)
+        state = self._state(2 * finishing + len(self.finished) + len(self.expired))
+        plan, first = new_plan(_MOST_STEPS * finishing + len(self.scheduled)), self.rows.size
+        size = events.join(state, rules, self._events(batch), is_idle, plan)
+        plan, new = plan.take(slice(size)), slice(first, self.rows.size)
+        if not self.totals[at.REPEATS_NOW]:
+            return Joined(plan, new, np.arange(new.start, new.stop))
+        plan.row[plan.row < 0] = new.stop - 1 - plan.row[plan.row < 0]
+        return Joined(plan, new, plan.row[plan.kind & PREDICT > 0])
+
+    def due_times(self, rows: Rows) -> F64:
+        """From when each row's label may be learnt."""
         due = rows.times + self.limits.settle_after
-        flags = labels.scored.astype(np.int32) * at.SCORED
-        if labels.corrects is not None:
-            flags[labels.corrects] |= at.CORRECTS
-        events = Events(
-            batch.order,
-            keys_of(rows.ids),
-            rows.times,
-            due if rows.due is None else np.fmax(due, rows.due),
-            keys_of(labels.ids),
-            labels.times,
-            batch.values,
-            flags,
-        )
-        size = kernel.join(self._state(), rules, events, is_idle, plan)
-        return Joined(plan.take(slice(size)), place)
-
-    def plan_scoring_of_held(self) -> Plan:
-        plan = _new_plan(len(self._scheduled))
-        size = kernel.plan_scoring_of_held(self._state(), plan)
-        return plan.take(slice(size))
-
-    def expect_positives(self, share: float) -> None:
-        """The model has learnt this share of positives, from labels whose delays are unknown."""
-        self._negatives = new_negatives(share)
-
-    def note_rewritten(self, rows: I64) -> None:
-        """The payload of these rows has been changed in place."""
-        self.rows.mark_changed(rows)
-        sizes, size = self.payload.sizes(slice(0, self.rows.size)), self._size[: self.rows.size]
-        change, waits = (sizes - size)[rows], self._is_waiting[rows]
-        self._totals[[at.WAITING_VALUES, at.KEPT_VALUES]] += (
-            change[waits].sum(),
-            change[~waits].sum(),
-        )
-        size[:] = sizes
+        return due if rows.due is None else np.fmax(due, rows.due)
 
     def counters(self) -> dict[str, int]:
-        now = {"rows_waiting": self.rows_waiting, "labels_waiting": len(self._early)}
-        now["labels_held"] = int(self._totals[at.HELD_NOW] + self._totals[at.DEFERRED_NOW])
-        return dict(zip(COUNTERS, self._totals.tolist(), strict=False)) | now
+        now = {"rows_waiting": self.rows_waiting, "labels_waiting": len(self.early)}
+        now["labels_held"] = int(self.totals[at.HELD_NOW] + self.totals[at.DEFERRED_NOW])
+        return dict(zip(COUNTERS, self.totals.tolist(), strict=False)) | now
 
     def state(self) -> State:
         """All but the stores' entries, which are saved as changes."""
-        serials = {name: store.queue.marks[[NEXT_SERIAL]] for name, store in self.stores.items()}
-        counters = {name: self._totals[[i]] for i, name in enumerate(COUNTERS)}
-        own = self._timing() | {"sample_share": self._sample_share.copy()}
-        return own | prefixed("counters", counters) | prefixed("next_serial", serials)
+        return copied(self._arrays())
 
     def save_changes(self, generation: int, oldest_kept: int) -> State:
         changes: State = {}
@@ -146,123 +143,131 @@ class Join:
             changes |= prefixed(name, store.save_changes(generation, oldest_kept))
         return changes
 
-    def restore(self, state: State, changes: Changes) -> None:
-        self._totals[: len(COUNTERS)] = [state[f"counters.{name}"][0] for name in COUNTERS]
-        self._sample_share[:] = state["sample_share"]
-        serials = [int(state[f"next_serial.{name}"][0]) for name in self.stores]
-        self._restore(state, changes, serials)
-
-    def export_waiting(self) -> State:
-        """For a model file: the rows that a label may yet teach, and the labels held for them."""
-        late_positives = self.limits.label_on_expiry is not None
-        none = np.zeros(0, np.int64)
-        chosen = {
-            "rows": self.rows.live() if late_positives else self.waiting,
-            "early": none,
-            "scheduled": self._scheduled.live(),
-            "finished": self._finished.live() if late_positives else none,
-        }
-        state = self._timing()
+    def export(self) -> State:
+        """All the entries as one change, which leaves the record of what has been saved alone."""
+        entries: State = {}
         for name, store in self.stores.items():
-            state |= prefixed(name, store.export(chosen[name]))
-            state[f"{name}.serial"] = np.arange(-len(chosen[name]), 0)
-        return state
+            entries |= prefixed(name, store.export(store.live()))
+        return entries
 
-    def import_waiting(
-        self, state: State, partitions: int = 1, *, with_delays: bool = True
-    ) -> None:
-        """The inverse, into a new join. It gets the labels of only one in `partitions` rows."""
-        state = state | {"rows.flags": state["rows.flags"] | at.CARRIED}
-        if not with_delays:
-            state |= self._timing()
-        is_negative = state["scheduled.flags"] & at.NEGATIVE != 0
-        serials = state["scheduled.serial"]
-        state["scheduled.removed"] = serials[is_negative & (serials % partitions != 0)]
-        self._restore(state, {UNSAVED: state}, [0] * len(self.stores))
-        self._clock = new_clock()  # the next row's time is the stream's
+    def restore(self, state: State, changes: Changes) -> None:
+        """Into a new join. It empties `changes`."""
+        for name, own in self._by_store(changes).items():
+            self.stores[name].restore(own, int(state[f"next_serial.{name}"][0]))
+        fill(self._arrays(), state)
+        self.recount()
 
-    def _timing(self) -> State:
-        delays, pacing = self._negatives
-        timing = {"clock": self._clock, "positive_delays": delays, "negative_pacing": pacing}
-        return {name: array.copy() for name, array in timing.items()}
+    def follow(self, state: State, changes: Changes, oldest: int, payload: Payload | None) -> None:
+        """Catch up with the join that this is a copy of, as `Store.follow` does."""
+        for name, own in self._by_store(changes).items():
+            serial = int(state[f"next_serial.{name}"][0])
+            self.stores[name].follow(own, serial, oldest, payload if name == "rows" else None)
+        fill(self._arrays(), state)
+        self.recount()
 
-    def _restore(self, state: State, changes: Changes, serials: list[int]) -> None:
-        self._clock[:] = state["clock"]
-        self._negatives = Negatives(
-            state["positive_delays"].copy(), state["negative_pacing"].copy()
-        )
-        parts = [{g: section(name, each) for g, each in changes.items()} for name in self.stores]
-        changes.clear()
-        for store, part, serial in zip(self.stores.values(), parts, serials, strict=True):
-            store.restore(part, serial)
+    def recount(self) -> None:
+        """After the stores have been written to from outside."""
         self._fit_to_rows()
-        kernel.recount(self._state())
+        self.ids.note_changed()
+        queues = self.rows.queue, self.scheduled.queue, self.finished.queue, self.expired.queue
+        recount(*queues, self._is_waiting, self.totals)
 
-    def _stage(self, batch: Batch, rules: Rules) -> slice:
-        """Write the rows' payload where the queue's next entries will be."""
+    def _arrays(self) -> State:
+        """Views of what is stored, by name."""
+        arrays = {
+            "clock": self._clock,
+            "delays": self.delays,
+            "loaded_until": self.loaded_until,
+            "sample_share": self._sample_share,
+            "positive_delays": self.negatives.delays,
+            "negative_pacing": self.negatives.pacing,
+        }
+        for i, name in enumerate(COUNTERS):
+            arrays[f"counters.{name}"] = self.totals[i : i + 1]
+        for name, store in self.stores.items():
+            arrays[f"next_serial.{name}"] = store.queue.marks[NEXT_SERIAL:]
+        return arrays
+
+    def _by_store(self, changes: Changes) -> dict[str, Changes]:
+        parts = {n: {g: section(n, each) for g, each in changes.items()} for n in self.stores}
+        changes.clear()
+        return parts
+
+    def _events(self, batch: Batch) -> Events:
+        rows, labels = batch.rows, batch.labels
+        flags = labels.scored.astype(np.int32) * at.SCORED
+        flags[batch.values == NO_LABEL] |= at.CORRECTS
+        for marks, flag in (labels.corrects, at.CORRECTS), (labels.unknown, at.UNKNOWN):
+            if marks is not None:
+                flags[marks] |= flag
+        return Events(
+            order=batch.order,
+            row_key=keys_of(rows.ids),
+            row_time=rows.times,
+            row_due=self.due_times(rows),
+            row_size=batch.sizes,
+            label_key=keys_of(labels.ids),
+            label_time=labels.times,
+            label_value=batch.values,
+            label_flags=flags,
+        )
+
+    def _reserve_rows(self, batch: Batch, rules: Rules) -> None:
         count, alive = len(batch.rows), self.rows.queue.alive[: self.rows.size]
         if self.rows.size + count > len(self._is_waiting):
             waits = self._is_waiting[: self.rows.size][alive]
             self.rows.reserve(count)
             self._fit_to_rows()
             self._is_waiting[: len(waits)] = waits
-        place = slice(self.rows.size, self.rows.size + count)
-        self.payload.write(place.start, batch.payload)
-        sizes = self._size[place] = self.payload.sizes(place)
-        rows, values = self.rows_waiting + count, self._totals[at.WAITING_VALUES] + sizes.sum()
+        rows, values = self.rows_waiting + count, self.totals[at.WAITING_VALUES] + batch.sizes.sum()
         may_fill = (
             rows > rules.max_waiting or values + rows * rules.values_per_row > rules.max_values
         )
         if may_fill and not len(self._by_draw.rank):
             self._by_draw = heap.new_heap(len(self._is_waiting))
-            draws = kernel.draw_of(self.rows.queue.key[: place.start, 1])
+            draws = draws_of(self.rows.queue.key[: self.rows.size])
             heap.refill(self._by_draw, -draws, self._is_waiting)
-        return place
 
     def _fit_to_rows(self) -> None:
-        room, used = len(self.rows.queue.alive), slice(0, self.rows.size)
-        self._is_waiting, self._size = (
-            lengthened(self._is_waiting, room),
-            lengthened(self._size, room),
-        )
-        self._size[used], self._by_draw = self.payload.sizes(used), heap.new_heap()
+        self._is_waiting = lengthened(self._is_waiting, len(self.rows.queue.alive))
+        self._by_draw = heap.new_heap()
 
-    def _state(self) -> JoinState:
+    def _state(self, new_ids: int) -> JoinState:
         return JoinState(
             rows=self.rows.queue,
-            early=self._early.queue,
-            scheduled=self._scheduled.queue,
-            finished=self._finished.queue,
+            early=self.early.queue,
+            scheduled=self.scheduled.queue,
+            finished=self.finished.queue,
+            expired=self.expired.queue,
+            ids=self.ids.reserve(new_ids),
             is_waiting=self._is_waiting,
-            size=self._size,
             by_draw=self._by_draw,
             sample_share=self._sample_share,
-            negatives=self._negatives,
+            negatives=self.negatives,
             clock=self._clock,
-            totals=self._totals,
+            delays=self.delays,
+            wait=np.array([self.wait]),
+            loaded_until=self.loaded_until,
+            totals=self.totals,
         )
 
     def _rules(self, values_per_row: int, now: float) -> Rules:
-        limits, window = self.limits, self.limits.correction_window
-        if limits.label_on_expiry is not None:
-            window = max(limits.max_age, window or _LATE_POSITIVES_WINDOW)
+        limits, window, waits = self.limits, self.limits.correction_window, 0.0
+        if limits.label_on_expiry is not None:  # a positive may yet come for a row that has expired
+            window, waits = window or FIRST_WAIT, 1.0 if limits.max_age else 3.0
+        widest = limits.max_waiting_values if window else -1
+        shortest_wait = min(limits.max_age or FIRST_WAIT, limits.settle_after or math.inf)
         return Rules(
-            max_age=float(limits.max_age),
+            wait_grows=limits.max_age is None,
             max_waiting=limits.max_waiting,
             max_values=limits.max_waiting_values,
             values_per_row=values_per_row,
-            remembered=max(limits.remembered_ids, limits.max_waiting if window else 0),
-            remembered_for=float(window or math.inf),
-            widest_kept=WIDEST_KEPT
-            if window is None
-            else limits.max_waiting_values
-            if window
-            else -1,
-            expiry_value=self._expiry_value,
-            tolerance=_TOLERANCE * min(limits.max_age, limits.settle_after or math.inf),
+            kept_rows=max(limits.kept_rows, limits.max_waiting if window else 0),
+            kept_for=float(window or math.inf),
+            kept_for_waits=waits,
+            widest_kept=WIDEST_KEPT if window is None else widest,
+            max_ids=limits.max_finished_ids,
+            expiry_value=self.expiry_value,
+            tolerance=_TOLERANCE * shortest_wait,
             now=now,
         )
-
-
-def _new_plan(size: int) -> Plan:
-    return Plan(np.empty(size, np.uint8), np.empty(size, np.int64), *np.empty((3, size)))

@@ -25,11 +25,13 @@ class Negatives(NamedTuple):
     pacing: F64
 
 
-def new_negatives(positive_share: float = 0.0) -> Negatives:
-    """`positive_share` is what a trained model expects, which has not seen how late they come."""
-    per_positive = 1 / positive_share if positive_share else 0.0
-    pacing = np.array([0.0, per_positive, 0.0, 0.0, np.nan])
-    return Negatives(np.zeros(_BUCKETS), pacing)
+def new_negatives() -> Negatives:
+    return Negatives(np.zeros(_BUCKETS), np.array([0.0, 0.0, 0.0, 0.0, np.nan]))
+
+
+def expect_positives(negatives: Negatives, share: float) -> None:
+    """A trained model has learnt this share of positives, from labels whose delays are unknown."""
+    negatives.pacing[_PER_POSITIVE] = 1 / share if share else 0.0
 
 
 @inner

@@ -6,7 +6,7 @@ import numpy as np
 
 from latelearn.jit.arrays import F64, I64, State, enlarged
 from latelearn.jit.compiled import kernel
-from latelearn.join.steps import FINAL, LEARN, Steps
+from latelearn.join.steps import Steps
 
 DELAY_BUCKETS = (0.01, 0.1, 1.0, 10.0, 60.0, 600.0, 3600.0, 21600.0, 86400.0, 604800.0, 2592000.0)
 _MOST_OUTCOMES = 16  # that are compared: the first classes
@@ -31,10 +31,7 @@ class Delays:
         return self._counts.tolist(), float(self._sum[0])
 
     def ratio(self) -> float | None:
-        """The slowest outcome's typical delay over the quickest's, less what chance explains.
-
-        It counts the labels that were taught as they came, and so not those that were held.
-        """
+        """The slowest outcome's typical delay over the quickest's, less what chance explains."""
         counts = self._by_outcome[self._by_outcome.sum(axis=1) >= _LEAST_LABELS]
         if len(counts) < 2:
             return None
@@ -72,6 +69,6 @@ def _count(
         outcome = int(steps.label[step])
         if outcome < 0:
             outcome = int(steps.target[step] > answers[steps.row[step], 0])
-        if steps.kind[step] & LEARN and steps.kind[step] & FINAL and outcome < len(by_outcome):
+        if not math.isnan(steps.target[step]) and outcome < len(by_outcome):
             fine = int(_PER_DOUBLING * math.log2(delay / _SHORTEST)) if delay > _SHORTEST else 0
             by_outcome[outcome, min(fine, _FINE_BUCKETS - 1)] += 1

@@ -12,7 +12,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """Counts run from when the model began, and so survive a restart or a move."""
 
     model: str
-    rows: int  # predicted
+    rows: int  # predicted, repeats included
     labels: int  # that came and were learnt
     classes: int
     similar_classes: int  # that look like another spelling of an earlier one
@@ -24,16 +24,21 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     positive: Label | None  # the class that thresholds and ranking scores are about
     overall: Summary
     recent: Summary
+    scored_share: float | None  # of the rows that were answered, repeats aside
+    wait_seconds: float  # for which a row now waits for its label
+    rows_repeated: int
+    ids_forgotten: int  # for want of room, so that their repeats would not be known
     rows_waiting: int
     rows_expired_by_age: int
     rows_expired_by_count: int
-    rows_replaced: int  # by a later row with the same id
+    rows_replaced: int  # from a model file, by a new row that has their number for its id
     rows_off_clock: int  # whose time was far from their neighbours'
     labels_waiting: int  # for their row
     labels_held: int  # for their time, or for their row's window to close
     labels_deferred: int  # came ahead of their time, and were held until then
     labels_corrected: int
-    labels_after_expiry: int  # replaced the label that their row had got on expiry
+    labels_withdrawn: int
+    labels_after_expiry: int  # came when their row had expired, and were still learnt
     labels_unusable: int  # had waited, and then found no room among the classes
     corrections_unmatched: int
     labels_early: int  # came before their row, and were learnt when it came

@@ -19,7 +19,7 @@ from latelearn.features.table import Encoded, Table
 from latelearn.formats.batches import Predictions
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import F64, I32, State, prefixed, section
+from latelearn.jit.arrays import F64, I32, I64, State, prefixed, section
 from latelearn.join.steps import MODEL_BITS, PREDICT, Steps, steps_of
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
@@ -124,7 +124,9 @@ class Predictor:
             answer,
         )
 
-    def predictions(self, table: Table, rows: slice, ids: list[str], known: I32) -> Predictions:
+    def predictions(
+        self, table: Table, rows: slice | I64, ids: list[str], known: I32
+    ) -> Predictions:
         """A copy of some rows' answers."""
         classes, answers = self.schema.classes[:], table.answer[rows]
         probabilities = table.probabilities[rows, : len(classes)].copy()

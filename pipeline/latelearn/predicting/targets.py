@@ -11,6 +11,7 @@ import numpy as np
 from latelearn.formats.labels import Label, label_text
 from latelearn.jit.arrays import F64, Bools
 from latelearn.jit.compiled import kernel
+from latelearn.join.steps import NO_LABEL
 from latelearn.models.spec import Task
 
 _log = logging.getLogger(__name__)
@@ -31,8 +32,8 @@ class Numbers:
 
     similar_classes = 0
 
-    def values(self, labels: Sequence[Label]) -> F64:
-        return np.array(labels, np.float64)
+    def values(self, labels: Sequence[Label | None]) -> F64:
+        return np.fmax(np.array(labels, np.float64), NO_LABEL)
 
     def admit(self, values: F64) -> int:
         return len(values)
@@ -60,7 +61,7 @@ class Classes:
         self.similar_classes = 0  # that look like another spelling of an earlier one
         self._catch_up()
 
-    def values(self, labels: Sequence[Label]) -> F64:
+    def values(self, labels: Sequence[Label | None]) -> F64:
         if self._known < len(self._classes):
             self._catch_up()
         excess = len(self._seen) - _MOST_UNTAUGHT - self._limit
@@ -80,7 +81,7 @@ class Classes:
         room = self._limit - len(self._classes)
         if len(self._seen) <= room:
             return len(values)
-        unknown = np.flatnonzero(np.isnan(self._look_up(values)))
+        unknown = np.flatnonzero(np.isnan(self._look_up(values)) & (values != NO_LABEL))
         if room <= 0:
             values[unknown] = np.nan
             return len(values)
@@ -104,7 +105,9 @@ class Classes:
         """The labels that a waiting value may stand for."""
         return list(self._seen.values())
 
-    def _code(self, label: Label) -> float:
+    def _code(self, label: Label | None) -> float:
+        if label is None:
+            return NO_LABEL
         code = code_of(label)
         number = self._numbers.get(code)
         first = self._seen.setdefault(code, label if number is None else self._classes[number])

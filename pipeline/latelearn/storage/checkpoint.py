@@ -19,7 +19,7 @@ import numpy as np
 from latelearn.formats.shape import RecordShape
 from latelearn.jit.arrays import State, section
 from latelearn.join.join import Join
-from latelearn.join.store import Changes
+from latelearn.join.queues.store import Changes
 from latelearn.storage.container import FORMAT_VERSION, DamagedError, pack, unpack
 from latelearn.storage.migrations import STEPS
 from latelearn.storage.model_file import ModelFile, ModelHeader

@@ -1,5 +1,6 @@
 """The settings that a user gave, set against those that were stored."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +10,8 @@ import msgspec
 
 from latelearn.errors import SettingsError
 from latelearn.formats.shape import RecordShape
-from latelearn.join.limits import Limits
+from latelearn.join.limits import FIRST_WAIT, Limits
+from latelearn.join.transfer import import_waiting
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.decisions import Decisions
@@ -54,7 +56,8 @@ class GivenSettings:
         )
         if model.waiting:
             is_alike = stored.label_on_expiry == limits.label_on_expiry
-            learner.join.import_waiting(model.waiting, partitions, with_delays=is_alike)
+            import_waiting(learner.join, model.waiting, partitions, with_delays=is_alike)
+        learner.join.loaded_until[:] = model.header.read_until or -math.inf
         return learner
 
     def new_shape(self) -> RecordShape:
@@ -85,6 +88,8 @@ class GivenSettings:
         return msgspec.structs.replace(stored, spec=msgspec.structs.replace(stored.spec, **given))
 
     def other_contradictions(self, limits: Limits, shape: RecordShape) -> list[str]:
+        if limits.max_age is None and self.limits.get("max_age") == FIRST_WAIT:
+            limits = msgspec.structs.replace(limits, max_age=FIRST_WAIT)  # where it had begun
         return [*_differences(self.limits, limits), *_differences(self.shape, shape)]
 
     def overriding(self, limits: Limits, shape: RecordShape) -> tuple[Limits, RecordShape]:

@@ -10,6 +10,7 @@ from latelearn.errors import SettingsError, StateError
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, prefixed, section, without
 from latelearn.join.limits import Limits
+from latelearn.join.transfer import export_waiting
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor, PredictorHeader
 from latelearn.storage.container import pack, unpack
@@ -20,12 +21,14 @@ class ModelHeader(msgspec.Struct, frozen=True):
     predictor: PredictorHeader
     limits: Limits | None = None  # how its rows waited
     labels: list[Label] = []  # that the waiting rows' values may stand for
+    # The times up to which it has read rows, and labels. They are not learnt or scored again.
+    read_until: tuple[float, float] | None = None
 
 
 class ModelFile(NamedTuple):
     header: ModelHeader
     arrays: State  # the predictor's
-    waiting: State  # from `Join.export_waiting`, or empty
+    waiting: State  # from `export_waiting`, or empty
 
     def predictor(self, *, allow_pickle: bool = False) -> Predictor:
         """Call `check_trusted` first."""
@@ -35,13 +38,8 @@ class ModelFile(NamedTuple):
         return pack("model", self.header, self.arrays | prefixed("waiting", self.waiting))
 
 
-def model_of(source: Predictor | Learner, limits: Limits | None = None) -> ModelFile:
-    """A learner's file also has its settings for waiting, and the rows that wait."""
-    if isinstance(source, Predictor):
-        return ModelFile(ModelHeader(source.header(), limits), source.state(), {})
-    own = source.header()
-    header = ModelHeader(own.predictor, own.limits, own.labels)
-    return ModelFile(header, source.predictor.state(), source.join.export_waiting())
+def model_of(predictor: Predictor, limits: Limits | None = None) -> ModelFile:
+    return ModelFile(ModelHeader(predictor.header(), limits), predictor.state(), {})
 
 
 def parse_model(data: bytes) -> ModelFile:
@@ -49,8 +47,19 @@ def parse_model(data: bytes) -> ModelFile:
     return ModelFile(header, without("waiting", arrays), section("waiting", arrays))
 
 
-def save_model(source: Predictor | Learner, path: str | os.PathLike[str]) -> None:
-    write_model(model_of(source), Path(path))
+def save_model(
+    learner: Learner, path: str | os.PathLike[str], *, has_ids: bool = True, has_times: bool = True
+) -> None:
+    """With its settings for waiting, the rows that wait, and how far it has read.
+
+    `has_ids` and `has_times` say whether those were the data's own, and not made up.
+    """
+    own = learner.header()
+    header = ModelHeader(
+        own.predictor, own.limits, own.labels, own.read_until if has_times else None
+    )
+    waiting = export_waiting(learner.join, has_ids=has_ids, has_times=has_times)
+    write_model(ModelFile(header, learner.predictor.state(), waiting), Path(path))
 
 
 def write_model(model: ModelFile, path: Path) -> None:

@@ -17,6 +17,14 @@ _MEANINGS = {
         "more rows wait than fit, so only a random sample of them will be learnt and scored: "
         "raise --max-waiting or --max-waiting-values, or lower --max-age"
     ),
+    "rows_repeated": (
+        "rows come whose ids have been seen before, or that the loaded model had already read. "
+        "They are answered, but not learnt or scored again"
+    ),
+    "ids_forgotten": (
+        "more rows have finished within the wait than are remembered, so a repeat of one of the "
+        "oldest would be learnt again"
+    ),
     "corrections_unmatched": (
         "a correction found no label to replace: its row has not come, or is no longer kept "
         "(see --correction-window)"
@@ -36,16 +44,17 @@ class Advice:
         self._said_at: dict[str, float] = {}
         self._next_look = 0
 
-    def consider(self, join: Join, delays: Delays, rows: int | None) -> None:
-        """`rows` is the count so far, or None at the end."""
+    def consider(self, join: Join, delays: Delays, rows: int) -> None:
+        """`rows` is the count so far."""
         before, self._counters = self._counters, join.counters()
+        if join.limits.max_age is None:  # the wait grows to cover them
+            before["labels_after_expiry"] = self._counters["labels_after_expiry"]
         for name, meaning in _MEANINGS.items():
             if self._counters[name] > before[name]:
                 self._say(meaning)
-        is_too_soon = rows is not None and rows < self._next_look
-        if is_too_soon or self._is_held or self._counters["labels_held"]:
+        if rows < self._next_look or self._is_held or self._counters["labels_held"]:
             return
-        self._next_look = (rows or 0) + _ROWS_BETWEEN_LOOKS
+        self._next_look = rows + _ROWS_BETWEEN_LOOKS
         if (delays.ratio() or 0) > UNEVEN:
             self._say(
                 "the labels' delay depends on their class or value, so the model learns too much "

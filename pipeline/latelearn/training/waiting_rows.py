@@ -5,52 +5,80 @@ from collections.abc import Mapping
 import numpy as np
 
 from latelearn.features.table import Encoded, Table
-from latelearn.jit.arrays import I32, I64, State
-from latelearn.join.payload import Payload, Ragged
+from latelearn.formats.features import Features
+from latelearn.jit.arrays import F64, I32, I64, State
+from latelearn.join.queues.payload import Payload, Ragged
 from latelearn.predicting.predictor import Predictor
 
 BASELINES = 3  # what the scores keep with each row: two guesses, and when it was scored
+_DATE_VALUES, _CATEGORY_VALUES, _MOST_WORDS, _CHARACTERS_A_WORD = 6, 2, 256, 6
+_LONGEST_ID = 40  # characters. A longer text is taken to have words.
+# The groups in which rows keep what the model before the latest change had stored with them.
+FORMER: dict[str, dict[str, type]] = {
+    "former_entries": {"former_indices": np.int32, "former_values": np.float64},
+    "former_contexts": {"former_context": np.float32},
+}
 
 
-def new_payload(predictor: Predictor) -> Payload:
+def new_payload(predictor: Predictor, *, with_former: bool = False) -> Payload:
     start, none = np.zeros(1, np.int64), np.zeros(0)
     empty = Encoded(start, none.astype(np.int32), none, start.copy(), none.astype(np.uint64))
     table = predictor.table_of(empty)
     columns: State = {
-        "memo": table.context,
+        "context": table.context,
         "probabilities": table.probabilities,
         "answer": table.answer,
+        "baselines": np.zeros((0, BASELINES)),
     }
-    return Payload(groups_of(empty), columns | {"baselines": np.zeros((0, BASELINES))})
+    return Payload({**groups_of(empty), **(_no_former(0) if with_former else {})}, columns)
+
+
+def sizes_of(features: Features) -> F64:
+    """About how many values each row is stored as. It is the same for every model."""
+    if all(column[1:] == (None, False) for column in features.columns):
+        return np.diff(features.start).astype(np.float64)
+    lengths = np.array([-1 if c.category is None else len(c.category) for c in features.columns])
+    words = np.minimum(lengths // _CHARACTERS_A_WORD, _MOST_WORDS) * (lengths > _LONGEST_ID)
+    sizes = _CATEGORY_VALUES + words
+    for i in np.flatnonzero(lengths < 0).tolist():
+        sizes[i] = _DATE_VALUES if features.columns[i].is_date else 1
+    totals = np.concatenate(([0.0], np.cumsum(sizes[features.column])))
+    return np.diff(totals[features.start])
 
 
 def groups_of(rows: Encoded) -> Mapping[str, Ragged]:
     return {
-        "entries": Ragged(rows.start, {"slot": rows.indices, "slot_value": rows.value}),
+        "entries": Ragged(rows.start, {"indices": rows.indices, "values": rows.value}),
         "tokens": Ragged(rows.token_start, {"token": rows.token}),
     }
+
+
+def write(payload: Payload, first: int, rows: Encoded) -> None:
+    """Put rows that have no answer yet at the end of the payload."""
+    count = len(rows.start) - 1
+    payload.write(first, groups_of(rows))
+    if FORMER.keys() <= payload.groups.keys():
+        payload.write(first, _no_former(count))
+    for name, column in payload.columns.items():
+        column[first : first + count] = np.nan if name == "answer" else 0
 
 
 def encoded_in(payload: Payload, rows: int | None = None) -> Encoded:
     """The first rows, or all that there is room for."""
     (start, entries), (token_start, tokens) = payload.groups["entries"], payload.groups["tokens"]
     if rows is None:
-        return Encoded(start, entries["slot"], entries["slot_value"], token_start, tokens["token"])
-    index, value = (entries[name][: start[rows]] for name in ("slot", "slot_value"))
+        return Encoded(start, entries["indices"], entries["values"], token_start, tokens["token"])
+    indices, values = (entries[name][: start[rows]] for name in ("indices", "values"))
     token = tokens["token"][: token_start[rows]]
-    return Encoded(start[: rows + 1], index, value, token_start[: rows + 1], token)
+    return Encoded(start[: rows + 1], indices, values, token_start[: rows + 1], token)
 
 
-def table_in(payload: Payload, new_rows: slice, classes: int) -> Table:
-    """The payload as a table with room for `classes`, in which `new_rows` have no answer yet."""
+def table_in(payload: Payload, classes: int) -> Table:
+    """The payload as a table with room for `classes`."""
     if classes > payload.columns["probabilities"].shape[1]:
         payload.widen("probabilities", classes + classes // 8)
-    context, probabilities, answer = (
-        payload.columns[n] for n in ("memo", "probabilities", "answer")
-    )
-    context[new_rows], probabilities[new_rows], answer[new_rows] = 0, 0, np.nan
-    rows = encoded_in(payload)._asdict()
-    return Table(**rows, context=context, probabilities=probabilities, answer=answer)
+    columns = {name: payload.columns[name] for name in ("context", "probabilities", "answer")}
+    return Table(**encoded_in(payload)._asdict(), **columns)
 
 
 def drop_features(payload: Payload, rows: int, indices: I32) -> I64:
@@ -64,16 +92,8 @@ def drop_features(payload: Payload, rows: int, indices: I32) -> I64:
     return changed
 
 
-def hand_over(payload: Payload, rows: int, old: Predictor, new: Predictor, renumbered: I64) -> None:
-    """Rewrite the rows for another predictor. Class c of the old one is its `renumbered[c]`."""
-    encoded = new.features.adopt(encoded_in(payload, rows), old.features)
-    payload.write(0, groups_of(encoded))
-    columns, room = payload.columns, len(payload.columns["memo"])
-    columns["memo"] = np.zeros((room, new.model.context_width), np.float32)
-    if new.has_classes:
-        probabilities = np.zeros((room, max(2, len(new.schema.classes))), np.float32)
-        probabilities[:rows, renumbered] = columns["probabilities"][:rows, : len(renumbered)]
-        columns["probabilities"] = probabilities
-        for classes in (columns["answer"][:rows], columns["baselines"][:rows, :2]):
-            is_class = classes >= 0
-            classes[is_class] = renumbered[classes[is_class].astype(np.intp)]
+def _no_former(rows: int) -> Mapping[str, Ragged]:
+    return {
+        name: Ragged(np.zeros(rows + 1, np.int64), {k: np.zeros(0, t) for k, t in kinds.items()})
+        for name, kinds in FORMER.items()
+    }

@@ -23,4 +23,4 @@ def warm_up(spec: ModelSpec) -> None:
     learner.apply(rows, labels, merge(times, times))
     learner.report()
     learner.join.rows.count_by_generation(1, 0)
-    learner.join.restore(learner.join.state(), {1: learner.join.save_changes(1, 1)})
+    Learner.restored(learner.header(), learner.state(), {1: learner.join.save_changes(1, 1)})

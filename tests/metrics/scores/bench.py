@@ -27,7 +27,8 @@ class Bench:
         self.spec, self.table = ModelSpec(**spec), table_of(outputs)
         self.schema = Schema(classes=list(classes) if outputs.ndim == 2 else [])
         self.decisions, self.scores = Decisions(self.spec), Scores(self.spec)
-        self.decisions.restore(self.decisions.state() if outputs.ndim == 1 else {}, self.schema)
+        known = {"lessons": np.ones(len(self.schema.classes), np.int64)}
+        self.decisions.restore(self.decisions.state() | known, self.schema)
         self.kept = np.zeros((len(outputs), 3))
 
     def play(self, labels, delay=0, batch=None, restart=False):

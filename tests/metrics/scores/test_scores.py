@@ -46,8 +46,8 @@ def test_a_chunk_is_predicted_whole_before_training_and_the_first_is_not_scored(
     learner = recording_learner()
     result, _ = run(learner, scene_of(numbered(4), list("abab"), delay=1), chunk=2)
     assert learner.predictor.model.log == [
-        *[("predict", 0), ("predict", 1), ("observe", 0), ("observe", 1), ("learn", 0, "a")],
-        *[("predict", 2), ("predict", 3), ("observe", 2), ("learn", 1, "b"), ("observe", 3)],
+        *[("answer", 0), ("answer", 1), ("observe", 0), ("observe", 1), ("learn", 0, "a")],
+        *[("answer", 2), ("answer", 3), ("observe", 2), ("learn", 1, "b"), ("observe", 3)],
         *[("learn", 2, "a"), ("learn", 3, "b")],
     ]
     assert (result.scores.scored, result.scores.accuracy) == (2, 0.5)
@@ -55,7 +55,7 @@ def test_a_chunk_is_predicted_whole_before_training_and_the_first_is_not_scored(
 
 def test_withheld_labels_are_scored_but_never_learnt():
     seen = scene_of(numbered(5), ["a", None, None, None, None])
-    scene = Scene(seen.rows, seen.labels, [None, "a", "a", "a", "b"])
+    scene = Scene(seen.rows, seen.labels, ["a", "a", "a", "a", "b"], unscored=1)
     result = evaluate([scene], recording_learner())
     assert (result.scores.scored, result.scores.accuracy, result.report.labels) == (4, 0.75, 1)
     assert (result.scores.balanced_accuracy, result.scores.majority_accuracy) == (0.5, 0.75)

@@ -11,13 +11,14 @@ from latelearn_producers.settings import parse_delay
 @dataclass(frozen=True, kw_only=True)
 class WaitingFlags:
     max_age: str | None = None
-    """How long a row waits for its label, in the records' time (90s, 2h, 7d). By default 30d."""
+    """How long a row waits for its label, in the records' time (90s, 2h, 7d). By default 30d,
+    and longer once labels are seen to come later."""
     max_waiting: int | None = None
-    """The most rows that wait in a partition. By default 2,000,000."""
+    """The most rows that wait for a model. By default 2,000,000."""
     max_waiting_values: int | None = None
     """The most values that those rows hold together. By default 50,000,000."""
     settle_after: str | None = None
-    """Teach a label no sooner than this after its row, where one class is known sooner."""
+    """Learn a label no sooner than this after its row, where one class is known sooner."""
     correction_window: str | None = None
     """Keep every row this long after its label, for corrections. By default the latest 20,000."""
     max_classes: int | None = None

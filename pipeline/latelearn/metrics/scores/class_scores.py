@@ -86,7 +86,8 @@ class ClassScores:
 
     def recent(self, positive: int) -> Summary:
         totals, by_class, recent = self._tally
-        truth, guess, no_change, majority = recent[: totals[_SCORED]].T
+        recent = recent[: totals[_SCORED]]
+        truth, guess, no_change, majority = recent[recent[:, 0] >= 0].T  # less those withdrawn
         counted = (truth, guess[guess >= 0], truth[truth == guess])
         true, guessed, right = (np.bincount(part, minlength=len(by_class)) for part in counted)
         baselines = (truth == no_change).sum(), (truth == majority).sum()
@@ -156,7 +157,8 @@ def _score(
             totals[_LATEST] = totals[_MAJORITY] = label
         if kind & RESCORE:
             _count(tally, scores, table, kept, row, former, whole(-1))
-            _count(tally, scores, table, kept, row, label, whole(1))
+            if label >= 0:
+                _count(tally, scores, table, kept, row, label, whole(1))
         elif kind & SCORE:
             kept[row, NUMBER] = totals[_SCORED]
             totals[_SCORED] += 1
@@ -186,7 +188,7 @@ def _count(
         count_outcome(scores, table.probabilities[row], guess, label, number, sign)
     if totals[_SCORED] - number <= RECENT:
         at = number % RECENT
-        recent[at, 0], recent[at, 1] = label, guess
+        recent[at, 0], recent[at, 1] = label if sign > 0 else -1, guess
         recent[at, 2], recent[at, 3] = no_change, majority
 
 
@@ -194,7 +196,7 @@ def _count(
 def _count_label(tally: _Tally, label: int, former: int) -> None:
     """What the baselines learn. A correction is old news, and so is not the latest label."""
     totals, counts = tally.totals, tally.by_class[:, _LABELS]
-    counts[label] += 1
+    counts[label] += label >= 0
     if former < 0:
         totals[_LATEST] = label
         if totals[_MAJORITY] < 0 or counts[label] > counts[totals[_MAJORITY]]:

@@ -31,21 +31,25 @@ class _Tally(NamedTuple):
     totals: F64
     sums: F64  # [_COUNT..., term, size]
     recent: F64  # [term, label]: a ring; NaN where the row had no such guess
+    withdrawn: F64  # [1]: of the labels that had been scored
 
 
 class NumberScores:
     def __init__(self) -> None:
         totals, recent = np.array([0, 0, 0, np.nan]), np.full((_TERMS, RECENT), np.nan)
-        self._tally = _Tally(totals, np.zeros((3, _TERMS, _SIZES)), recent)
+        self._tally = _Tally(totals, np.zeros((3, _TERMS, _SIZES)), recent, np.zeros(1))
 
     def run(self, steps: Steps, answers: F64, kept: F64) -> None:
         _score(self._tally, steps, answers, kept)
 
     def overall(self) -> Summary:
-        return _summary(int(self._tally.totals[_SCORED]), *self._tally.sums.sum(axis=2))
+        return _summary(
+            int(self._tally.totals[_SCORED] - self._tally.withdrawn[0]),
+            *self._tally.sums.sum(axis=2),
+        )
 
     def recent(self) -> Summary:
-        totals, _, recent = self._tally
+        totals, recent = self._tally.totals, self._tally.recent
         terms, counts = np.fmax(recent, 0), (recent >= 0).sum(axis=1)
         scored = min(RECENT, int(totals[_SCORED]))
         return _summary(scored, counts, terms.sum(axis=1), (terms * terms).sum(axis=1))
@@ -61,6 +65,7 @@ class NumberScores:
             "totals": self._tally.totals,
             "sums": self._tally.sums,
             "recent": self._tally.recent,
+            "withdrawn": self._tally.withdrawn,
         }
 
 
@@ -94,6 +99,10 @@ def _score(tally: _Tally, steps: Steps, answers: F64, kept: F64) -> None:
             totals[_LABELS] += 1
             totals[_LABEL_SUM] += label
             totals[_LATEST] = label
+        elif kind & FINAL and math.isnan(label):
+            totals[_LABELS] -= 1
+            totals[_LABEL_SUM] -= former
+            tally.withdrawn[0] += kind & SCORE != 0
         elif kind & FINAL:
             totals[_LABEL_SUM] += label - former
         if kind & RESCORE:
@@ -109,11 +118,11 @@ def _score(tally: _Tally, steps: Steps, answers: F64, kept: F64) -> None:
 def _count(tally: _Tally, answer: F64, kept: F64, label: float, sign: int) -> None:
     """The baselines are scored on the rows that the model answered."""
     low, high, number = answer[1], answer[2], int(kept[NUMBER])
-    covered = np.nan if math.isnan(low) else 1.0 * (low <= label <= high)
+    covered = np.nan if math.isnan(low) or math.isnan(label) else 1.0 * (low <= label <= high)
     latest, mean = kept[LATEST_GUESS], kept[USUAL_GUESS]
     terms = (label - answer[0], label - latest, label - mean, covered, high - low)
     for term, value in enumerate(terms):
-        size = np.nan if math.isnan(answer[0] + value) else min(abs(value), _LARGEST)
+        size = np.nan if math.isnan(answer[0] + value + label) else min(abs(value), _LARGEST)
         if tally.totals[_SCORED] - number <= RECENT:
             tally.recent[term, number % RECENT] = size
         if not math.isnan(size):

@@ -134,7 +134,7 @@ def _follow_class(watch: _Watch, steps: Steps, step: int, table: Table, serial: 
     confidence = table.probabilities[row, guess] if guess >= 0 else 0.0
     if kind & PREDICT:
         note_prediction(watch.estimate, serial, confidence)
-    elif kind & FINAL and guess >= 0:  # a miss before any class was known says nothing
+    elif kind & FINAL and min(guess, steps.label[step]) >= 0:  # a miss with no class says nothing
         right = guess == steps.label[step]
         if not math.isnan(former):
             note_correction(watch.estimate, serial, confidence, right, guess == former)

@@ -9,11 +9,16 @@ def _expired(status: PartitionStatus) -> Reading:
 
 
 METRICS = (
-    reported("predictions_total", "rows", "Rows answered."),
-    reported("labels_total", "labels", "Labels that came and were learnt."),
+    reported("predictions_total", "rows", "Rows answered, repeats included."),
+    reported("rows_repeated_total", "rows_repeated", "Rows seen before, and only answered."),
+    reported("ids_forgotten_total", "ids_forgotten", "Finished ids forgotten for want of room."),
+    reported("wait_seconds", "wait_seconds", "How long a row now waits for its label."),
+    reported("labels_total", "labels", "Rows whose label came and was learnt."),
     reported("rows_waiting", "rows_waiting", "Rows that wait for their label."),
     Metric("rows_expired_total", "Rows that stopped waiting, by limit.", _expired, "limit"),
-    reported("rows_replaced_total", "rows_replaced", "Rows replaced by a later one with their id."),
+    reported(
+        "rows_replaced_total", "rows_replaced", "Rows from a model file whose id a new row took."
+    ),
     reported("labels_waiting", "labels_waiting", "Labels that wait for their row."),
     reported("labels_early_total", "labels_early", "Labels that came before their row."),
     reported("labels_repeated_total", "labels_repeated", "Further labels for a labelled row."),
@@ -23,6 +28,7 @@ METRICS = (
     reported("labels_held", "labels_held", "Labels that wait for their time or their row's."),
     reported("labels_deferred_total", "labels_deferred", "Labels that came ahead of their time."),
     reported("labels_corrected_total", "labels_corrected", "Labels replaced by a correction."),
+    reported("labels_withdrawn_total", "labels_withdrawn", "Labels that were taken back."),
     reported(
         "corrections_unmatched_total",
         "corrections_unmatched",
@@ -31,7 +37,7 @@ METRICS = (
     reported(
         "labels_after_expiry_total",
         "labels_after_expiry",
-        "Labels learnt after their row had been labelled on expiry.",
+        "Labels learnt after their row had expired.",
     ),
     reported(
         "labels_unusable_total",

@@ -18,6 +18,7 @@ def _positive_class(status: PartitionStatus) -> Reading:
 
 METRICS = (
     reported("scored_total", "overall.scored", "Labels that a prediction was scored against."),
+    reported("scored_share", "scored_share", "Share of the answered rows that the scores cover."),
     *_score("accuracy", "Share of predictions that were right"),
     *_score("balanced_accuracy", "Mean of each class's recall"),
     *_score("kappa", "Cohen's kappa"),

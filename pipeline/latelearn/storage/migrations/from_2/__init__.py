@@ -4,20 +4,26 @@ from typing import Any
 
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, prefixed, section, without
-from latelearn.storage.migrations.from_2 import predictor
+from latelearn.storage.migrations.from_2 import join, predictor
 
 
 def model(header: Any, arrays: State) -> tuple[Any, State]:
     header["predictor"], arrays = predictor.migrated(header["predictor"], arrays)
+    if header.get("limits"):
+        header["limits"] = join.limits(header["limits"])
+    if waiting := section("waiting", arrays):
+        arrays = without("waiting", arrays) | prefixed("waiting", join.model_file(waiting))
     return header, arrays
 
 
 def checkpoint(header: Any, arrays: State) -> tuple[Any, State]:
     learner = header["learner"]
+    learner |= {"limits": join.limits(learner["limits"]), "read_until": join.read_until(arrays)}
+    arrays = join.checkpoint(arrays)
     own = section("predictor", arrays)
     learner["predictor"], own = predictor.migrated(learner["predictor"], own)
     return header, without("predictor", arrays) | prefixed("predictor", own)
 
 
 def change(change: State, labels: list[Label]) -> State:
-    return change
+    return join.change(change)

@@ -19,6 +19,15 @@ class Ragged(NamedTuple):
     arrays: dict[str, Array]
 
 
+class Part(NamedTuple):
+    """Some of the rows of an export."""
+
+    arrays: State
+    chosen: I64  # in the export
+    places: I64  # where they go
+    generation: int  # of the checkpoint that holds them
+
+
 class Payload:
     """The names of the groups, their arrays and the columns are also their stored names."""
 
@@ -45,12 +54,6 @@ class Payload:
             for key, items in new.arrays.items():
                 arrays[key][begin:stop] = items
 
-    def sizes(self, rows: slice) -> I64:
-        """The number of items in each row."""
-        first, *others = (start[rows.start : rows.stop + 1] for start, _ in self.groups.values())
-        starts: I64 = sum(others, first)
-        return starts[1:] - starts[:-1]
-
     def pack(self, live: I64) -> None:
         for start, arrays in self.groups.values():
             lengths = start[live + 1] - start[live]
@@ -70,23 +73,37 @@ class Payload:
                 _copy(items, start[rows], state[key], np.cumsum(lengths) - lengths, lengths)
         return state
 
-    def restore(self, parts: list[tuple[State, I64, I64]], rows: int) -> None:
-        """From exports, each with the rows to take and their places. Empties `parts` as it goes."""
+    def restore(self, parts: list[Part], first: int, rows: int) -> None:
+        """Fill so many rows from `first` on. It empties `parts` as it goes."""
+        parts[:] = [part for part in parts if len(part.chosen)]
         for name, (start, _) in self.groups.items():
-            for state, chosen, places in parts:
-                start[places + 1] = state[name][chosen]
-            np.cumsum(start[: rows + 1], out=start[: rows + 1])
-            self._enlarge_items(name, int(start[rows]))
+            for part in parts:
+                start[first + part.places + 1] = part.arrays[name][part.chosen]
+            ends = start[first : first + rows + 1]
+            self._enlarge_items(name, int(np.cumsum(ends, out=ends)[-1]))
         while parts:
-            state, chosen, places = parts.pop()
-            for name in self.columns:
-                self.widen(name, width := state[name].shape[1])
-                self.columns[name][places, :width] = state[name][chosen]
-            for name, (start, arrays) in self.groups.items():
-                lengths = state[name]
-                first = (np.cumsum(lengths) - lengths)[chosen]
-                for key, items in arrays.items():
-                    _copy(state[key], first, items, start[places], lengths[chosen])
+            self._fill(parts.pop(), first)
+
+    def overwrite(self, part: Part) -> bool:
+        """Rewrite rows that are here. If any would change in size, do nothing and return False."""
+        for name, (start, _) in self.groups.items():
+            lengths = start[part.places + 1] - start[part.places]
+            if (lengths != part.arrays[name][part.chosen]).any():
+                return False
+        self._fill(part, 0)
+        return True
+
+    def _fill(self, part: Part, first: int) -> None:
+        state, chosen, places = part.arrays, part.chosen, first + part.places
+        for name in self.columns:
+            self.widen(name, width := state[name].shape[1])
+            self.columns[name][places, :width] = state[name][chosen]
+            self.columns[name][places, width:] = 0
+        for name, (start, arrays) in self.groups.items():
+            lengths = state[name]
+            begins = (np.cumsum(lengths) - lengths)[chosen]
+            for key, items in arrays.items():
+                _copy(state[key], begins, items, start[places], lengths[chosen])
 
     def _enlarge_items(self, name: str, needed: int) -> None:
         arrays = self.groups[name].arrays

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.jit.arrays import F64, I32, I64, Bools
-from latelearn.jit.compiled import inlined, inner, kernel, whole
+from latelearn.jit.compiled import inlined, kernel, outlined, whole
 
 
 class Heap(NamedTuple):
@@ -23,7 +23,7 @@ def _precedes(rank: float, entry: int, other_rank: float, other_entry: int) -> b
     return rank < other_rank or (rank == other_rank and entry < other_entry)
 
 
-@inlined
+@outlined
 def push(heap: Heap, rank: float, entry: int) -> None:
     at = heap.size[0]
     heap.size[0] += 1
@@ -39,7 +39,7 @@ def least(heap: Heap) -> float:
     return heap.rank[0] if heap.size[0] else np.inf
 
 
-@inner
+@outlined
 def pop(heap: Heap) -> int:
     """Take out the first entry, of which there must be one."""
     first, size, at = whole(heap.entry[0]), heap.size[0] - 1, 0

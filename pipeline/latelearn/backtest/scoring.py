@@ -1,0 +1,154 @@
+"""Scores each answer against the label that the data has for its row.
+
+That is apart from the join, so a row counts even if its label came too late to be learnt, or never.
+"""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from latelearn.features.schema import Schema
+from latelearn.features.table import Table
+from latelearn.formats.batches import Answer, Predictions
+from latelearn.formats.labels import Label, label_text
+from latelearn.jit.arrays import F32, F64, Bools, enlarged
+from latelearn.join.steps import FINAL, PREDICT, SCORE, steps_of
+from latelearn.metrics.report import Report
+from latelearn.metrics.scores.scores import Scores, Summary
+from latelearn.metrics.scores.summary import NUMBER
+from latelearn.models.spec import ModelSpec
+from latelearn.predicting.targets import targets_of
+
+_DIGITS = 7  # of a probability in a prediction record, so that the records give the same scores
+
+
+class _Answers(NamedTuple):
+    """By row, with classes in the scores' own numbers."""
+
+    target: F64  # NaN for a row with no label
+    answer: F64
+    probabilities: F32
+    guesses: F64
+    due: F64
+
+    def take(self, rows: Bools) -> Self:
+        parts: list[Any] = [part[rows] for part in self]
+        return type(self)(*parts)
+
+
+class BacktestScores:
+    """It has classes of its own, since the data may hold some that the model never learnt.
+
+    With `label_on_expiry`, that is the label of a row that has none. It cannot be told from a row
+    whose label is still to come until its window has closed, so until then it is not scored.
+    """
+
+    def __init__(self, spec: ModelSpec, label_on_expiry: Label | None = None) -> None:
+        self._scores, self._schema = Scores(spec), Schema()
+        self._targets = targets_of(spec.task, self._schema.classes, 2**31)
+        self._has_classes, self._on_expiry = spec.task == "classification", label_on_expiry
+        self._open: deque[_Answers] = deque()
+        self._lacks_labels = False
+
+    @property
+    def rows_in_open_window(self) -> int:
+        return sum(len(part.target) for part in self._open)
+
+    def add(
+        self,
+        truths: Sequence[Label | None],
+        answers: Predictions,
+        guesses: F64,
+        due: F64,
+        counts: Bools,
+    ) -> None:
+        """`guesses` are the baselines', in the model's terms. `counts` picks the rows to score."""
+        numbers = np.append(self._numbers(answers.classes), -1)
+        if answers.estimates is None:
+            given = answers.probabilities.astype(np.float64).round(_DIGITS)
+            probabilities = np.zeros((len(given), len(self._schema.classes)), np.float32)
+            probabilities[:, numbers[:-1].astype(np.intp)] = given
+            answer = np.where(answers.best < 0, np.nan, numbers[answers.best])[:, None]
+            guesses = numbers[np.where(counts[:, None], guesses, -1).astype(np.intp)]
+        else:
+            answer, probabilities = answers.estimates, answers.probabilities
+        part = _Answers(self._numbers(truths), answer, probabilities, guesses, due).take(counts)
+        self._run(PREDICT, part._replace(guesses=part.guesses * 0))
+        is_unlabelled = np.isnan(part.target)
+        self._lacks_labels |= self._on_expiry is not None and bool(is_unlabelled.any())
+        if self._lacks_labels:
+            part.target[is_unlabelled] = self._numbers([self._on_expiry])
+            self._open.append(part)
+        else:
+            self._run(FINAL | SCORE, part.take(~is_unlabelled))
+
+    def close_windows(self, before: float) -> None:
+        """Score the rows that were due before this time."""
+        for _ in range(len(self._open)):
+            part = self._open.popleft()
+            if (is_closed := part.due < before).any():
+                self._run(FINAL | SCORE, part.take(is_closed))
+                part = part.take(~is_closed)
+            if len(part.due):
+                self._open.append(part)
+
+    def add_records(
+        self, truths: Sequence[Label | None], answers: Sequence[Answer], delivered: Sequence[Label]
+    ) -> None:
+        """Like `add`, from prediction records. The baselines know the `delivered` labels alone."""
+        texts = list(dict.fromkeys(text for answer in answers for text in answer.probabilities))
+        chances = [[answer.probabilities.get(text, 0) for text in texts] for answer in answers]
+        best, estimates = np.full(len(answers), -1, np.int32), None
+        if self._has_classes:
+            numbers = {text: number for number, text in enumerate(texts)} | {None: -1}
+            best[:] = [numbers[_text(answer.prediction)] for answer in answers]
+            usual = [label for label, _ in Counter(delivered).most_common(1)]
+            guesses = [
+                numbers.get(_text(each[-1]), -1) if each else -1 for each in (delivered, usual)
+            ]
+        else:
+            rows = [(answer.prediction, *(answer.interval or (None, None))) for answer in answers]
+            estimates = np.array(rows, np.float64).reshape(-1, 3)
+            values = self._numbers(delivered or [None])
+            guesses = [values[-1], values.mean()]
+        probabilities = np.array(chances, np.float32).reshape(len(answers), len(texts))
+        predictions = Predictions([], [*texts], probabilities, best, best, estimates)
+        counts = np.array([truth is not None for truth in truths], np.bool_)
+        self.add(
+            truths, predictions, np.tile(guesses, (len(answers), 1)), np.zeros(len(counts)), counts
+        )
+
+    def summaries(self, report: Report) -> tuple[Summary, Summary]:
+        """Overall and recent, with the positive class of the report."""
+        positive = -1 if report.positive is None else int(self._numbers([report.positive])[0])
+        return self._scores.overall(positive), self._scores.recent(positive)
+
+    def _numbers(self, labels: Sequence[Label | None]) -> F64:
+        values = self._targets.values(labels)
+        values[np.isinf(values)] = np.nan
+        return self._targets.targets(values, ~np.isnan(values))
+
+    def _run(self, kind: int, part: _Answers) -> None:
+        size, none = len(part.target), np.zeros(0)
+        targets = np.full(size, -1) if kind == PREDICT else part.target
+        steps = steps_of(
+            np.full(size, kind), np.arange(size), targets, has_classes=self._has_classes
+        )
+        start = np.zeros(size + 1, np.int64)
+        table = Table(
+            start=start,
+            indices=none.astype(np.int32),
+            value=none,
+            context=np.zeros((size, 0), np.float32),
+            probabilities=enlarged(part.probabilities, size, max(2, len(self._schema.classes))),
+            token_start=start,
+            token=none.astype(np.uint64),
+            answer=part.answer,
+        )
+        self._scores.run(steps, table, enlarged(part.guesses, size, NUMBER + 1), self._schema)
+
+
+def _text(label: Label | None) -> str | None:
+    return None if label is None else label_text(label)

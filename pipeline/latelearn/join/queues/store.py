@@ -1,0 +1,209 @@
+"""The memory behind a queue: making room, and saving only what has changed."""
+
+from typing import Any
+
+import numpy as np
+
+from latelearn.jit.arrays import I32, I64, Bools, State
+from latelearn.jit.compiled import kernel
+from latelearn.jit.hash_table import new_lookup
+from latelearn.jit.pages import lengthened
+from latelearn.join.queues.heap import new_heap
+from latelearn.join.queues.payload import Part, Payload, move_to_front, with_slack
+from latelearn.join.queues.queue import (
+    ENTRY_FIELDS,
+    HEAD,
+    LIVE,
+    NEXT_SERIAL,
+    OUTDATED,
+    SIZE,
+    STORED_FIELDS,
+    UNSAVED,
+    link_from,
+    new_queue,
+)
+
+Changes = dict[int, State]  # by generation
+
+
+class Store:
+    """Entry r of the queue is row r of the payload, if the store has one."""
+
+    def __init__(self, payload: Payload | None = None) -> None:
+        self.queue, self.payload = new_queue(), payload or Payload({}, {})
+        self._removed: list[I64] = []  # serials that a checkpoint holds and that have since gone
+        self.layouts = 0  # how often the entries may have moved
+
+    def __len__(self) -> int:
+        return int(self.queue.marks[LIVE])
+
+    @property
+    def size(self) -> int:
+        """The entries in use, with the gaps between them."""
+        return int(self.queue.marks[SIZE])
+
+    def live(self) -> I64:
+        return np.flatnonzero(self.queue.alive[: self.size])
+
+    def reserve(self, entries: int) -> None:
+        """Make room for more entries, which may move those that are there."""
+        if self.size + entries <= len(self.queue.alive):
+            return
+        if len(self) < self.size:
+            self._note_removed()
+            live = self.live()
+            for name in ENTRY_FIELDS:
+                move_to_front(getattr(self.queue, name), live)
+            self.payload.pack(live)
+            self.queue.marks[[HEAD, SIZE]] = 0, len(live)
+        self._enlarge(with_slack(len(self) + entries))
+        self._relink()
+        self.layouts += 1
+
+    def remove(self, entries: I64) -> None:
+        self.queue.marks[LIVE] -= np.count_nonzero(self.queue.alive[entries])
+        self.queue.alive[entries] = False
+
+    def mark_changed(self, entries: I64) -> None:
+        """Their payload has been rewritten, so the next checkpoint must hold them again."""
+        saved_in = self.queue.saved_in
+        saved_in[entries] = np.minimum(saved_in[entries], OUTDATED)
+
+    def count_by_generation(self, oldest: int, generations: int) -> I64:
+        """Live entries that no generation from `oldest` on holds, then those that each does."""
+        counts, size = np.zeros(generations + 1, np.int64), self.size
+        _count_saved(self.queue.saved_in[:size], self.queue.alive[:size], oldest, counts)
+        return counts
+
+    def save_changes(self, generation: int, oldest_kept: int) -> State:
+        """What has gone since the last call, and the entries that no kept generation holds."""
+        self._note_removed()
+        queue, size = self.queue, self.size
+        entries = np.flatnonzero(queue.alive[:size] & (queue.saved_in[:size] < oldest_kept))
+        queue.saved_in[entries] = generation
+        removed, self._removed = np.concatenate(self._removed), []
+        return self.export(entries) | {"removed": removed}
+
+    def export(self, entries: I64) -> State:
+        """These entries, as a change that `restore` takes."""
+        own = {name: getattr(self.queue, name)[entries] for name in STORED_FIELDS}
+        return own | self.payload.export(entries) | {"removed": np.zeros(0, np.int64)}
+
+    def restore(self, changes: Changes, next_serial: int) -> None:
+        """Into an empty store. It empties `changes`, so that the entries are not held twice."""
+        generations = sorted(changes, reverse=True)
+        serials = [changes[generation]["serial"] for generation in generations]
+        removed = np.concatenate([change["removed"] for change in changes.values()])
+        distinct, newest = np.unique(np.concatenate(serials), return_index=True)
+        newest = newest[~np.isin(distinct, removed)]
+        parts, first = [], 0
+        for generation, count in zip(generations, map(len, serials), strict=True):
+            places = np.flatnonzero((first <= newest) & (newest < first + count))
+            parts.append(Part(changes.pop(generation), newest[places] - first, places, generation))
+            first += count
+        self._append(parts)
+        self.queue.marks[NEXT_SERIAL] = next_serial
+
+    def follow(
+        self, changes: Changes, next_serial: int, oldest: int, payload: Payload | None = None
+    ) -> None:
+        """Take the next changes of the store that this is a copy of.
+
+        Entries that no generation from `oldest` on holds have gone. An empty `payload` says that
+        the rows now have other arrays.
+        """
+        while changes and not payload and self._take(changes[min(changes)], min(changes)):
+            del changes[min(changes)]
+        if changes:
+            self._restore_anew(changes, oldest, payload or self.payload)
+        self._discard(np.flatnonzero(self.queue.saved_in[: self.size] < oldest))
+        self.queue.marks[NEXT_SERIAL] = next_serial
+
+    def extend(self, entries: State) -> None:
+        """Append what another store has exported."""
+        order = np.arange(len(entries["serial"]))
+        entries["serial"] = self.queue.marks[NEXT_SERIAL] + order
+        self._append([Part(entries, order, order, UNSAVED)])
+        self.queue.marks[NEXT_SERIAL] += len(order)
+
+    def _take(self, change: State, generation: int) -> bool:
+        """Returns False if its entries do not fit where they belong."""
+        gone = self._places_of(change["removed"])
+        self._discard(gone[gone >= 0])
+        places = self._places_of(change["serial"])
+        known, new = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
+        rewritten = Part(change, known, places[known], generation)
+        latest = self.queue.serial[: self.size].max(initial=-(2**62))
+        if (change["serial"][new] < latest).any() or not self.payload.overwrite(rewritten):
+            return False
+        self._fill(rewritten, 0)
+        self._append([Part(change, new, np.arange(len(new)), generation)])
+        return True
+
+    def _restore_anew(self, changes: Changes, oldest: int, payload: Payload) -> None:
+        live = self.live()
+        live = live[self.queue.saved_in[live] >= oldest]
+        serials, saved_in = self.queue.serial[live], self.queue.saved_in[live]
+        changes[UNSAVED] = self.export(live)
+        self.queue, self.payload = new_queue(), payload
+        self.restore(changes, 0)
+        own = np.flatnonzero(self.queue.saved_in[: self.size] == UNSAVED)
+        self.queue.saved_in[own] = saved_in[serials.searchsorted(self.queue.serial[own])]
+
+    def _places_of(self, serials: I64) -> I64:
+        """-1 for those that are not here."""
+        own = self.queue.serial[: self.size]
+        if not len(own):
+            return np.full(len(serials), -1)
+        places = own.searchsorted(serials).clip(max=len(own) - 1)
+        return np.where(own[places] == serials, places, -1)
+
+    def _discard(self, entries: I64) -> None:
+        """Remove entries that no later checkpoint needs to be told of."""
+        self.remove(entries)
+        self.queue.saved_in[entries] = UNSAVED
+
+    def _append(self, parts: list[Part]) -> None:
+        """Their places count from the end of the queue."""
+        count = sum(len(part.places) for part in parts)
+        self.reserve(count)
+        first = self.size
+        for part in parts:
+            self._fill(part, first)
+        self.payload.restore(parts, first, count)
+        self.queue.alive[first : first + count] = True
+        self.queue.marks[[SIZE, LIVE]] += count
+        link_from(self.queue, first)
+
+    def _fill(self, part: Part, first: int) -> None:
+        for name in STORED_FIELDS:
+            getattr(self.queue, name)[first + part.places] = part.arrays[name][part.chosen]
+        self.queue.saved_in[first + part.places] = part.generation
+
+    def _note_removed(self) -> None:
+        queue, size = self.queue, self.size
+        gone = np.flatnonzero(~queue.alive[:size] & (queue.saved_in[:size] != UNSAVED))
+        if len(gone) or not self._removed:
+            self._removed.append(queue.serial[gone])
+        queue.saved_in[gone] = UNSAVED
+
+    def _enlarge(self, entries: int) -> None:
+        for name in ENTRY_FIELDS:
+            longer: Any = lengthened(getattr(self.queue, name), entries)
+            self.queue = self.queue._replace(**{name: longer})
+        self.payload.enlarge(entries)
+
+    def _relink(self) -> None:
+        queue, room = self.queue, len(self.queue.alive)
+        if len(queue.by_time.rank) < room:
+            queue = self.queue = queue._replace(lookup=new_lookup(room), by_time=new_heap(room))
+        else:
+            queue.lookup[:], queue.by_time.size[0] = 0, 0
+        link_from(queue, 0)
+
+
+@kernel
+def _count_saved(saved_in: I32, alive: Bools, oldest: int, counts: I64) -> None:
+    for entry in range(len(saved_in)):
+        if alive[entry]:
+            counts[max(0, saved_in[entry] - oldest + 1)] += 1

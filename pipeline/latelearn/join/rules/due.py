@@ -1,0 +1,66 @@
+"""What happens as the clock moves on: labels settle, rows expire, and old ones are forgotten."""
+
+from latelearn.jit.compiled import inlined, outlined
+from latelearn.join import state as at
+from latelearn.join.clock import TIME
+from latelearn.join.finished_ids import forget_before
+from latelearn.join.queues import heap
+from latelearn.join.queues.queue import find, remove
+from latelearn.join.rules.expiry import expire, kept_for, train_negative
+from latelearn.join.rules.finishing import forget_finished
+from latelearn.join.rules.labels import settle, take_label
+from latelearn.join.rules.planning import scheduled_label
+from latelearn.join.state import JoinState, Plan, Rules
+
+
+@inlined
+def is_anything_due(state: JoinState, rules: Rules) -> bool:
+    oldest = min(heap.least(state.rows.by_time), heap.least(state.early.by_time))
+    oldest = min(oldest, heap.least(state.ids.blocks.by_time))
+    due = min(oldest + state.wait[0], heap.least(state.scheduled.by_time))
+    due = min(due, heap.least(state.finished.by_time) + kept_for(state, rules))
+    is_due: bool = due < state.clock[TIME]
+    return is_due
+
+
+@outlined
+def run_due(state: JoinState, rules: Rules, plan: Plan) -> None:
+    """All that has fallen due, in order of time."""
+    rows, early, scheduled, finished = state.rows, state.early, state.scheduled, state.finished
+    time = state.clock[TIME]
+    while True:
+        action, expiry = heap.least(scheduled.by_time), heap.least(rows.by_time) + state.wait[0]
+        if min(action, expiry) >= time:
+            break
+        if action <= expiry:
+            entry = heap.pop(scheduled.by_time)
+            if scheduled.alive[entry]:
+                run_scheduled(state, rules, entry, plan)
+        else:
+            row = heap.pop(rows.by_time)
+            if state.is_waiting[row]:
+                expire(state, rules, row, plan)
+    while heap.least(early.by_time) + state.wait[0] < time:
+        entry = heap.pop(early.by_time)
+        if early.alive[entry]:
+            remove(early, entry)
+            state.totals[at.ORPHANED] += 1
+    while heap.least(finished.by_time) + kept_for(state, rules) < time:
+        entry = heap.pop(finished.by_time)
+        if finished.alive[entry]:
+            forget_finished(state, rules, entry)
+    forget_before(state.ids, time - state.wait[0])
+
+
+@outlined
+def run_scheduled(state: JoinState, rules: Rules, entry: int, plan: Plan) -> None:
+    action, label = state.scheduled.flags[entry], scheduled_label(state, entry)
+    remove(state.scheduled, entry)
+    if action & at.DEFERRED_LABEL:
+        state.totals[at.DEFERRED_NOW] -= 1
+        take_label(state, rules, label, plan)
+    elif action & at.HELD_LABEL:
+        state.totals[at.HELD_NOW] -= 1
+        settle(state, rules, find(state.rows, label.key), label, plan)
+    else:
+        train_negative(state, rules, find(state.rows, label.key), plan)
