@@ -72,10 +72,6 @@ CASES = {
             [60],
         ),
     },
-    "ScoresCoverFewRows": {
-        "half have expired": (HALF_SCORED | {"rows_waiting": "100x90"}, [16], [10]),
-        "half still wait": (HALF_SCORED | {"rows_waiting": "5000x90"}, [], [60]),
-    },
     "FlagsNothing": {
         "nothing": (FRAUD | {"recent_flagged_share": "0.03x9 0x80"}, [26], [20]),
         "one row in 10,000": (FRAUD | {"recent_flagged_share": "0.0001x90"}, [16], []),
@@ -141,6 +137,10 @@ CASES = {
         "a crash": (BUSY | {"labels_total": "900+60x30 2600+60x50"}, [], [31, 47, 62]),
     },
     "LabelDelaysDiffer": {"by class": ({"label_delay_ratio": "1.2x9 3x80"}, [71], [65])},
+    "ScoresCoverFewRows": {
+        "half have expired": (HALF_SCORED | {"rows_waiting": "100x90"}, [16], [10]),
+        "half still wait": (HALF_SCORED | {"rows_waiting": "5000x90"}, [], [60]),
+    },
     "RowsDropped": {"for room": ({FULL: "0x30 500x60"}, [32], [29, 48])},
     "RowsDoNotFit": {
         "a renamed field": (BUSY | {"rows_unfit_total": "0x9 60+60x30"}, [17], [11]),
