@@ -27,6 +27,7 @@ from latelearn.formats.events import (
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
 from latelearn.formats.registry import Registry
+from latelearn.formats.schemas.debezium import Deletes
 from latelearn.formats.shape import RecordShape
 from latelearn.formats.values.columns import read_ids, read_table
 from latelearn.formats.values.flatten import flatten
@@ -69,6 +70,7 @@ class Decoder:
         self._row_wire, self._label_wire = (Wire(shape, registry, topic) for topic in topics)
         self._decimal: Mark = shape.decimal or "either"
         self._times = TimeRules(shape.time_unit, shape.time_format, self._decimal)
+        self._deletes = Deletes(shape)
         self._label_value = None if shape.label_value is None else label_in(shape.label_value)
         self._takes_any_number = shape.label_value is None and not shape.missing_label
         self._unremarked = set() if shape.missing_label else set(MISSING)
@@ -121,6 +123,9 @@ class Decoder:
 
     def _label(self, content: _Object, record: Record) -> LabelEvent:
         shape = self._shape
+        is_null = self._is_ours and "label" in content and content["label"] is None
+        if (is_null and content.get("correction") in _TRUE) or self._deletes.is_one(content):
+            return self._withdrawal(content, record)
         # In records of another shape, "score" may well mean something else.
         if not isinstance(score := content.get("score") if self._is_ours else None, bool | None):
             raise RecordError("wrong_shape", "'score' is not true or false")
@@ -136,6 +141,25 @@ class Decoder:
             score=score is not False,
             correction=content.get("correction") in _TRUE,
         )
+
+    def _withdrawal(self, content: _Object, record: Record) -> LabelEvent:
+        path = self._shape.label_id_path
+        former, wire = self._deletes.before(path), self._label_wire
+        if former == path:
+            id_ = _id(value_at(content, path), record, wire, path)
+        else:  # the key's only field may be the label's own number, and not the row's id
+            name = path.rpartition(".")[2]
+            id_ = (
+                id_of(value_at(content, former)) or id_of(wire.field_of_key(record.key, name)) or ""
+            )
+        if not id_:
+            message = f"a delete has no id at {former!r}: give the table REPLICA IDENTITY FULL"
+            raise RecordError("no_id", message)
+        time_path = self._deletes.before(self._shape.label_time_path)
+        # A column that the database did not log is written as 0, which is no time.
+        is_logged = time_path == self._shape.label_time_path or self._seconds(content, time_path)
+        seconds = self._time(content if is_logged else {}, record, time_path)
+        return LabelEvent(id=id_, label=None, time=seconds, correction=True)
 
     def _meaning(self, value: Any) -> Label:
         value = value if self._label_value is None else self._label_value
@@ -177,6 +201,8 @@ class Decoder:
         labels, marks = table.cells(shape.label_field) or [None] * size, table.cells("correction")
         scores = table.cells("score") if self._is_ours else None
         if scores and not set(map(type, scores)) <= {bool, NoneType}:
+            raise IrregularError
+        if self._deletes.may_be_in(table) or (marks and None in labels):
             raise IrregularError
         meaning: Callable[[Any], Label] = self._meaning
         if (kinds := set(map(type, labels))) in ({int}, {bool}, {str}):  # apart, as 1 equals True

@@ -41,7 +41,7 @@ class RowEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
 
 class LabelEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
     id: str
-    label: Label
+    label: Label | None  # None, as a correction, withdraws the row's label
     time: float
     score: bool = True
     correction: bool = False

@@ -81,6 +81,14 @@ class Wire:
             raise RecordError("no_id", "there is no id, in the value or as the key")
         return id_
 
+    def field_of_key(self, key: bytes | None, name: str) -> Any:
+        """The key itself if it has no fields. Here a key may be JSON with no schema too."""
+        value = self._key(key) if key else None
+        if isinstance(value, str) and value.startswith("{"):
+            with suppress(RecordError):
+                value = parse_json(value)
+        return value.get(name) if isinstance(value, dict) else value
+
     def _all(self, values: list[bytes]) -> list[Any]:
         if self._registry and is_prefixed(values[0]):
             return self._registry.read_all(values, self._subjects["value"])
