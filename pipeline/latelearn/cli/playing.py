@@ -1,5 +1,6 @@
 """DATA and a scenario, as `demo`, `evaluate` and `replay` all take them."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -10,7 +11,9 @@ from latelearn.errors import DataError
 from latelearn.formats.batches import Scene
 from latelearn_producers.data import open_data, resolve_base_features
 from latelearn_producers.play import expected_rows, play
-from latelearn_producers.settings import Reading, Scenario
+from latelearn_producers.settings import Reading, Scenario, parse_delay
+
+_log = logging.getLogger(__name__)
 
 
 class Playing:
@@ -43,8 +46,12 @@ class Playing:
 
     def scenes(self, base_features: tuple[str, ...] = (), *, loop: bool = False) -> Iterator[Scene]:
         """Reads the first scene at once, so that a bad file fails before anything is started."""
+        source, delay = self._open(regression=self.regression), parse_delay(self._scenario.delay)
+        if "label_time" in source.guessed and delay.amount and delay.unit != "never":
+            _log.warning("--delay is used in place of the column %r", source.guessed["label_time"])
+            source = source.without_waits()
         scenes = play(
-            self._open(regression=self.regression),
+            source,
             self._scenario,
             seed=self._seed,
             base_features=base_features or self.base_features,

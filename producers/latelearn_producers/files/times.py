@@ -64,7 +64,7 @@ def find_times(
     """Those that flags name, and of the `free` columns those that are named for their roles."""
     given = {role: place for role, place in flagged.items() if role in _FLAGS}
     by_name = {re.sub("[ -]", "_", names[c].lower()): c for c in sorted(free, reverse=True)}
-    roles = [role for role in list[str]() if getattr(file.reading, role) is None]
+    roles = [role for role in ("time", "label_time") if getattr(file.reading, role) is None]
     named = {role: by_name[role] for role in roles if role in by_name and role not in given}
     places = given | named
     rules = {role: _rules(file, names[c], cells, c, places) for role, c in places.items()}
