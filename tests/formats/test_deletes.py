@@ -9,6 +9,8 @@ import pytest
 
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.shape import RecordShape
+from latelearn.join.merge import merge
+from latelearn.storage.given import GivenSettings
 from tests.formats.confluent import avro_record
 from tests.formats.stand_in import PREFIX, avro, protobuf, registry_of
 from tests.kafka.driver import NOW, record
@@ -90,3 +92,12 @@ def test_a_labels_own_number_is_not_taken_for_its_rows_id():
 
 def test_a_flat_record_may_have_an_op_of_its_own():
     assert Decoder(shape("")).labels([record(ROW | {"op": "d"})] * 8).batch.values == [True] * 8
+
+
+def test_a_deleted_label_leaves_the_scores():
+    decoder, learner = Decoder(shape()), GivenSettings(spec={"name": "skipe-rnn"}).new_learner()
+    rows = decoder.rows([record({"id": 7, "features": {"x": 1}, "time": 1})]).batch
+    labels = decoder.labels([record(CREATED), record(DELETED)]).batch
+    learner.apply(rows, labels, merge(rows.times, labels.times))
+    report = learner.report()
+    assert (report.labels_withdrawn, report.overall.scored) == (1, 0)
