@@ -200,6 +200,20 @@ def test_decimal_commas_and_amounts_to_predict_read_alike_on_a_topic_and_in_pyth
         assert decoder.labels(records * size).batch.values[0] == 1809
 
 
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["f", True, "t", False], ["f", True]),
+        (["TRUE", "t", "false", "False"], ["TRUE", "false"]),
+        (["f", "m", "t", "T"], ["f", "m", "t", "T"]),
+        ([0, 1, "f", "t"], [0, 1, "f", "t"]),
+    ],
+    ids=repr,
+)
+def test_the_spellings_of_a_boolean_are_one_class_and_letters_stay_letters(labels, classes):
+    assert predictions(rows_of([{"x": 1}] * 8, None), labels * 2).classes == classes
+
+
 def test_a_frame_may_have_missing_values_of_any_type_and_so_may_its_labels():
     frame = pd.DataFrame({"n": [1, None], "s": ["a", None], "b": [None, True]}).convert_dtypes()
     frame["t"] = pd.to_datetime(["2024-01-31 12:00", None])

@@ -18,6 +18,13 @@ _log = logging.getLogger(__name__)
 _MOST_UNTAUGHT = 4096  # distinct labels that are remembered before any row has been taught them
 _MANY_NUMBERS = 100  # classes that are all numbers
 _SAME = {"true": "1", "false": "0"}  # as in Python, where they are one key of a dict
+# PostgreSQL writes t and f. They may also be letters among others, so only a word joins them.
+_OTHER_SPELLINGS = {
+    "t": ("true", "True", "TRUE"),
+    "f": ("false", "False", "FALSE"),
+    "true": ("true", "True", "TRUE", "t"),
+    "false": ("false", "False", "FALSE", "f"),
+}
 
 
 def code_of(label: Label) -> float:
@@ -109,11 +116,24 @@ class Classes:
         if label is None:
             return NO_LABEL
         code = code_of(label)
-        number = self._numbers.get(code)
-        first = self._seen.setdefault(code, label if number is None else self._classes[number])
+        if self._met(code) is None:
+            code = self._code_of_other_spelling(label_text(label)) or code
+        met = self._met(code)
+        first = self._seen[code] = label if met is None else met
         if label_text(first) != label_text(label):
             self._say("same", f"the labels {first!r} and {label!r} are taken as one class")
         return code
+
+    def _met(self, code: float) -> Label | None:
+        number = self._numbers.get(code)
+        return self._seen.get(code, None if number is None else self._classes[number])
+
+    def _code_of_other_spelling(self, text: str) -> float | None:
+        """Of a boolean, if one has been met."""
+        for other in _OTHER_SPELLINGS.get(text.lower() if len(text) > 1 else text, ()):
+            if (met := self._met(code_of(other))) is not None and label_text(met) == other:
+                return code_of(other)
+        return None
 
     def _catch_up(self) -> None:
         """With classes that were made elsewhere."""
