@@ -1,11 +1,17 @@
 """What the panel and each of its members promise, beyond what every model does."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 
 from latelearn.errors import SettingsError, StateError
 from latelearn.formats.features import Features
-from latelearn.models.panel.window import COLUMNS, ROWS
+from latelearn.jit.compiled import kernel
+from latelearn.join.steps import LEARN, PREDICT
+from latelearn.models.panel.members import MEMBERS
+from latelearn.models.panel.part import Member
+from latelearn.models.panel.shared.window import COLUMNS, ROWS
 from latelearn.predicting.predictor import Predictor
 from tests.streams import assert_same_state, learner_of, messy_stream, run, scene_of
 
@@ -178,10 +184,56 @@ def test_wrong_members_are_refused_with_the_choices(members, message):
         panel_of(members)
 
 
+@kernel
+def _vote_for_latest(step, latest, votes):
+    for c in range(step.classes):
+        votes.cast[c, 0] = c == latest.label[0]
+    return False
+
+
+@kernel
+def _note_latest(step, latest):
+    latest.label[0] = step.label
+    return False
+
+
+class Latest(NamedTuple):
+    label: np.ndarray
+
+
+class Parrot(Member):
+    """All that a new member needs."""
+
+    def build(self):
+        self.learnt = Latest(np.zeros(1, np.int64))
+
+    def calls(self):
+        return {
+            PREDICT: (_vote_for_latest, self.learnt, self.votes),
+            LEARN: (_note_latest, self.learnt),
+        }
+
+
+@pytest.mark.parametrize("share", [None, 0.1], ids=["mixture", "stack"])
+def test_a_new_member_is_one_class_and_one_line(monkeypatch, share):
+    monkeypatch.setitem(MEMBERS, "parrot", Parrot)
+    monkeypatch.setattr(Parrot, "share", share)
+    learner, labels = panel_of(["bayes", "parrot"]), np.arange(1500) // 50 % 2
+    assert hits(learner, normal(1500, 2), labels)[500:].mean() > 0.95
+    assert learner.report().internals.members["parrot"].weight > 0.9
+    restored = Predictor.restored(learner.predictor.header(), learner.predictor.state())
+    assert restored.predict(Features.from_dicts([{}])).labels() == [1]
+
+
+def test_a_panel_has_only_the_parts_that_its_members_need():
+    parts = {name.split(".")[0] for name in panel_of(["linear"]).predictor.model.state()}
+    assert parts == {"sizes", "counts", "scaling", "inputs", "labels", "linear", "mixture"}
+
+
 def test_a_stored_array_of_the_wrong_shape_is_refused():
     learner = panel_of()
     run(learner, scene_of(*messy_stream(50)))
     state = learner.predictor.state()
     state["model.window.label"] = state["model.window.label"][:10]
-    with pytest.raises(StateError, match=r"window\.label"):
+    with pytest.raises(StateError, match="in its window, 'label'"):
         Predictor.restored(learner.predictor.header(), state)

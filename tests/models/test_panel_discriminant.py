@@ -7,7 +7,7 @@ import pytest
 
 from latelearn.errors import StateError
 from latelearn.predicting.predictor import Predictor
-from tests.models.test_panel_second_stage import SECOND, Stream, numbers, panel_of
+from tests.models.test_panel_stack import SECOND, Stream, numbers, panel_of
 from tests.streams import assert_same_state
 
 ALONE, WITH = ["discriminant"], [*SECOND, "discriminant"]
@@ -128,10 +128,10 @@ def test_a_model_restored_at_any_point_goes_on_exactly(random, members):
     assert_same_state(cut.model.state(), whole.model.state())
 
 
-@pytest.mark.parametrize("name", ["trees.discriminant.means", "stack.shares"])
+@pytest.mark.parametrize("name", ["discriminant.means", "stack.shares"])
 def test_stored_arrays_of_another_size_are_refused(random, name):
     labels, predictor = np.arange(400) % 3, panel_of(WITH)
     Stream(predictor, numbers(sensors(random, labels)), labels).take(predictor)
-    state, name = predictor.state(), f"model.second_stage.{name}"
+    state, name = predictor.state(), f"model.{name}"
     with pytest.raises(StateError, match="do not fit"):
         Predictor.restored(predictor.header(), state | {name: state[name][:-1]})

@@ -1,11 +1,17 @@
 """The panel's compiled arithmetic, against the same sums in numpy."""
 
+from typing import NamedTuple
+
 import numba
 import numpy as np
 import pytest
 
+from latelearn.formats.features import Features
 from latelearn.jit import lanes
-from latelearn.models.panel import mixture
+from latelearn.jit.compiled import kernel
+from latelearn.join.steps import ARRIVE, LEARN, PREDICT, steps_of
+from latelearn.models.panel.members import MEMBERS
+from latelearn.models.panel.part import Member
 from tests.streams import learner_of, run, scene_of
 
 
@@ -39,30 +45,45 @@ def test_an_enlarged_array_keeps_its_numbers_and_begins_on_a_cache_line():
     assert bigger[:, 0].tolist() == [1, 1, -1]
 
 
-@numba.njit
-def _vote_then_reweigh(state, votes, out, context, label):
-    classes = len(votes.votes)
-    mixture.combine(state.weight, votes.votes, classes, out, context, 0)
-    return mixture.reweigh(state, votes, classes, context, 0, label, -1, 0.5)
+class Cast(NamedTuple):
+    votes: np.ndarray  # [class, expert]
+
+
+@kernel
+def _cast(step, own, votes):
+    for c in range(step.classes):
+        lanes.store(votes.cast, c, lanes.load(own.votes, c))
+    return False
 
 
 @pytest.mark.parametrize("classes", [2, 7])
-def test_weights_follow_the_brier_loss_of_the_votes_in_the_context(classes):
+def test_weights_follow_the_brier_loss_of_the_votes_in_the_context(monkeypatch, classes):
     random, label = np.random.default_rng(0), 1
-    in_use = np.ones(mixture.EXPERTS, np.float32)
-    state, votes = mixture.new_mixture(in_use), mixture.new_votes(in_use, classes)
     # A favourite, and the rest spread evenly: what the context can hold exactly.
-    lead = random.random(mixture.EXPERTS)
-    cast = np.eye(classes)[random.integers(classes, size=mixture.EXPERTS)].T * lead
-    votes.votes[:] = cast = cast + (1 - lead) / classes
-    out, context = lanes.zeros(1, classes), lanes.zeros(1, mixture.EXPERTS)
-    missed = _vote_then_reweigh(state, votes, out, context, label)
+    lead = random.random(32)
+    cast = np.eye(classes)[random.integers(classes, size=32)].T * lead + (1 - lead) / classes
+
+    class Fixed(Member):
+        experts = 16
+
+        def calls(self):
+            own = np.split(cast, 2, axis=1)[self.name == "high"]
+            return {PREDICT: (_cast, Cast(np.array(own, np.float32, order="C")), self.votes)}
+
+    for name in "low", "high":
+        monkeypatch.setitem(MEMBERS, name, Fixed)
+    predictor = learner_of("panel", options={"members": "low,high"}).predictor
+    predictor.schema.classes += range(classes)
+    table = predictor.table_of(predictor.features.encode(Features.from_dicts([{}] * 2), None))
+    kinds = [LEARN] * classes + [ARRIVE, LEARN]
+    steps = steps_of(kinds, [0] * classes + [1, 1], [*range(classes), -1, label])
+    predictor.model.run(steps, table, predictor.schema)
     errors = cast - np.eye(classes)[:, [label]]
     loss = 0.4 * (errors**2).sum(axis=0) + 0.6 * 2 * errors.mean(axis=1) @ errors
     weights = np.exp(-0.25 * loss)
-    np.testing.assert_allclose(out[0], cast.mean(axis=1), rtol=1e-5)
-    np.testing.assert_allclose(state.weight, weights / weights.sum(), rtol=1e-4)
-    assert missed == (cast.mean(axis=1).argmax() != label)
+    np.testing.assert_allclose(table.probabilities[1], cast.mean(axis=1), rtol=1e-5)
+    given = predictor.model.state()["mixture.weight"]
+    np.testing.assert_allclose(given, weights / weights.sum(), rtol=1e-4)
 
 
 def test_no_number_in_the_state_decays_into_a_denormal():

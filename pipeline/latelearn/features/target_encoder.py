@@ -16,7 +16,7 @@ from latelearn.features.scaling import Scaler
 from latelearn.features.table import Table, token_feature
 from latelearn.features.vocabulary import IndexTable
 from latelearn.jit.arrays import F32, I32, I64, U64, State, prefixed, section
-from latelearn.jit.compiled import inlined, inner, kernel, whole
+from latelearn.jit.compiled import inlined, kernel, whole
 from latelearn.jit.hash_table import Entries, HashTable, combined, find, has_room, use
 from latelearn.join.steps import LEARN, PREDICT, Steps
 
@@ -84,7 +84,7 @@ class TargetEncoder:
             raise ValueError("the labels' scaler has the wrong size")
 
 
-@inner
+@inlined
 def encode(
     entries: Entries, tokens: U64, key: np.uint64, rule: Rule, now: int
 ) -> tuple[float, float]:
@@ -106,7 +106,7 @@ def labels_seen(entries: Entries, token: np.uint64, key: np.uint64) -> float:
     return float(entries.values[place, _EVIDENCE]) if place >= 0 else 0.0
 
 
-@inner
+@inlined
 def train(
     entries: Entries, tokens: U64, key: np.uint64, rule: Rule, now: int, outcome: Outcome
 ) -> None:

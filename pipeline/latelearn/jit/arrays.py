@@ -51,6 +51,14 @@ def without(prefix: str, state: Mapping[str, Array]) -> State:
     return {name: array for name, array in state.items() if not name.startswith(f"{prefix}.")}
 
 
+def by_name(arrays: Any) -> State:
+    """The arrays of a named tuple and of those within it."""
+    state: State = {}
+    for name, value in zip(getattr(arrays, "_fields", ()), arrays, strict=True):
+        state |= prefixed(name, by_name(value)) if isinstance(value, tuple) else {name: value}
+    return state
+
+
 def copied(arrays: Mapping[str, Array]) -> State:
     return {name: array.copy() for name, array in arrays.items()}
 

@@ -16,17 +16,17 @@ from numba.extending import intrinsic, models, register_model
 _Tuple = TypeVar("_Tuple")
 
 
-class _Reference(types.Type):  # type: ignore[misc]
+class Reference(types.Type):  # type: ignore[misc]
     def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__(name=f"Reference({target})")
 
     def field(self, name: str) -> Any:
         kind = self.target[self.target.fields.index(name)]
-        return _Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
+        return Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
 
 
-@register_model(_Reference)
+@register_model(Reference)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, manager.lookup(kind.target).get_value_type().as_pointer())
@@ -34,23 +34,23 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 @infer_getattr
 class _Fields(AttributeTemplate):  # type: ignore[misc]
-    key = _Reference
+    key = Reference
 
-    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+    def generic_resolve(self, kind: Reference, name: str) -> Any:
         return kind.field(name) if name in kind.target.fields else None
 
 
-@lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
-def _field(context: Any, builder: Any, kind: _Reference, pointer: Any, name: str) -> Any:
+@lower_getattr_generic(Reference)  # type: ignore[untyped-decorator]
+def _field(context: Any, builder: Any, kind: Reference, pointer: Any, name: str) -> Any:
     field = cgutils.gep_inbounds(builder, pointer, 0, kind.target.fields.index(name))
-    return field if isinstance(kind.field(name), _Reference) else builder.load(field)
+    return field if isinstance(kind.field(name), Reference) else builder.load(field)
 
 
 def _by_reference(_: Any, kind: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return cgutils.alloca_once_value(builder, values[0])
 
-    return _Reference(kind)(kind), lower
+    return Reference(kind)(kind), lower
 
 
 # The same fields, but it cannot be unpacked. It is good until the kernel that made it returns.

@@ -14,7 +14,7 @@ import numpy as np
 
 _PACKAGE = __name__.partition(".")[0]
 # These decide how every kernel is compiled.
-_COMPILER = ("by_reference.py", "compiled.py", "lanes.py", "linked_only.py")
+_COMPILER = ("by_reference.py", "compiled.py", "indirect.py", "lanes.py", "linked_only.py")
 
 
 @cache
@@ -44,6 +44,8 @@ def dependencies(kernel: Callable[..., Any]) -> list[str]:
 
 def describe_type(kind: Any) -> str:
     """numba's own name for a named tuple leaves out its fields' names, and so their order."""
+    if hasattr(kind, "target"):
+        return f"reference to {describe_type(kind.target)}"
     if not hasattr(kind, "types"):
         return str(kind)
     own = _describe(kind.instance_class) if hasattr(kind, "instance_class") else ""

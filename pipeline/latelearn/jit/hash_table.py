@@ -65,6 +65,10 @@ class HashTable:
         return int(self.entries.totals[_SIZE])
 
     @property
+    def free(self) -> int:
+        return int(self.entries.totals[_ROOM]) - len(self)
+
+    @property
     def dropped(self) -> int:
         return int(self.entries.totals[_INSERTED]) - len(self)
 

@@ -29,7 +29,9 @@ from latelearn.models.spec import ModelSpec, Task
 _Options = TypeVar("_Options", bound=msgspec.Struct)
 
 
-class Member(msgspec.Struct, frozen=True):
+class Standing(msgspec.Struct, frozen=True):
+    """Of an ensemble's member."""
+
     accuracy: float  # recent
     weight: float
 
@@ -45,7 +47,7 @@ class Internals(msgspec.Struct, frozen=True, kw_only=True):
     lent_right: int | None = None
     active_features: int | None = None  # auxiliary layers that the latest row used
     layer_weights: dict[str, float] = {}
-    members: dict[str, Member] = {}
+    members: dict[str, Standing] = {}
 
 
 class Model(ABC):

@@ -1,23 +1,27 @@
-"""The panel as a model: which members it has, in its two stages.
+"""The panel as a model: it assembles the members that were chosen, and what they need.
 
-The first stage mixes online classifiers. The second adds a sparse regression, boosted trees and a
-discriminant, and makes one calibrated answer of them all. It alone predicts numbers.
+The online classifiers vote in a mixture. That and the other members vote in the stack, which makes
+one calibrated answer of them all.
 """
 
 import msgspec
+import numpy as np
 
 from latelearn.errors import SettingsError
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
-from latelearn.jit.arrays import I32, State, prefixed, section
-from latelearn.join.steps import Steps
-from latelearn.models.contract import Internals, Member, Model
-from latelearn.models.panel.first_stage import OWN, WRAPPED, FirstStage
-from latelearn.models.panel.second_stage import MEMBERS, SecondStage
+from latelearn.jit.arrays import I32, I64, State, capacity, fill, prefixed, section
+from latelearn.jit.indirect import Linker
+from latelearn.jit.shortcut import Shortcut
+from latelearn.join.steps import PREDICT, Steps
+from latelearn.models.contract import Internals, Model, Standing
+from latelearn.models.panel.combiners.mixture import Mixture
+from latelearn.models.panel.combiners.stack import Stack
+from latelearn.models.panel.loop import ANY_STEP, PHASES, take_steps
+from latelearn.models.panel.members import MEMBERS
+from latelearn.models.panel.part import SERIAL, Assembly, Part, Sizes
+from latelearn.models.panel.units import Units
 from latelearn.models.spec import ModelSpec, Task
-
-_DEFAULT_MEMBERS = {"classification": (*OWN, *MEMBERS), "regression": ("sparse", "boosted")}
-_SECOND = "second_stage"  # the prefix of its stored arrays
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -27,63 +31,135 @@ class Options(msgspec.Struct, frozen=True):
 class Panel(Model):
     """Learners of several kinds, whose answers are combined by their recent record."""
 
-    max_features = 2**17
     tasks = ("classification", "regression")
+    _calls: I64 | None  # None while they must be linked anew
 
     def __init__(self, spec: ModelSpec) -> None:
-        options = {"members": _DEFAULT_MEMBERS[spec.task]} | spec.options
+        defaults = [name for name in _members_for(spec.task) if MEMBERS[name].is_default]
+        options = {"members": defaults} | spec.options
         super().__init__(msgspec.structs.replace(spec, options=options))
-        members = _checked(self._read_options(Options).members, spec.task)
-        self._first = FirstStage(spec, members) if members - set(MEMBERS) else None
-        if self._first:
-            self.max_features = min([self.max_features, *self._first.feature_limits])
-            self.context_width = self._first.context_width
-        has_second = members & set(MEMBERS)
-        self._second = SecondStage(spec, members, self.context_width) if has_second else None
-        self.context_width += self._second.context_width if self._second else 0
-        self.reads_tokens = bool(has_second) and not members & set(WRAPPED)
-        self._stages = [stage for stage in (self._first, self._second) if stage]
+        self._panel = panel = Assembly(spec)
+        names = _checked(self._read_options(Options).members, spec.task)
+        self._members = members = [MEMBERS[name](panel, name) for name in names]
+        self._combiners: list[Part] = []
+        if mixed := [member for member in members if member.share is None]:
+            self._combiners.append(Mixture(panel, "mixture", mixed))
+        if stacked := [member for member in members if member.share is not None]:
+            self._combiners.append(Stack(panel, "stack", stacked, has_mixture=bool(mixed)))
+        self._parts: list[Part] = [*panel.shared.values(), *members, *self._combiners]
+        self.context_width = SERIAL + 1
+        for part in self._parts:
+            part.first_context = self.context_width
+            self.context_width += part.context_width
+        self.max_features = min(member.max_features for member in members)
+        self.reads_tokens = any(member.reads_tokens for member in members)
+        self.reads_tokens &= not any(member.needs_encodings for member in members)
+        self._units, self._take_steps = Units(), Shortcut(take_steps)
+        self._linker = Linker(ANY_STEP)
+        self._resize(Sizes())
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        for stage in self._stages:
-            stage.run(steps, table, schema)
+        if not self._panel.is_regression:
+            self._take(steps, table, schema)
+            return
+        units = self._units
+        medians = units.settle(steps)
+        targets = units.standardised(steps.target)
+        targets[: len(medians)] = np.nan
+        asked = np.flatnonzero(steps.kind & PREDICT)
+        table.answer[steps.row[asked], 0] = 0
+        own = steps._replace(target=targets, replaces=units.standardised(steps.replaces))
+        self._take(own, table, schema)
+        # Until the members have had a label, the answer is the median of the first few.
+        answers = units.origin + units.unit * table.answer[steps.row[asked], 0]
+        early = asked[asked < len(medians)]
+        answers[: len(early)] = medians[early]
+        table.answer[steps.row[asked], 0] = answers
 
     def state(self) -> State:
-        first = self._first.state() if self._first else {}
-        return first | prefixed(_SECOND, self._second.state() if self._second else {})
+        state = {"sizes": np.array(self._sizes[:2]), "counts": self._panel.counts.copy()}
+        for part in self._parts:
+            state |= prefixed(part.name, part.state())
+        return state | prefixed("units", self._units.state() if self._panel.is_regression else {})
 
     def restore(self, state: State, schema: Schema) -> None:
-        if self._first:
-            self._first.restore(state, schema)
-        if self._second:
-            self._second.restore(section(_SECOND, state), schema)
+        self._resize(Sizes(*state["sizes"].tolist()))  # the schema may have grown since
+        fill({"counts": self._panel.counts}, state)
+        for part in self._parts:
+            try:
+                part.restore(section(part.name, state), schema)
+            except (KeyError, ValueError) as error:
+                raise ValueError(f"in its {part.name}, {error}") from error
+        if self._panel.is_regression:
+            self._units.restore(section("units", state))
 
     def forget(self, indices: I32) -> None:
-        for stage in self._stages:
-            stage.forget(indices)
+        for part in reversed(self._parts):  # a member may ask a shared part where an index was
+            part.forget(indices[indices < self._sizes.indices])
 
     def internals(self, schema: Schema) -> Internals:
-        first = (
-            self._first.internals(schema)
-            if self._first
-            else Internals(hidden_units=0, parameters=0)
+        members = self._members
+        standings = {member.name: member.combiner.standing(member) for member in members}
+        rest = 1 - sum(standings[m.name].weight for m in members if m.share is not None)
+        for member in members:
+            if member.share is None:
+                own = standings[member.name]
+                standings[member.name] = Standing(own.accuracy, own.weight * rest)
+        parameters, hidden_units = np.sum([m.size(schema) for m in members], axis=0).tolist()
+        return Internals(
+            hidden_units=hidden_units,
+            parameters=parameters,
+            members={name: each for name, each in standings.items() if each.weight},
         )
-        if not self._second:
-            return first
-        second = self._second.members()
-        rest = 1 - sum(member.weight for member in second.values())
-        members = {name: Member(m.accuracy, m.weight * rest) for name, m in first.members.items()}
-        parameters = first.parameters + self._second.parameters()
-        return msgspec.structs.replace(first, parameters=parameters, members=members | second)
+
+    def _take(self, steps: Steps, table: Table, schema: Schema) -> None:
+        indices, classes = capacity(len(schema.columns)), max(2, len(schema.classes))
+        if (indices, classes) != self._sizes[:2]:
+            self._resize(Sizes(indices, classes, self._sizes.tokens))
+        if sum(part.begin(steps, table, schema) for part in self._parts):
+            self._calls = None
+        step, counts = 0, self._panel.counts
+        while step < len(steps.kind):
+            calls, tokens = self._link() if self._calls is None else self._calls, self._sizes.tokens
+            step = self._take_steps(calls, self._starts, counts, tokens, steps, table, step)
+            if step < len(steps.kind):
+                row = steps.row[step]
+                if (needed := int(table.token_start[row + 1] - table.token_start[row])) > tokens:
+                    self._resize(self._sizes._replace(tokens=2 * needed))
+            for part in self._parts:
+                if part.attend():
+                    self._calls = None
+
+    def _resize(self, sizes: Sizes) -> None:
+        self._sizes = sizes
+        self._calls = None
+        for part in self._parts:
+            part.resize(sizes)
+
+    def _link(self) -> I64:
+        combiners_first = sorted(self._parts, key=lambda part: part not in self._combiners)
+        calls = {part: part.calls() for part in self._parts}
+        orders = self._parts, self._parts, combiners_first
+        phases = [
+            [calls[part][phase] for part in order if phase in calls[part]]
+            for phase, order in zip(PHASES, orders, strict=True)
+        ]
+        self._starts = np.cumsum([0, *map(len, phases)])
+        self._calls = self._linker.link([call for phase in phases for call in phase])
+        return self._calls
 
 
-def _checked(members: tuple[str, ...] | str, task: Task) -> set[str]:
+def _members_for(task: Task) -> list[str]:
+    return [name for name, kind in MEMBERS.items() if task in kind.tasks]
+
+
+def _checked(members: tuple[str, ...] | str, task: Task) -> list[str]:
+    """In the order of their votes."""
     names = members.split(",") if isinstance(members, str) else members
-    chosen = {name.strip().lower() for name in names} - {""}
-    known = [*_DEFAULT_MEMBERS[task], *(WRAPPED if task == "classification" else ())]
+    chosen, known = {name.strip().lower() for name in names} - {""}, _members_for(task)
     choices = ", ".join(known) + (", which predict numbers" if task == "regression" else "")
     if unknown := sorted(chosen - set(known)):
         raise SettingsError(f"the panel has no member {unknown[0]!r}; choose from {choices}")
     if not chosen:
         raise SettingsError(f"the panel needs at least one member; choose from {choices}")
-    return chosen
+    return [name for name in known if name in chosen]

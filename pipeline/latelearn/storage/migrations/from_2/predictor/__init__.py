@@ -4,17 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from latelearn.jit.arrays import State, prefixed, section, without
-from latelearn.storage.migrations.from_2.predictor import features, model_1
+from latelearn.jit.arrays import F32, State, prefixed, section, without
+from latelearn.storage.migrations.from_2.predictor import features, model_1, panel
 
 
 def migrated(header: Any, arrays: State) -> tuple[Any, State]:
     """Arrays that are not the predictor's pass through."""
+    model = "model.model" if header["spec"].get("balanced") else "model"
     if header.pop("model_format", 2) == 1:
         arrays = arrays | prefixed("features", features.of_format_1(len(header["columns"])))
         arrays["decisions.lessons"] = np.ones(len(header["classes"]), np.int64)
-        model = "model.model" if header["spec"].get("balanced") else "model"
         own = model_1.migrated(header, section(model, arrays))
+        arrays = without(model, arrays) | prefixed(model, own)
+    if header["spec"]["name"] == "panel":
+        own = panel.migrated(header["spec"], section(model, arrays))
         arrays = without(model, arrays) | prefixed(model, own)
     header, own = features.migrated(header, section("features", arrays))
     return header, without("features", arrays) | prefixed("features", own)
+
+
+def context(spec: Any, old: F32) -> F32:
+    """What the model noted with each waiting row."""
+    return panel.context(spec, old) if spec["name"] == "panel" else old

@@ -4,13 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.jit.arrays import I32, Array
-from latelearn.models.panel import lightgbm_api
-from latelearn.models.panel.boosted import MOST_TREES, Ensemble, indexed, new_ensemble
-from latelearn.models.panel.examples import TARGET, WEIGHT, Batch
-from latelearn.models.panel.exits import ABSENT_CODE, MOST_LEAVES
+from latelearn.jit.arrays import F32, F64, I64, Array
+from latelearn.models.panel.shared.examples import TARGET, WEIGHT, Batch
+from latelearn.models.panel.trees import lightgbm_api
+from latelearn.models.panel.trees.exits import (
+    ABSENT_CODE,
+    MOST_LEAVES,
+    Exits,
+    Splits,
+    exits_of,
+    new_splits,
+)
 
-MOST_CLASSES = 32
+MOST_TREES, MOST_CLASSES = 256, 32
+TREES, OUTPUTS = range(2)
 _SETTINGS = {
     "num_leaves": MOST_LEAVES - 1,
     "max_depth": 8,
@@ -40,6 +47,26 @@ _WILD_SHARE = 0.001  # of the targets at each end, which are drawn in
 _BY_CATEGORY, _MISSING_GOES_LEFT, _SAW_MISSING = 1, 2, 8
 
 
+class Ensemble(NamedTuple):
+    """Tree t adds to output t modulo their number."""
+
+    splits: Splits
+    value: F32  # by node
+    sizes: I64  # TREES and OUTPUTS
+    rate: F64  # [1]: the step of all of an output's leaves together
+    exits: Exits  # worked out from the splits, and not stored
+
+
+def new_ensemble(nodes: int = 0) -> Ensemble:
+    """Once it has been filled, it must be `indexed`."""
+    value, sizes = np.zeros(nodes, np.float32), np.zeros(2, np.int64)
+    return Ensemble(new_splits(nodes), value, sizes, np.zeros(1), exits_of(new_splits(0), 0))
+
+
+def indexed(ensemble: Ensemble) -> Ensemble:
+    return ensemble._replace(exits=exits_of(ensemble.splits, int(ensemble.sizes[TREES])))
+
+
 def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
     """`classes` is 0 for regression."""
     if not batch.values.size or classes == 1 or classes > MOST_CLASSES:
@@ -65,12 +92,12 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
     rounds = min(recipe.rounds, MOST_TREES // outputs)
     weights *= recency / recency.mean()
     model = lightgbm_api.train(batch.values, targets, weights, settings, rounds)
-    ensemble = parsed(model, outputs, batch.values.shape[1])
+    ensemble = parsed(model, outputs)
     ensemble.rate[0] = recipe.leaf_rate
     return ensemble
 
 
-def parsed(model: str, outputs: int, columns: int) -> Ensemble:
+def parsed(model: str, outputs: int) -> Ensemble:
     """From LightGBM's text format."""
     trees = [
         dict(line.split("=") for line in text.splitlines()[1:] if line)
@@ -82,15 +109,8 @@ def parsed(model: str, outputs: int, columns: int) -> Ensemble:
         others = 2 * int(tree["num_leaves"]) - 2
         _copy(tree, np.r_[root, free : free + others], ensemble)
         free += others
-    ensemble.sizes[:] = len(trees), outputs, columns, _depth(ensemble.splits.children, len(trees))
+    ensemble.sizes[:] = len(trees), outputs
     return indexed(ensemble)
-
-
-def _depth(children: I32, trees: int) -> int:
-    nodes, depth = np.arange(trees), 0
-    while len(splits := nodes[children[nodes, 0] != nodes]):
-        nodes, depth = children[splits].ravel(), depth + 1
-    return depth
 
 
 def _copy(tree: dict[str, str], nodes: Array, ensemble: Ensemble) -> None:

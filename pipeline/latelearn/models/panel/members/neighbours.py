@@ -9,14 +9,27 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latelearn.features.scaling import Scaler
 from latelearn.jit import lanes
 from latelearn.jit.arrays import F32, F64, I32
-from latelearn.jit.compiled import inlined
+from latelearn.jit.compiled import inlined, kernel
+from latelearn.jit.indirect import Call
 from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
-from latelearn.models.panel.mixture import ACTIVE_WEIGHT, NEIGHBOURS
-from latelearn.models.panel.window import ABSENT, COLUMNS, LEARNT, ROWS, USED, Window
+from latelearn.join.steps import PREDICT
+from latelearn.models.panel.combiners.change import Cusum, labels_since_change
+from latelearn.models.panel.combiners.mixture import ACTIVE_WEIGHT, cusum_of
+from latelearn.models.panel.part import Member, Step, Votes
+from latelearn.models.panel.shared.window import (
+    ABSENT,
+    COLUMNS,
+    LEARNT,
+    ROWS,
+    USED,
+    Point,
+    Ring,
+    Window,
+)
 
-_FIRST = NEIGHBOURS.start
 _SHORT, _LONG, _LONG_WHEN_IDLE = 96, 2048, 320  # rows
 _BLOCK = 4 * WIDTH
 _LANE = np.arange(WIDTH, dtype=np.float32)
@@ -34,17 +47,27 @@ class Query(NamedTuple):
     limit: F32
 
 
-def new_query() -> Query:
-    return Query(np.zeros(COLUMNS, np.int32), *(np.zeros(COLUMNS, np.float32) for _ in range(3)))
+class Neighbours(Member):
+    experts = 4
+
+    def build(self) -> None:
+        self._window = self.panel.need(Window)
+
+    def calls(self) -> dict[int, Call]:
+        query = Query(np.zeros(COLUMNS, np.int32), *np.zeros((3, COLUMNS), np.float32))
+        window, scaler = self._window, self._window.curves.scaling.learnt.scaler
+        arguments = window.learnt, window.point, scaler, cusum_of(self), query, self.votes
+        return {PREDICT: (_vote, *arguments)}
 
 
-@inlined
-def vote(
-    window: Window, query: Query, size: int, since: int, weight: F32, classes: int, votes: F32
-) -> None:
-    """`size` is from `prepare`. Only the latest `since` rows may vote."""
-    learnt = window.totals[LEARNT]
-    long = _LONG if weight[_FIRST + 2] + weight[_FIRST + 3] > ACTIVE_WEIGHT else _LONG_WHEN_IDLE
+@kernel
+def _vote(
+    step: Step, window: Ring, point: Point, scaler: Scaler, cusum: Cusum, query: Query, votes: Votes
+) -> bool:
+    """Only the rows since the latest change may vote."""
+    size, classes = _prepare(window, scaler.scale, point.value, query), step.classes
+    learnt, since = window.totals[LEARNT], labels_since_change(cusum)
+    long = _LONG if votes.weight[2] + votes.weight[3] > ACTIVE_WEIGHT else _LONG_WHEN_IDLE
     nearest, label = spread(_NOWHERE), spread(-1.0)
     first, oldest = (learnt - 1) // _BLOCK * _BLOCK, learnt - since
     for reach in range(2):  # each is rounded out to whole blocks
@@ -59,9 +82,10 @@ def vote(
             first -= _BLOCK
         closeness = spread(lanes.least(nearest) + 1e-4) / (nearest + 1e-4)
         closeness = if_less(closeness, 1e-4, 0.0, closeness)
-        _weighted_vote(closeness, label, classes, votes, _FIRST + 2 * reach)
+        _weighted_vote(closeness, label, classes, votes.cast, 2 * reach)
         closeness *= closeness
-        _weighted_vote(closeness * closeness, label, classes, votes, _FIRST + 2 * reach + 1)
+        _weighted_vote(closeness * closeness, label, classes, votes.cast, 2 * reach + 1)
+    return False
 
 
 @inlined
@@ -69,12 +93,8 @@ def _distances(values: F32, first: int, query: Query, size: int) -> tuple[Lanes,
     """To a block of rows."""
     a = b = c = d = spread(0.0)
     for i in range(size):
-        column, value, scale, limit = (
-            query.column[i],
-            query.value[i],
-            query.scale[i],
-            query.limit[i],
-        )
+        column, value = query.column[i], query.value[i]
+        scale, limit = query.scale[i], query.limit[i]
         a += _capped_square((load(values, (column, first)) - value) * scale, limit)
         b += _capped_square((load(values, (column, first + WIDTH)) - value) * scale, limit)
         c += _capped_square((load(values, (column, first + 2 * WIDTH)) - value) * scale, limit)
@@ -88,7 +108,7 @@ def _capped_square(gap: Lanes, limit: float) -> Lanes:
 
 
 @inlined
-def prepare(window: Window, scales: F64, point: F32, query: Query) -> int:
+def _prepare(window: Ring, scales: F64, point: F32, query: Query) -> int:
     """A column counts for more if the forest finds it useful. Returns how many the row has."""
     used, size, gained = window.totals[USED], 0, 1e-9
     for column in range(used):

@@ -14,7 +14,7 @@ from latelearn.jit.arrays import F32, I32, U8
 from latelearn.jit.compiled import inlined, inner
 from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
 from latelearn.jit.randomness import uniform
-from latelearn.models.panel.window import ABSENT, COLUMNS, LEARNT, ROWS, USED, Window
+from latelearn.models.panel.shared.window import ABSENT, COLUMNS, LEARNT, ROWS, USED, Ring
 
 U16 = NDArray[np.uint16]
 
@@ -36,8 +36,6 @@ class Trees(NamedTuple):
 
 
 class TreeScratch(NamedTuple):
-    """Scratch."""
-
     leaf: U16  # by tree
     order: U16  # rows of the window, by node and then by class
     aside: U16
@@ -61,7 +59,7 @@ def new_tree_scratch(trees: int, classes: int) -> TreeScratch:
 
 @inner
 def grow(
-    trees: Trees, tree: int, window: Window, rows: int, classes: int, work: TreeScratch, seed: int
+    trees: Trees, tree: int, window: Ring, rows: int, classes: int, work: TreeScratch, seed: int
 ) -> None:
     """Level by level, so that a tree that runs out of nodes is still even."""
     _sort_by_class(window, rows, classes, work)
@@ -102,7 +100,7 @@ def grow(
 
 
 @inlined
-def _sort_by_class(window: Window, rows: int, classes: int, work: TreeScratch) -> None:
+def _sort_by_class(window: Ring, rows: int, classes: int, work: TreeScratch) -> None:
     learnt, ends = window.totals[LEARNT], work.ends
     for c in range(classes):
         ends[c] = 0
@@ -144,7 +142,7 @@ def _below(limit: int, seed: int, place: int, draw: int) -> int:
 
 @inner
 def _best_split(
-    window: Window, first: int, stop: int, classes: int, work: TreeScratch, seed: int, place: int
+    window: Ring, first: int, stop: int, classes: int, work: TreeScratch, seed: int, place: int
 ) -> tuple[int, float, float]:
     """The column, the threshold, and the summed purity of the two sides."""
     used, rows, values = window.totals[USED], stop - first, window.values

@@ -12,8 +12,12 @@ import pytest
 from latelearn.errors import SettingsError
 from latelearn.formats.features import Features
 from latelearn.join.steps import ARRIVE, LEARN, steps_of
-from latelearn.models.panel import boosted, examples, fitting, refits
-from latelearn.models.panel.examples import Batch
+from latelearn.models.contract import Standing
+from latelearn.models.panel.combiners.stack import Stack
+from latelearn.models.panel.members import boosted
+from latelearn.models.panel.shared.examples import Batch
+from latelearn.models.panel.trees import fitting
+from latelearn.models.panel.trees.exits import new_search
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from tests.streams import assert_same_state
@@ -95,7 +99,7 @@ def test_words_are_learnt(random):
     assert ((answers(rows, labels, delay=20) > 0.5) == labels)[-1000:].mean() > 0.97
 
 
-def test_a_categorys_history_follows_a_passing_spell(random):
+def test_a_categorys_encoding_follows_a_passing_spell(random):
     airport, spell = random.integers(4, size=12_000), np.arange(12_000) // 600
     labels = (random.integers(4, size=20)[spell] == airport).astype(int)
     given = answers(ids(airport=airport), labels, members=["sparse"])
@@ -110,7 +114,7 @@ def test_classes_that_come_in_runs_swing_and_keep_the_trees_in_play(random):
         predictor = panel_of()
         Stream(predictor, numbers(matrix[order]), labels[order], 500).take(predictor)
         state = predictor.model.state()
-        return state["second_stage.stack.totals"][-1], state["second_stage.stack.shares"][-1]
+        return state["stack.totals"][-1], state["stack.shares"][-1]
 
     swing, share = swing_and_trees_share(slice(None))
     assert swing > 30
@@ -156,12 +160,12 @@ def test_the_kernel_answers_as_lightgbm_does(random, classes, rounds):
     data = lightgbm.Dataset(x, y % (classes or 9), categorical_feature=[0])
     booster = lightgbm.train(settings | {"min_data_per_group": 10}, data, rounds)
     x[::3, 3] = np.nan  # none was missing in the fit
-    ensemble, walk = fitting.parsed(booster.model_to_string(), outputs, 4), boosted.new_walk()
-    out = np.zeros(4)
+    ensemble, out = fitting.parsed(booster.model_to_string(), outputs), np.zeros(4)
+    work = boosted._Scratch(new_search(4, fitting.MOST_TREES), out)
     for row, expected in zip(x[:300], booster.predict(x[:300]), strict=True):
-        # With a rate of 0, learning leaves the scores and changes nothing.
-        batch = Batch(row[None], np.ones((1, 3), "f4"), np.zeros(4, bool))
-        boosted.catch_up(ensemble, walk, float(not classes), batch, out)
+        # With a rate of 0, training leaves the scores and changes nothing.
+        batch = Batch(row[None], np.ones((1, 3), "f4"), np.zeros(4, bool), np.zeros(4))
+        boosted._catch_up(ensemble, work, float(not classes), batch)
         given = {0: out[0], 2: out[1], 4: out}[classes]
         assert given == pytest.approx(expected, abs=1e-5)
 
@@ -188,11 +192,11 @@ def test_rows_are_answered_and_state_is_taken_while_a_fit_runs(random, monkeypat
     data, may_finish, finished = mixed(random, 400, "classification"), threading.Event(), []
     expected = answers(*data)
 
-    def slow_fit(*arguments):
+    def slow_fit(*arguments, fit=fitting.fit):
         finished.append(may_finish.wait(60))
-        return fitting.fit(*arguments)
+        return fit(*arguments)
 
-    monkeypatch.setattr(refits, "fit", slow_fit)
+    monkeypatch.setattr(fitting, "fit", slow_fit)
     predictor = panel_of()
     stream = Stream(predictor, *data)
     stream.take(predictor, slice(280))  # the first fit begins with the 100th label
@@ -204,24 +208,27 @@ def test_rows_are_answered_and_state_is_taken_while_a_fit_runs(random, monkeypat
 
 
 @pytest.mark.parametrize(("weight", "growth"), [(1.0, 0.13), (0.26, 0.5), (0.01, 1.0)])
-def test_fits_come_further_apart_as_the_trees_have_less_weight(weight, growth):
-    own, began = refits.Refits(0, has_trees=True, has_discriminant=False), []
-    own.make_room(1, 2)
-    while (added := int(own.plan[examples.DUE_EXAMPLES])) < 100_000:
-        own.examples.totals[[examples.OLDEST, examples.ADDED]] = added
-        own.attend(added, 2, 0.0, weight)
-        began.append(added)
-        own.attend(int(own.plan[examples.DUE_ROWS]), 2, 0.0, weight)  # the new trees take over
+def test_fits_come_further_apart_as_the_trees_have_less_weight(monkeypatch, weight, growth):
+    began, targets = [], np.arange(70_000) % 2
+
+    def fit(self, batch, classes, examples):
+        began.append(examples)
+        return fitting.new_ensemble()
+
+    monkeypatch.setattr(boosted.Boosted, "fit", fit)
+    monkeypatch.setattr(Stack, "standing", lambda *_: Standing(0.0, weight))
+    answers(numbers(targets[:, None] * 1.0), targets, members=["boosted"])
     assert began[-1] / began[-2] == pytest.approx(1 + growth, abs=0.01)
 
 
 def test_lightgbms_python_package_is_never_imported():
     script = """
 import sys, numpy as np
-from latelearn.models.panel import examples, fitting
+from latelearn.models.panel.shared.examples import Batch
+from latelearn.models.panel.trees import fitting
 x = np.arange(200, dtype="f4")[:, None]
 about = np.c_[x > 99, np.ones((200, 2))].astype("f4")
-assert fitting.fit(examples.Batch(x, about, np.zeros(1, bool)), 2, 0).value.any()
+assert fitting.fit(Batch(x, about, np.zeros(1, bool), np.zeros(1)), 2, 0).value.any()
 assert "lightgbm" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -260,7 +267,7 @@ def test_the_count_of_parameters_is_that_of_the_stored_weights(random):
     Stream(predictor, *mixed(random, 300, "classification")).take(predictor)
 
     def counted_and_stored(one):
-        weights = one.model.state()["second_stage.weights.sums"]
+        weights = one.model.state()["sparse.sums"]
         return one.model.internals(one.schema).parameters, len(weights)
 
     count, stored = counted_and_stored(predictor)

@@ -15,7 +15,7 @@ from latelearn.jit import lanes
 from latelearn.jit.arrays import F32, I32, I64, U8, U64, Array
 from latelearn.jit.compiled import inlined, kernel
 from latelearn.jit.lanes import WIDTH, load, spread, store
-from latelearn.models.panel.history import CODES
+from latelearn.models.panel.shared.categories import CODES
 
 MOST_LEAVES = 32
 ABSENT_CODE = CODES  # that of a missing value, in any column

@@ -8,7 +8,7 @@ from latelearn.jit.arrays import F64, I64
 from latelearn.jit.compiled import inlined
 
 _USUAL, _EXCESS = range(2)
-_LABELS, _LAST_ZERO, _CHANGE = range(3)
+_LABELS, _LAST_ZERO, _CHANGE, _NOTICED = range(4)
 _USUAL_OVER = 1000  # labels
 _SLACK = 0.2  # a smaller rise in the rate of misses is left to the learners
 
@@ -17,16 +17,17 @@ class Cusum(NamedTuple):
     """Page's cumulative sum."""
 
     sums: F64
-    positions: I64  # counts of labels: now, when the sum last stood at 0, and at the latest change
+    # Counts of labels: now, when the sum last stood at 0, at the latest change, and at its alarm.
+    positions: I64
 
 
 def new_cusum() -> Cusum:
-    return Cusum(np.zeros(2), np.zeros(3, np.int64))
+    return Cusum(np.zeros(2), np.zeros(4, np.int64))
 
 
 @inlined
-def has_changed(cusum: Cusum, missed: bool) -> bool:
-    """Take one label. True once for each change, however long late labels keep telling of it."""
+def note_label(cusum: Cusum, missed: bool) -> None:
+    """There is one alarm for each change, however long late labels keep telling of it."""
     sums, positions = cusum.sums, cusum.positions
     positions[_LABELS] += 1
     usual = sums[_USUAL] + (missed - sums[_USUAL]) / min(positions[_LABELS], _USUAL_OVER)
@@ -35,10 +36,13 @@ def has_changed(cusum: Cusum, missed: bool) -> bool:
     sums[_EXCESS] = min(alarm, max(0.0, sums[_EXCESS] + missed - usual - _SLACK))
     if sums[_EXCESS] == 0:
         positions[_LAST_ZERO] = positions[_LABELS]
-    if sums[_EXCESS] < alarm or positions[_CHANGE] == positions[_LAST_ZERO]:
-        return False
-    positions[_CHANGE] = positions[_LAST_ZERO]
-    return True
+    if sums[_EXCESS] >= alarm and positions[_CHANGE] != positions[_LAST_ZERO]:
+        positions[_CHANGE], positions[_NOTICED] = positions[_LAST_ZERO], positions[_LABELS]
+
+
+@inlined
+def has_just_changed(cusum: Cusum) -> bool:
+    return bool(cusum.positions[_NOTICED] == cusum.positions[_LABELS])
 
 
 @inlined

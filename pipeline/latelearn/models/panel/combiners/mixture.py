@@ -1,0 +1,235 @@
+"""Weighs the online members by the predictions that they made when the features arrived.
+
+A member has one or more experts. Until its label comes, a row keeps one number for each: the class
+that it favoured, plus the probability that it gave it. The rest counts as evenly spread, which is
+exact for two classes, and keeps the context's size independent of their number.
+"""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from latelearn.jit import lanes
+from latelearn.jit.arrays import F32, I64
+from latelearn.jit.compiled import inlined, kernel
+from latelearn.jit.indirect import Call
+from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, store
+from latelearn.join.steps import LEARN, PREDICT
+from latelearn.models.contract import Standing
+from latelearn.models.panel.combiners.change import Cusum, new_cusum, note_label
+from latelearn.models.panel.part import Combiner, Member, Sizes, Step, Votes
+from latelearn.models.panel.shared.labels import Labels, Record, impurity
+
+ACTIVE_WEIGHT = 0.05  # the neighbours and the forest work less while their weight is below this
+
+_FADE = 0.999  # a label
+_SHARPNESS = 0.25  # a weight falls by e for each 1 / this of regret
+# Where a class is rare, all losses are small. Between these impurities, sharpness makes up for it.
+_RARE, _RAREST = 0.1, 0.02
+_OWN_PART = 0.4
+_FRACTION = 0.998  # keeps a probability of 1 clear of the next class's number
+
+
+class Weights(NamedTuple):
+    weight: F32  # by expert, as are the next two
+    regret: F32  # fading loss, less that of the best expert
+    right: F32  # fading count
+    scored: F32  # [1]: fading count of labels
+    cusum: Cusum
+
+
+class _Scratch(NamedTuple):
+    by_member: F32  # [member, class, lane]: as they were cast
+    first: I64  # by member: its first expert
+    votes: F32  # [class, expert]
+    in_use: F32  # by expert, as are the next two: 0 for those that only fill the last lanes
+    favourite: F32
+    weighted_lead: F32
+    by_class: F32
+
+
+class Mixture(Combiner):
+    learnt: Weights
+
+    def build(self) -> None:
+        self._labels = self.panel.need(Labels)
+        self._first = np.cumsum([0, *(member.experts for member in self.members)])
+        experts = int(self._first[-1])
+        self.context_width = width = experts + -experts % WIDTH
+        self._in_use = (np.arange(width) < experts).astype(np.float32)
+        regret, right, scored = (np.zeros(size, np.float32) for size in (width, width, 1))
+        self.learnt = Weights(self._in_use / self._in_use.sum(), regret, right, scored, new_cusum())
+
+    def resize(self, sizes: Sizes) -> None:
+        classes, width = sizes.classes, self.context_width
+        self._work = _Scratch(
+            lanes.zeros(len(self.members), classes, WIDTH),
+            self._first,
+            lanes.zeros(classes, width + WIDTH),
+            self._in_use,
+            *map(lanes.zeros, (width, width, classes)),
+        )
+
+    def calls(self) -> dict[int, Call]:
+        arguments = self.learnt, self._work, self.first_context
+        return {PREDICT: (_combine, *arguments), LEARN: (_train, *arguments, self._labels.learnt)}
+
+    def votes_of(self, member: Member) -> Votes:
+        own = self._work.by_member[self.members.index(member)]
+        return Votes(own, self.learnt.weight[self._experts_of(member)])
+
+    def standing(self, member: Member) -> Standing:
+        """A member's accuracy is that of its weightiest expert."""
+        own, experts = self.learnt, self._experts_of(member)
+        accuracy = own.right[experts][own.regret[experts].argmin()] / max(own.scored[0], 1)
+        return Standing(min(1.0, float(accuracy)), float(own.weight[experts].sum()))
+
+    def _experts_of(self, member: Member) -> slice:
+        number = self.members.index(member)
+        return slice(*self._first[number : number + 2])
+
+
+def cusum_of(member: Member) -> Cusum:
+    """For a member of the mixture that wants to know of sudden changes."""
+    return cast(Mixture, member.combiner).learnt.cusum
+
+
+@inlined
+def softmax(votes: F32, classes: int) -> None:
+    """In place, for sixteen experts."""
+    highest = load(votes, 0)
+    for c in range(1, classes):
+        highest = lanes.maximum(load(votes, c), highest)
+    mass = spread(0.0)
+    for c in range(classes):
+        share = lanes.exp(load(votes, c) - highest)
+        store(votes, c, share)
+        mass += share
+    scale = spread(1.0) / mass
+    for c in range(classes):
+        store(votes, c, load(votes, c) * scale)
+
+
+@inlined
+def as_former(votes: F32, classes: int, former: int) -> None:
+    """For a correction, make sixteen experts sure of the label that it replaces.
+
+    A step from there to the right label both takes back the earlier step and makes the new one.
+    """
+    for c in range(classes if former >= 0 else 0):
+        store(votes, c, c == former)
+
+
+@kernel
+def _combine(step: Step, mixture: Weights, work: _Scratch, at: int) -> bool:
+    """Write the weighted mean of the votes, and note each expert's favourite."""
+    votes, classes, experts = work.votes, step.classes, len(mixture.weight)
+    for member in range(len(work.by_member)):  # each overwrites the spare lanes of the one before
+        for c in range(classes):
+            store(votes, (c, work.first[member]), load(work.by_member, (member, c)))
+    for c in range(classes):
+        mean = spread(0.0)
+        for first in range(experts - WIDTH, -1, -WIDTH):
+            mean += load(votes, (c, first)) * load(mixture.weight, first)
+        step.probabilities[c] = lanes.total(mean)
+    for first in range(0, experts, WIDTH):
+        favourite, highest = spread(0.0), load(votes, (0, first))
+        for c in range(1, classes):
+            vote = load(votes, (c, first))
+            favourite = if_less(highest, vote, c, favourite)
+            highest = lanes.maximum(vote, highest)
+        store(step.context, at + first, highest * _FRACTION + favourite + 1.0)
+    return False
+
+
+@inlined
+def _recalled(context: F32, first: int, classes: int) -> tuple[Lanes, Lanes, Lanes]:
+    """The favourite class, what it got above the others, and what each of those got."""
+    note = load(context, first)
+    whole = lanes.floor(note)
+    highest = (note - whole) * (1 / _FRACTION)
+    other = (spread(1.0) - highest) * (1 / (classes - 1))
+    return lanes.minimum(whole, classes) - 1.0, highest - other, other
+
+
+@kernel
+def _train(step: Step, mixture: Weights, work: _Scratch, at: int, labels: Record) -> bool:
+    context, missed = step.context[at:], False
+    if step.classes > 1 and context[0] and step.former >= 0:
+        _correct(step, mixture, context)
+    elif step.classes > 1 and context[0]:
+        missed = _reweigh(step, mixture, work, context, impurity(labels, step.classes))
+    note_label(mixture.cusum, missed)
+    return False
+
+
+@inlined
+def _reweigh(step: Step, mixture: Weights, work: _Scratch, context: F32, impurity: float) -> bool:
+    """Exponential weights on a fading Brier loss. Returns whether the panel missed.
+
+    Part of an expert's loss is its own. The other part is what it adds to the loss of the panel's
+    mean, which keeps a weaker expert in play if it errs on other rows than the best.
+    """
+    classes, label, mean = step.classes, step.label, work.by_class
+    _recall_mean(mixture, work, classes, context)
+    for first in range(0, len(mixture.weight), WIDTH):
+        favourite, lead, other = _recalled(context, first, classes)
+        with_mean = other  # inner products of the expert's probabilities
+        for c in range(classes):
+            with_mean += if_equal(favourite, c, lead * mean[c], 0.0)
+        with_itself = lead * (lead + other * 2.0) + other * other * classes
+        hit = if_equal(favourite, label, 1.0, 0.0)
+        with_truth = hit * lead + other
+        loss = with_itself * _OWN_PART + with_mean * (2 - 2 * _OWN_PART) - with_truth * 2.0
+        store(mixture.regret, first, load(mixture.regret, first) * _FADE + loss)
+        store(mixture.right, first, lanes.maximum(load(mixture.right, first) * _FADE + hit, 1e-9))
+    mixture.scored[0] = mixture.scored[0] * _FADE + 1.0
+    _set_weights(mixture, work.in_use, _SHARPNESS * max(1.0, _RARE / max(impurity, _RAREST)))
+    missed = False
+    for c in range(classes):
+        missed |= mean[c] > mean[label]
+    return missed
+
+
+@inlined
+def _correct(step: Step, mixture: Weights, context: F32) -> None:
+    """Exchange the loss on the former label for that on the right one."""
+    classes, label, former = step.classes, step.label, step.former
+    for first in range(0, len(mixture.weight), WIDTH):
+        favourite, lead, _ = _recalled(context, first, classes)
+        gain = if_equal(favourite, label, 1.0, 0.0) - if_equal(favourite, former, 1.0, 0.0)
+        store(mixture.regret, first, load(mixture.regret, first) - gain * lead * 2.0)
+        store(mixture.right, first, lanes.maximum(load(mixture.right, first) + gain, 1e-9))
+
+
+@inlined
+def _recall_mean(mixture: Weights, work: _Scratch, classes: int, context: F32) -> None:
+    """The votes of then under the weights of now, so that a long delay cannot make them swing."""
+    evenly = 0.0
+    for first in range(0, len(mixture.weight), WIDTH):
+        favourite, lead, other = _recalled(context, first, classes)
+        store(work.favourite, first, favourite)
+        store(work.weighted_lead, first, lead * load(mixture.weight, first))
+        evenly += lanes.total(other * load(mixture.weight, first))
+    for c in range(classes):
+        leads = spread(0.0)
+        for first in range(0, len(mixture.weight), WIDTH):
+            leads += if_equal(load(work.favourite, first), c, load(work.weighted_lead, first), 0.0)
+        work.by_class[c] = lanes.total(leads) + evenly
+
+
+@inlined
+def _set_weights(mixture: Weights, in_use: F32, sharpness: float) -> None:
+    best, mass = spread(np.inf), spread(0.0)
+    for first in range(0, len(mixture.weight), WIDTH):
+        regret = if_equal(load(in_use, first), 0.0, np.inf, load(mixture.regret, first))
+        best = lanes.minimum(regret, best)
+    for first in range(0, len(mixture.weight), WIDTH):
+        regret = (load(mixture.regret, first) - lanes.least(best)) * load(in_use, first)
+        weight = lanes.exp(regret * -sharpness) * load(in_use, first)
+        store(mixture.regret, first, regret)
+        store(mixture.weight, first, weight)
+        mass += weight
+    scale = 1.0 / lanes.total(mass)
+    for first in range(0, len(mixture.weight), WIDTH):
+        store(mixture.weight, first, load(mixture.weight, first) * scale)

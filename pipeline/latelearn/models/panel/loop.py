@@ -1,0 +1,68 @@
+"""Takes the panel's parts through a batch of steps. It knows none of them."""
+
+import math
+
+import numpy as np
+
+from latelearn.features.table import Table
+from latelearn.jit.arrays import I64
+from latelearn.jit.by_reference import by_reference
+from latelearn.jit.compiled import kernel, whole
+from latelearn.jit.indirect import caller
+from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
+from latelearn.models.panel.part import CLASSES, ROWS, SERIAL, Step
+
+PHASES = PREDICT, OBSERVE, LEARN
+_ROW = (np.zeros(0, kind) for kind in ("i4", "f8", "u8", "f4", "f4", "f8"))
+ANY_STEP = Step._make((0, *_ROW, 0, 0, 0, 0, 0.0, 0.0, 0.0))
+_SERIALS = 2**24 - 1  # as many as a float32 tells apart
+_call = caller(ANY_STEP)
+
+
+@kernel
+def take_steps(
+    calls: I64, starts: I64, counts: I64, most_tokens: int, steps: Steps, table: Table, first: int
+) -> int:
+    """From `first`, until a part needs attention or a row has too many tokens.
+
+    Returns the first step not taken. `starts` says where each phase begins among the `calls`.
+    """
+    for number in range(first, len(steps.kind)):
+        kind, row, target = steps.kind[number], steps.row[number], steps.target[number]
+        tokens = table.token[table.token_start[row] : table.token_start[row + 1]]
+        if len(tokens) > most_tokens:
+            return number
+        if kind == LEARN and math.isnan(target):
+            continue
+        label, replaces = whole(steps.label[number]), steps.replaces[number]
+        if kind == LEARN:
+            counts[CLASSES] = max(counts[CLASSES], label + 1, 1)
+        step = by_reference(
+            Step(
+                number,
+                table.indices[table.start[row] : table.start[row + 1]],
+                table.value[table.start[row] : table.start[row + 1]],
+                tokens,
+                table.context[row],
+                table.probabilities[row],
+                table.answer[row],
+                counts[ROWS],
+                counts[CLASSES],
+                label,
+                int(replaces) if label >= 0 and 0 <= replaces < counts[CLASSES] else -1,
+                target,
+                replaces,
+                steps.weight[number],
+            )
+        )
+        needs_attention = False
+        for phase in range(len(PHASES)):
+            if kind & PHASES[phase] and (counts[CLASSES] or PHASES[phase] == OBSERVE):
+                for call in range(starts[phase], starts[phase + 1]):
+                    needs_attention |= _call(calls[call], step)
+        if kind & OBSERVE:
+            table.context[row, SERIAL] = counts[ROWS] % _SERIALS + 1
+            counts[ROWS] += 1
+        if needs_attention:
+            return number + 1
+    return len(steps.kind)

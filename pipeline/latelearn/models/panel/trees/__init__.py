@@ -1,0 +1,1 @@
+"""Growing, fitting and searching decision trees."""
