@@ -163,7 +163,7 @@ def test_it_learns_rows_twice_in_any_order_and_rows_that_it_never_saw(spec, size
     assert (predictions.best == labels).mean() > 0.9
 
 
-def test_indices_that_are_let_go_serve_other_features_through_a_restart(spec, size):
+def test_indices_that_are_evicted_serve_other_features_through_a_restart(spec, size):
     """Junk takes every index, and rows that hold it still wait when it goes."""
     rng, size = np.random.default_rng(0), max(size, 400)
     labels = rng.integers(2, size=size).tolist()

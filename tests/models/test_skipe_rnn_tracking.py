@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from latelearn.models.skipe_rnn import state
-from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
+from latelearn.models.skipe_rnn.additions.tracker_seeding import start_tracker
 from latelearn.predicting.predictor import Predictor
 from tests.models.test_skipe_rnn import hits, numbers
 from tests.streams import assert_same_state, learner_of, marching_classes, run, scene_of

@@ -2,9 +2,9 @@
 
 A model is handed a list of steps over a table of rows, and takes them in order. Its result must
 not depend on how the steps were cut into calls. The schema and the table's width describe the
-*end* of a call, so they are good for making room and nothing else: a model counts for itself the
+*end* of a call, so they are good for sizing arrays and nothing else: a model counts for itself the
 indices that it has observed and the classes that it has learnt. Both are numbered from 0 in the
-order in which the model meets them, though after a change of model it may be taught them in any.
+order in which the model meets them, though after a change of model it may meet them in any.
 
 PREDICT writes the row's probabilities over the classes learnt so far, or in regression its
 estimate. Nothing else may change but the row's context. Indices never observed count as absent.
@@ -90,7 +90,7 @@ class Model(ABC):
 
     @abstractmethod
     def forget(self, indices: I32) -> None:
-        """These indices have been let go, and may come back as other features."""
+        """These indices have been evicted, and may come back as other features."""
 
     @abstractmethod
     def internals(self, schema: Schema) -> Internals: ...

@@ -27,7 +27,7 @@ class HedgedNetwork(Model):
         self.network = network.new_network(self.options, spec.seed)
         self.scaler = scaling.new_scaler()
         self._auxiliary: dict[str, int] = {}  # layer by feature name
-        self._free: list[int] = []  # indices that have been let go, the lowest last
+        self._free: list[int] = []  # indices that have been evicted, the lowest last
 
     def state(self) -> State:
         arrays = {name: array.copy() for name, array in network.by_name(self.network).items()}
@@ -35,7 +35,7 @@ class HedgedNetwork(Model):
 
     def restore(self, state: State, schema: Schema) -> None:
         indices, layers = len(state["layer_of"]), len(state["alpha"])
-        net = network.with_room(self.network, indices, layers)
+        net = network.resized(self.network, indices, layers)
         self.network = net = network.with_classes(net, state["heads"].shape[1])
         fill(network.by_name(net), state)
         self.scaler = scaling.restored(section("scaler", state))
@@ -50,7 +50,7 @@ class HedgedNetwork(Model):
             or not 0 <= net.classes[0] <= min(len(schema.classes), net.heads.shape[1])
         ):
             raise ValueError("they were made for other features, classes or options")
-        self._make_room(schema)
+        self._resize(schema)
 
     def forget(self, indices: I32) -> None:
         """A layer goes with the last of its indices."""
@@ -87,7 +87,7 @@ class HedgedNetwork(Model):
             self._auxiliary[name] = next(n for n in count(self.options.chain) if n not in taken)
         return self._auxiliary[name]
 
-    def _make_room(self, schema: Schema) -> None:
+    def _resize(self, schema: Schema) -> None:
         net, columns, indices = self.network, schema.columns, []
         while self._free and columns[self._free[-1]] != FREE:
             indices.append(self._free.pop())
@@ -98,7 +98,7 @@ class HedgedNetwork(Model):
             net = network.with_layers(net, set(layers.values()) - before, options, seed)
             self.scaler = scaling.fitted(self.scaler, schema)
         if len(schema.classes) > net.heads.shape[1]:
-            net = network.with_classes(net, network.room_for(len(schema.classes)))
+            net = network.with_classes(net, network.class_capacity(len(schema.classes)))
         self.network = net
 
 

@@ -15,15 +15,15 @@ class AuxNet(HedgedNetwork):
         self._scratch = new_scratch(self.network, self.options.units)
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        self._make_room(schema)
+        self._resize(schema)
         run_steps(self.network, self.scaler, self.rule, self._scratch, steps, table)
 
     def firing_share(self) -> float:
         """The share of the chain's units that fired in the latest pass."""
         return float((self._scratch.hidden[: self.rule.chain, : self.rule.units] > 0).mean())
 
-    def _make_room(self, schema: Schema) -> None:
-        super()._make_room(schema)
+    def _resize(self, schema: Schema) -> None:
+        super()._resize(schema)
         if self.network is not self._sized_for:
             self._sized_for = self.network
             self._scratch = new_scratch(self.network, self.options.units)

@@ -18,7 +18,7 @@ from latelearn.models.aux_net.options import Options
 
 # A trained vector lies beside Adam's moments of it: [3, lanes].
 VALUE, MEAN, SQUARE = range(3)
-NO_LAYER = -1  # of an index that has been let go
+NO_LAYER = -1  # of an index that has been evicted
 
 
 class Network(NamedTuple):
@@ -51,7 +51,7 @@ def by_name(network: Network) -> State:
 
 
 def lanes(units: int) -> int:
-    """Room for the units and a constant 1, in whole vector registers."""
+    """Enough for the units and a constant 1, in whole vector registers."""
     return (units // WIDTH + 1) * WIDTH
 
 
@@ -72,7 +72,7 @@ def new_network(options: Options, seed: int) -> Network:
     return with_layers(network, range(options.chain), options, seed)
 
 
-def with_room(network: Network, indices: int, layers: int) -> Network:
+def resized(network: Network, indices: int, layers: int) -> Network:
     return network._replace(
         inputs=aligned(network.inputs, indices and capacity(indices)),
         layer_of=enlarged(network.layer_of, indices),
@@ -87,7 +87,7 @@ def with_room(network: Network, indices: int, layers: int) -> Network:
 def with_layers(network: Network, new: Collection[int], options: Options, seed: int) -> Network:
     """`network` with these layers made. Heads start at 0, so a new layer favours no class."""
     auxiliary, units = max(0, max(new, default=0) + 1 - options.chain), options.units
-    network = with_room(network, 0, options.chain + (auxiliary and capacity(auxiliary)))
+    network = resized(network, 0, options.chain + (auxiliary and capacity(auxiliary)))
     for layer in new:
         drawn = _uniform(seed, 0, layer, (units + 1, units))
         network.links[layer, :, VALUE, :units] = drawn[1:] * math.sqrt(6 / units)
@@ -101,7 +101,7 @@ def with_indices(
     network: Network, layers: Mapping[int, int], options: Options, seed: int
 ) -> Network:
     """`network` with these indices made, and feeding these layers."""
-    network = with_room(network, max(layers) + 1, 0)
+    network = resized(network, max(layers) + 1, 0)
     for index, layer in layers.items():
         drawn = _uniform(seed, 1, index, (options.units,))
         network.inputs[index, VALUE, : options.units] = drawn * (1.0 if layer else 0.3)
@@ -119,12 +119,12 @@ def drop_features(network: Network, indices: I32) -> set[int]:
     return emptied
 
 
-def room_for(classes: int) -> int:
+def class_capacity(classes: int) -> int:
     return classes if classes <= 8 else capacity(classes)
 
 
-def with_classes(network: Network, room: int) -> Network:
-    return network._replace(heads=aligned(network.heads, 0, room))
+def with_classes(network: Network, classes: int) -> Network:
+    return network._replace(heads=aligned(network.heads, 0, classes))
 
 
 def _uniform(seed: int, kind: int, index: int, shape: tuple[int, ...]) -> F64:

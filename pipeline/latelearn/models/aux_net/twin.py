@@ -42,7 +42,7 @@ class _Weights(NamedTuple):
 
 class AuxNetTwin(HedgedNetwork):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        self._make_room(schema)
+        self._resize(schema)
         net = self.network
         for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
             if kind & PREDICT and net.classes[0]:

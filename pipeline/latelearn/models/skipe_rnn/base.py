@@ -5,15 +5,15 @@ from latelearn.jit.arrays import I32, State
 from latelearn.join.steps import LEARN, OBSERVE
 from latelearn.models.contract import Internals, Model
 from latelearn.models.skipe_rnn import state as at
+from latelearn.models.skipe_rnn.additions.tracker_control import wants_tracker
+from latelearn.models.skipe_rnn.additions.tracker_seeding import start_tracker
 from latelearn.models.skipe_rnn.additions.trend_choice import choose_trends, wants_choice
 from latelearn.models.skipe_rnn.context import CONTEXT_WIDTH, TRENDS
 from latelearn.models.skipe_rnn.forgetting import forget
 from latelearn.models.skipe_rnn.options import Options, settings_of
 from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
-from latelearn.models.skipe_rnn.state import new_learnt, with_room
+from latelearn.models.skipe_rnn.state import new_learnt, resized
 from latelearn.models.skipe_rnn.stored import restored, stored
-from latelearn.models.skipe_rnn.tracking.control import wants_tracker
-from latelearn.models.skipe_rnn.tracking.seeding import start_tracker
 from latelearn.models.spec import ModelSpec
 
 
@@ -24,19 +24,19 @@ class SkipERNNBase(Model):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self._settings = settings_of(self._read_options(Options), spec.seed)
-        self._learnt = with_room(new_learnt(self._settings.seed), Schema())
-        self._room = (0, 0)
+        self._learnt = resized(new_learnt(self._settings.seed), Schema())
+        self._sizes = (0, 0)
 
     def state(self) -> State:
         return stored(self._learnt)
 
     def restore(self, state: State, schema: Schema) -> None:
         self._learnt = restored(state, schema)
-        self._room = (-1, -1)
+        self._sizes = (-1, -1)
 
     def forget(self, indices: I32) -> None:
         forget(self._learnt, indices[indices < self._learnt.counts[at.WIDTH]])
-        self._room = (-1, -1)
+        self._sizes = (-1, -1)
 
     def internals(self, schema: Schema) -> Internals:
         counts, changes = self._learnt.counts.tolist(), self._learnt.structure.counts.tolist()
@@ -58,10 +58,10 @@ class SkipERNNBase(Model):
         if kind == LEARN and wants_choice(self._learnt.counts, self._settings):
             choose_trends(self._learnt)
 
-    def _make_room(self, schema: Schema) -> bool:
+    def _resize(self, schema: Schema) -> bool:
         """Returns whether the schema has grown since the last call."""
-        room = len(schema.columns), len(schema.classes)
-        if room == self._room:
+        sizes = len(schema.columns), len(schema.classes)
+        if sizes == self._sizes:
             return False
-        self._room, self._learnt = room, with_room(self._learnt, schema)
+        self._sizes, self._learnt = sizes, resized(self._learnt, schema)
         return True

@@ -5,9 +5,9 @@ import numpy as np
 from latelearn.features import scaling
 from latelearn.jit.arrays import I32
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.additions.trend_choice import restart_trends
 from latelearn.models.skipe_rnn.context import TRENDS
+from latelearn.models.skipe_rnn.inputs.reading import LANES, input_count
 from latelearn.models.skipe_rnn.paper.structure import UNITS
 from latelearn.models.skipe_rnn.state import Learnt
 from latelearn.models.skipe_rnn.tracking.tracker import ABSENT

@@ -6,8 +6,8 @@ from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.jit.shortcut import Shortcut
 from latelearn.join.steps import Steps
-from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.base import SkipERNNBase
+from latelearn.models.skipe_rnn.inputs.reading import LANES
 from latelearn.models.skipe_rnn.paper.mapping import new_coding
 from latelearn.models.skipe_rnn.paper.network import Pass
 from latelearn.models.skipe_rnn.steps import Scratch, take_steps
@@ -22,7 +22,7 @@ class SkipERNN(SkipERNNBase):
         self._take_steps = Shortcut(take_steps)
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        if self._make_room(schema) or self._work is None:
+        if self._resize(schema) or self._work is None:
             weights = self._learnt.weights
             (_, units, inputs), classes = weights.hidden.shape, weights.output.shape[2]
             sketch, *layers = (np.zeros(n, np.float32) for n in (LANES, inputs, units, classes))

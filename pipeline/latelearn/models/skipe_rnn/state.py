@@ -8,9 +8,9 @@ from latelearn.features import scaling
 from latelearn.features.schema import Schema
 from latelearn.jit.arrays import F32, F64, I64, capacity, enlarged
 from latelearn.jit.compiled import inlined
-from latelearn.models.skipe_rnn.additions import inputs, trends
-from latelearn.models.skipe_rnn.additions.flags import Flags, new_flags
-from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
+from latelearn.models.skipe_rnn.inputs import reading, trends
+from latelearn.models.skipe_rnn.inputs.flags import Flags, new_flags
+from latelearn.models.skipe_rnn.inputs.reading import LANES, input_count
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.paper import mapping, structure
 from latelearn.models.skipe_rnn.paper.structure import UNITS
@@ -71,15 +71,15 @@ def new_learnt(seed: int) -> Learnt:
     )
 
 
-def with_room(learnt: Learnt, schema: Schema) -> Learnt:
-    """`learnt`, with room for every index and class of the schema."""
+def resized(learnt: Learnt, schema: Schema) -> Learnt:
+    """`learnt`, enlarged for every index and class of the schema."""
     indices, classes = capacity(len(schema.columns)), capacity(len(schema.classes))
     weights = learnt.weights
     return learnt._replace(
-        tracker=tracker.with_room(learnt.tracker, indices, classes),
+        tracker=tracker.resized(learnt.tracker, indices, classes),
         scaler=scaling.fitted(learnt.scaler, schema),
         flags=Flags(*(enlarged(array, indices) for array in learnt.flags)),
-        trend=trends.with_room(learnt.trend, input_count(indices), indices, classes),
+        trend=trends.resized(learnt.trend, input_count(indices), indices, classes),
         structure=learnt.structure._replace(expected=enlarged(learnt.structure.expected, classes)),
         weights=weights._replace(
             hidden=enlarged(weights.hidden, COPIES, MAX_UNITS, input_count(indices)),
@@ -99,4 +99,4 @@ def lanes_of(learnt: Learnt) -> int:
 @inlined
 def sizes_of(learnt: Learnt) -> Sizes:
     width, classes = learnt.counts[WIDTH], learnt.counts[CLASSES]
-    return Sizes(learnt.structure.counts[UNITS], inputs.padded(width), classes)
+    return Sizes(learnt.structure.counts[UNITS], reading.padded(width), classes)

@@ -13,14 +13,13 @@ from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions import (
     averaging,
     corrections,
-    inputs,
     lending,
     prior,
     schedule,
     sizing,
     skip,
+    tracker_control,
     trend_choice,
-    trends,
 )
 from latelearn.models.skipe_rnn.context import (
     CONFIDENCE,
@@ -34,12 +33,13 @@ from latelearn.models.skipe_rnn.context import (
     TRENDS,
     UPDATES_THEN,
 )
+from latelearn.models.skipe_rnn.inputs import reading, trends
 from latelearn.models.skipe_rnn.options import Settings
 from latelearn.models.skipe_rnn.paper import mapping, network, penalty, structure
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.structure import UNITS
 from latelearn.models.skipe_rnn.state import Learnt
-from latelearn.models.skipe_rnn.tracking import control, mixtures, tracker
+from latelearn.models.skipe_rnn.tracking import mixtures, tracker
 from latelearn.models.skipe_rnn.tracking.drift import has_drifted
 from latelearn.models.skipe_rnn.weights import LIVE
 
@@ -62,7 +62,7 @@ def take_steps(
         context, label = table.context[row], steps.label[step]
         entries = slice(table.start[row], table.start[row + 1])
         indices, values = table.indices[entries], table.value[entries]
-        inputs.read_row(
+        reading.read_row(
             learnt.scaler, learnt.flags, table, row, counts[at.WIDTH], work.network.x, work.sketch
         )
         if kind != LEARN and settings.mapping:
@@ -87,7 +87,7 @@ def take_steps(
             _take_label(learnt, settings, context, label, work)
         if kind != PREDICT and label >= 0:
             _train(learnt, settings, context, label, former, kind == LEARN, work.network)
-        if kind & OBSERVE and control.should_start(counts, settings):
+        if kind & OBSERVE and tracker_control.should_start(counts, settings):
             return step + 1
         if kind == LEARN and trend_choice.should_choose(counts, settings):
             return step + 1
@@ -134,14 +134,14 @@ def _observe(learnt: Learnt, settings: Settings, table: Table, row: int, work: S
         context[LATEST] = context[SAMPLED_INDEX] = 0
         for lane in range(TRENDS):
             context[lane] = 0
-    trends.follow_trends(learnt.trend, work.sketch, work.network.x, inputs.padded(width))
+    trends.follow_trends(learnt.trend, work.sketch, work.network.x, reading.padded(width))
     if settings.mapping:
         mapping.train_autoencoder(learnt.autoencoder, work.sketch, lanes, work.coding)
     if counts[at.MODE] != at.IDLE:
         tracker.follow(learnt.tracker, lanes, work.point)
     if counts[at.MODE] == at.FOLLOWING and has_drifted(learnt.tracker.histogram, lanes, work.point):
         counts[at.MODE] = at.ANSWERING
-    counts[at.WIDTH] = inputs.observe_row(learnt.scaler, learnt.flags, table, row, rows, width)
+    counts[at.WIDTH] = reading.observe_row(learnt.scaler, learnt.flags, table, row, rows, width)
     counts[at.ROWS] += 1
     counts[at.SILENCE] += 1
 
@@ -161,7 +161,7 @@ def _take_label(
     trends.note_samples(learnt.trend, context, label, counts[at.WIDTH])
     lent_right, guessed_right = context[LENT] == label + 1, context[GUESS] == label + 1
     if counts[at.MODE] != at.IDLE:
-        control.check(learnt, context, lent_right, guessed_right)
+        tracker_control.check(learnt, context, lent_right, guessed_right)
     if not context[GUESS]:
         return
     age = (counts[at.UPDATES] - int(context[UPDATES_THEN])) & COUNT_MASK

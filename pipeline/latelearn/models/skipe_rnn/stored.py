@@ -4,14 +4,14 @@ from latelearn.features import scaling
 from latelearn.features.schema import Schema
 from latelearn.jit.arrays import Array, State, fill, prefixed, section
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.additions.inputs import LANES, input_count
 from latelearn.models.skipe_rnn.context import TRENDS
+from latelearn.models.skipe_rnn.inputs.reading import LANES, input_count
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 from latelearn.models.skipe_rnn.paper import structure
 from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
-from latelearn.models.skipe_rnn.state import Learnt, new_learnt, with_room
+from latelearn.models.skipe_rnn.state import Learnt, new_learnt, resized
 from latelearn.models.skipe_rnn.tracking import drift
-from latelearn.models.skipe_rnn.tracking.mixtures import ROOM
+from latelearn.models.skipe_rnn.tracking.mixtures import MAX_COMPONENTS
 from latelearn.models.skipe_rnn.tracking.tracker import Tracker
 
 
@@ -22,7 +22,7 @@ def stored(learnt: Learnt) -> State:
 
 def restored(state: State, schema: Schema) -> Learnt:
     """The kernels check no index, so the checks here stand between a wrong file and a crash."""
-    learnt = with_room(new_learnt(0), schema)
+    learnt = resized(new_learnt(0), schema)
     fill(_totals(learnt), state)
     scaler = scaling.fitted(scaling.restored(section("scaler", state)), schema)
     if (
@@ -30,7 +30,8 @@ def restored(state: State, schema: Schema) -> Learnt:
         or not 0 <= learnt.counts[at.WIDTH] <= len(schema.columns)
         or not 0 <= learnt.counts[at.CLASSES] <= len(schema.classes)
         or not 0 <= learnt.structure.counts[UNITS] <= MAX_UNITS
-        or max(*learnt.tracker.mixtures.size, learnt.tracker.histogram.counts[drift.CELLS]) > ROOM
+        or max(*learnt.tracker.mixtures.size, learnt.tracker.histogram.counts[drift.CELLS])
+        > MAX_COMPONENTS
     ):
         raise ValueError("they were made for other features or classes")
     fill(_arrays(learnt), state)
@@ -43,7 +44,7 @@ def _totals(learnt: Learnt) -> State:
     """Views of the single numbers, some of which give the arrays' sizes."""
     counts, means, changes = learnt.counts, learnt.means, learnt.structure.counts
     places: dict[str, tuple[Array, int]] = {
-        "slots": (counts, at.WIDTH),
+        "indices": (counts, at.WIDTH),
         "classes": (counts, at.CLASSES),
         "rows": (counts, at.ROWS),
         "labels": (counts, at.LABELS),

@@ -21,14 +21,12 @@ from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions import (
     averaging,
     corrections,
-    inputs,
     lending,
     prior,
     schedule,
     skip,
-    trends,
+    tracker_control,
 )
-from latelearn.models.skipe_rnn.additions.inputs import LANES
 from latelearn.models.skipe_rnn.base import SkipERNNBase
 from latelearn.models.skipe_rnn.context import (
     CONFIDENCE,
@@ -45,18 +43,15 @@ from latelearn.models.skipe_rnn.context import (
     TRENDS,
     UPDATES_THEN,
 )
+from latelearn.models.skipe_rnn.inputs import reading, trends
+from latelearn.models.skipe_rnn.inputs.reading import LANES
 from latelearn.models.skipe_rnn.paper import mapping, network, penalty
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.structure import UNITS
-from latelearn.models.skipe_rnn.tracking import control, mixtures, tracker
+from latelearn.models.skipe_rnn.tracking import mixtures, tracker
 from latelearn.models.skipe_rnn.tracking.drift import has_drifted
 from latelearn.models.skipe_rnn.twin_structure import adapt, grow
-from latelearn.models.skipe_rnn.weights import (
-    AVERAGE,
-    FIRST_SNAPSHOT,
-    LIVE,
-    SNAPSHOTS,
-)
+from latelearn.models.skipe_rnn.weights import AVERAGE, FIRST_SNAPSHOT, LIVE, SNAPSHOTS
 
 
 def _leaves(*arrays: Array) -> list[Tensor]:
@@ -72,19 +67,19 @@ def _descend(loss: Tensor, leaves: list[Tensor], steps: list[float]) -> None:
 
 @kernel
 def _read_row(learnt: at.Learnt, table: Table, row: int, x: F32, sketch: F32) -> None:
-    inputs.read_row(learnt.scaler, learnt.flags, table, row, learnt.counts[at.WIDTH], x, sketch)
+    reading.read_row(learnt.scaler, learnt.flags, table, row, learnt.counts[at.WIDTH], x, sketch)
 
 
 @kernel
 def _observe_row(learnt: at.Learnt, table: Table, row: int) -> None:
     rows, width = learnt.counts[at.ROWS], learnt.counts[at.WIDTH]
-    width = inputs.observe_row(learnt.scaler, learnt.flags, table, row, rows, width)
+    width = reading.observe_row(learnt.scaler, learnt.flags, table, row, rows, width)
     learnt.counts[at.WIDTH] = width
 
 
 class SkipERNNTwin(SkipERNNBase):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        self._make_room(schema)
+        self._resize(schema)
         counts = self._learnt.counts
         point = mixtures.new_point(len(self._learnt.tracker.mixtures.share))
         columns = steps.kind, steps.row, steps.label, steps.replaces
@@ -253,7 +248,7 @@ class SkipERNNTwin(SkipERNNBase):
         counts, trend = self._learnt.counts, self._learnt.trend
         if context[ROWS_THEN] != counts[at.ROWS] & COUNT_MASK:  # predicted ahead of its turn
             context[:TRENDS] = context[LATEST] = context[SAMPLED_INDEX] = 0
-        row = np.r_[sketch[:TRENDS], x[TRENDS : inputs.input_count(counts[at.WIDTH])]]
+        row = np.r_[sketch[:TRENDS], x[TRENDS : reading.input_count(counts[at.WIDTH])]]
         level, spread, extent = (a[: len(row)] for a in (trend.level, trend.spread, trend.extent))
         change = row - level
         level += trends.LEVEL_RATE * change
@@ -286,24 +281,21 @@ class SkipERNNTwin(SkipERNNBase):
             grow(learnt, self._settings.seed)
         if context[SAMPLED_INDEX] and counts[at.WIDTH] > TRENDS:
             indices = (int(context[SAMPLED_INDEX]) - 1 + np.arange(SAMPLES)) % counts[at.WIDTH]
-            learnt.trend.sampled[indices, label] += context[SAMPLE : SAMPLE + SAMPLES, None] ** [
-                0,
-                1,
-                2,
-            ]
+            samples = context[SAMPLE : SAMPLE + SAMPLES, None]
+            learnt.trend.sampled[indices, label] += samples ** np.arange(3)
         lent_right, guessed_right = (int(context[i] == label + 1) for i in (LENT, GUESS))
         then = context[[ROWS_THEN, UPDATES_THEN]].astype(int)
         wait, age = (counts[[at.ROWS, at.UPDATES]] - then) & COUNT_MASK
         if counts[at.MODE] != at.IDLE:
             lead = (lent_right - guessed_right) * (context[MODE_THEN] == at.ANSWERING)
-            cost = control.PROMPT_PENALTY * (wait <= control.PROMPT_ROWS)
+            cost = tracker_control.PROMPT_PENALTY * (wait <= tracker_control.PROMPT_ROWS)
             means[at.TRACKER_LEAD] = min(
-                control.GREATEST_LEAD, means[at.TRACKER_LEAD] + lead - cost
+                tracker_control.GREATEST_LEAD, means[at.TRACKER_LEAD] + lead - cost
             )
             if means[at.TRACKER_LEAD] < 0:
                 counts[at.MODE] = at.IDLE
                 if lead < 0:
-                    counts[at.NEW_LABELS] = -control.BACKOFF_LABELS
+                    counts[at.NEW_LABELS] = -tracker_control.BACKOFF_LABELS
         if context[GUESS]:
             means[at.LAG] += at.RATE * (age - means[at.LAG])
         if context[LENT]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from latelearn.jit.arrays import F32, I64
 from latelearn.jit.compiled import inlined, inner
-from latelearn.models.skipe_rnn.additions.inputs import input_count
+from latelearn.models.skipe_rnn.inputs.reading import input_count
 from latelearn.models.skipe_rnn.options import MAX_UNITS
 
 # The copies: the weights that learn, their fading average, and a ring of snapshots.

@@ -188,7 +188,7 @@ def without_corrected(batch: Batch) -> Batch:
 def _place(columns: Columns, totals: I64, source: int, value: float, admit: bool, out: F32) -> None:
     if columns.column[source] >= 0:
         out[columns.column[source]] = min(_LARGEST, max(-_LARGEST, value - columns.origin[source]))
-    elif admit:  # from the next row on, when there is room for it
+    elif admit:  # from the next row on, when the ring has been widened
         is_least = columns.seen[source] == 0 or abs(value) < abs(columns.origin[source])
         if source >= _FIRST_INDEX and is_least:  # of the first few, as one of them may be wild
             columns.origin[source] = value

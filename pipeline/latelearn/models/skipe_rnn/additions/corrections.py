@@ -1,12 +1,9 @@
-"""A label that replaces an earlier one: what that taught is taken back, as far as can be told."""
+"""A label that replaces an earlier one: what that trained is taken back, as far as can be told."""
 
 from latelearn.jit.arrays import F32
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.context import (
-    CONFIDENCE,
-    GUESS,
-)
+from latelearn.models.skipe_rnn.context import CONFIDENCE, GUESS
 from latelearn.models.skipe_rnn.paper import mapping
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.state import Learnt

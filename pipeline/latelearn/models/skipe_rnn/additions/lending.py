@@ -3,9 +3,7 @@
 from latelearn.jit.arrays import F32
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.context import (
-    MODE_THEN,
-)
+from latelearn.models.skipe_rnn.context import MODE_THEN
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.state import Learnt
 

@@ -1,4 +1,4 @@
-"""A softmax over one class has no gradient, so the labels before the second class teach nothing.
+"""A softmax over one class has no gradient, so the labels before the second class train nothing.
 
 Where positives are rare there are thousands of them, and the first positive would get even odds.
 """
@@ -8,9 +8,7 @@ import math
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.state import Learnt
-from latelearn.models.skipe_rnn.weights import (
-    COPIES,
-)
+from latelearn.models.skipe_rnn.weights import COPIES
 
 LEAST_ODDS = 16  # a shorter run of one class may be chance, and the first steps soon make it up
 MOST_ODDS = 500  # so that the second class is still learnt quickly if it proves common

@@ -7,12 +7,7 @@ is 1 whatever the label.
 from latelearn.jit.arrays import F32
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.context import (
-    LATEST,
-    LENT,
-    MODE_THEN,
-    RECENCY,
-)
+from latelearn.models.skipe_rnn.context import LATEST, LENT, MODE_THEN, RECENCY
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.state import Learnt
 

@@ -8,10 +8,8 @@ import numpy as np
 from latelearn.jit.arrays import F32, F64, I64
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.additions import trends
-from latelearn.models.skipe_rnn.context import (
-    TRENDS,
-)
+from latelearn.models.skipe_rnn.context import TRENDS
+from latelearn.models.skipe_rnn.inputs import trends
 from latelearn.models.skipe_rnn.options import Settings
 from latelearn.models.skipe_rnn.paper.structure import UNITS
 from latelearn.models.skipe_rnn.state import Learnt

@@ -10,7 +10,7 @@ import numpy as np
 
 from latelearn.jit.arrays import F32, I32
 from latelearn.jit.compiled import inlined, inner
-from latelearn.models.skipe_rnn.additions.inputs import LANES
+from latelearn.models.skipe_rnn.inputs.reading import LANES
 
 MEMORY = 512  # a power of two, so that a place fits in the low bits of a distance
 CODE = 16
@@ -105,12 +105,8 @@ def nearest(rows: F32, count: int, query: F32, lanes: int, distance: F32) -> int
         distance[place] = 0
     for group in range((lanes + 3) // 4):  # four lanes a pass; unused lanes are 0 on both sides
         a, b, c, d = rows[4 * group], rows[4 * group + 1], rows[4 * group + 2], rows[4 * group + 3]
-        p, q, r, s = (
-            query[4 * group],
-            query[4 * group + 1],
-            query[4 * group + 2],
-            query[4 * group + 3],
-        )
+        p, q = query[4 * group], query[4 * group + 1]
+        r, s = query[4 * group + 2], query[4 * group + 3]
         for place in range(count):
             near = (a[place] - p) ** 2 + (b[place] - q) ** 2
             distance[place] += near + (c[place] - r) ** 2 + (d[place] - s) ** 2

@@ -11,8 +11,8 @@ import numpy as np
 
 from latelearn.jit.arrays import F32, F64, I64
 from latelearn.jit.compiled import kernel
-from latelearn.models.skipe_rnn.additions.inputs import LANES
-from latelearn.models.skipe_rnn.tracking.mixtures import ROOM, Point, gap
+from latelearn.models.skipe_rnn.inputs.reading import LANES
+from latelearn.models.skipe_rnn.tracking.mixtures import MAX_COMPONENTS, Point, gap
 
 FIRST_ROWS = 300
 RATE = 0.005  # at which the recent counts fade
@@ -29,7 +29,10 @@ class Histogram(NamedTuple):
 
 def new_histogram() -> Histogram:
     return Histogram(
-        np.zeros(2, np.int64), np.zeros((ROOM, LANES), np.float32), np.zeros(ROOM), np.zeros(ROOM)
+        np.zeros(2, np.int64),
+        np.zeros((MAX_COMPONENTS, LANES), np.float32),
+        np.zeros(MAX_COMPONENTS),
+        np.zeros(MAX_COMPONENTS),
     )
 
 

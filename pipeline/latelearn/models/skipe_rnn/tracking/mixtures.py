@@ -13,9 +13,9 @@ import numpy as np
 from latelearn.features.scaling import CLIP
 from latelearn.jit.arrays import F32, F64, I32, I64
 from latelearn.jit.compiled import inlined, inner
-from latelearn.models.skipe_rnn.additions.inputs import LANES
+from latelearn.models.skipe_rnn.inputs.reading import LANES
 
-ROOM = 64  # components in a mixture
+MAX_COMPONENTS = 64  # in a mixture
 # By mixture. The last is of many small prototypes, which have rules of their own.
 PER_CLASS = (1, 1, 2, 3, 12)  # components
 OWN_STEPS = (0.005, 0.03, 0.01, 0.01, 0.1)  # of a component towards its rows
@@ -59,17 +59,25 @@ def new_mixtures() -> Mixtures:
     return Mixtures(
         np.zeros(MIXTURES, np.int64),
         np.ones((MIXTURES, LANES), np.float32),
-        np.zeros((MIXTURES, ROOM, LANES), np.float32),
-        np.zeros((MIXTURES, ROOM, LANES), np.float32),
-        np.zeros((MIXTURES, ROOM), np.int32),
-        np.zeros((MIXTURES, ROOM), np.float32),
-        np.zeros((MIXTURES, ROOM), np.float32),
+        np.zeros((MIXTURES, MAX_COMPONENTS, LANES), np.float32),
+        np.zeros((MIXTURES, MAX_COMPONENTS, LANES), np.float32),
+        np.zeros((MIXTURES, MAX_COMPONENTS), np.int32),
+        np.zeros((MIXTURES, MAX_COMPONENTS), np.float32),
+        np.zeros((MIXTURES, MAX_COMPONENTS), np.float32),
         np.zeros(0),
     )
 
 
 def new_point(classes: int) -> Point:
-    sizes = LANES, LANES, LANES, (MIXTURES, ROOM), (MIXTURES, ROOM), classes, classes
+    sizes = (
+        LANES,
+        LANES,
+        LANES,
+        (MIXTURES, MAX_COMPONENTS),
+        (MIXTURES, MAX_COMPONENTS),
+        classes,
+        classes,
+    )
     return Point(*(np.zeros(size, np.float32) for size in sizes))
 
 

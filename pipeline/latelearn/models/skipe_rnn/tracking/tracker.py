@@ -14,14 +14,14 @@ import numpy as np
 
 from latelearn.jit.arrays import F32, F64, I32, enlarged
 from latelearn.jit.compiled import inlined, inner, kernel
-from latelearn.models.skipe_rnn.additions.inputs import LANES
+from latelearn.models.skipe_rnn.inputs.reading import LANES
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.network import argmax
 from latelearn.models.skipe_rnn.tracking import drift, mixtures, prototypes
 from latelearn.models.skipe_rnn.tracking.mixtures import (
+    MAX_COMPONENTS,
     MIXTURES,
     PROTOTYPES,
-    ROOM,
     Mixtures,
     Point,
     log_likelihood,
@@ -57,14 +57,14 @@ def new_tracker() -> Tracker:
         np.zeros(0),
         np.zeros(LANES, np.float32),
         mixtures.new_mixtures(),
-        np.zeros(ROOM, np.float32),
+        np.zeros(MAX_COMPONENTS, np.float32),
         np.zeros(0),
         np.zeros(MIXTURES),
         drift.new_histogram(),
     )
 
 
-def with_room(tracker: Tracker, indices: int, classes: int) -> Tracker:
+def resized(tracker: Tracker, indices: int, classes: int) -> Tracker:
     return tracker._replace(
         origin=enlarged(tracker.origin, indices),
         scale=enlarged(tracker.scale, indices),

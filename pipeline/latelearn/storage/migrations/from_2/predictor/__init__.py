@@ -1,5 +1,6 @@
 """A predictor of format 2: its features, its model, and what the model noted with waiting rows."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ def migrated(header: Any, arrays: State) -> tuple[Any, State]:
     if header["spec"]["name"] == "panel":
         own = panel.migrated(header["spec"], section(model, arrays))
         arrays = without(model, arrays) | prefixed(model, own)
+    arrays = {re.sub(r"^(model\.(.*\.)?)slots$", r"\1indices", n): a for n, a in arrays.items()}
     header, own = features.migrated(header, section("features", arrays))
     return header, without("features", arrays) | prefixed("features", own)
 

@@ -11,8 +11,8 @@ from latelearn.features.scaling import Scaler, observe, scaled
 from latelearn.features.table import Table
 from latelearn.jit.arrays import F32
 from latelearn.jit.compiled import inlined
-from latelearn.models.skipe_rnn.additions.flags import Flags, observe_flag
 from latelearn.models.skipe_rnn.context import TRENDS
+from latelearn.models.skipe_rnn.inputs.flags import Flags, observe_flag
 
 LANES = 32  # of a sketch. A row with no more features than this is its own sketch.
 

@@ -3,11 +3,7 @@
 from latelearn.jit.arrays import F32, I64
 from latelearn.jit.compiled import inlined
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.context import (
-    COUNT_MASK,
-    MODE_THEN,
-    ROWS_THEN,
-)
+from latelearn.models.skipe_rnn.context import COUNT_MASK, MODE_THEN, ROWS_THEN
 from latelearn.models.skipe_rnn.options import Settings
 from latelearn.models.skipe_rnn.state import Learnt
 

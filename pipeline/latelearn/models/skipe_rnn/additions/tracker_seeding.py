@@ -11,11 +11,16 @@ import numpy as np
 from latelearn.features.scaling import CLIP
 from latelearn.jit.arrays import F64, I32, I64, Array
 from latelearn.models.skipe_rnn import state as at
-from latelearn.models.skipe_rnn.additions.inputs import LANES
+from latelearn.models.skipe_rnn.additions.tracker_control import FIRST_LEAD
+from latelearn.models.skipe_rnn.inputs.reading import LANES
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
-from latelearn.models.skipe_rnn.tracking.control import FIRST_LEAD
 from latelearn.models.skipe_rnn.tracking.drift import CELLS
-from latelearn.models.skipe_rnn.tracking.mixtures import LEAST_VARIANCE, PER_CLASS, PROTOTYPES, ROOM
+from latelearn.models.skipe_rnn.tracking.mixtures import (
+    LEAST_VARIANCE,
+    MAX_COMPONENTS,
+    PER_CLASS,
+    PROTOTYPES,
+)
 from latelearn.models.skipe_rnn.tracking.tracker import ABSENT, Tracker
 
 SEED_ROWS = 320
@@ -52,7 +57,7 @@ def start_tracker(learnt: at.Learnt) -> None:
     baseline = min(1 - members.max() / len(labels), np.mean(labels[1:] != labels[:-1]))
     allowed = baseline / 2 - np.array(ADDED_MISTAKES) / len(labels)
     allowed = np.minimum(allowed, means[at.NETWORK_ERROR] + TOLERANCE)
-    if allowed.max() <= 0 or np.count_nonzero(members) > ROOM:
+    if allowed.max() <= 0 or np.count_nonzero(members) > MAX_COMPONENTS:
         return
     rows = _rows(learnt, latest)
     deviation = _deviation_within_classes(rows, labels)
@@ -127,7 +132,9 @@ def _first_rows(rows: F64, labels: I32, which: int) -> I64:
     chosen, classes = [], np.unique(labels)
     for label in classes:
         own = np.flatnonzero(labels == label)
-        count = min(PER_CLASS[which], len(own) // ROWS_PER_COMPONENT, ROOM // len(classes))
+        count = min(
+            PER_CLASS[which], len(own) // ROWS_PER_COMPONENT, MAX_COMPONENTS // len(classes)
+        )
         picks = list(own[: max(1, count if which == PROTOTYPES else 1)])
         while len(picks) < count:
             picks.append(own[_distances(rows[own], rows[picks]).min(axis=1).argmax()])
@@ -192,7 +199,7 @@ def _with_gaps(prototypes: F64) -> F64:
     """
     midpoints = ((prototypes[:, None] + prototypes) / 2).reshape(-1, prototypes.shape[1])
     centres = prototypes
-    while len(centres) < min(ROOM, int(CELLS_PER_PROTOTYPE * len(prototypes))):
+    while len(centres) < min(MAX_COMPONENTS, int(CELLS_PER_PROTOTYPE * len(prototypes))):
         widest = _distances(midpoints, centres).min(axis=1).argmax()
         centres = np.vstack((centres, midpoints[widest]))
     return centres

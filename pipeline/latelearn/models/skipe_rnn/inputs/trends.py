@@ -46,7 +46,7 @@ def new_trend() -> Trend:
     )
 
 
-def with_room(trend: Trend, inputs: int, indices: int, classes: int) -> Trend:
+def resized(trend: Trend, inputs: int, indices: int, classes: int) -> Trend:
     return trend._replace(
         level=enlarged(trend.level, inputs),
         spread=enlarged(trend.spread, inputs, fill=1),
