@@ -15,9 +15,9 @@ from latelearn.research.experiment import (
     Experiment,
     Findings,
     Job,
+    ResultTable,
     Setup,
     Spread,
-    Table,
 )
 
 SETUP = Setup(range(3), None)
@@ -29,7 +29,9 @@ def powers(setup):
 
 def tabulate(results):
     rows = [[f"[{base}]", Spread.of(runs), np.float32(1.5), None] for base, runs in results.items()]
-    table = Table("Powers", {"base": "", "ours": ".1f", "published": ".2f", "units": "d"}, rows)
+    table = ResultTable(
+        "Powers", {"base": "", "ours": ".1f", "published": ".2f", "units": "d"}, rows
+    )
     curves = [Curve(str(base), np.arange(3), runs) for base, runs in results.items()]
     return Findings([table], {"powers": [Chart("Powers", "seed", "value", curves)] * 3})
 

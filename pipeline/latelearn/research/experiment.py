@@ -38,7 +38,7 @@ class Spread(msgspec.Struct, frozen=True):
 Cell = str | int | float | Spread | None
 
 
-class Table(msgspec.Struct, frozen=True):
+class ResultTable(msgspec.Struct, frozen=True):
     title: str
     columns: Mapping[str, str]  # each heading, and the format of its numbers, such as ".2f"
     rows: Sequence[Sequence[Cell]]
@@ -60,7 +60,7 @@ class Chart(msgspec.Struct, frozen=True):
 
 
 class Findings(msgspec.Struct, frozen=True):
-    tables: Sequence[Table]
+    tables: Sequence[ResultTable]
     plots: Mapping[str, Sequence[Chart]] = {}  # by the stem of the file that shows them
 
 

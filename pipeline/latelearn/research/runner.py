@@ -18,7 +18,15 @@ import rich.table
 from rich.text import Text
 
 from latelearn.errors import LatelearnError, SettingsError
-from latelearn.research.experiment import Cell, Experiment, Findings, Job, Setup, Spread, Table
+from latelearn.research.experiment import (
+    Cell,
+    Experiment,
+    Findings,
+    Job,
+    ResultTable,
+    Setup,
+    Spread,
+)
 from latelearn.research.plots import draw
 
 _MOST_PROCESSES = 8  # each holds a data set in memory
@@ -106,7 +114,7 @@ def write(name: str, findings: Findings, setup: Setup, folder: Path) -> None:
         draw(charts, folder / f"{stem}.png")
 
 
-def for_terminal(table: Table) -> rich.table.Table:
+def for_terminal(table: ResultTable) -> rich.table.Table:
     shown = rich.table.Table(
         title=Text(table.title, "bold"),
         caption=Text(table.note, "dim") if table.note else None,
@@ -123,13 +131,13 @@ def for_terminal(table: Table) -> rich.table.Table:
     return shown
 
 
-def _markdown(table: Table) -> str:
+def _markdown(table: ResultTable) -> str:
     rule = ["--:" if style else "---" for style in table.columns.values()]
     lines = [f"| {' | '.join(row)} |\n" for row in (list(table.columns), rule, *_texts(table))]
     return f"### {table.title}\n\n{''.join(lines)}" + (f"\n{table.note}\n" if table.note else "")
 
 
-def _texts(table: Table) -> list[list[str]]:
+def _texts(table: ResultTable) -> list[list[str]]:
     return [list(map(_text, row, table.columns.values())) for row in table.rows]
 
 

@@ -19,7 +19,7 @@ _DIABETES = "swatia600/MyDiabetesCare/d350d3a73013880bc3e30cff60acc783292cab32"
 
 class Benchmark(NamedTuple):
     size: int | None
-    convert: Callable[[list[Path]], convert.Table]
+    convert: Callable[[list[Path]], convert.Matrix]
     files: list[Upstream]
 
 

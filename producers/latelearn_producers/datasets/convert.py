@@ -24,43 +24,43 @@ _ELECTRICITY = "date day period nswprice nswdemand vicprice vicdemand transfer"
 _MAGIC = "fLength fWidth fSize fConc fConc1 fAsym fM3Long fM3Trans fAlpha fDist"
 
 
-class Table(NamedTuple):
+class Matrix(NamedTuple):
     names: Sequence[str]
     values: Array  # by [row, name], where NaN is absent
     labels: I64
 
 
-def label_last(files: list[Path]) -> Table:
+def label_last(files: list[Path]) -> Matrix:
     numbers = _numbers(files[0])
     return _table(numbers[:, :-1], numbers[:, -1])
 
 
-def label_first(files: list[Path]) -> Table:
+def label_first(files: list[Path]) -> Matrix:
     numbers = np.concatenate([_numbers(file) for file in files])
     return _table(numbers[:, 1:], numbers[:, 0])
 
 
-def labels_apart(files: list[Path]) -> Table:
+def labels_apart(files: list[Path]) -> Matrix:
     values, labels = map(_numbers, files)
     return _table(values, labels)
 
 
-def electricity(files: list[Path]) -> Table:
+def electricity(files: list[Path]) -> Matrix:
     return labels_apart(files)._replace(names=_ELECTRICITY.split())
 
 
-def magic04(files: list[Path]) -> Table:
+def magic04(files: list[Path]) -> Matrix:
     cells = np.loadtxt(files[0], str, delimiter=",")
     table = _table(cells[:, :-1].astype(np.float64), cells[:, -1] == "g")
     return table._replace(names=_MAGIC.split())
 
 
-def libsvm(files: list[Path]) -> Table:
+def libsvm(files: list[Path]) -> Matrix:
     values, labels = open_file(files[0], Reading()).to_matrix()
     return _table(values, np.array(labels))
 
 
-def one_hot_matlab(files: list[Path]) -> Table:
+def one_hot_matlab(files: list[Path]) -> Matrix:
     """One large matrix, whose last two columns mark the class."""
     from scipy.io import loadmat
 
@@ -74,7 +74,7 @@ def one_hot_matlab(files: list[Path]) -> Table:
     return _table(numbers[:, :-2].astype(np.float64), numbers[:, -2:].argmax(axis=1))
 
 
-def mnist(files: list[Path]) -> Table:
+def mnist(files: list[Path]) -> Matrix:
     """The training, validation and test parts, which hold each pixel divided by 256."""
     with gzip.open(files[0]) as stream:
         images, digits = zip(*_ArraysOnly(stream, encoding="latin1").load(), strict=True)
@@ -83,7 +83,7 @@ def mnist(files: list[Path]) -> Table:
     return table._replace(names=[f"p{pixel}" for pixel in range(pixels.shape[1])])
 
 
-def diabetes(files: list[Path]) -> Table:
+def diabetes(files: list[Path]) -> Matrix:
     """Recoded as in Agarwal et al.'s review. The class is "readmitted within 30 days"."""
     with zipfile.ZipFile(files[0]) as archive:
         text = archive.read("dataset_diabetes/diabetic_data.csv").decode()
@@ -110,8 +110,8 @@ def _numbers(file: Path) -> Array:
     return np.loadtxt(file.read_text().replace(",", " ").splitlines())
 
 
-def _table(values: Array, classes: Array) -> Table:
-    return Table(numbered(values.shape[1]), values, np.unique(classes, return_inverse=True)[1])
+def _table(values: Array, classes: Array) -> Matrix:
+    return Matrix(numbered(values.shape[1]), values, np.unique(classes, return_inverse=True)[1])
 
 
 class _ArraysOnly(pickle.Unpickler):

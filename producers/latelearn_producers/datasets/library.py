@@ -10,7 +10,7 @@ from platformdirs import user_cache_path
 
 from latelearn.errors import DataError
 from latelearn_producers.datasets.catalogue import BENCHMARKS, Benchmark
-from latelearn_producers.datasets.convert import Table
+from latelearn_producers.datasets.convert import Matrix
 from latelearn_producers.files.formats import open_file
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Source
@@ -35,13 +35,13 @@ def open_benchmark(name: str, data_dir: Path | None) -> Source:
     raise DataError(f"--data-dir {folder} has neither {stem}.csv.gz nor {published}")
 
 
-def _converted(benchmark: Benchmark, files: list[Path]) -> Table:
+def _converted(benchmark: Benchmark, files: list[Path]) -> Matrix:
     for upstream, file in zip(benchmark.files, files, strict=True):
         upstream.check(file)
     return benchmark.convert(files)
 
 
-def _cached(name: str, benchmark: Benchmark) -> Table:
+def _cached(name: str, benchmark: Benchmark) -> Matrix:
     path = user_cache_path("latelearn") / _CACHE_FOLDER / f"{name}.npz"
     try:
         if not path.exists():
@@ -56,9 +56,9 @@ def _cached(name: str, benchmark: Benchmark) -> Table:
         raise DataError(f"cannot use the cache {path}: {error.strerror}") from error
 
 
-def _loaded(path: Path) -> Table:
+def _loaded(path: Path) -> Matrix:
     try:
         with path.open("rb") as stream, np.load(stream) as stored:
-            return Table(stored["names"].tolist(), stored["values"], stored["labels"])
+            return Matrix(stored["names"].tolist(), stored["values"], stored["labels"])
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise DataError(f"the cached {path} is damaged: delete it") from error

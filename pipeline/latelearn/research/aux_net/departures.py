@@ -5,7 +5,7 @@ from statistics import fmean
 
 from latelearn.research.aux_net import trials
 from latelearn.research.aux_net.trials import Outcome, Trial
-from latelearn.research.experiment import Cell, Experiment, Findings, Spread, Table
+from latelearn.research.experiment import Cell, Experiment, Findings, ResultTable, Spread
 from latelearn_producers.settings import Scenario
 
 _STREAMS = {
@@ -43,7 +43,7 @@ def _conclude(results: Mapping[tuple[str, str], Sequence[Outcome]]) -> Findings:
                 trials.size(longest)[-1],
             ]
         )
-    table = Table(
+    table = ResultTable(
         "Aux-Net's accuracy with each departure from the paper undone",
         {
             "variant": "",

@@ -7,7 +7,15 @@ import numpy as np
 
 from latelearn.research.aux_net import trials
 from latelearn.research.aux_net.trials import SIZE_COLUMNS, Outcome, Trial
-from latelearn.research.experiment import Cell, Chart, Curve, Experiment, Findings, Spread, Table
+from latelearn.research.experiment import (
+    Cell,
+    Chart,
+    Curve,
+    Experiment,
+    Findings,
+    ResultTable,
+    Spread,
+)
 from latelearn_producers.settings import Scenario
 
 _Results = Mapping[str, Sequence[Outcome]]
@@ -60,7 +68,7 @@ def _availability(results: _Results) -> Findings:
         rows.append(
             [name, trials.accuracy(runs), accuracy, trials.loss(runs), loss, *trials.size(runs)]
         )
-    table = Table(
+    table = ResultTable(
         "Italy Power Demand: 12 base features, and 12 that are each present with probability p",
         {"model": "", "accuracy": ".2f", "paper": ".2f", "loss": ".3f", "paper's loss": ".4f"}
         | SIZE_COLUMNS,
@@ -81,7 +89,7 @@ def _base_features(results: _Results) -> Findings:
         for figure, measure in figures.items()
         for model in models
     }
-    table = Table(
+    table = ResultTable(
         "Italy Power Demand: B base features, and the rest present with probability 0.9",
         {"B": "d"} | {f"{m} {f}": ".3f" if f == "loss" else ".2f" for f, m in series},
         list(zip(_BASES, *series.values(), strict=True)),
@@ -119,7 +127,9 @@ def _change(name: str, title: str, row: int, results: _Results) -> Findings:
     ]
     columns = {"model": "", "accuracy": ".2f", f"after row {row}": ".2f", "loss": ".3f"}
     note = "The paper gives these results only as a plot."
-    return Findings([Table(title, columns | SIZE_COLUMNS, rows, note)], {name: _charts(results)})
+    return Findings(
+        [ResultTable(title, columns | SIZE_COLUMNS, rows, note)], {name: _charts(results)}
+    )
 
 
 EXPERIMENTS = [

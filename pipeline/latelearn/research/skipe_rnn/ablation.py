@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from latelearn.research.experiment import Cell, Experiment, Findings, Job, Setup, Table
+from latelearn.research.experiment import Cell, Experiment, Findings, Job, ResultTable, Setup
 from latelearn.research.skipe_rnn.trials import (
     CHUNK,
     TITLES,
@@ -66,7 +66,7 @@ def _conclude(results: Mapping[Any, Sequence[Outcome]]) -> Findings:
 
     return Findings(
         [
-            Table(
+            ResultTable(
                 f"SkipE-RNN, ablation: {case}",
                 {"variant": ""} | dict.fromkeys(trials, "z.2f"),
                 [[name, *(cell(trial, name) for trial in trials.values())] for name in VARIANTS],

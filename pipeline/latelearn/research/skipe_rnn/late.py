@@ -17,9 +17,9 @@ from latelearn.research.experiment import (
     Experiment,
     Findings,
     Job,
+    ResultTable,
     Setup,
     Spread,
-    Table,
 )
 from latelearn.research.skipe_rnn import tanh_rnn
 from latelearn.research.skipe_rnn.trials import (
@@ -126,7 +126,7 @@ def _jobs(setup: Setup) -> dict[Any, list[Job]]:
     return jobs
 
 
-def _accuracies(results: _Results) -> Table:
+def _accuracies(results: _Results) -> ResultTable:
     rows: list[list[Cell]] = []
     pairs = []
     for data, paper in PUBLISHED.items():
@@ -145,7 +145,7 @@ def _accuracies(results: _Results) -> Table:
         "no-change": ".2f",
         "majority": ".2f",
     }
-    return Table(
+    return ResultTable(
         "SkipE-RNN, Table 2: accuracy (%) with late labels",
         {"data": "", "delay": ""} | figures,
         rows,
@@ -153,7 +153,7 @@ def _accuracies(results: _Results) -> Table:
     )
 
 
-def _sizes(results: _Results) -> Table:
+def _sizes(results: _Results) -> ResultTable:
     rows: list[list[Cell]] = []
     for data, paper in PUBLISHED.items():
         for delay, published in zip(DELAYS, paper.seconds, strict=True):
@@ -178,7 +178,7 @@ def _sizes(results: _Results) -> Table:
         "seconds": ".2f",
         "published seconds": ".0f",
     }
-    return Table(
+    return ResultTable(
         "SkipE-RNN, Table 2: final size, and time",
         {"data": "", "delay": ""} | figures,
         rows,
@@ -186,7 +186,7 @@ def _sizes(results: _Results) -> Table:
     )
 
 
-def _baselines(results: _Results) -> Table:
+def _baselines(results: _Results) -> ResultTable:
     rows: list[list[Cell]] = []
     for data, paper in PUBLISHED.items():
         outcomes: Sequence[Outcome] = results[data, "0"]
@@ -213,7 +213,7 @@ def _baselines(results: _Results) -> Table:
         "parameters": ",d",
         "seconds": ".1f",
     }
-    return Table(
+    return ResultTable(
         "SkipE-RNN, Table 2: the tanh RNN, and Wilcoxon tests, at delay 0",
         columns | {f"p, {name}": ".1g" for name in (_RNN, "no-change", "majority")},
         rows,
@@ -222,8 +222,8 @@ def _baselines(results: _Results) -> Table:
     )
 
 
-def _rivals(results: _Results) -> Table:
-    return Table(
+def _rivals(results: _Results) -> ResultTable:
+    return ResultTable(
         "SkipE-RNN, Table 2: the other rivals at delay 0, as published",
         {"data": "", "ours": ".2f"} | dict.fromkeys(RIVALS, ".2f"),
         [

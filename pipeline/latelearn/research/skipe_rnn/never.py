@@ -15,8 +15,8 @@ from latelearn.research.experiment import (
     Experiment,
     Findings,
     Job,
+    ResultTable,
     Setup,
-    Table,
 )
 from latelearn.research.skipe_rnn import neighbours
 from latelearn.research.skipe_rnn.trials import (
@@ -129,8 +129,8 @@ def _conclude(results: Mapping[Any, Sequence[Any]]) -> Findings:
     columns |= {"published": ".2f", "lead": "+.2f", "majority": ".2f"}
     columns |= {"units": ".1f", "parameters": ".0f", "seconds": ".2f", "published seconds": ".0f"}
     tables = [
-        Table("SkipE-RNN, Table 4: accuracy (%) when labels never come", columns, ours, note),
-        Table(
+        ResultTable("SkipE-RNN, Table 4: accuracy (%) when labels never come", columns, ours, note),
+        ResultTable(
             "SkipE-RNN, Table 4: the baselines",
             {"data": ""} | {h: ".2f" for name in BASELINES for h in (name, f"published {name}")},
             theirs,
