@@ -34,7 +34,7 @@ def pickling(name, **spec):
         (promises.test_a_restored_model_goes_on_exactly_as_the_original, []),
         (promises.test_predicting_changes_nothing, []),
         (promises.test_it_learns_rows_twice_in_any_order_and_rows_that_it_never_saw, []),
-        (promises.test_indices_that_are_let_go_serve_other_features_through_a_restart, []),
+        (promises.test_indices_that_are_evicted_serve_other_features_through_a_restart, []),
     ],
 )
 def test_a_torch_module_with_dropout_keeps_the_promises_of_every_model(check, arguments):

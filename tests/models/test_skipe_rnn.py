@@ -111,7 +111,7 @@ def test_the_backends_take_the_same_step_on_repeated_corrected_and_strange_label
     expected, found = (taught(rows, script, backend=b).model.state() for b in ("numba", "torch"))
     for name, array in expected.items():
         np.testing.assert_allclose(found[name], array, atol=1e-3, err_msg=name)
-    assert (expected["slots"], expected["classes"], expected["labels"]) == (3, 4, 61)
+    assert (expected["indices"], expected["classes"], expected["labels"]) == (3, 4, 61)
 
 
 def test_a_correction_takes_back_what_the_wrong_label_taught():
@@ -163,7 +163,7 @@ def test_forgotten_indices_count_for_nothing_and_the_model_can_still_be_stored(g
         predictor.predict(numbers(matrix)).probabilities,
         restored.predict(numbers(changed)).probabilities,
     )
-    assert predictor.model.state()["slots"] == (60 if gone == [1] else 2)
+    assert predictor.model.state()["indices"] == (60 if gone == [1] else 2)
 
 
 @pytest.mark.parametrize("labelled", [60_000, 30_000], ids=["labels go on", "labels stop"])
@@ -239,7 +239,7 @@ def test_a_wrong_option_is_refused_by_name(options):
     ("name", "spoil"),
     [
         ("trends.level", lambda a: a[:-1]),
-        ("slots", lambda a: a + 9),
+        ("indices", lambda a: a + 9),
         ("network.units", lambda a: -a),
     ],
 )

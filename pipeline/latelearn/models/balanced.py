@@ -4,7 +4,7 @@ import numpy as np
 
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
-from latelearn.jit.arrays import F32, I32, I64, State, enlarged, prefixed, section
+from latelearn.jit.arrays import F32, F64, I32, State, enlarged, prefixed, section
 from latelearn.jit.compiled import kernel
 from latelearn.join.steps import LEARN, PREDICT, Steps
 from latelearn.models.contract import Internals, Model
@@ -20,9 +20,9 @@ class Balanced(Model):
     def __init__(self, model: Model) -> None:
         super().__init__(model.spec)
         self.max_features, self.context_width = model.max_features, model.context_width
-        self.reads_tokens = model.reads_tokens
+        self.reads_tokens, self.takes_back = model.reads_tokens, model.takes_back
         self._model = model
-        self._counts: I64 = np.zeros(0, np.int64)
+        self._counts: F64 = np.zeros(0)
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._model.run(steps, table, schema)
@@ -34,7 +34,7 @@ class Balanced(Model):
 
     def restore(self, state: State, schema: Schema) -> None:
         self._model.restore(section("model", state), schema)
-        self._counts = state["counts"].astype(np.int64)
+        self._counts = state["counts"].astype(np.float64)
 
     def forget(self, indices: I32) -> None:
         self._model.forget(indices)
@@ -44,15 +44,18 @@ class Balanced(Model):
 
 
 @kernel
-def _divide_by_shares(counts: I64, steps: Steps, probabilities: F32) -> None:
+def _divide_by_shares(counts: F64, steps: Steps, probabilities: F32) -> None:
     for step in range(len(steps.kind)):
         row = steps.row[step]
         if steps.kind[step] == LEARN:
-            counts[steps.label[step]] += 1
+            for c in range(len(counts)):
+                change = int(c == steps.label[step]) - int(c == steps.replaces[step])
+                counts[c] = counts[c] + change * steps.weight[step]
+                counts[c] *= counts[c] > 1e-9
         elif steps.kind[step] & PREDICT:
             mass = 0.0
             for c in range(len(counts)):
                 if probabilities[row, c] > 0:
-                    mass += probabilities[row, c] / max(1, counts[c])
+                    mass += probabilities[row, c] / (counts[c] or 1.0)
             for c in range(len(counts) if mass > 0 else 0):
-                probabilities[row, c] /= max(1, counts[c]) * mass
+                probabilities[row, c] /= (counts[c] or 1.0) * mass

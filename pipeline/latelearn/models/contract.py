@@ -11,7 +11,9 @@ estimate. Nothing else may change but the row's context. Indices never observed 
 OBSERVE learns what can be learnt from the row without its label, after the row's PREDICT.
 ARRIVE is both, as one step so that the two can share work. It is the usual case.
 LEARN learns a row's label. It may come again for the same row, in any order, and for a row that
-another model answered, whose context is then all 0.
+another model answered, whose context is then all 0. A step's weight is above 0, and 2 counts as
+two such steps would. A step that `replaces` a label takes that back, as far as the model can, with
+the same weight. If it has no label of its own (-1, and a target of NaN), that is all it does.
 """
 
 from abc import ABC, abstractmethod
@@ -57,6 +59,7 @@ class Model(ABC):
     context_width: int = 0
     # Whether it learns from the tokens. If not, the features stage does, and gives it the results.
     reads_tokens: bool = False
+    takes_back: bool = True  # if not, a correction is one more label, and a withdrawal is nothing
     tasks: tuple[Task, ...] = ("classification",)
 
     def __init__(self, spec: ModelSpec) -> None:

@@ -130,7 +130,7 @@ def _decide(rule: _Rule, lessons: I64, alerts: AlertRate, steps: Steps, table: T
     has_threshold = rule.threshold > 0 or rule.alert_rate > 0
     for step in range(len(steps.kind)):
         kind, row = steps.kind[step], steps.row[step]
-        if kind & LEARN:
+        if kind & LEARN and steps.label[step] >= 0:
             known += lessons[steps.label[step]] == 0
             lessons[steps.label[step]] += 1
         if not kind & (PREDICT | OBSERVE):

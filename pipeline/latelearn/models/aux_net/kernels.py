@@ -155,10 +155,19 @@ def _vote(head: F32, hidden: F32, votes: F32, classes: int) -> None:
 
 @inner
 def _backward(
-    net: Network, rule: Rule, work: Scratch, places: int, inputs: int, label: int
+    net: Network,
+    rule: Rule,
+    work: Scratch,
+    places: int,
+    inputs: int,
+    target: tuple[int, int, float],
 ) -> None:
-    """Descend the loss of Eq. 2. Each weight passes the gradient back before it is changed."""
-    decay = rule.weight_decay
+    """Descend the loss of Eq. 2. Each weight passes the gradient back before it is changed.
+
+    `target` is the label, the one that it replaces, and the row's weight. Either label may be -1.
+    """
+    decay, (label, former, weight) = rule.weight_decay, target
+    added = int(label >= 0) - int(former >= 0)
     for turn in range(places - 1, -1, -1):
         place = _place_at(turn, rule, places)
         layer, hidden, delta = work.layer[place], work.hidden[place], work.delta[place]
@@ -167,7 +176,8 @@ def _backward(
         for at in range(0, len(delta), WIDTH):
             store(delta, at, 0.0)
         for c in range(net.classes[0]):
-            error = work.share[place] * (work.votes[place, c] - (c == label))
+            truth = np.float32(int(c == label) - int(c == former))
+            error = weight * work.share[place] * (work.votes[place, c] * np.float32(added) - truth)
             add(delta, error, net.heads[layer, c, VALUE])
             adam(net.heads[layer, c], error, hidden, rate, decay)  # Eq. 4
         if place != rule.chain - 1:
@@ -189,11 +199,13 @@ def _backward(
 
 
 @inner
-def _hedge(net: Network, rule: Rule, work: Scratch, places: int, mass: float, label: int) -> None:
+def _hedge(
+    net: Network, rule: Rule, work: Scratch, places: int, mass: float, label: int, weight: float
+) -> None:
     """Share the active layers' α out again among them."""
     total = 0.0
     for place in range(places):
-        loss = -math.log(work.votes[place, label])
+        loss = -weight * math.log(work.votes[place, label])
         net.loss[0] += work.share[place] * loss  # Eq. 2
         discounted = work.share[place] * rule.discount**loss  # Eq. 6
         work.share[place] = max(discounted, rule.smoothing / places)
@@ -218,13 +230,15 @@ def run_steps(
         kind, row, label = steps.kind[step], steps.row[step], whole(steps.label[step])
         if kind & LEARN:
             net.classes[0] = max(net.classes[0], label + 1)
-        if kind & (PREDICT | LEARN) and net.classes[0]:
+        former = int(steps.replaces[step]) if steps.replaces[step] < net.classes[0] else -1
+        if (kind & PREDICT or (kind & LEARN and max(label, former) >= 0)) and net.classes[0]:
             places, inputs = _gather(net, scaler, rule, work, table, row)
             mass = _weigh(net, rule, work, places)
             _forward(net, rule, work, places, inputs)
             if kind & LEARN:
-                _backward(net, rule, work, places, inputs, label)
-                _hedge(net, rule, work, places, mass, label)
+                _backward(net, rule, work, places, inputs, (label, former, steps.weight[step]))
+                if label >= 0:
+                    _hedge(net, rule, work, places, mass, label, steps.weight[step])
             else:
                 for c in range(net.classes[0]):
                     probability = 0.0

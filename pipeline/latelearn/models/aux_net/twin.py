@@ -44,7 +44,7 @@ class AuxNetTwin(HedgedNetwork):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._resize(schema)
         net = self.network
-        for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
+        for kind, row, label, _, replaces, weight in zip(*(p.tolist() for p in steps), strict=True):
             if kind & PREDICT and net.classes[0]:
                 table.probabilities[row, : net.classes[0]] = self._predict(self._read(table, row))
             if kind & OBSERVE:
@@ -53,7 +53,9 @@ class AuxNetTwin(HedgedNetwork):
                 net.active_features[0] = (net.layer_of[indices] > 0).sum()
             if kind & LEARN:
                 net.classes[0] = max(net.classes[0], label + 1)
-                self._learn(self._read(table, row), label)
+                former = int(replaces) if replaces < net.classes[0] else -1
+                if max(label, former) >= 0:
+                    self._learn(self._read(table, row), label, former, weight)
 
     def _read(self, table: Table, row: int) -> _Row:
         """Eq. 8: the part of the network that this row uses."""
@@ -116,18 +118,21 @@ class AuxNetTwin(HedgedNetwork):
         _, votes = self._forward(row, self._taken(row, VALUE), alpha)
         return (alpha @ votes.exp() / alpha.sum()).numpy()  # Eq. 1
 
-    def _learn(self, row: _Row, label: int) -> None:
+    def _learn(self, row: _Row, label: int, former: int, weight: float) -> None:
         rule, all_alpha = self.rule, torch.from_numpy(self.network.alpha)
         alpha = all_alpha[row.layers]
         share = alpha / alpha.sum()
         weights = _Weights(*(part.requires_grad_() for part in self._taken(row, VALUE)))
         hidden, votes = self._forward(row, weights, alpha.float())
-        losses = -votes[:, label]
+        losses = -weight * votes[:, label] * (label >= 0)
+        taken_back = -weight * votes[:, former] * (former >= 0)
         silent_bias = (weights.biases * (hidden == 0)).sum(1)
-        loss = share.float() @ (losses - rule.nudge * silent_bias)  # Eq. 2
+        loss = share.float() @ (losses - taken_back - rule.nudge * silent_bias)  # Eq. 2
         gradients = _Weights(*torch.autograd.grad(loss, weights))
         with torch.no_grad():
             self._descend(row, weights, gradients, firing=hidden > 0)
+            if label < 0:
+                return
             self.network.loss[0] += float(share @ losses.double())
             share = (share * rule.discount**losses).clamp(min=rule.smoothing / len(share))  # Eq. 6
             all_alpha[row.layers] = alpha.sum() * share / share.sum()

@@ -1,5 +1,6 @@
 """A River classifier or regressor under the model contract."""
 
+import inspect
 import math
 import pickle
 from typing import Any
@@ -12,7 +13,7 @@ from latelearn.features.roles import public_name
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import I32, State, prefixed, section
+from latelearn.jit.arrays import I32, State, fill, prefixed, section
 from latelearn.join.steps import LEARN, PREDICT, Steps
 from latelearn.models.contract import Internals, Model
 from latelearn.models.own.user_errors import raised_in
@@ -25,6 +26,7 @@ class RiverModel(Model):
     """The estimator sees unscaled dicts, with the features' own names and text."""
 
     max_features = 2**17
+    takes_back = False
 
     def __init__(self, spec: ModelSpec, estimator: Any, *, allow_pickle: bool) -> None:
         super().__init__(spec)
@@ -33,6 +35,8 @@ class RiverModel(Model):
         self._classes = 0
         self._labels = scaling.new_scaler(1)  # in regression
         last = type(getattr(estimator, "_last_step", estimator))  # of a pipeline
+        self._takes_weight = "w" in inspect.signature(last.learn_one).parameters
+        self._credit = np.zeros(1)  # weight that has not yet added up to a whole row
         kinds = {kind.__name__ for kind in last.__mro__}
         if spec.task == "regression" and "Classifier" in kinds:
             raise SettingsError(f"{spec.name} is a classifier, and the task is regression")
@@ -50,26 +54,35 @@ class RiverModel(Model):
 
     def _classify(self, steps: Steps, table: Table, schema: Schema) -> None:
         targets = self._targets(schema.classes)
-        for kind, row, label in zip(*(part.tolist() for part in steps[:3]), strict=True):
-            if kind & LEARN:
+        for kind, row, label, _, _, weight in zip(*(p.tolist() for p in steps), strict=True):
+            if kind & LEARN and label >= 0:
                 self._classes = max(self._classes, label + 1)
-                self._estimator.learn_one(_as_dict(table, row, schema), targets[label])
+                self._learn(_as_dict(table, row, schema), targets[label], weight)
             elif kind & PREDICT and self._classes:
                 answer = self._answer(_as_dict(table, row, schema), targets[: self._classes])
                 table.probabilities[row, : self._classes] = answer
 
     def _regress(self, steps: Steps, table: Table, schema: Schema) -> None:
-        labels, parts = self._labels, (steps.kind, steps.row, steps.target)
-        for kind, row, target in zip(*(part.tolist() for part in parts), strict=True):
-            if kind & LEARN:
+        labels, parts = self._labels, (steps.kind, steps.row, steps.target, steps.weight)
+        for kind, row, target, weight in zip(*(part.tolist() for part in parts), strict=True):
+            if kind & LEARN and not math.isnan(target):
                 mean, reach = float(labels.mean[0]), _WILD * float(labels.limit[0]) or math.inf
                 scaling.observe_target(labels, target)
                 clipped = min(mean + reach, max(mean - reach, target))
-                self._estimator.learn_one(_as_dict(table, row, schema), clipped)
+                self._learn(_as_dict(table, row, schema), clipped, weight)
             elif kind & PREDICT and labels.seen[0]:
                 estimate = self._estimator.predict_one(_as_dict(table, row, schema))
                 is_usable = estimate is not None and math.isfinite(estimate)
                 table.answer[row, 0] = estimate if is_usable else labels.mean[0]
+
+    def _learn(self, features: dict[str, Any], target: Label, weight: float) -> None:
+        """An estimator that takes no weight sees some rows several times, and others never."""
+        if self._takes_weight and weight != 1:
+            self._estimator.learn_one(features, target, w=weight)
+            return
+        times, self._credit[0] = divmod(self._credit[0] + weight, 1)
+        for _ in range(int(times)):
+            self._estimator.learn_one(features, target)
 
     def _targets(self, classes: list[Label]) -> list[Label]:
         """What the classifier is told for each class. A binary one knows only True and False."""
@@ -98,11 +111,14 @@ class RiverModel(Model):
         except (pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
             raise StateError(f"{self.spec.name} cannot be pickled: {error}") from error
         own = {"pickle": np.frombuffer(pickled, np.uint8), "classes": np.array([self._classes])}
-        return own | prefixed("labels", scaling.stored(self._labels))
+        return (
+            own | {"credit": self._credit.copy()} | prefixed("labels", scaling.stored(self._labels))
+        )
 
     def restore(self, state: State, schema: Schema) -> None:
         self._require_consent()
         pickled, self._classes = state["pickle"].tobytes(), int(state["classes"][0])
+        fill({"credit": self._credit}, state)
         if self.spec.task == "regression":
             self._labels = scaling.restored(section("labels", state))
         try:

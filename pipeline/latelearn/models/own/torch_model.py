@@ -52,14 +52,16 @@ class TorchModel(Model):
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._scaler = scaling.fitted(self._scaler, schema)
         with raised_in(self.spec.name), torch.random.fork_rng(devices=[]):
-            parts = steps.kind, steps.row, steps.target
-            for kind, row, target in zip(*(part.tolist() for part in parts), strict=True):
+            parts = steps.kind, steps.row, steps.target, steps.replaces, steps.weight
+            for kind, row, target, former, weight in zip(
+                *(part.tolist() for part in parts), strict=True
+            ):
                 if kind & PREDICT and self._updates:
                     self._predict(table, row)
                 if kind & OBSERVE:
                     scaling.observe_row(self._scaler, table, row)
                 if kind & LEARN:
-                    self._learn(table, row, target)
+                    self._learn(table, row, target, former, weight)
 
     @torch.no_grad()
     def _predict(self, table: Table, row: int) -> None:
@@ -70,24 +72,32 @@ class TorchModel(Model):
         else:
             table.probabilities[row, : len(output)] = output.softmax(0).numpy()
 
-    def _learn(self, table: Table, row: int, target: float) -> None:
+    def _learn(self, table: Table, row: int, target: float, former: float, weight: float) -> None:
+        """Descend the label's loss, less that of the label that it replaces."""
         is_regression = self.spec.task == "regression"
+        if not (self._updates and (is_regression or former < self._sizes[1])):
+            former = math.nan
+        signed = [(y, sign) for y, sign in ((target, 1), (former, -1)) if not math.isnan(y)]
+        if not signed:
+            return
         observed = int(np.flatnonzero(self._scaler.seen).max(initial=0)) + 1
-        classes = 1 if is_regression else int(target) + 1
+        classes = 1 if is_regression else int(signed[0][0]) + 1
         if (sizes := (max(self._sizes[0], observed), max(self._sizes[1], classes))) != self._sizes:
             self._rebuild(*sizes, self._tensors())
         assert self._optimiser is not None
         self._optimiser.zero_grad()
         output = self._logits(table, row, training=True)
-        if is_regression:
+        if is_regression and not math.isnan(target):
             scaling.observe_target(self._labels, target)
-            wanted = np.clip((target - self._labels.mean) * self._labels.scale, -_WILD, _WILD)
-            loss = nn.functional.huber_loss(output[0], torch.tensor(wanted, dtype=output.dtype))
-        else:
-            loss = nn.functional.cross_entropy(output, torch.tensor([int(target)]))
-        torch.autograd.backward(loss)
+        torch.autograd.backward([weight * sign * self._loss(output, y) for y, sign in signed])
         self._optimiser.step()
         self._updates += 1
+
+    def _loss(self, output: Tensor, target: float) -> Tensor:
+        if self.spec.task != "regression":
+            return nn.functional.cross_entropy(output, torch.tensor([int(target)]))
+        wanted = np.clip((target - self._labels.mean) * self._labels.scale, -_WILD, _WILD)
+        return nn.functional.huber_loss(output[0], torch.tensor(wanted, dtype=output.dtype))
 
     def _logits(self, table: Table, row: int, *, training: bool) -> Tensor:
         features, classes = self._sizes

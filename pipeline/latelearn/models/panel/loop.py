@@ -14,14 +14,21 @@ from latelearn.models.panel.part import CLASSES, ROWS, SERIAL, Step
 
 PHASES = PREDICT, OBSERVE, LEARN
 _ROW = (np.zeros(0, kind) for kind in ("i4", "f8", "u8", "f4", "f4", "f8"))
-ANY_STEP = Step._make((0, *_ROW, 0, 0, 0, 0, 0.0, 0.0, 0.0))
+ANY_STEP = Step._make((0, *_ROW, 0, 0, 0, 0, 0.0, 0.0, 0.0, 0))
 _SERIALS = 2**24 - 1  # as many as a float32 tells apart
 _call = caller(ANY_STEP)
 
 
 @kernel
 def take_steps(
-    calls: I64, starts: I64, counts: I64, most_tokens: int, steps: Steps, table: Table, first: int
+    calls: I64,
+    starts: I64,
+    counts: I64,
+    most_tokens: int,
+    is_regression: int,
+    steps: Steps,
+    table: Table,
+    first: int,
 ) -> int:
     """From `first`, until a part needs attention or a row has too many tokens.
 
@@ -32,11 +39,16 @@ def take_steps(
         tokens = table.token[table.token_start[row] : table.token_start[row + 1]]
         if len(tokens) > most_tokens:
             return number
-        if kind == LEARN and math.isnan(target):
-            continue
-        label, replaces = whole(steps.label[number]), steps.replaces[number]
+        label, former, replaces = whole(-1), whole(-1), steps.replaces[number]
         if kind == LEARN:
-            counts[CLASSES] = max(counts[CLASSES], label + 1, 1)
+            label = -1 if math.isnan(target) else max(0, steps.label[number])
+            counts[CLASSES] = max(counts[CLASSES], label + 1)
+            if not math.isnan(replaces):
+                former = 0 if is_regression else int(replaces)
+            if former >= counts[CLASSES]:  # another model learnt it
+                former, replaces = -1, math.nan
+            if label < 0 and former < 0:
+                continue
         step = by_reference(
             Step(
                 number,
@@ -49,10 +61,11 @@ def take_steps(
                 counts[ROWS],
                 counts[CLASSES],
                 label,
-                int(replaces) if label >= 0 and 0 <= replaces < counts[CLASSES] else -1,
+                former,
                 target,
                 replaces,
                 steps.weight[number],
+                int(label >= 0) - int(former >= 0),
             )
         )
         needs_attention = False

@@ -121,7 +121,8 @@ class Panel(Model):
         step, counts = 0, self._panel.counts
         while step < len(steps.kind):
             calls, tokens = self._link() if self._calls is None else self._calls, self._sizes.tokens
-            step = self._take_steps(calls, self._starts, counts, tokens, steps, table, step)
+            settings = self._starts, counts, tokens, int(self._panel.is_regression)
+            step = self._take_steps(calls, *settings, steps, table, step)
             if step < len(steps.kind):
                 row = steps.row[step]
                 if (needed := int(table.token_start[row + 1] - table.token_start[row])) > tokens:

@@ -35,11 +35,12 @@ class Step(NamedTuple):
     answer: F64
     rows: int  # observed so far
     classes: int  # learnt so far, this step's included; 1 in regression
-    label: int  # the class, or -1
+    label: int  # the class, or -1. In regression a label is class 0.
     former: int  # the class that it replaces, or -1
     target: float  # as in `Steps`, as are the next two
     replaces: float
     weight: float
+    added: int  # labels: 1, or 0 for a correction, or -1 for a withdrawal
 
 
 class Sizes(NamedTuple):

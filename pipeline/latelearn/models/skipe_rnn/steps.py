@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from latelearn.features.table import Table
 from latelearn.jit.arrays import F32
-from latelearn.jit.compiled import inlined, kernel
+from latelearn.jit.compiled import inlined, kernel, whole
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions import (
@@ -51,6 +51,13 @@ class Scratch(NamedTuple):
     point: mixtures.Point
 
 
+class Target(NamedTuple):
+    label: int  # or -1, as is the next
+    former: int
+    weight: float
+    is_true: bool  # and not lent
+
+
 @kernel
 def take_steps(
     learnt: Learnt, settings: Settings, steps: Steps, first: int, table: Table, work: Scratch
@@ -59,7 +66,7 @@ def take_steps(
     counts = learnt.counts
     for step in range(first, len(steps.kind)):
         kind, row = steps.kind[step], steps.row[step]
-        context, label = table.context[row], steps.label[step]
+        context, label, weight = table.context[row], steps.label[step], steps.weight[step]
         entries = slice(table.start[row], table.start[row + 1])
         indices, values = table.indices[entries], table.value[entries]
         reading.read_row(
@@ -75,18 +82,20 @@ def take_steps(
             _observe(learnt, settings, table, row, work)
             is_trusted = settings.always_lend or lending.is_trusted(learnt, context)
             label = int(context[LENT]) - 1 if is_trusted else -1
+            weight = schedule.LENT_WEIGHT
         # A class that this model has never learnt leaves it nothing to take back.
         former = int(steps.replaces[step]) if steps.replaces[step] < counts[at.CLASSES] else -1
         if kind == LEARN:
             prior.admit_class(learnt, label)
-        if kind == LEARN and former >= 0:
+        if kind == LEARN and label >= 0 and former >= 0:
             corrections.relabel(learnt, work.sketch, former, label, work.coding.distance)
-        elif kind == LEARN:
+        elif kind == LEARN and label >= 0:
             place = counts[at.LABELS] % MEMORY
             tracker.remember(learnt.tracker, place, indices, values, counts[at.WIDTH])
-            _take_label(learnt, settings, context, label, work)
-        if kind != PREDICT and label >= 0:
-            _train(learnt, settings, context, label, former, kind == LEARN, work.network)
+            _take_label(learnt, settings, context, label, weight, work)
+        if (kind & OBSERVE and label >= 0) or (kind == LEARN and max(label, former) >= 0):
+            target = Target(whole(label), former, weight, kind == LEARN)
+            _train(learnt, settings, context, target, work.network)
         if kind & OBSERVE and tracker_control.should_start(counts, settings):
             return step + 1
         if kind == LEARN and trend_choice.should_choose(counts, settings):
@@ -148,7 +157,7 @@ def _observe(learnt: Learnt, settings: Settings, table: Table, row: int, work: S
 
 @inlined
 def _take_label(
-    learnt: Learnt, settings: Settings, context: F32, label: int, work: Scratch
+    learnt: Learnt, settings: Settings, context: F32, label: int, weight: float, work: Scratch
 ) -> None:
     """Remember a true label, and hold it against what was lent and guessed for its row."""
     counts = learnt.counts
@@ -168,7 +177,7 @@ def _take_label(
     averaging.note_lag(learnt, age)
     if not context[LENT]:
         return
-    lending.check(learnt, lent_right, guessed_right)
+    lending.check(learnt, lent_right, guessed_right, weight)
     if not lent_right:  # eq. 5
         step = schedule.OUTPUT_STEP * settings.penalty
         penalty.penalise(learnt.weights, at.sizes_of(learnt), counts[at.UPDATES], age, step)
@@ -176,34 +185,29 @@ def _take_label(
 
 @inlined
 def _train(
-    learnt: Learnt,
-    settings: Settings,
-    context: F32,
-    label: int,
-    former: int,
-    is_true: bool,
-    work: network.Pass,
+    learnt: Learnt, settings: Settings, context: F32, target: Target, work: network.Pass
 ) -> None:
     """One step of gradient descent on eq. 4, and then a change of size if one is due."""
     weights, layer, sizes = learnt.weights, learnt.structure, at.sizes_of(learnt)
-    x, hidden, output = work
+    (x, hidden, output), (label, former, weight, is_true) = work, target
     trends.read_trends(learnt.trend, context, learnt.counts[at.ROWS], x)
     sharpness = network.forward(weights, LIVE, sizes, settings.eta, work)  # eq. 2 and 3
     if is_true:  # a lent label would only learn to predict itself through the skip connection
         skip.add_labels(learnt.gains, context, output)
     network.softmax(output, sizes.classes)
-    probability = output[label]
-    output[label] -= 1
+    probability = output[max(0, label)]
     if former >= 0:
-        corrections.take_back(context, former, output, sizes.classes)
+        corrections.take_back(context, label, former, output, sizes.classes)
+    else:
+        output[label] -= 1
     if not is_true or settings.late_labels or not context[LENT]:
-        step = schedule.next_step(learnt, x, sizes.inputs, is_true)
+        step = schedule.next_step(learnt, x, sizes.inputs, weight)
         network.backward(weights, sizes, sharpness, step, work)  # eq. 6 and 7
         averaging.keep_average(learnt, settings, sizes)
         penalty.keep_snapshot(weights, sizes, learnt.counts[at.UPDATES])
     if is_true and settings.skip:
-        skip.train_gains(learnt.gains, context, output)
-    if is_true and not settings.units:
+        skip.train_gains(learnt.gains, context, output, weight)
+    if is_true and label >= 0 and not settings.units:
         underfits, overfits = structure.sigma_rules(layer, sizes.units, hidden, label, probability)
         change = sizing.wanted_change(layer, sizes, probability, underfits, overfits)
         if change > 0:

@@ -48,6 +48,7 @@ from latelearn.models.skipe_rnn.inputs.reading import LANES
 from latelearn.models.skipe_rnn.paper import mapping, network, penalty
 from latelearn.models.skipe_rnn.paper.mapping import MEMORY
 from latelearn.models.skipe_rnn.paper.structure import UNITS
+from latelearn.models.skipe_rnn.steps import Target
 from latelearn.models.skipe_rnn.tracking import mixtures, tracker
 from latelearn.models.skipe_rnn.tracking.drift import has_drifted
 from latelearn.models.skipe_rnn.twin_structure import adapt, grow
@@ -82,8 +83,8 @@ class SkipERNNTwin(SkipERNNBase):
         self._resize(schema)
         counts = self._learnt.counts
         point = mixtures.new_point(len(self._learnt.tracker.mixtures.share))
-        columns = steps.kind, steps.row, steps.label, steps.replaces
-        for kind, row, label, replaces in zip(*(c.tolist() for c in columns), strict=True):
+        columns = steps.kind, steps.row, steps.label, steps.replaces, steps.weight
+        for kind, row, label, replaces, weight in zip(*(c.tolist() for c in columns), strict=True):
             entries, context = slice(table.start[row], table.start[row + 1]), table.context[row]
             indices, values = table.indices[entries], table.value[entries]
             x, sketch = self._read(table, row)
@@ -98,17 +99,20 @@ class SkipERNNTwin(SkipERNNBase):
                 _observe_row(self._learnt, table, row)
                 counts[[at.ROWS, at.SILENCE]] += 1
                 if context[LENT] and self._trusts_lent_label(context):
-                    self._train(x, context, int(context[LENT]) - 1, is_true=False)
+                    self._train(
+                        x, context, Target(int(context[LENT]) - 1, -1, schedule.LENT_WEIGHT, False)
+                    )
             if kind == LEARN:
                 former = int(replaces) if replaces < counts[at.CLASSES] else -1
                 self._admit_class(label)
-                if former >= 0:
+                if label >= 0 and former >= 0:
                     self._relabel(sketch, former, label)
-                else:
+                elif label >= 0:
                     place = counts[at.LABELS] % MEMORY
                     tracker.remember(self._learnt.tracker, place, indices, values, counts[at.WIDTH])
-                    self._take_label(sketch, context, label)
-                self._train(x, context, label, is_true=True, former=former)
+                    self._take_label(sketch, context, label, weight)
+                if max(label, former) >= 0:
+                    self._train(x, context, Target(label, former, weight, True))
             self._finish_step(kind)
 
     # Inputs
@@ -271,7 +275,7 @@ class SkipERNNTwin(SkipERNNBase):
             self._learnt.weights.output_bias[:, 0] += math.log(odds)
         counts[at.CLASSES] = max(counts[at.CLASSES], label + 1)
 
-    def _take_label(self, sketch: F32, context: F32, label: int) -> None:
+    def _take_label(self, sketch: F32, context: F32, label: int, weight: float) -> None:
         learnt, counts, means = self._learnt, self._learnt.counts, self._learnt.means
         learnt.memory.sketch[:, counts[at.LABELS] % MEMORY] = sketch
         learnt.memory.label[counts[at.LABELS] % MEMORY] = label
@@ -300,7 +304,7 @@ class SkipERNNTwin(SkipERNNBase):
             means[at.LAG] += at.RATE * (age - means[at.LAG])
         if context[LENT]:
             counts[[at.LENT_CHECKED, at.LENT_RIGHT]] += 1, lent_right
-            rate = max(at.RATE, 1 / counts[at.LENT_CHECKED])
+            rate = min(1.0, weight * max(at.RATE, 1 / counts[at.LENT_CHECKED]))
             means[at.NETWORK_ERROR] += rate * (1 - guessed_right - means[at.NETWORK_ERROR])
             means[at.LENT_ERROR] += rate * (1 - lent_right - means[at.LENT_ERROR])
             if not lent_right:
@@ -326,7 +330,8 @@ class SkipERNNTwin(SkipERNNBase):
         _descend(loss, live, [schedule.OUTPUT_STEP] * len(live))
         self._note_norms(LIVE)
 
-    def _train(self, x: F32, context: F32, label: int, *, is_true: bool, former: int = -1) -> None:
+    def _train(self, x: F32, context: F32, target: Target) -> None:
+        label, former, weight, is_true = target
         learnt, settings, counts = self._learnt, self._settings, self._learnt.counts
         row = self._inputs(x, context)
         *weights, gains = leaves = _leaves(*self._weights(LIVE, len(row)), learnt.gains)
@@ -335,11 +340,12 @@ class SkipERNNTwin(SkipERNNBase):
             logits = logits + gains @ self._skip(context)
         loss = -logits.log_softmax(dim=0)[label]  # eq. 4
         probability = math.exp(-loss.item())
-        if former >= 0 and context[CONFIDENCE]:  # less a loss with the former label's gradient
-            then = torch.full_like(
-                logits, (1 - float(context[CONFIDENCE])) / max(1, len(logits) - 1)
-            )
-            then[int(context[GUESS]) - 1] = float(context[CONFIDENCE])
+        loss = loss * (label >= 0)
+        if former >= 0:  # less a loss with the former label's gradient
+            then = logits.detach().softmax(dim=0)
+            if confidence := float(context[CONFIDENCE]):
+                then[:] = (1 - confidence) / max(1, len(logits) - 1)
+                then[int(context[GUESS]) - 1] = confidence
             loss = loss - (then @ logits - logits[former])
         learns = not is_true or settings.late_labels or not context[LENT]
         if learns:
@@ -348,10 +354,10 @@ class SkipERNNTwin(SkipERNNBase):
             learnt.means[at.SQUARED_LENGTH] += max(at.RATE, 1 / counts[at.UPDATES]) * change
         updates = counts[at.UPDATES]
         factor = learns * (1 + schedule.FIRST_BOOST / (1 + updates / schedule.BOOST_UPDATES))
-        factor *= 1 if is_true else schedule.LENT_WEIGHT
+        factor = min(schedule.MOST_FACTOR, factor * weight)
         inner = factor * schedule.HIDDEN_STEP / math.sqrt(learnt.means[at.SQUARED_LENGTH])
         outer = [factor * schedule.OUTPUT_STEP, factor * schedule.BIAS_STEP]
-        _descend(loss, leaves, [inner, inner, *outer, skip.GAIN_STEP * settings.skip])
+        _descend(loss, leaves, [inner, inner, *outer, skip.GAIN_STEP * weight * settings.skip])
         self._note_norms(LIVE)
         if learns and updates % averaging.EVERY == 0:
             is_spare = learnt.means[at.LAG] * averaging.HORIZON_PER_LAG <= averaging.EVERY
@@ -359,5 +365,5 @@ class SkipERNNTwin(SkipERNNBase):
             self._blend(AVERAGE, LIVE, averaging.EVERY / max(horizon, averaging.EVERY))
         if learns and updates % penalty.SNAPSHOT_EVERY == 0:
             self._blend(FIRST_SNAPSHOT + updates // penalty.SNAPSHOT_EVERY % SNAPSHOTS, LIVE, 1.0)
-        if is_true and not settings.units:
+        if is_true and label >= 0 and not settings.units:
             adapt(learnt, settings.seed, hidden.detach().numpy(), label, probability)

@@ -111,13 +111,14 @@ def softmax(votes: F32, classes: int) -> None:
 
 
 @inlined
-def as_former(votes: F32, classes: int, former: int) -> None:
-    """For a correction, make sixteen experts sure of the label that it replaces.
+def to_errors(step: Step, votes: F32, classes: int) -> None:
+    """From sixteen experts' probabilities to the gradient of their loss, by their logits.
 
-    A step from there to the right label both takes back the earlier step and makes the new one.
+    A former label's gradient is subtracted, so a correction steps from that label to the new one.
     """
-    for c in range(classes if former >= 0 else 0):
-        store(votes, c, c == former)
+    for c in range(classes):
+        truth = int(c == step.label) - int(c == step.former)
+        store(votes, c, (load(votes, c) * step.added - truth) * step.weight)
 
 
 @kernel
@@ -155,11 +156,10 @@ def _recalled(context: F32, first: int, classes: int) -> tuple[Lanes, Lanes, Lan
 @kernel
 def _train(step: Step, mixture: Weights, work: _Scratch, at: int, labels: Record) -> bool:
     context, missed = step.context[at:], False
-    if step.classes > 1 and context[0] and step.former >= 0:
-        _correct(step, mixture, context)
-    elif step.classes > 1 and context[0]:
+    if step.classes > 1 and context[0]:
         missed = _reweigh(step, mixture, work, context, impurity(labels, step.classes))
-    note_label(mixture.cusum, missed)
+    if step.added > 0:
+        note_label(mixture.cusum, missed)
     return False
 
 
@@ -170,7 +170,8 @@ def _reweigh(step: Step, mixture: Weights, work: _Scratch, context: F32, impurit
     Part of an expert's loss is its own. The other part is what it adds to the loss of the panel's
     mean, which keeps a weaker expert in play if it errs on other rows than the best.
     """
-    classes, label, mean = step.classes, step.label, work.by_class
+    classes, mean, weight = step.classes, work.by_class, step.weight
+    fade = _FADE if step.added > 0 else 1.0
     _recall_mean(mixture, work, classes, context)
     for first in range(0, len(mixture.weight), WIDTH):
         favourite, lead, other = _recalled(context, first, classes)
@@ -178,28 +179,19 @@ def _reweigh(step: Step, mixture: Weights, work: _Scratch, context: F32, impurit
         for c in range(classes):
             with_mean += if_equal(favourite, c, lead * mean[c], 0.0)
         with_itself = lead * (lead + other * 2.0) + other * other * classes
-        hit = if_equal(favourite, label, 1.0, 0.0)
-        with_truth = hit * lead + other
-        loss = with_itself * _OWN_PART + with_mean * (2 - 2 * _OWN_PART) - with_truth * 2.0
-        store(mixture.regret, first, load(mixture.regret, first) * _FADE + loss)
-        store(mixture.right, first, lanes.maximum(load(mixture.right, first) * _FADE + hit, 1e-9))
-    mixture.scored[0] = mixture.scored[0] * _FADE + 1.0
+        hit = if_equal(favourite, step.label, 1.0, 0.0) - if_equal(favourite, step.former, 1.0, 0.0)
+        with_truth = hit * lead + other * step.added
+        loss = (with_itself * _OWN_PART + with_mean * (2 - 2 * _OWN_PART)) * step.added
+        loss -= with_truth * 2.0
+        store(mixture.regret, first, load(mixture.regret, first) * fade + loss * weight)
+        right = load(mixture.right, first) * fade + hit * weight
+        store(mixture.right, first, lanes.maximum(right, 1e-9))
+    mixture.scored[0] = mixture.scored[0] * fade + step.added * weight
     _set_weights(mixture, work.in_use, _SHARPNESS * max(1.0, _RARE / max(impurity, _RAREST)))
     missed = False
-    for c in range(classes):
-        missed |= mean[c] > mean[label]
+    for c in range(classes if step.added > 0 else 0):
+        missed |= mean[c] > mean[step.label]
     return missed
-
-
-@inlined
-def _correct(step: Step, mixture: Weights, context: F32) -> None:
-    """Exchange the loss on the former label for that on the right one."""
-    classes, label, former = step.classes, step.label, step.former
-    for first in range(0, len(mixture.weight), WIDTH):
-        favourite, lead, _ = _recalled(context, first, classes)
-        gain = if_equal(favourite, label, 1.0, 0.0) - if_equal(favourite, former, 1.0, 0.0)
-        store(mixture.regret, first, load(mixture.regret, first) - gain * lead * 2.0)
-        store(mixture.right, first, lanes.maximum(load(mixture.right, first) + gain, 1e-9))
 
 
 @inlined

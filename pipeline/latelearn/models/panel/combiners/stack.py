@@ -65,8 +65,9 @@ class _Voters(NamedTuple):
 class _Scratch(NamedTuple):
     votes: F64  # [input, class or 0]; a voter that has no answer begins with NaN
     inputs: F64
-    average: F64  # by class, as is the next
+    average: F64  # by class, as are the next two
     pooled: F64
+    truth: F64  # 1 for the label, and -1 for the former one
     gradient: F64  # by input, as is the next
     gain: F64
     listed: I64
@@ -96,7 +97,7 @@ class Stack(Combiner):
 
     def resize(self, sizes: Sizes) -> None:
         inputs, width = len(self.learnt.weights), max(sizes.classes, _VOTE_WIDTH)
-        by_both, by_class, by_input = map(np.zeros, ((2, inputs, width), (2, width), (2, inputs)))
+        by_both, by_class, by_input = map(np.zeros, ((2, inputs, width), (3, width), (2, inputs)))
         self._work = _Scratch._make((*by_both, *by_class, *by_input, np.zeros(_LISTED, np.int64)))
         self._voters = _Voters(
             self._first_shares,
@@ -259,25 +260,29 @@ def _place_of(listed: I64, width: int, label: int) -> int:
 def _train_class(
     step: Step, stack: Weights, voters: _Voters, work: _Scratch, record: Record, at: int
 ) -> bool:
-    context, is_new = step.context[at:], step.former < 0
+    context = step.context[at:]
     if context[0] > max(1, step.label, step.former):  # the row's answer had these classes
         width = _recall(stack, work, record, context)
         _pool(stack, work, width, False)
         _note_swing(stack, work, record, width)
-        place = _place_of(work.listed, width, step.label)
-        undone = _place_of(work.listed, width, step.former)
+        for c in range(width):
+            work.truth[c] = 0
+        work.truth[_place_of(work.listed, width, step.label)] += step.label >= 0
+        work.truth[_place_of(work.listed, width, step.former)] -= step.former >= 0
         for voter in range(len(stack.shares)):
-            votes, favourite = work.votes[voter], 0
-            work.gradient[voter] = (votes[place] + _FLOOR) / (work.average[place] + _FLOOR) - 1
+            work.gradient[voter], votes, favourite = -step.added, work.votes[voter], 0
             for c in range(width):
+                ratio = (votes[c] + _FLOOR) / (work.average[c] + _FLOOR)
+                work.gradient[voter] += work.truth[c] * ratio
                 favourite = c if votes[c] > votes[favourite] else favourite
-            stack.right[voter] += is_new and favourite == place and not math.isnan(votes[0])
-        _move_shares(stack, voters, work, is_new)
+            if not math.isnan(votes[0]):
+                stack.right[voter] += step.weight * work.truth[favourite]
+        _move_shares(step, stack, voters, work)
         for i in range(len(stack.weights)):
-            work.gradient[i] = work.inputs[i, place]
+            work.gradient[i] = 0.0
             for c in range(width):
-                expected = work.pooled[c] if is_new else 1.0 * (c == undone)
-                work.gradient[i] -= expected * work.inputs[i, c]
+                error = work.truth[c] - step.added * work.pooled[c]
+                work.gradient[i] += step.weight * error * work.inputs[i, c]
         _newton_step(stack, work, 1.0, 1.0 + _excess_swing(stack), _FOR_CLASSES)
     _expect_words(step, stack, voters, record.totals[labels.COUNT])
     return False
@@ -288,7 +293,7 @@ def _train_number(
     step: Step, stack: Weights, voters: _Voters, work: _Scratch, record: Record, at: int
 ) -> bool:
     totals, context, spread = stack.totals, step.context[at:], record.totals[labels.SPREAD]
-    if context[0] > 0 and math.isnan(step.replaces):
+    if context[0] > 0 and step.added > 0:
         _pool(stack, work, _recall(stack, work, record, context), True)
         target = labels.drawn_in(record, step.target)
         error, scale = target - work.pooled[0], totals[_ERROR] or spread
@@ -298,11 +303,12 @@ def _train_number(
             stack.right[voter] += abs(work.votes[voter, 0] - target) < abs(
                 usual(record, 0) - target
             )
-        _move_shares(stack, voters, work, True)
+        _move_shares(step, stack, voters, work)
         for i in range(len(stack.weights)):
             work.gradient[i] = work.inputs[i, 0] / scale
         # A far label counts as a noisy one, which turns least squares into least absolute error.
-        _newton_step(stack, work, error / scale, max(abs(error) / scale, 0.5), _FOR_NUMBERS)
+        noise = max(abs(error) / scale, 0.5) / step.weight
+        _newton_step(stack, work, error / scale, noise, _FOR_NUMBERS)
         scale += (min(abs(error), 5 * scale) - scale) / min(totals[_SCORED] + 3, 500)
         totals[_ERROR] = max(scale, 1e-6 * spread)
     _expect_words(step, stack, voters, record.totals[labels.COUNT])
@@ -341,19 +347,19 @@ def _excess_swing(stack: Weights) -> float:
 
 
 @inlined
-def _move_shares(stack: Weights, voters: _Voters, work: _Scratch, is_new: bool) -> None:
-    """Each by its part of `work.gradient`, which is at least -1."""
-    shares, fade, excess = stack.shares, _FADE if is_new else 1.0, _excess_swing(stack)
-    rate = max(_SHARE_RATE, 1 / (stack.totals[_SCORED] + 20)) / (1 + excess)
-    stack.totals[_SCORED] = (stack.totals[_SCORED] + is_new) * fade
+def _move_shares(step: Step, stack: Weights, voters: _Voters, work: _Scratch) -> None:
+    """Each by its part of `work.gradient`."""
+    shares, fade, excess = stack.shares, _FADE if step.added > 0 else 1.0, _excess_swing(stack)
+    rate = step.weight * max(_SHARE_RATE, 1 / (stack.totals[_SCORED] + 20)) / (1 + excess)
+    stack.totals[_SCORED] = max(1e-9, stack.totals[_SCORED] + step.added * step.weight) * fade
     for voter in range(len(shares)):
         if shares[voter]:
             stack.right[voter] = max(stack.right[voter] * fade, 1e-9)
             if not math.isnan(work.votes[voter, 0]):
-                shares[voter] *= 1 + rate * work.gradient[voter]
+                shares[voter] *= max(0.5, 1 + rate * work.gradient[voter])
             shares[voter] += _LEAST_SHARE
-    if excess > 0:
-        _favour_refitted(shares, voters, work, excess * _FITTED_SHARE, excess * rate)
+    if excess > 0 and step.added > 0:
+        _favour_refitted(shares, voters, work, excess * _FITTED_SHARE, min(0.5, excess * rate))
     mass = 0.0
     for share in shares:
         mass += share

@@ -124,13 +124,10 @@ def _move_leaves(
     first, scores = _score(ensemble, work, point, spread > 0) - outputs, work.scores
     for output in range(outputs):
         c = first + output
-        if not math.isnan(former):
-            scores[c] = former if spread > 0 else 1.0 * (c == former)
-        if spread > 0:
-            error = min(spread, max(-spread, target - scores[c]))
-        else:
-            error = (c == target) - scores[c]
-        move = ensemble.rate[0] * weight * error * outputs / trees
+        new = scores[c] if math.isnan(target) else target if spread > 0 else 1.0 * (c == target)
+        old = scores[c] if math.isnan(former) else former if spread > 0 else 1.0 * (c == former)
+        error = min(spread, max(-spread, new - old)) if spread > 0 else new - old
+        move = min(1.0, ensemble.rate[0] * weight) * error * outputs / trees
         for tree in range(output, trees, outputs):
             ensemble.value[np.uint32(work.search.node[tree])] += move
 

@@ -137,14 +137,17 @@ def _vote(step: Step, model: Whitened, work: _Scratch, point: Point, votes: Vote
     for c in range(classes):
         logits[c] = _PRIOR_POWER * math.log(max(1.0, model.counts[c])) - logits[c] / (2 * variance)
     softmax(logits, classes)
-    cast_scores(logits, classes, step.classes, votes)
+    cast_scores(logits, classes * (least < math.inf), step.classes, votes)
     return False
 
 
 @kernel
 def _train(step: Step, model: Whitened, work: _Scratch, point: Point, votes: Votes) -> bool:
     if len(model.column) and point.weight[0]:
-        _move_mean(model, point.value, work, step.label, point.weight[0])
+        if step.former >= 0:
+            _move_mean(model, point.value, work, step.former, -point.weight[0])
+        if step.label >= 0:
+            _move_mean(model, point.value, work, step.label, point.weight[0])
         if step.classes > 2 and not votes.weight[0]:
             votes.weight[0] = _SHARE
     return False
@@ -153,8 +156,8 @@ def _train(step: Step, model: Whitened, work: _Scratch, point: Point, votes: Vot
 @inner
 def _move_mean(model: Whitened, point: F32, work: _Scratch, label: int, weight: float) -> None:
     _locate(model, point, work)
-    model.counts[label] += weight
-    rate = np.float32(weight / min(model.counts[label], _SPAN))
+    count = model.counts[label] = max(0.0, model.counts[label] + weight)
+    rate = np.float32(weight / max(abs(weight), min(count, _SPAN)))
     for axis in range(len(model.column)):
         model.means[label, axis] += rate * (work.white[axis] - model.means[label, axis])
 
@@ -167,6 +170,8 @@ def _catch_up(model: Whitened, work: _Scratch, batch: Batch) -> None:
 
 
 def _fit(batch: Batch, classes: int) -> Whitened:
+    if not len(batch.values):
+        return _new_model()
     low, high = _ranges(batch.values[:: 1 + len(batch.values) // _SAMPLE])
     used = np.flatnonzero((high > low) & ~batch.is_code)
     if not len(used):

@@ -116,12 +116,12 @@ def _regrow(
         weight += votes.weight[group]
     for group in range(_GROUPS):
         forgets = group < _GROUPS - 1
-        rows = min(since if forgets else learnt, _WINDOWS[group])
+        rows = min(max(1, since) if forgets else learnt, learnt, _WINDOWS[group])
         # A group turns over once a window, and twice as fast while the window is filling.
         wait = rows / _PER_GROUP / (1 if rows == _WINDOWS[group] else 2)
         wait *= 1 if weight > ACTIVE_WEIGHT else _IDLE_FACTOR
         afresh = learnt == 1 or (has_just_changed(cusum) and forgets)
-        if afresh or learnt - forest.latest[group] >= wait:
+        if learnt - forest.latest[group] >= (1 if afresh else wait):
             for _ in range(_PER_GROUP if afresh else 1):
                 tree = group * _PER_GROUP + forest.grown[group] % _PER_GROUP
                 grow(forest.trees, tree, window, rows, step.classes, work, seed ^ learnt)

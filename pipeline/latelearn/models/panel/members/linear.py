@@ -11,7 +11,7 @@ from latelearn.jit.compiled import inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.jit.lanes import WIDTH, enlarged, load, spread, store
 from latelearn.join.steps import LEARN, PREDICT
-from latelearn.models.panel.combiners.mixture import as_former, softmax
+from latelearn.models.panel.combiners.mixture import softmax, to_errors
 from latelearn.models.panel.part import Member, Sizes, Step, Votes
 from latelearn.models.panel.shared.inputs import Inputs, Row
 
@@ -94,12 +94,11 @@ def _vote(step: Step, linear: Weights, row: Row, votes: Votes) -> bool:
 
 @kernel
 def _train(step: Step, linear: Weights, row: Row, scratch: Votes) -> bool:
-    classes, label, votes = max(2, step.classes), step.label, scratch.cast
+    classes, votes = max(2, step.classes), scratch.cast
     _forward(linear, row, classes, votes)
-    likelihood = load(votes, label)
+    likelihood = load(votes, step.label if step.label >= 0 else step.former)
     trust = likelihood / (likelihood + load(_SETTINGS, _NOISE))
-    as_former(votes, classes, step.former)
-    store(votes, label, load(votes, label) - 1.0)
+    to_errors(step, votes, classes)
     error = spread(1e-9)
     for c in range(classes):
         gradient = load(votes, c) * trust

@@ -66,10 +66,10 @@ def _vote(
 ) -> bool:
     """Only the rows since the latest change may vote."""
     size, classes = _prepare(window, scaler.scale, point.value, query), step.classes
-    learnt, since = window.totals[LEARNT], labels_since_change(cusum)
+    learnt, since = window.totals[LEARNT], max(1, labels_since_change(cusum))
     long = _LONG if votes.weight[2] + votes.weight[3] > ACTIVE_WEIGHT else _LONG_WHEN_IDLE
-    nearest, label = spread(_NOWHERE), spread(-1.0)
-    first, oldest = (learnt - 1) // _BLOCK * _BLOCK, learnt - since
+    nearest, label, weight = spread(_NOWHERE), spread(-1.0), spread(0.0)
+    first, oldest = (learnt - 1) // _BLOCK * _BLOCK, max(0, learnt - since)
     for reach in range(2):  # each is rounded out to whole blocks
         while first + _BLOCK > max(oldest, learnt - (long if reach else _SHORT)):
             distances = _distances(window.values, first % ROWS, query, size)
@@ -78,13 +78,14 @@ def _vote(
                 distance = if_less(load(_LANE, 0), learnt - at, distances[part], _NOWHERE)
                 distance = if_less(load(_LANE, 0), oldest - at, _NOWHERE, distance)
                 label = if_less(distance, nearest, load(window.label, at % ROWS), label)
+                weight = if_less(distance, nearest, load(window.weight, at % ROWS), weight)
                 nearest = lanes.minimum(distance, nearest)
             first -= _BLOCK
         closeness = spread(lanes.least(nearest) + 1e-4) / (nearest + 1e-4)
         closeness = if_less(closeness, 1e-4, 0.0, closeness)
-        _weighted_vote(closeness, label, classes, votes.cast, 2 * reach)
+        _weighted_vote(closeness * weight, label, classes, votes.cast, 2 * reach)
         closeness *= closeness
-        _weighted_vote(closeness * closeness, label, classes, votes.cast, 2 * reach + 1)
+        _weighted_vote(closeness * closeness * weight, label, classes, votes.cast, 2 * reach + 1)
     return False
 
 
@@ -126,7 +127,6 @@ def _prepare(window: Ring, scales: F64, point: F32, query: Query) -> int:
 
 @inlined
 def _weighted_vote(weight: Lanes, label: Lanes, classes: int, votes: F32, expert: int) -> None:
-    weight = if_less(label, 0.0, 0.0, weight)
     scale = 1.0 / lanes.total(weight)
     for c in range(classes):
         votes[c, expert] = lanes.total(if_equal(label, c, weight, 0.0)) * scale

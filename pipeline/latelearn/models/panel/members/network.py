@@ -16,7 +16,7 @@ from latelearn.jit.indirect import Call
 from latelearn.jit.lanes import WIDTH, enlarged, load, spread, store
 from latelearn.jit.randomness import uniform
 from latelearn.join.steps import LEARN, PREDICT
-from latelearn.models.panel.combiners.mixture import as_former, softmax
+from latelearn.models.panel.combiners.mixture import softmax, to_errors
 from latelearn.models.panel.part import Member, Sizes, Step
 from latelearn.models.panel.shared.inputs import Inputs, Row
 
@@ -128,11 +128,10 @@ def _draw_new_weights(networks: Networks, row: Row, seed: int) -> None:
 
 @kernel
 def _train(step: Step, networks: Networks, row: Row, work: _Scratch, seed: int) -> bool:
-    classes, label = max(2, step.classes), step.label
+    classes = max(2, step.classes)
     _draw_new_weights(networks, row, seed)
     _forward(networks, row, classes, work)
-    as_former(work.error, classes, step.former)
-    store(work.error, label, load(work.error, label) - 1.0)
+    to_errors(step, work.error, classes)
     error = spread(1e-9)
     for c in range(classes):
         error += load(work.error, c) * load(work.error, c)

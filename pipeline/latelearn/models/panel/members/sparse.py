@@ -241,19 +241,22 @@ def _train(
         in_hand.label,
     )
     _score(weights, terms, size, first, stop)
-    is_new = math.isnan(label[labels.FORMER])
     if spread:
-        expected = label[labels.LEVEL] + terms.score[0] if is_new else label[labels.FORMER]
-        most = _LARGEST_ERROR * label[labels.SPREAD_BEFORE]
-        terms.error[0] = min(most, max(-most, label[labels.TARGET] - expected))
-        terms.curvature[0] = 1.0
+        expected, most = label[labels.LEVEL] + terms.score[0], label[labels.SPREAD_BEFORE]
+        new = label[labels.TARGET] if step.label >= 0 else expected
+        error = new - (label[labels.FORMER] if step.former >= 0 else expected)
+        terms.error[0] = step.weight * min(
+            _LARGEST_ERROR * most, max(-_LARGEST_ERROR * most, error)
+        )
+        terms.curvature[0] = step.weight
     else:
         to_probabilities(terms.score, stop)
         for c in range(first, stop):
             chance = terms.score[c]
-            terms.error[c] = (c == step.label) - (chance if is_new else 1.0 * (c == step.former))
-            terms.curvature[c] = max(chance * (1 - chance), 0.1 * abs(terms.error[c]))
-    _newton_step(weights, terms, size, first, stop, is_new, spread or 1.0)
+            error = int(c == step.label) - int(c == step.former) - step.added * chance
+            terms.error[c] = step.weight * error
+            terms.curvature[c] = step.weight * max(chance * (1 - chance), 0.1 * abs(error))
+    _newton_step(weights, terms, size, first, stop, step.added > 0, spread or 1.0)
     return False
 
 

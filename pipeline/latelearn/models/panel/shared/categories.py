@@ -146,7 +146,7 @@ def _train(
 ) -> bool:
     _summarise(step, codes, at, out)
     label, now = in_hand.label, int(in_hand.label[labels.COUNT_BEFORE])
-    outcome = Outcome(label[labels.RESIDUAL], label[labels.FORMER_RESIDUAL], 1.0)
+    outcome = Outcome(label[labels.RESIDUAL], label[labels.FORMER_RESIDUAL], step.weight)
     for i in range(len(step.tokens)):
         token, alone = step.tokens[i], step.tokens[i : i + 1]
         place = -1 if is_word(token) else _admit(codes, token, now)

@@ -52,23 +52,31 @@ def standard(scaler: Scaler, index: int, value: float) -> np.float32:
 
 @kernel
 def _train(step: Step, normals: Normals, scaler: Scaler) -> bool:
-    curves, label = normals.curves, step.label
-    normals.classes[label, ROWS] += 1
-    normals.classes[label, LOG_ROWS] = math.log(normals.classes[label, ROWS] + _UNSEEN)
+    if step.former >= 0:
+        _add(step, normals, scaler, step.former, -step.weight)
+    if step.label >= 0:
+        _add(step, normals, scaler, step.label, step.weight)
+    return False
+
+
+@inner
+def _add(step: Step, normals: Normals, scaler: Scaler, label: int, weight: float) -> None:
+    curves = normals.curves
+    rows = normals.classes[label, ROWS] = max(1e-9, normals.classes[label, ROWS] + weight)
+    normals.classes[label, LOG_ROWS] = math.log(rows + _UNSEEN)
     for entry in range(len(step.indices)):
         index = step.indices[entry]
-        count = curves[index, label, COUNT] + 1.0
-        share = 1.0 / (min(count, _LONGEST) + _PRIOR)
+        count = max(0.0, curves[index, label, COUNT] + weight)
+        share = max(-0.2, weight / (min(count, _LONGEST) + _PRIOR))
         gap = standard(scaler, index, step.values[entry]) - curves[index, label, MEAN]
         variance = 0.5 / (curves[index, label, PRECISION] + 0.5)
         if scaler.scale[index] > 0:
-            variance = max(0.01, (1 - share) * (variance + share * gap * gap))
+            variance = max(0.01, variance / 2, (1 - share) * (variance + share * gap * gap))
             curves[index, label, MEAN] += share * gap
         curves[index, label, COUNT] = count
         curves[index, label, PRECISION] = 0.5 / variance - 0.5
         peak = (count / _UNSEEN + 1.0) / math.sqrt(variance)
         curves[index, label, LOG_PEAK] = math.log(np.float32(peak))
-    return False
 
 
 @inner

@@ -45,7 +45,7 @@ FREE, RETIRED = -1, -2  # in place of a source. A retired column still holds old
 _EARNS_COLUMN = 4  # labels
 _LARGEST = 1e30
 
-TARGET, WEIGHT, SERIAL = range(3)  # a correction's serial number is negative
+TARGET, WEIGHT, SERIAL = range(3)  # the serial of a correction or withdrawal is negative
 OLDEST, ADDED, WIDTH = range(3)
 # So many examples of a dominant class are kept for each of the others, and at least this share.
 _MOST_ODDS, _LEAST_KEPT = 20.0, 0.1
@@ -176,11 +176,12 @@ def _positions(first: int, stop: int) -> I64:
 
 
 def without_corrected(batch: Batch) -> Batch:
-    """Less the examples that a later one corrects. The values are contiguous."""
+    """Less the examples that a later one corrects or withdraws. The values are contiguous."""
     serials = batch.about[:, SERIAL]
     latest = {-serials[row]: row for row in np.flatnonzero(serials < 0)}
     kept = ~np.isin(abs(serials), list(latest))
     kept[list(latest.values())] = True
+    kept &= ~np.isnan(batch.about[:, TARGET])
     return batch._replace(values=batch.values[kept], about=batch.about[kept])
 
 
@@ -231,12 +232,12 @@ def _add(
 ) -> bool:
     _lay_out(step, columns, ring, row, point, whole(1))
     label, totals, kept = in_hand.label, ring.totals, 1.0
-    is_new, count = math.isnan(label[labels.FORMER]), int(label[labels.COUNT_BEFORE])
-    if step.label >= 0 and is_new and count > 1000 and label[labels.LEVEL] > 0:
+    is_new, count = step.former < 0, int(label[labels.COUNT_BEFORE])
+    if is_new and step.classes > 1 and count > 1000 and label[labels.LEVEL] > 0:
         share = label[labels.LEVEL]
         kept = min(1.0, max(_LEAST_KEPT, _MOST_ODDS * (1 - share) / share))
     is_kept = kept == 1 or abs(uniform(seed, count, whole(0), whole(0))) < kept
-    point.weight[0] = is_kept / kept
+    point.weight[0] = step.weight * is_kept / kept
     if is_kept:
         at, serial = totals[ADDED] % RING, step.context[part.SERIAL]
         for column in range(ring.values.shape[1]):

@@ -74,15 +74,16 @@ def drawn_in(labels: Record, target: float) -> float:
 @kernel
 def _take_class(step: Step, labels: Record, in_hand: InHand) -> bool:
     label, count, rate = in_hand.label, labels.totals[COUNT], usual(labels, 1)
-    is_new, spread = step.former < 0, math.sqrt(rate * (1 - min(rate, 1.0)) + 1 / (count + 4))
-    label[TARGET], label[FORMER] = step.label, np.nan if is_new else step.former
-    label[RESIDUAL] = ((step.label == 1) - rate) / spread
-    label[FORMER_RESIDUAL] = np.nan if is_new else ((step.former == 1) - rate) / spread
-    label[LEVEL], label[COUNT_BEFORE] = usual(labels, step.label), count
-    labels.totals[COUNT] += is_new
-    labels.counts[step.label] += 1
+    spread = math.sqrt(rate * (1 - min(rate, 1.0)) + 1 / (count + 4))
+    label[TARGET], label[FORMER] = step.target, step.replaces
+    label[RESIDUAL] = ((step.label == 1) - rate) / spread if step.label >= 0 else np.nan
+    label[FORMER_RESIDUAL] = ((step.former == 1) - rate) / spread if step.former >= 0 else np.nan
+    label[LEVEL], label[COUNT_BEFORE] = usual(labels, max(0, step.label)), count
+    labels.totals[COUNT] += step.added > 0
     for c in range(len(labels.counts)):
-        _follow(labels, c, 1.0 * (c == step.label), np.nan if is_new else 1.0 * (c == step.former))
+        change = int(c == step.label) - int(c == step.former)
+        labels.counts[c] = max(0.0, labels.counts[c] + change * step.weight)
+        _follow(step, labels, c, 1.0 * change)
         for span in range(len(SPANS)):
             labels.means[span, c] *= labels.means[span, c] > 1e-30
     return False
@@ -96,16 +97,18 @@ def _take_number(step: Step, labels: Record, in_hand: InHand) -> bool:
     label[FORMER], label[FORMER_RESIDUAL] = former, (former - level) / totals[SPREAD]
     label[LEVEL], label[COUNT_BEFORE] = level, totals[COUNT]
     label[SPREAD_BEFORE] = totals[SPREAD]
-    if math.isnan(former):
+    if step.added > 0:
         totals[COUNT] += 1
-        totals[SPREAD] += (abs(target - level) - totals[SPREAD]) / min(totals[COUNT] + 3, 500)
-        totals[SPREAD] = max(totals[SPREAD], 1e-6)
-    _follow(labels, 0, target, former)
+        rate = min(1.0, step.weight / min(totals[COUNT] + 3, 500))
+        totals[SPREAD] = max(1e-6, totals[SPREAD] + rate * (abs(target - level) - totals[SPREAD]))
+    change = (target if step.label >= 0 else 0.0) - (former if step.former >= 0 else 0.0)
+    _follow(step, labels, 0, change)
     return False
 
 
 @inlined
-def _follow(labels: Record, output: int, value: float, former: float) -> None:
+def _follow(step: Step, labels: Record, output: int, change: float) -> None:
+    """`change` is the new label less the former, where one that is absent counts as 0."""
     for span in range(len(SPANS)):
-        before = labels.means[span, output] if math.isnan(former) else former
-        labels.means[span, output] += (value - before) / min(labels.totals[COUNT] + 1, SPANS[span])
+        rate = min(1.0, step.weight / min(labels.totals[COUNT] + 1, SPANS[span]))
+        labels.means[span, output] += rate * (change - step.added * labels.means[span, output])

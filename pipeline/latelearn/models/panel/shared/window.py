@@ -25,7 +25,7 @@ from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.jit.lanes import WIDTH
 from latelearn.join.steps import LEARN, PREDICT
-from latelearn.models.panel.part import Part, Sizes, Step
+from latelearn.models.panel.part import SERIAL, Part, Sizes, Step
 from latelearn.models.panel.shared.curves import Curves, Normals, chi_squared
 
 ROWS = 4096
@@ -34,11 +34,14 @@ ABSENT = -np.inf  # below every threshold, and far from every value
 LEARNT, USED = range(2)
 _CONTEST_EVERY = 32  # labels
 _LARGEST = 1e30
+WITHDRAWN = 1e-9  # such a row's weight
 
 
 class Ring(NamedTuple):
     values: F32  # [column, row], a ring
-    label: F32  # by row
+    label: F32  # by row, as are the next two
+    weight: F32
+    serial: F32
     column: I32  # by index; -1 if it has none
     indices: I32  # by column, as are the next three
     origin: F64
@@ -61,6 +64,8 @@ class Window(Part):
         self.learnt = Ring(
             values=lanes.zeros(0, ROWS + WIDTH),  # padded, lest all columns share a cache set
             label=np.zeros(ROWS, np.float32),
+            weight=np.zeros(ROWS, np.float32),
+            serial=np.zeros(ROWS, np.float32),
             column=np.zeros(0, np.int32),
             indices=np.zeros(COLUMNS, np.int32),
             origin=np.zeros(COLUMNS),
@@ -109,6 +114,8 @@ def _lay_out(step: Step, window: Ring, point: Point) -> bool:
 
 @kernel
 def _remember(step: Step, window: Ring, point: Point, normals: Normals) -> bool:
+    if (step.former >= 0 and _amend(step, window)) or step.label < 0:
+        return False
     _admit(step, window, normals)
     _lay_out(step, window, point)
     learnt = window.totals[LEARNT]
@@ -117,8 +124,23 @@ def _remember(step: Step, window: Ring, point: Point, normals: Normals) -> bool:
         if point.value[column] != ABSENT:
             window.latest[column] = learnt
     window.label[learnt % ROWS] = step.label
+    window.weight[learnt % ROWS], window.serial[learnt % ROWS] = step.weight, step.context[SERIAL]
     window.totals[LEARNT] = learnt + 1
     return False
+
+
+@inlined
+def _amend(step: Step, window: Ring) -> bool:
+    """Correct or withdraw the row's label. Returns whether the row was still here."""
+    serial, former, found = step.context[SERIAL], np.float32(step.former), np.int32(-1)
+    for row in range(np.int32(ROWS if serial else 0)):
+        is_same = (window.serial[row] == serial) & (window.label[row] == former)
+        found = max(found, np.int32(row if is_same else -1))
+    if found >= 0 and step.label >= 0:
+        window.label[found], window.weight[found] = step.label, step.weight
+    elif found >= 0:
+        window.weight[found], window.serial[found] = WITHDRAWN, 0
+    return bool(found >= 0)
 
 
 @inlined

@@ -14,7 +14,15 @@ from latelearn.jit.arrays import F32, I32, U8
 from latelearn.jit.compiled import inlined, inner
 from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
 from latelearn.jit.randomness import uniform
-from latelearn.models.panel.shared.window import ABSENT, COLUMNS, LEARNT, ROWS, USED, Ring
+from latelearn.models.panel.shared.window import (
+    ABSENT,
+    COLUMNS,
+    LEARNT,
+    ROWS,
+    USED,
+    WITHDRAWN,
+    Ring,
+)
 
 U16 = NDArray[np.uint16]
 
@@ -62,7 +70,7 @@ def grow(
     trees: Trees, tree: int, window: Ring, rows: int, classes: int, work: TreeScratch, seed: int
 ) -> None:
     """Level by level, so that a tree that runs out of nodes is still even."""
-    _sort_by_class(window, rows, classes, work)
+    rows = _sort_by_class(window, rows, classes, work)
     for column in range(window.totals[USED]):
         work.columns[column] = column
         window.importance[column] = max(window.importance[column] * 0.97, 1e-9)
@@ -77,7 +85,7 @@ def grow(
         first, stop, depth = span[node, _FIRST], span[node, _STOP], span[node, _DEPTH]
         trees.left[tree, node], trees.threshold[tree, node] = node, np.nan
         trees.column[tree, node], trees.depth[tree] = 0, depth
-        purity = _count(trees.shares, tree, node, window.label, classes, work)
+        purity = _count(trees.shares, tree, node, window, classes, work)
         impurity = 1 - purity / (stop - first)
         if impurity < 1e-5 or depth == _DEEPEST or nodes == NODES or stop - first < _FEWEST:
             continue
@@ -100,29 +108,35 @@ def grow(
 
 
 @inlined
-def _sort_by_class(window: Ring, rows: int, classes: int, work: TreeScratch) -> None:
+def _sort_by_class(window: Ring, rows: int, classes: int, work: TreeScratch) -> int:
+    """Returns how many of the rows still have a label."""
     learnt, ends = window.totals[LEARNT], work.ends
     for c in range(classes):
         ends[c] = 0
     for row in range(learnt - rows, learnt):
-        ends[int(window.label[row % ROWS])] += 1
+        ends[int(window.label[row % ROWS])] += window.weight[row % ROWS] > 2 * WITHDRAWN
     before = 0
     for c in range(classes):
         ends[c], before = before, before + ends[c]
     for row in range(learnt - rows, learnt):
         c = int(window.label[row % ROWS])
-        work.order[ends[c]] = row % ROWS
-        ends[c] += 1
+        if window.weight[row % ROWS] > 2 * WITHDRAWN:
+            work.order[ends[c]] = row % ROWS
+            ends[c] += 1
+    return before
 
 
 @inlined
-def _count(shares: F32, tree: int, node: int, label: F32, classes: int, work: TreeScratch) -> float:
+def _count(
+    shares: F32, tree: int, node: int, window: Ring, classes: int, work: TreeScratch
+) -> float:
     """Find where each class ends, and blend the node's shares into its parent's.
 
     Returns its purity: the sum of the squared counts over the rows, which Gini's rule maximises.
+    The rows' weights count in the shares, but not in the choice of splits.
     """
     at, stop = work.span[node, _FIRST], work.span[node, _STOP]
-    rows, squares = stop - at, 0
+    rows, squares, mass, label = stop - at, 0, 0.0, window.label
     for c in range(classes):
         begin, beyond = at, stop
         while at < beyond:
@@ -130,8 +144,13 @@ def _count(shares: F32, tree: int, node: int, label: F32, classes: int, work: Tr
             at, beyond = (middle + 1, beyond) if label[work.order[middle]] <= c else (at, middle)
         work.ends[c] = at
         squares += (at - begin) ** 2
-        share = (at - begin + _INHERITED * shares[tree, node, c]) / (rows + _INHERITED)
-        shares[tree, node, c] = max(share, 1e-9)
+        weight = 0.0
+        for row in work.order[begin:at]:
+            weight += window.weight[row]
+        shares[tree, node, c] = weight + _INHERITED * shares[tree, node, c]
+        mass += weight
+    for c in range(classes):
+        shares[tree, node, c] = max(shares[tree, node, c] / (mass + _INHERITED), 1e-9)
     return float(squares / rows)
 
 

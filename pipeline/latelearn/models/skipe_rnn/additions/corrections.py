@@ -21,10 +21,13 @@ def relabel(learnt: Learnt, sketch: F32, former: int, label: int, distance: F32)
 
 
 @inlined
-def take_back(context: F32, former: int, error: F32, classes: int) -> None:
-    """Subtract the former label's ŷ − y from `error`, with the row's first answer as ŷ."""
-    if context[CONFIDENCE]:
-        rest = (1 - context[CONFIDENCE]) / max(1, classes - 1)
-        for label in range(classes):
-            error[label] -= context[CONFIDENCE] if label + 1 == context[GUESS] else rest
-        error[former] += 1
+def take_back(context: F32, label: int, former: int, output: F32, classes: int) -> None:
+    """Turn the probabilities ŷ into the new label's ŷ − y, if there is one, less the former's.
+
+    The former's ŷ is the row's first answer, if this model gave it.
+    """
+    rest = (1 - context[CONFIDENCE]) / max(1, classes - 1)
+    for c in range(classes):
+        then = context[CONFIDENCE] if c + 1 == context[GUESS] else rest
+        output[c] = output[c] * (label >= 0) - (then if context[CONFIDENCE] else output[c])
+        output[c] += int(c == former) - int(c == label)

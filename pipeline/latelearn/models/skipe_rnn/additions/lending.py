@@ -21,11 +21,11 @@ def is_trusted(learnt: Learnt, context: F32) -> bool:
 
 
 @inlined
-def check(learnt: Learnt, lent_right: bool, guessed_right: bool) -> None:
+def check(learnt: Learnt, lent_right: bool, guessed_right: bool, weight: float) -> None:
     """Count a true label for or against the lent one, and the network's own guess."""
     counts, means = learnt.counts, learnt.means
     counts[at.LENT_CHECKED] += 1
     counts[at.LENT_RIGHT] += lent_right
-    rate = max(at.RATE, 1 / counts[at.LENT_CHECKED])
+    rate = min(1.0, weight * max(at.RATE, 1 / counts[at.LENT_CHECKED]))
     means[at.NETWORK_ERROR] += rate * (1 + 1e-12 - guessed_right - means[at.NETWORK_ERROR])
     means[at.LENT_ERROR] += rate * (1 + 1e-12 - lent_right - means[at.LENT_ERROR])

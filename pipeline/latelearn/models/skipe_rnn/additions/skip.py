@@ -29,9 +29,9 @@ def add_labels(gains: F32, context: F32, logits: F32) -> None:
 
 
 @inlined
-def train_gains(gains: F32, context: F32, error: F32) -> None:
+def train_gains(gains: F32, context: F32, error: F32, weight: float) -> None:
     """`error` is ŷ − y."""
     if context[LENT] and context[MODE_THEN] != at.ANSWERING:
-        gains[0] -= GAIN_STEP * error[int(context[LENT]) - 1]
+        gains[0] -= GAIN_STEP * weight * error[int(context[LENT]) - 1]
     if context[LATEST]:
-        gains[1] -= GAIN_STEP * context[RECENCY] * error[int(context[LATEST]) - 1]
+        gains[1] -= GAIN_STEP * weight * context[RECENCY] * error[int(context[LATEST]) - 1]

@@ -21,6 +21,9 @@ def migrated(header: Any, arrays: State) -> tuple[Any, State]:
         own = panel.migrated(header["spec"], section(model, arrays))
         arrays = without(model, arrays) | prefixed(model, own)
     arrays = {re.sub(r"^(model\.(.*\.)?)slots$", r"\1indices", n): a for n, a in arrays.items()}
+    if f"{model}.pickle" in arrays:
+        arrays[f"{model}.credit"] = np.zeros(1)
+    arrays["weights.totals"] = np.zeros(2)
     header, own = features.migrated(header, section("features", arrays))
     return header, without("features", arrays) | prefixed("features", own)
 

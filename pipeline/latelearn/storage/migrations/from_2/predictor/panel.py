@@ -119,6 +119,8 @@ def _first_stage(old: State, members: set[str], classes: int) -> State:
         "curves.classes": counts,
         "curves.curves": enlarged(old["curves.curves"], 0, classes),
         "window.values": old["window.values"][: old["window.totals"][1]],
+        "window.weight": np.ones(4096, np.float32),
+        "window.serial": np.zeros(4096, np.float32),
         "forest.trees.shares": enlarged(old["forest.trees.shares"], 0, 0, classes),
         "mixture.cusum.positions": enlarged(old["mixture.cusum.positions"], 4),
         **prefixed("mixture", {name: enlarged(a, width) for name, a in by_expert.items()}),

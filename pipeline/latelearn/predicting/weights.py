@@ -1,0 +1,43 @@
+"""Keeps the rows' weights to a scale that suits every model.
+
+A weight says how much a row counts beside the others. Where negatives are sampled 1 in 10 and
+weighted by 10, the model has no more rows to learn from than before, and its steps should be no
+longer. So weights are divided by their recent mean, if that is above 1.
+"""
+
+import numpy as np
+
+from latelearn.jit.arrays import F64, State, copied, fill
+from latelearn.jit.compiled import kernel
+from latelearn.join.steps import LEARN, Steps
+
+_SPAN = 1000.0  # labels
+_HEAVIEST = 100.0  # times the mean
+_LIGHTEST = 1e-6
+_COUNT, _MEAN = range(2)
+
+
+class Weights:
+    def __init__(self) -> None:
+        self._totals = np.zeros(2)
+
+    def rescaled(self, steps: Steps) -> Steps:
+        weight = np.empty(len(steps.kind))
+        _rescale(self._totals, steps, weight)
+        return steps._replace(weight=weight)
+
+    def state(self) -> State:
+        return copied({"totals": self._totals})
+
+    def restore(self, state: State) -> None:
+        fill({"totals": self._totals}, state)
+
+
+@kernel
+def _rescale(totals: F64, steps: Steps, out: F64) -> None:
+    for step in range(len(out)):
+        weight = min(steps.weight[step], _HEAVIEST * max(1.0, totals[_MEAN]))
+        if steps.kind[step] & LEARN and np.isnan(steps.replaces[step]):
+            totals[_COUNT] = min(_SPAN, totals[_COUNT] + 1)
+            totals[_MEAN] += (weight - totals[_MEAN]) / totals[_COUNT]
+        out[step] = max(_LIGHTEST, weight / max(1.0, totals[_MEAN]))
