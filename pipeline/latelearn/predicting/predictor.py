@@ -26,6 +26,7 @@ from latelearn.models.spec import ModelSpec
 from latelearn.predicting.decisions import Decisions
 from latelearn.predicting.late_positives import LatePositives
 from latelearn.predicting.reasons import Reason, effects, mean_sizes
+from latelearn.predicting.weights import Weights
 
 _MODEL_BITS = np.uint8(MODEL_BITS)
 
@@ -52,10 +53,12 @@ class Predictor:
             reads_tokens=self.model.reads_tokens,
         )
         self.late_positives, self.decisions = LatePositives(), Decisions(self.model.spec)
+        self._weights = Weights()
         self.has_classes = spec.task == "classification"
 
     def run(self, steps: Steps, table: Table) -> None:
         """Take the steps in order. Each stage sees those that concern it."""
+        steps = self._weights.rescaled(steps)
         self.features.run(steps, table)
         self._run_model(steps, table)
 
@@ -154,6 +157,7 @@ class Predictor:
             prefixed("features", self.features.state())
             | prefixed("model", self.model.state())
             | prefixed("late_positives", self.late_positives.state())
+            | prefixed("weights", self._weights.state())
             | prefixed("decisions", self.decisions.state())
         )
 
@@ -165,6 +169,7 @@ class Predictor:
             self.features.restore(section("features", state))
             self.model.restore(section("model", state), schema)
             self.late_positives.restore(section("late_positives", state), len(schema.classes))
+            self._weights.restore(section("weights", state))
             self.decisions.restore(section("decisions", state), schema)
         except (KeyError, ValueError) as error:
             raise StateError(f"the stored arrays do not fit {header.spec.name}: {error}") from error

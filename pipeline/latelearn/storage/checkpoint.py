@@ -184,8 +184,9 @@ class Archive:
         stored, change, version = unpack("change", int, self._joined("change", generation))
         if stored != generation:
             raise DamagedError("it belongs to another generation")
+        spec = msgspec.to_builtins(header.learner.predictor.spec)
         for step in range(version, FORMAT_VERSION):
-            change = STEPS[step].change(change, header.learner.labels)
+            change = STEPS[step].change(change, header.learner.labels, spec)
         return change
 
     def _joined(self, kind: str, number: int) -> bytes:

@@ -44,7 +44,7 @@ def checkpoint(header: Any, arrays: State) -> Migrated:
     )
 
 
-def change(change: State, labels: list[Label]) -> State:
+def change(change: State, labels: list[Label], spec: Any) -> State:
     rows, early, finished = (section(name, change) for name in ("waiting", "early", "finished"))
     probabilities, count = rows["probabilities"], len(rows["serial"])
     answer = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), np.nan)

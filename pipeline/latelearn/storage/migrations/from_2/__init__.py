@@ -12,7 +12,8 @@ def model(header: Any, arrays: State) -> tuple[Any, State]:
     if header.get("limits"):
         header["limits"] = join.limits(header["limits"])
     if waiting := section("waiting", arrays):
-        arrays = without("waiting", arrays) | prefixed("waiting", join.model_file(waiting))
+        waiting = predictor.waiting_rows(header["predictor"]["spec"], join.model_file(waiting))
+        arrays = without("waiting", arrays) | prefixed("waiting", waiting)
     return header, arrays
 
 
@@ -25,5 +26,5 @@ def checkpoint(header: Any, arrays: State) -> tuple[Any, State]:
     return header, without("predictor", arrays) | prefixed("predictor", own)
 
 
-def change(change: State, labels: list[Label]) -> State:
-    return join.change(change)
+def change(change: State, labels: list[Label], spec: Any) -> State:
+    return predictor.waiting_rows(spec, join.change(change))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from latelearn.jit.arrays import F32, State, prefixed, section, without
+from latelearn.jit.arrays import State, prefixed, section, without
 from latelearn.storage.migrations.from_2.predictor import features, model_1, panel
 
 
@@ -28,6 +28,9 @@ def migrated(header: Any, arrays: State) -> tuple[Any, State]:
     return header, without("features", arrays) | prefixed("features", own)
 
 
-def context(spec: Any, old: F32) -> F32:
-    """What the model noted with each waiting row."""
-    return panel.context(spec, old) if spec["name"] == "panel" else old
+def waiting_rows(spec: Any, arrays: State) -> State:
+    """With what the model noted in each row's context."""
+    for name in arrays if spec["name"] == "panel" else ():
+        if name.endswith(".context"):
+            arrays[name] = panel.context(spec, arrays[name])
+    return arrays
