@@ -62,8 +62,11 @@ class Correction(str):
 WITHDRAWN = "withdrawn"  # as a label, it takes the row's label back
 
 
-def apply(learner, events, due=None, **how):
-    """Events are (id, time, number) for a row and (id, time, text) for a label, as written."""
+def apply(learner, events, due=None, as_written=False, **how):
+    """Events are (id, time, number) for a row and (id, time, text) for a label, as written.
+
+    They are merged by time, unless they are to be taken `as_written`, as on a live stream.
+    """
     rows = [event for event in events if not isinstance(event[2], str)]
     labels = [event for event in events if isinstance(event[2], str)]
     row_times, label_times = (np.array([e[1] for e in side], float) for side in (rows, labels))
@@ -78,7 +81,9 @@ def apply(learner, events, due=None, **how):
     return learner.apply(
         Rows([e[0] for e in rows], row_times, features, due),
         Labels([e[0] for e in labels], label_times, *told),
-        merge(row_times, label_times),
+        np.array([isinstance(e[2], str) for e in events], np.uint8)
+        if as_written
+        else merge(row_times, label_times),
         **how,
     )
 

@@ -45,8 +45,7 @@ def test_any_records_sent_again_at_any_distance_change_nothing(limits, seed):
         repeated += [event, *(events[k] for k in rng.integers(i + 1, size=rng.integers(3)))]
     for sent in (events, repeated):
         runs.append(learner := recording_learner(**limits))
-        for event in sent:
-            apply(learner, [event])
+        apply(learner, sent, as_written=True)
     once, again = (learner.report() for learner in runs)
     steps = [step for step in runs[1].predictor.model.log if step[0] != "answer"]
     assert steps == runs[0].predictor.model.log

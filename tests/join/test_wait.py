@@ -1,5 +1,6 @@
 """Without --max-age, the wait grows to cover the delays that are seen."""
 
+import numpy as np
 import pytest
 
 from tests.recorder import outcome
@@ -29,6 +30,13 @@ def test_a_max_age_that_is_given_holds():
 def test_a_few_very_late_labels_are_learnt_and_leave_the_wait_alone():
     _, report = outcome(stream(lambda i: 500 if i % 200 == 0 else 3))
     assert (report.labels, report.wait_seconds) == (1000, 30 * DAY)
+
+
+@pytest.mark.parametrize("max_age", [None, 2 * DAY])
+def test_no_row_of_a_sparse_stream_that_is_in_order_is_counted_as_off_the_clock(max_age):
+    times = np.random.default_rng(0).lognormal(9, 2, 2000).cumsum().tolist()
+    rows = [(str(i), time, i) for i, time in enumerate(times)]
+    assert outcome(rows, max_age=max_age)[1].rows_off_clock == 0
 
 
 def test_expired_rows_give_way_to_those_that_wait():

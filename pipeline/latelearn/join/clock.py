@@ -60,8 +60,9 @@ def note_ahead(clock: F64, time: float, tolerance: Tolerance) -> None:
 
 @inlined
 def _end_run(clock: F64, step: float) -> int:
-    """A run was wrong unless the clock has since come near it."""
-    strays: int = int(clock[_STRAY_ROWS]) * (abs(clock[_FIRST] - clock[TIME]) > step)
+    """A run was wrong unless the clock has since come near it, or passed it."""
+    distance = (clock[_FIRST] - clock[TIME]) * (-1 if clock[_RUN] < 0 else 1)
+    strays: int = int(clock[_STRAY_ROWS]) * (distance > step)
     clock[_RUN] = clock[_STRAY_ROWS] = 0
     return strays
 
