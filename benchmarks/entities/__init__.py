@@ -1,0 +1,1 @@
+"""The panel with `--entity`, beside a feature store and a refitted LightGBM."""
