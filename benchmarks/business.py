@@ -19,7 +19,7 @@ from benchmarks.business_streams import (
     read,
 )
 from benchmarks.ratios import print_table
-from latelearn.backtest.evaluate import evaluate
+from latelearn.backtesting.evaluate import evaluate
 from latelearn.formats.batches import Labels, Predictions, Rows, Scene
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.ratios import print_table
-from latelearn.backtest.evaluate import evaluate
+from latelearn.backtesting.evaluate import evaluate
 from latelearn.formats.batches import Labels, Predictions, Rows, Scene
 from latelearn.jit.arrays import F64
 from latelearn.storage.given import GivenSettings

@@ -9,7 +9,7 @@ import numpy as np
 from river import datasets
 from river.datasets import synth
 
-from latelearn.backtest.evaluate import Result, evaluate
+from latelearn.backtesting.evaluate import Result, evaluate
 from latelearn.jit.arrays import F64
 from latelearn.join.limits import Limits
 from latelearn.models.spec import ModelSpec

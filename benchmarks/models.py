@@ -19,7 +19,7 @@ from benchmarks import river_script
 from benchmarks.model_peers import FOREST, LOGISTIC
 from benchmarks.model_streams import Stream, from_benchmark
 from benchmarks.ratios import print_table, ratios, spread
-from latelearn.backtest.evaluate import evaluate
+from latelearn.backtesting.evaluate import evaluate
 from latelearn.formats.features import Column, Features
 from latelearn.join.limits import Limits
 from latelearn.models.spec import ModelSpec

@@ -13,7 +13,7 @@ import numpy as np
 from river import drift
 
 from benchmarks.ratios import print_table
-from latelearn.backtest.evaluate import evaluate
+from latelearn.backtesting.evaluate import evaluate
 from latelearn.formats.batches import Predictions
 from latelearn.jit.arrays import F64, I64, Bools
 from latelearn.join.limits import Limits

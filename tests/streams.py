@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latelearn.backtest.evaluate import evaluate
+from latelearn.backtesting.evaluate import evaluate
 from latelearn.formats.batches import Labels, Rows, Scene
 from latelearn.formats.features import Features
 from latelearn.join.limits import Limits

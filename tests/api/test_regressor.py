@@ -8,7 +8,7 @@ from river import base, checks, datasets, evaluate, metrics
 
 from latelearn import LatelearnError, Panel, PanelRegressor, load
 from latelearn.api import regressors
-from latelearn.backtest import evaluate as offline
+from latelearn.backtesting import evaluate as offline
 from tests.metrics.scores.trips import trips
 from tests.streams import learner_of, scene_of
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from latelearn.backtest.evaluate import Point
-from latelearn.backtest.plot import plot_trace
+from latelearn.backtesting.evaluate import Point
+from latelearn.backtesting.plot import plot_trace
 from latelearn.errors import SettingsError
 from latelearn.metrics.scores.scores import Summary
 from latelearn.metrics.terminal.chart import line_chart

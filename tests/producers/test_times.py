@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from latelearn.cli.flags import Seeding
-from latelearn.cli.playing import Playing
+from latelearn.backtesting.playing import Playing
 from latelearn.errors import DataError, SettingsError
+from latelearn.flags import Seeding
 from latelearn_producers.data import open_data
 from latelearn_producers.settings import Reading, Scenario
 

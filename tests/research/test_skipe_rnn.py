@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from latelearn.backtest.evaluate import evaluate
+from latelearn.backtesting.evaluate import evaluate
 from latelearn.research import runner, skipe_rnn
 from latelearn.research.experiment import Setup
 from latelearn.research.skipe_rnn import late, neighbours, never, tanh_rnn, trials

@@ -30,7 +30,7 @@ def demo(
     json
         Print the result as one JSON object.
     """
-    from latelearn.cli.preparing import prepare
+    from latelearn.backtesting.preparing import prepare
     from latelearn.cli.result import print_result
     from latelearn.cli.show import Show
 

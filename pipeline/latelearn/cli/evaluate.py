@@ -44,8 +44,8 @@ def evaluate(
     json
         Print the result as one JSON object.
     """
-    from latelearn.backtest import evaluate as offline
-    from latelearn.cli.preparing import prepare
+    from latelearn.backtesting import evaluate as offline
+    from latelearn.backtesting.preparing import prepare
     from latelearn.cli.result import print_result
     from latelearn.formats.batches import Predictions
     from latelearn.formats.predictions import encode_predictions
@@ -88,7 +88,7 @@ def evaluate(
         save_model(learner, save, has_ids=playing.has_ids, has_times=playing.has_times)
     print_result(result, learner, as_json=json)
     if plot:
-        from latelearn.backtest.plot import plot_trace
+        from latelearn.backtesting.plot import plot_trace
 
         plot_trace(result.trace, title, plot)
 

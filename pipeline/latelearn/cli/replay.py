@@ -46,7 +46,7 @@ def replay(
     """
     from rich.console import Console
 
-    from latelearn.cli.playing import Playing
+    from latelearn.backtesting.playing import Playing
     from latelearn.formats.registry import open_registry
     from latelearn_producers import replay as producer
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from latelearn.backtest.evaluate import Result
+from latelearn.backtesting.evaluate import Result
 from latelearn.cli.output import print_fields, print_json, print_rows
 from latelearn.formats.labels import label_text
 from latelearn.join.limits import FIRST_WAIT

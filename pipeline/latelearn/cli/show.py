@@ -13,8 +13,8 @@ import msgspec
 from confluent_kafka import Consumer, TopicPartition
 from rich.console import Console
 
-from latelearn.backtest.evaluate import Result
-from latelearn.backtest.scoring import BacktestScores
+from latelearn.backtesting.evaluate import Result
+from latelearn.backtesting.scoring import BacktestScores
 from latelearn.formats.batches import Answer, Scene
 from latelearn.formats.labels import Label
 from latelearn.kafka.clients.config import consumer_config

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from river import metrics
 
-from latelearn.backtest.evaluate import evaluate
+from latelearn.backtesting.evaluate import evaluate
 from latelearn.formats.batches import Scene
 from latelearn.metrics.scores.scores import RECENT
 from tests.recorder import apply, recording_learner

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latelearn.backtest.evaluate import evaluate
+from latelearn.backtesting.evaluate import evaluate
 from latelearn.formats.batches import Scene
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.backtest.evaluate import Point, evaluate
+from latelearn.backtesting.evaluate import Point, evaluate
 from latelearn.errors import DataError
 from latelearn.jit.arrays import F64, I64, Array
 from latelearn.join.limits import Limits

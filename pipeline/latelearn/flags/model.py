@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from latelearn.cli.flags.parsing import given, label_of_flag, split
 from latelearn.errors import SettingsError
+from latelearn.flags.parsing import given, label_of_flag, split
 from latelearn.models.registry import MODELS
 from latelearn.models.spec import READINGS, Backend, Task
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, islice
 
-from latelearn.cli.flags import Seeding, split
 from latelearn.errors import DataError
+from latelearn.flags import Seeding, split
 from latelearn.formats.batches import Scene
 from latelearn_producers.data import open_data, resolve_base_features
 from latelearn_producers.play import expected_rows, play

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from latelearn.backtest.evaluate import Point
+from latelearn.backtesting.evaluate import Point
 from latelearn.errors import SettingsError
 from latelearn.metrics.scores.summary import amount
 

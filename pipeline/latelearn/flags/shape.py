@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from latelearn.cli.flags.parsing import given, split
+from latelearn.flags.parsing import given, split
 from latelearn.formats.shape import TimeUnit
 from latelearn.formats.values.dates import check_time_format
 

@@ -4,8 +4,8 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-from latelearn.cli import flags
-from latelearn.cli.playing import Playing
+from latelearn import flags
+from latelearn.backtesting.playing import Playing
 from latelearn.storage.given import GivenSettings
 from latelearn.training.learner import Learner
 from latelearn_producers.settings import Reading, Scenario

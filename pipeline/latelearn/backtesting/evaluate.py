@@ -7,8 +7,8 @@ from itertools import chain
 
 import numpy as np
 
-from latelearn.backtest.leaks import Leaks
-from latelearn.backtest.scoring import BacktestScores
+from latelearn.backtesting.leaks import Leaks
+from latelearn.backtesting.scoring import BacktestScores
 from latelearn.errors import DataError, SettingsError
 from latelearn.formats.batches import Labels, Predictions, Rows, Scene
 from latelearn.join.merge import merge

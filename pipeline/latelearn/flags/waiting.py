@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from latelearn.cli.flags.parsing import given, label_of_flag
 from latelearn.errors import SettingsError
+from latelearn.flags.parsing import given, label_of_flag
 from latelearn_producers.settings import parse_delay
 
 
