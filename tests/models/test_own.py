@@ -45,7 +45,7 @@ def test_a_new_feature_and_class_enlarge_the_module_and_keep_what_it_has_learnt(
     learner = learner_of(f"{OWN}network", options={"width": "4", "learning_rate": "0.01"})
     run(learner, scene_of([{"a": i % 2} for i in range(60)], [i % 2 for i in range(60)]))
     before = learner.predictor.model.state()
-    run(learner, scene_of([{"a": 1, "b": 1}], [2]))
+    run(Learner(learner.predictor, Limits()), scene_of([{"a": 1, "b": 1}], [2]))
     after = learner.predictor.model.state()
     assert after["torch.module.0.weight"].shape == (4, 2)
     assert after["torch.module.3.weight"].shape == (3, 4)
@@ -107,7 +107,7 @@ def test_a_pickled_river_model_goes_on_as_the_original():
     run(original, scene_of(*messy_stream(100)))
     stored = original.predictor.header(), original.predictor.state()
     copy = Learner(Predictor.restored(*stored, allow_pickle=True), Limits())
-    scene = scene_of(*messy_stream(100, seed=1))
+    original, scene = Learner(original.predictor, Limits()), scene_of(*messy_stream(100, seed=1))
     np.testing.assert_allclose(run(copy, scene)[1], run(original, scene)[1], atol=1e-6)
 
 

@@ -10,6 +10,7 @@ from latelearn.errors import SettingsError
 from latelearn.formats.labels import Label
 
 Task = Literal["classification", "regression"]
+Objective = Literal["mean", "median"]
 Backend = Literal["numba", "torch"]
 READINGS = ("category", "text", "number", "entity")  # fields of `ModelSpec`
 MAX_ENTITIES = 8
@@ -20,6 +21,8 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
 
     name: str = ""  # by default, the task's usual model
     task: Task = "classification"
+    objective: Objective = "mean"  # what a regression estimates
+    classes: tuple[Label, ...] = ()  # that are known before any label has had them
     seed: int = 0
     backend: Backend = "numba"
     base_features: tuple[str, ...] = ()
@@ -46,5 +49,9 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
             both = sorted(set(getattr(self, first)) & set(getattr(self, second)))
             if both and (first, second) != ("category", "entity"):
                 raise SettingsError(f"{both[0]!r} is named by both --{first} and --{second}")
+        if self.task == "regression" and self.classes:
+            raise SettingsError("--classes is for classification")
+        if self.task != "regression" and self.objective != "mean":
+            raise SettingsError("--objective is for --task regression")
         if len(self.entity) > MAX_ENTITIES:
             raise SettingsError(f"--entity takes at most {MAX_ENTITIES} features")

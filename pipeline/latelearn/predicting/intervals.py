@@ -5,6 +5,8 @@ values are mostly harder to hit. Quantiles need no unit, and one wild label hard
 
 Late labels make those errors old news. So the quantiles' level follows the misses of the intervals
 that were really given (Gibbs and Candès, 2021), the more slowly the more rows are still waiting.
+
+Until a label has been below 0, no estimate is.
 """
 
 import math
@@ -23,7 +25,7 @@ _KEPT = 256  # values in a window
 _ENOUGH = 20  # errors in a window; until then a more general one stands in
 _GROUPS = 8
 _LABELS, _ESTIMATES, _ERRORS, _FIRST_GROUP = range(4)  # the windows
-_LEVEL, _WAITING = range(2)
+_LEVEL, _WAITING, _HAS_NEGATIVE = range(3)
 
 
 class _Windows(NamedTuple):
@@ -36,7 +38,7 @@ class _Windows(NamedTuple):
 class Intervals:
     def __init__(self) -> None:
         latest = np.zeros((_FIRST_GROUP + _GROUPS, _KEPT))
-        seen, control = np.zeros(len(latest), np.int64), np.array([MISS_RATE, 0])
+        seen, control = np.zeros(len(latest), np.int64), np.array([MISS_RATE, 0, 0])
         self._windows = _Windows(seen, latest, latest.copy(), control)
 
     def run(self, steps: Steps, answers: F64) -> None:
@@ -59,6 +61,10 @@ class Intervals:
 def _follow(windows: _Windows, steps: Steps, answers: F64) -> None:
     for step in range(len(steps.kind)):
         kind, answer = steps.kind[step], answers[steps.row[step]]
+        if kind & PREDICT and answer[0] < 0 and not windows.control[_HAS_NEGATIVE]:
+            answer[0] = 0.0
+        if kind & LEARN and steps.target[step] < 0:
+            windows.control[_HAS_NEGATIVE] = 1
         if kind & PREDICT and abs(answer[0]) < math.inf and windows.seen[_LABELS]:
             answer[1], answer[2] = _interval(windows, answer[0])
         if kind & OBSERVE:

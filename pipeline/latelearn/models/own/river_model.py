@@ -40,6 +40,8 @@ class RiverModel(Model):
         kinds = {kind.__name__ for kind in last.__mro__}
         if spec.task == "regression" and "Classifier" in kinds:
             raise SettingsError(f"{spec.name} is a classifier, and the task is regression")
+        if spec.objective != "mean":
+            raise SettingsError(f"{spec.name} has a loss of its own: leave out --objective")
         if spec.task != "regression" and (
             "Regressor" in kinds or not hasattr(estimator, "predict_proba_one")
         ):

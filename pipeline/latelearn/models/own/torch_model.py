@@ -26,6 +26,7 @@ from latelearn.models.own.user_errors import raised_in
 from latelearn.models.spec import ModelSpec
 
 _LEARNING_RATE = 0.003
+_FAR = 30.0  # deviations, beyond which an error pulls no harder on a mean
 _WILD = 1e3  # deviations, at which a label is clipped so that float32 holds it
 
 
@@ -97,7 +98,8 @@ class TorchModel(Model):
         if self.spec.task != "regression":
             return nn.functional.cross_entropy(output, torch.tensor([int(target)]))
         wanted = np.clip((target - self._labels.mean) * self._labels.scale, -_WILD, _WILD)
-        return nn.functional.huber_loss(output[0], torch.tensor(wanted, dtype=output.dtype))
+        delta = 1.0 if self.spec.objective == "median" else _FAR
+        return nn.functional.huber_loss(output[0], torch.tensor(wanted).to(output), delta=delta)
 
     def _logits(self, table: Table, row: int, *, training: bool) -> Tensor:
         features, classes = self._sizes

@@ -13,14 +13,13 @@ from latelearn.features.table import Table
 from latelearn.jit.arrays import I32, I64, State, capacity, fill, prefixed, section
 from latelearn.jit.indirect import Linker
 from latelearn.jit.shortcut import Shortcut
-from latelearn.join.steps import PREDICT, Steps
+from latelearn.join.steps import Steps
 from latelearn.models.contract import Internals, Model, Standing
 from latelearn.models.panel.combiners.mixture import Mixture
 from latelearn.models.panel.combiners.stack import Stack
 from latelearn.models.panel.loop import ANY_STEP, PHASES, take_steps
 from latelearn.models.panel.members import MEMBERS
 from latelearn.models.panel.part import SERIAL, Assembly, Part, Sizes
-from latelearn.models.panel.units import Units
 from latelearn.models.spec import ModelSpec, Task
 
 
@@ -54,33 +53,34 @@ class Panel(Model):
         self.max_features = min(member.max_features for member in members)
         self.reads_tokens = any(member.reads_tokens for member in members)
         self.reads_tokens &= not any(member.needs_encodings for member in members)
-        self._units, self._take_steps = Units(), Shortcut(take_steps)
+        self._take_steps = Shortcut(take_steps)
         self._linker = Linker(ANY_STEP)
         self._resize(Sizes())
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        if not self._panel.is_regression:
-            self._take(steps, table, schema)
-            return
-        units = self._units
-        medians = units.settle(steps)
-        targets = units.standardised(steps.target)
-        targets[: len(medians)] = np.nan
-        asked = np.flatnonzero(steps.kind & PREDICT)
-        table.answer[steps.row[asked], 0] = 0
-        own = steps._replace(target=targets, replaces=units.standardised(steps.replaces))
-        self._take(own, table, schema)
-        # Until the members have had a label, the answer is the median of the first few.
-        answers = units.origin + units.unit * table.answer[steps.row[asked], 0]
-        early = asked[asked < len(medians)]
-        answers[: len(early)] = medians[early]
-        table.answer[steps.row[asked], 0] = answers
+        indices, classes = capacity(len(schema.columns)), max(2, len(schema.classes))
+        if (indices, classes) != self._sizes[:2]:
+            self._resize(Sizes(indices, classes, self._sizes.tokens))
+        if sum(part.begin(steps, table, schema) for part in self._parts):
+            self._calls = None
+        step, counts = 0, self._panel.counts
+        while step < len(steps.kind):
+            calls, tokens = self._link() if self._calls is None else self._calls, self._sizes.tokens
+            settings = self._starts, counts, tokens, int(self._panel.is_regression)
+            step = self._take_steps(calls, *settings, steps, table, step)
+            if step < len(steps.kind):
+                row = steps.row[step]
+                if (needed := int(table.token_start[row + 1] - table.token_start[row])) > tokens:
+                    self._resize(self._sizes._replace(tokens=2 * needed))
+            for part in self._parts:
+                if part.attend():
+                    self._calls = None
 
     def state(self) -> State:
         state = {"sizes": np.array(self._sizes[:2]), "counts": self._panel.counts.copy()}
         for part in self._parts:
             state |= prefixed(part.name, part.state())
-        return state | prefixed("units", self._units.state() if self._panel.is_regression else {})
+        return state
 
     def restore(self, state: State, schema: Schema) -> None:
         self._resize(Sizes(*state["sizes"].tolist()))  # the schema may have grown since
@@ -90,8 +90,6 @@ class Panel(Model):
                 part.restore(section(part.name, state), schema)
             except (KeyError, ValueError) as error:
                 raise ValueError(f"in its {part.name}, {error}") from error
-        if self._panel.is_regression:
-            self._units.restore(section("units", state))
 
     def forget(self, indices: I32) -> None:
         for part in reversed(self._parts):  # a member may ask a shared part where an index was
@@ -111,25 +109,6 @@ class Panel(Model):
             parameters=parameters,
             members={name: each for name, each in standings.items() if each.weight},
         )
-
-    def _take(self, steps: Steps, table: Table, schema: Schema) -> None:
-        indices, classes = capacity(len(schema.columns)), max(2, len(schema.classes))
-        if (indices, classes) != self._sizes[:2]:
-            self._resize(Sizes(indices, classes, self._sizes.tokens))
-        if sum(part.begin(steps, table, schema) for part in self._parts):
-            self._calls = None
-        step, counts = 0, self._panel.counts
-        while step < len(steps.kind):
-            calls, tokens = self._link() if self._calls is None else self._calls, self._sizes.tokens
-            settings = self._starts, counts, tokens, int(self._panel.is_regression)
-            step = self._take_steps(calls, *settings, steps, table, step)
-            if step < len(steps.kind):
-                row = steps.row[step]
-                if (needed := int(table.token_start[row + 1] - table.token_start[row])) > tokens:
-                    self._resize(self._sizes._replace(tokens=2 * needed))
-            for part in self._parts:
-                if part.attend():
-                    self._calls = None
 
     def _resize(self, sizes: Sizes) -> None:
         self._sizes = sizes

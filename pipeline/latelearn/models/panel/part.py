@@ -63,6 +63,7 @@ class Assembly:
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec, self.is_regression = spec, spec.task == "regression"
+        self.of_mean = self.is_regression and spec.objective == "mean"
         self.seed = spec.seed % 2**63
         self.counts = np.zeros(2, np.int64)  # ROWS and CLASSES
         self.shared: dict[type[Part], Any] = {}  # each after those that it needs

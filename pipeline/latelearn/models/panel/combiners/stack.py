@@ -3,7 +3,8 @@
 Their answers are first averaged, with shares that follow the loss. A small regression then corrects
 the average: it may sharpen or soften it, lean towards a member, and follow the labels' recent
 level. For classes it works on log probabilities and minimises log loss, which calibrates the
-result even where a class is rare. For numbers it minimises absolute error.
+result even where a class is rare. For numbers it minimises squared error, or for a median absolute
+error.
 
 Both learn from the answers given on arrival, which wait in the context. With more than four
 classes the context holds the likeliest three, and the rest as one.
@@ -28,6 +29,7 @@ from latelearn.models.contract import Standing
 from latelearn.models.panel.part import Assembly, Combiner, Member, Sizes, Step, Votes
 from latelearn.models.panel.shared import labels
 from latelearn.models.panel.shared.labels import RECENT, SPANS, USUAL, Labels, Record, usual
+from latelearn.models.panel.shared.units import UNIT
 
 # The voters are the mixture and then the members. After them come the mean labels over `SPANS`,
 # and then their average. The regression has an input for each of all these.
@@ -37,7 +39,7 @@ _AVERAGE = len(SPANS)
 _LISTED = 3
 _FIRST_VOTE = _VOTE_WIDTH = _LISTED + 1
 
-_SCORED, _ERROR, _SWING = range(3)  # the error is a mean absolute one
+_SCORED, _ERROR, _SWING = range(3)
 _CALM_SWING = 10.0  # independent labels give about 1
 _FITTED_SHARE = 5e-5  # added at each label, for each unit of swing beyond that
 _SHARE_RATE, _LEAST_SHARE = 0.01, 1e-4
@@ -59,6 +61,7 @@ class _Voters(NamedTuple):
     first_share: F64
     reads_words: Bools
     is_refitted: Bools
+    has_mixture: Bools  # [1]
     cast: F32  # [voter, class or 0, lane]
 
 
@@ -103,13 +106,18 @@ class Stack(Combiner):
             self._first_shares,
             np.array([False, *(member.reads_words for member in self.members)]),
             np.array([False, *(member.is_refitted for member in self.members)]),
+            np.array([self._has_mixture]),
             lanes.zeros(len(self._first_shares), sizes.classes, lanes.WIDTH),
         )
 
     def calls(self) -> dict[int, Call]:
         arguments = self.learnt, self._voters, self._work, self._labels.learnt, self.first_context
-        train = _train_number if self.panel.is_regression else _train_class
-        return {PREDICT: (_combine, *arguments, self._has_mixture), LEARN: (train, *arguments)}
+        of_mean = self.panel.of_mean
+        train = (_train_number, *arguments, of_mean)
+        return {
+            PREDICT: (_combine, *arguments, of_mean),
+            LEARN: train if self.panel.is_regression else (_train_class, *arguments),
+        }
 
     def votes_of(self, member: Member) -> Votes:
         voter = 1 + self.members.index(member)
@@ -190,19 +198,19 @@ def _combine(
     work: _Scratch,
     record: Record,
     at: int,
-    has_mixture: int,
+    of_mean: int,
 ) -> bool:
     """The mixture has left its answer in the row's probabilities."""
     width, regression = step.classes, record.totals[labels.SPREAD] > 0
     for c in range(width):
-        work.votes[_MIXTURE, c] = step.probabilities[c] if has_mixture else np.nan
+        work.votes[_MIXTURE, c] = step.probabilities[c] if voters.has_mixture[0] else np.nan
         for voter in range(1, len(stack.shares)):
             work.votes[voter, c] = voters.cast[voter, c, 0]
         for span in range(len(SPANS)):
             work.votes[len(stack.shares) + span, c] = record.means[span, c]
     _pool(stack, work, width, regression)
     if regression:
-        step.answer[0] = work.pooled[0]
+        step.answer[0] = labels.as_label(record, work.pooled[0], of_mean > 0)
     for c in range(0 if regression else width):
         step.probabilities[c] = work.pooled[c]
     _note(work, width, len(stack.shares), step.context[at:])
@@ -290,29 +298,66 @@ def _train_class(
 
 @kernel
 def _train_number(
-    step: Step, stack: Weights, voters: _Voters, work: _Scratch, record: Record, at: int
+    step: Step,
+    stack: Weights,
+    voters: _Voters,
+    work: _Scratch,
+    record: Record,
+    at: int,
+    of_mean: int,
 ) -> bool:
     totals, context, spread = stack.totals, step.context[at:], record.totals[labels.SPREAD]
-    if context[0] > 0 and step.added > 0:
+    if context[0] > 0 and record.units.scale[UNIT]:
         _pool(stack, work, _recall(stack, work, record, context), True)
-        target = labels.drawn_in(record, step.target)
-        error, scale = target - work.pooled[0], totals[_ERROR] or spread
-        pull = min(1.0, max(-1.0, (target - work.average[0]) / scale))
+        target = labels.drawn_in(record, step.target, step.label < 0)
+        former = labels.drawn_in(record, step.replaces, step.former >= 0)
+        scale, estimate, average = totals[_ERROR] or spread, work.pooled[0], work.average[0]
+        if of_mean:  # it will not be given out below the lowest label
+            estimate = max(estimate, record.totals[labels.LOWEST])
+            scale *= math.sqrt(0.5 + 0.5 * abs(average - usual(record, 0)) / spread)
+        bound = np.inf if of_mean else 1.0
+        pull = _pull(target - average, scale, bound) - _pull(former - average, scale, bound)
         for voter in range(len(stack.shares)):
-            work.gradient[voter] = pull * min(1.0, max(-1.0, work.inputs[voter, 0] / scale))
-            stack.right[voter] += abs(work.votes[voter, 0] - target) < abs(
-                usual(record, 0) - target
-            )
+            work.gradient[voter] = pull * _pull(work.inputs[voter, 0], scale, 1.0)
+            is_nearer = abs(work.votes[voter, 0] - target) < abs(usual(record, 0) - target)
+            stack.right[voter] += step.weight * is_nearer * (step.added > 0)
         _move_shares(step, stack, voters, work)
         for i in range(len(stack.weights)):
             work.gradient[i] = work.inputs[i, 0] / scale
         # A far label counts as a noisy one, which turns least squares into least absolute error.
-        noise = max(abs(error) / scale, 0.5) / step.weight
-        _newton_step(stack, work, error / scale, noise, _FOR_NUMBERS)
-        scale += (min(abs(error), 5 * scale) - scale) / min(totals[_SCORED] + 3, 500)
-        totals[_ERROR] = max(scale, 1e-6 * spread)
+        bound, error = bound / 2, target - estimate
+        pull = _pull(error, scale, bound) - _pull(former - estimate, scale, bound)
+        noise = 1.0 if of_mean else max(abs(error) / scale, bound) if step.added > 0 else bound
+        _newton_step(
+            stack,
+            work,
+            pull * (1.0 if of_mean else noise / bound),
+            noise / step.weight,
+            _FOR_NUMBERS,
+        )
+        if step.added > 0:
+            _note_error(totals, abs(error), record, of_mean > 0)
     _expect_words(step, stack, voters, record.totals[labels.COUNT])
     return False
+
+
+@inlined
+def _pull(error: float, scale: float, bound: float) -> float:
+    """0 for a label that is absent."""
+    return 0.0 if math.isnan(error) else min(bound, max(-bound, error / scale))
+
+
+@inlined
+def _note_error(totals: F64, error: float, record: Record, of_mean: bool) -> None:
+    """Its usual size is a root mean square for a mean, and otherwise a mean."""
+    spread = record.totals[labels.SPREAD]
+    scale, count = totals[_ERROR] or spread, record.totals[labels.COUNT] if of_mean else totals[_SCORED]
+    rate = 1 / min(count + 3, 5000 if of_mean else 500)
+    if of_mean:
+        scale = math.sqrt(scale**2 + rate * (error**2 - scale**2))
+    else:
+        scale += rate * (min(error, 5 * scale) - scale)
+    totals[_ERROR] = max(scale, 1e-6 * spread)
 
 
 @inlined

@@ -51,15 +51,19 @@ class Boosted(Refitted):
 
     def calls(self) -> dict[int, Call]:
         own = self.examples.labels
-        arguments = self.learnt, self._work, self.examples.point, own.learnt
-        return {PREDICT: (_vote, *arguments, self.votes), LEARN: (_train, *arguments, own.in_hand)}
+        arguments = self.learnt, self._work, self.examples.point
+        return {
+            PREDICT: (_vote, *arguments, own.learnt, self.votes),
+            LEARN: (_train, *arguments, own.in_hand),
+        }
 
     def fit(self, batch: Batch, classes: int, examples: int) -> Ensemble:
         return fitting.fit(batch, classes, self.panel.seed + examples)
 
     def take_over(self, fitted: Ensemble, since: Batch) -> None:
-        self.learnt = fitted
-        _catch_up(fitted, self._work, self.examples.labels.learnt.totals[labels.SPREAD], since)
+        self.learnt, spread = fitted, self.examples.labels.learnt.totals[labels.SPREAD]
+        reach = np.inf if self.panel.of_mean else spread
+        _catch_up(fitted, self._work, reach, since)
 
     def stored(self) -> State:
         return without("exits", by_name(self.learnt))
@@ -101,40 +105,38 @@ def _vote(
 
 
 @kernel
-def _train(
-    step: Step, ensemble: Ensemble, work: _Scratch, point: Point, record: Record, in_hand: InHand
-) -> bool:
+def _train(step: Step, ensemble: Ensemble, work: _Scratch, point: Point, in_hand: InHand) -> bool:
     if ensemble.sizes[TREES] and point.weight[0]:
         label = in_hand.label
         outcome = Outcome(label[labels.TARGET], label[labels.FORMER], point.weight[0])
-        _move_leaves(ensemble, work, point.value, record.totals[labels.SPREAD], outcome)
+        _move_leaves(ensemble, work, point.value, label[labels.REACH], outcome)
     return False
 
 
 @inner
 def _move_leaves(
-    ensemble: Ensemble, work: _Scratch, point: F32, spread: float, outcome: Outcome
+    ensemble: Ensemble, work: _Scratch, point: F32, reach: float, outcome: Outcome
 ) -> None:
-    """`spread` is that of numbers, and 0 for classes."""
+    """`reach` limits an error in numbers, and is 0 for classes."""
     trees, outputs, (target, former, weight) = (
         ensemble.sizes[TREES],
         ensemble.sizes[OUTPUTS],
         outcome,
     )
-    first, scores = _score(ensemble, work, point, spread > 0) - outputs, work.scores
+    first, scores = _score(ensemble, work, point, reach > 0) - outputs, work.scores
     for output in range(outputs):
         c = first + output
-        new = scores[c] if math.isnan(target) else target if spread > 0 else 1.0 * (c == target)
-        old = scores[c] if math.isnan(former) else former if spread > 0 else 1.0 * (c == former)
-        error = min(spread, max(-spread, new - old)) if spread > 0 else new - old
+        new = scores[c] if math.isnan(target) else target if reach > 0 else 1.0 * (c == target)
+        old = scores[c] if math.isnan(former) else former if reach > 0 else 1.0 * (c == former)
+        error = min(reach, max(-reach, new - old)) if reach > 0 else new - old
         move = min(1.0, ensemble.rate[0] * weight) * error * outputs / trees
         for tree in range(output, trees, outputs):
             ensemble.value[np.uint32(work.search.node[tree])] += move
 
 
 @kernel
-def _catch_up(ensemble: Ensemble, work: _Scratch, spread: float, batch: Batch) -> None:
+def _catch_up(ensemble: Ensemble, work: _Scratch, reach: float, batch: Batch) -> None:
     for row in range(len(batch.values) if ensemble.sizes[TREES] else 0):
         about = batch.about[row]
         outcome = Outcome(np.float64(about[TARGET]), np.nan, np.float64(about[WEIGHT]))
-        _move_leaves(ensemble, work, batch.values[row], spread, outcome)
+        _move_leaves(ensemble, work, batch.values[row], reach, outcome)

@@ -242,7 +242,7 @@ def _train(
     )
     _score(weights, terms, size, first, stop)
     if spread:
-        expected, most = label[labels.LEVEL] + terms.score[0], label[labels.SPREAD_BEFORE]
+        expected, most = label[labels.LEVEL] + terms.score[0], label[labels.REACH]
         new = label[labels.TARGET] if step.label >= 0 else expected
         error = new - (label[labels.FORMER] if step.former >= 0 else expected)
         terms.error[0] = step.weight * min(

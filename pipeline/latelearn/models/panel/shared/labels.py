@@ -6,24 +6,32 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.jit.arrays import F64, enlarged
-from latelearn.jit.compiled import inlined, kernel
+from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN
 from latelearn.models.panel.part import Part, Sizes, Step
+from latelearn.models.panel.shared import units
+from latelearn.models.panel.shared.units import ORIGIN, UNIT, Units
 
 SPANS = (8, 100, 2000)  # labels
 LATEST, RECENT, USUAL = range(3)
-COUNT, SPREAD = range(2)  # the spread is the mean distance from the usual number; 0 for classes
-# What the label in hand says, and the level, spread and count from before it came. A residual is
+# The spread is the mean distance from the usual number, and 0 for classes. The excess is the mean
+# of what was cut off the far numbers.
+COUNT, SPREAD, LOWEST, _EXCESS = range(4)
+# What the label in hand says, and the level and count from before it came. A residual is
 # the distance from the usual label, in spreads, and is about class 1 where there are classes.
-TARGET, FORMER, RESIDUAL, FORMER_RESIDUAL, LEVEL, SPREAD_BEFORE, COUNT_BEFORE = range(7)
+# The reach is the spread, to which members limit an error to estimate a median, or else infinite.
+TARGET, FORMER, RESIDUAL, FORMER_RESIDUAL, LEVEL, REACH, COUNT_BEFORE = range(7)
 _WILDEST = 30.0  # spreads from the usual label, to which a label is drawn in
+_ABSURD = 30.0  # times as far, where it is taken for a mistake
+_EXCESS_SPAN = 20_000  # labels
 
 
 class Record(NamedTuple):
     means: F64  # [span, class or 0]
     counts: F64  # by class
     totals: F64
+    units: Units  # all the other numbers are in these
 
 
 class InHand(NamedTuple):
@@ -34,18 +42,24 @@ class Labels(Part):
     learnt: Record
 
     def build(self) -> None:
-        totals = np.array([0.0, self.panel.is_regression])
-        self.learnt = Record(np.zeros((len(SPANS), 0)), np.zeros(0), totals)
+        totals = np.array([0.0, self.panel.is_regression, 0, 0])
+        self.learnt = Record(np.zeros((len(SPANS), 0)), np.zeros(0), totals, units.new_units())
         self.in_hand = InHand(np.zeros(COUNT_BEFORE + 1))
 
     def resize(self, sizes: Sizes) -> None:
-        means, counts, totals = self.learnt
-        classes = sizes.classes
-        self.learnt = Record(enlarged(means, 0, classes), enlarged(counts, classes), totals)
+        own, classes = self.learnt, sizes.classes
+        means, counts = enlarged(own.means, 0, classes), enlarged(own.counts, classes)
+        self.learnt = own._replace(means=means, counts=counts)
 
     def calls(self) -> dict[int, Call]:
-        kernel = _take_number if self.panel.is_regression else _take_class
-        return {LEARN: (kernel, self.learnt, self.in_hand)}
+        if self.panel.is_regression:
+            return {LEARN: (_take_number, self.learnt, self.in_hand, self.panel.of_mean)}
+        return {LEARN: (_take_class, self.learnt, self.in_hand)}
+
+    def attend(self) -> bool:
+        if units.wants_change(self.learnt.units):
+            units.change(self.learnt.units)
+        return False
 
 
 @inlined
@@ -65,10 +79,33 @@ def impurity(labels: Record, classes: int) -> float:
 
 
 @inlined
-def drawn_in(labels: Record, target: float) -> float:
-    level, totals = usual(labels, 0), labels.totals
-    reach = totals[SPREAD] * min(_WILDEST, 5 + totals[COUNT] / 10)
-    return target if math.isnan(target) else level + min(reach, max(-reach, target - level))
+def _size(labels: Record) -> float:
+    """Where most labels are 0, the others are many spreads away, but only a step or so."""
+    return float(max(labels.totals[SPREAD], units.usual_step(labels.units) / 2))
+
+
+@inlined
+def _reach(labels: Record) -> float:
+    return float(_size(labels) * min(_WILDEST, 5 + labels.totals[COUNT] / 10))
+
+
+@inner
+def drawn_in(labels: Record, label: float, is_former: bool) -> float:
+    """A number as the members are to see it. NaN stays NaN."""
+    target, level, reach = units.in_units(labels.units, label), usual(labels, 0), _reach(labels)
+    if not abs(target - level) > reach:
+        return target
+    is_suspect = is_former or units.is_in_burst(labels.units)
+    return level + math.copysign(labels.totals[SPREAD] if is_suspect else reach, target - level)
+
+
+@inlined
+def as_label(labels: Record, estimate: float, of_mean: bool) -> float:
+    """A mean gets back what was cut off the far labels, the more the higher it is."""
+    lowest, level, scale = labels.totals[LOWEST], usual(labels, 0), labels.units.scale
+    if of_mean and level > lowest:
+        estimate += labels.totals[_EXCESS] * max(0.0, estimate - lowest) / (level - lowest)
+    return float(scale[ORIGIN] + scale[UNIT] * estimate)
 
 
 @kernel
@@ -90,20 +127,39 @@ def _take_class(step: Step, labels: Record, in_hand: InHand) -> bool:
 
 
 @kernel
-def _take_number(step: Step, labels: Record, in_hand: InHand) -> bool:
+def _take_number(step: Step, labels: Record, in_hand: InHand, of_mean: int) -> bool:
     label, totals, level = in_hand.label, labels.totals, usual(labels, 0)
-    target, former = drawn_in(labels, step.target), drawn_in(labels, step.replaces)
+    if step.label >= 0:
+        units.begin(labels.units, step.target, totals[COUNT] == 0)
+    target = drawn_in(labels, step.target, step.label < 0)
+    former = drawn_in(labels, step.replaces, step.former >= 0)
+    is_due = step.label >= 0 and _note_extent(step, labels, target)
     label[TARGET], label[RESIDUAL] = target, (target - level) / totals[SPREAD]
     label[FORMER], label[FORMER_RESIDUAL] = former, (former - level) / totals[SPREAD]
     label[LEVEL], label[COUNT_BEFORE] = level, totals[COUNT]
-    label[SPREAD_BEFORE] = totals[SPREAD]
-    if step.added > 0:
-        totals[COUNT] += 1
+    label[REACH] = np.inf if of_mean else totals[SPREAD]
+    totals[COUNT] += step.added > 0
+    if step.label >= 0 and labels.units.scale[UNIT]:
         rate = min(1.0, step.weight / min(totals[COUNT] + 3, 500))
         totals[SPREAD] = max(1e-6, totals[SPREAD] + rate * (abs(target - level) - totals[SPREAD]))
     change = (target if step.label >= 0 else 0.0) - (former if step.former >= 0 else 0.0)
     _follow(step, labels, 0, change)
-    return False
+    return is_due
+
+
+@inlined
+def _note_extent(step: Step, labels: Record, target: float) -> bool:
+    """Take in a number that was drawn in to `target`. Returns whether the units are to change."""
+    totals, cut = labels.totals, units.in_units(labels.units, step.target) - target
+    is_tail = abs(cut) < _ABSURD * _reach(labels) and not units.is_in_burst(labels.units)
+    change = cut if is_tail else 0.0
+    rate = step.weight / min(totals[COUNT] + 1000, _EXCESS_SPAN)
+    excess = totals[_EXCESS] + rate * (change - step.added * totals[_EXCESS])
+    totals[_EXCESS] = excess * (abs(excess) > 1e-30)
+    if not cut:
+        totals[LOWEST] = min(totals[LOWEST], target)
+    distance = abs(target - usual(labels, 0)) / _size(labels)
+    return units.watch(labels.units, step.target, distance, cut != 0)
 
 
 @inlined

@@ -42,6 +42,7 @@ class _Recipe(NamedTuple):
 _FOR_NUMBERS = _Recipe("regression", 100, 0.08, 0.3, 0.07)
 _FOR_TWO_CLASSES = _Recipe("binary", 50, 0.16, 1.0, 0.1)
 _FOR_MORE_CLASSES = _Recipe("multiclass", 25, 0.3, 1.0, 0.01)
+_FEWEST_COLUMNS = 4  # that a tree may choose from, so that it finds how they interact
 _WILD_SHARE = 0.001  # of the targets at each end, which are drawn in
 # The bits of a split's `decision_type`.
 _BY_CATEGORY, _MISSING_GOES_LEFT, _SAW_MISSING = 1, 2, 8
@@ -72,7 +73,7 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
     if not batch.values.size or classes == 1 or classes > MOST_CLASSES:
         return new_ensemble()
     recipe = {0: _FOR_NUMBERS, 2: _FOR_TWO_CLASSES}.get(classes, _FOR_MORE_CLASSES)
-    outputs = classes if classes > 2 else 1
+    outputs, columns = classes if classes > 2 else 1, len(batch.is_code)
     targets, weights = batch.about[:, TARGET].copy(), batch.about[:, WEIGHT].copy()
     if not classes:
         ordered, wild = (
@@ -85,7 +86,7 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
         "objective": recipe.objective,
         "num_class": outputs,
         "learning_rate": recipe.rate,
-        "feature_fraction": min(0.7, 4 / len(batch.is_code) ** 0.5),
+        "feature_fraction": max(min(0.7, 4 / columns**0.5), min(1, _FEWEST_COLUMNS / columns)),
         "categorical_feature": ",".join(map(str, np.flatnonzero(batch.is_code))),
         "seed": seed % 2**31,
     }

@@ -23,6 +23,10 @@ def migrated(header: Any, arrays: State) -> tuple[Any, State]:
     arrays = {re.sub(r"^(model\.(.*\.)?)slots$", r"\1indices", n): a for n, a in arrays.items()}
     if f"{model}.pickle" in arrays:
         arrays[f"{model}.credit"] = np.zeros(1)
+    elif header["spec"].get("task") == "regression":
+        header["spec"]["objective"] = "median"
+    if "decisions.intervals.control" in arrays:  # its estimates were free to go below 0
+        arrays["decisions.intervals.control"] = np.append(arrays["decisions.intervals.control"], 1)
     arrays["weights.totals"] = np.zeros(2)
     header, own = features.migrated(header, section("features", arrays))
     return header, without("features", arrays) | prefixed("features", own)

@@ -25,6 +25,7 @@ _EXPERTS = {
 }
 _WRAPPED = ("skipe-rnn", "aux-net", "odl")  # their experts followed, with no gaps
 _STACKED = ("sparse", "boosted", "discriminant")
+_UNITS = {"scale": 2, "former": 2, "latest": 15, "watch": 7}
 _FIRST_NAMES = {
     "inputs.scaler.": "scaling.scaler.",
     "inputs.recent": "scaling.recent",
@@ -66,6 +67,7 @@ def migrated(spec: Any, arrays: State) -> State:
         "scaling.changes": np.zeros(indices),
         "labels.means": np.zeros((3, classes)),
         "labels.counts": np.zeros(classes),
+        **prefixed("labels.units", {name: np.zeros(size) for name, size in _UNITS.items()}),
     }
     if first:
         new |= _first_stage(first, members, classes)
@@ -115,7 +117,7 @@ def _first_stage(old: State, members: set[str], classes: int) -> State:
         "counts": np.array([rows, old["classes"][0]]),
         "inputs.used": np.array([used]),
         "labels.counts": counts[:, 0].copy(),
-        "labels.totals": np.array([counts[:, 0].sum(), 0]),
+        "labels.totals": np.array([counts[:, 0].sum(), 0, 0, 0]),
         "curves.classes": counts,
         "curves.curves": enlarged(old["curves.curves"], 0, classes),
         "window.values": old["window.values"][: old["window.totals"][1]],
@@ -129,11 +131,17 @@ def _first_stage(old: State, members: set[str], classes: int) -> State:
 
 def _second_stage(old: State, members: set[str], is_regression: bool) -> State:
     (rows, classes), (labels, scored, spread, error, swing) = old["totals"], old["stack.totals"]
+    (origin, unit), spread = old["units.scale"], spread or 1.0
     voters, stored = _voters(members), len(old["stack.shares"])
     inputs = [*voters, *range(stored, stored + 4)]
     return old | {
-        "counts": np.array([rows, labels > 0 if is_regression else classes]),
-        "labels.totals": np.array([labels, (spread or 1.0) * is_regression]),
+        "counts": np.array([rows, not np.isnan(origin) if is_regression else classes]),
+        "labels.totals": np.array([labels, spread * is_regression, 0, 0]),
+        "labels.units.scale": np.nan_to_num([origin, unit]),
+        "labels.units.latest": np.full(15, np.nan_to_num(origin)),
+        "labels.units.watch": np.array(
+            [15, np.log2(spread), old["labels.means"][2, 0], 0, 0, 0, 0]
+        ),
         "stack.shares": old["stack.shares"][voters],
         "stack.right": old["stack.right"][voters],
         "stack.weights": old["stack.weights"][inputs],
