@@ -351,7 +351,10 @@ def _pull(error: float, scale: float, bound: float) -> float:
 def _note_error(totals: F64, error: float, record: Record, of_mean: bool) -> None:
     """Its usual size is a root mean square for a mean, and otherwise a mean."""
     spread = record.totals[labels.SPREAD]
-    scale, count = totals[_ERROR] or spread, record.totals[labels.COUNT] if of_mean else totals[_SCORED]
+    scale, count = (
+        totals[_ERROR] or spread,
+        record.totals[labels.COUNT] if of_mean else totals[_SCORED],
+    )
     rate = 1 / min(count + 3, 5000 if of_mean else 500)
     if of_mean:
         scale = math.sqrt(scale**2 + rate * (error**2 - scale**2))

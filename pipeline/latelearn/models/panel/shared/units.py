@@ -103,7 +103,10 @@ def change(units: Units) -> None:
     halves = latest / 2  # so that no difference overflows
     steps, size = np.abs(halves - np.roll(halves, 1)), 2.0 ** own[_USUAL_STEP]
     unit = 2 * np.median(steps[steps > 0]) / size if steps.any() else scale[UNIT]
-    origin = np.median(latest) - unit * own[_CENTRE]
+    middle, before = np.median(latest), scale[ORIGIN] + scale[UNIT] * own[_CENTRE]
+    if before and unit / 2 < (multiple := middle / before * scale[UNIT]) < 2 * unit:
+        unit = multiple  # their level tells a common factor more exactly than their steps do
+    origin = middle - unit * own[_CENTRE]
     is_near = abs(origin - former[ORIGIN]) < 4 * size * unit
     new = former.copy() if is_near and unit / 4 < former[UNIT] < 4 * unit else (origin, unit)
     former[:], scale[:] = scale, new
