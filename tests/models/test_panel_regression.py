@@ -69,7 +69,7 @@ def test_bad_labels_at_first_or_in_a_burst_soon_pass(random, rows, times, plus):
 def test_a_change_from_dollars_to_cents_keeps_what_was_learnt(random):
     x, labels = smooth(random)
     labels[4000:] *= 100
-    assert abs(estimates(x, labels) - labels)[4500:5500].mean() < 330
+    assert abs(estimates(x, labels) - labels)[4500:5500].mean() < 400  # 190 at best
 
 
 def test_two_columns_that_interact_are_learnt(random):

@@ -9,6 +9,7 @@ from latelearn.api.estimator import Estimator, Names, Row
 from latelearn.api.inputs import rows_of
 from latelearn.formats.batches import Predictions
 from latelearn.jit.arrays import F64
+from latelearn.models.spec import Objective
 
 if not TYPE_CHECKING and find_spec("river"):
     from river.base import Regressor as _Base
@@ -20,6 +21,7 @@ class Regressor(Estimator, _Base):
     def __init__(
         self,
         *,
+        objective: Objective = "mean",
         seed: int = 0,
         category: Sequence[str] = (),
         text: Sequence[str] = (),
@@ -29,7 +31,12 @@ class Regressor(Estimator, _Base):
         **options: Any,
     ) -> None:
         readings = {"category": category, "text": text, "number": number, "entity": entity}
-        self._start(learn_during_predict, task="regression", seed=seed, options=options, **readings)
+        model = {"task": "regression", "objective": objective, "seed": seed, "options": options}
+        self._start(learn_during_predict, **model, **readings)
+
+    @property
+    def objective(self) -> Objective:
+        return self._session.predictor.model.spec.objective
 
     def predict_one(self, x: Row) -> float:
         """The estimate. Before the first label it is 0, as in River."""
@@ -50,7 +57,9 @@ class Regressor(Estimator, _Base):
 
 
 class PanelRegressor(Regressor):
-    """The panel for labels that are numbers, of any scale. Its arguments are as for `Panel`.
+    """The panel for labels that are numbers, of any scale.
+
+    `objective` is "mean" or "median". The other arguments are as for `Panel`.
 
     >>> model = PanelRegressor()
     >>> for km in list(range(1, 21)) * 50:

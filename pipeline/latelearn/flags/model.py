@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from latelearn.errors import SettingsError
 from latelearn.flags.parsing import given, label_of_flag, split
 from latelearn.models.registry import MODELS
-from latelearn.models.spec import READINGS, Backend, Task
+from latelearn.models.spec import READINGS, Backend, Objective, Task
 
 _MOST_SEED = 2**32 - 1
 _MODEL_HELP = (
@@ -37,6 +37,8 @@ class ModelFlags:
     model: Annotated[str | None, Parameter(help=_MODEL_HELP)] = None
     task: Task | None = None
     """Whether labels are classes (the default) or numbers."""
+    objective: Objective | None = None
+    """What a regression estimates. By default the mean, which adds up to the total."""
     backend: Backend | None = None
     """Compiled kernels (the default), or the model's readable torch twin."""
     category: tuple[str, ...] = ()
@@ -67,7 +69,7 @@ class ModelFlags:
     def given(self) -> dict[str, Any]:
         """By the fields of `ModelSpec`."""
         options = dict(map(_option, self.option)) | given({"members": split(self.members)})
-        same = ("task", "backend", "balanced", "threshold", "alert_rate")
+        same = ("task", "objective", "backend", "balanced", "threshold", "alert_rate")
         positive = self.positive and label_of_flag(self.positive)
         spec: dict[str, Any] = {"name": self.model, "positive": positive, "options": options}
         spec |= {name: tuple(sorted(set(split(getattr(self, name))))) for name in READINGS}

@@ -26,6 +26,7 @@ from latelearn.predicting.alert_rate import (
 from latelearn.predicting.intervals import Intervals
 from latelearn.predicting.named_classes import NamedClasses
 from latelearn.predicting.positive import NamedClass, place_of
+from latelearn.predicting.targets import code_of
 
 _log = logging.getLogger(__name__)
 _PATIENCE = 10_000  # labels, after which a positive class that is still missing is reported
@@ -114,6 +115,8 @@ def _check(spec: ModelSpec) -> None:
     for flag, share in shares.items():
         if share is not None and not 0 < share < 1:
             raise SettingsError(f"{flag} must be above 0 and below 1, not {share:g}")
+    if len(set(map(code_of, spec.classes))) < len(spec.classes):
+        raise SettingsError("--classes names a class twice")
     if spec.threshold and spec.alert_rate:
         raise SettingsError("give --threshold or --alert-rate, not both")
 
