@@ -10,6 +10,7 @@ PARTS = {
     "throughput": "kafka.throughput",
     "latency": "kafka.latency",
     "waiting": "kafka.waiting",
+    "takeover": "kafka.takeover",
     "models": "models",
     "accuracy": "accuracy",
     "features": "features",

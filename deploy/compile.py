@@ -7,7 +7,7 @@ import numpy as np
 from latelearn.formats.batches import Labels, Rows
 from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
-from latelearn.join.merge import merge
+from latelearn.join.merge import compile_merge, merge
 from latelearn.models.registry import MODELS
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
@@ -29,6 +29,7 @@ def run_long(spec: ModelSpec) -> None:
 
 
 logging.disable()  # the warnings are about these made-up rows
+compile_merge()
 specs = [ModelSpec(name=name, base_features=("x",), entity=("y",)) for name in MODELS]
 for spec in (*specs, ModelSpec(balanced=True), ModelSpec(name="panel", task="regression")):
     warm_up(spec)

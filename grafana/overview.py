@@ -5,6 +5,7 @@ from grafana.queries import (
     highest,
     level,
     mean,
+    of_processes,
     quantile,
     rise,
     rise_from_nothing,
@@ -127,9 +128,18 @@ _JOIN = [
 _PACE = [
     curves(
         "Consumer lag",
-        "Records not yet applied. If it keeps growing, add workers, up to one a partition.",
+        "Records not yet applied. If it keeps growing, raise --models, with a worker for each.",
         "short",
         {"{{input}}": total(level("consumer_lag", "input"), "input")},
+    ),
+    curves(
+        "Standbys and stalls",
+        "A standby takes a model over without restoring it. A stalled partition delivers nothing.",
+        "short",
+        {
+            "standby copies": of_processes("standby_models"),
+            "stalled partitions": total(level("partitions_stalled", "input")),
+        },
     ),
     curves(
         "Prediction latency",
@@ -154,25 +164,25 @@ _PACE = [
 _STATE = [
     curves(
         "Checkpoint age",
-        "The oldest of the partitions'. It grows harmlessly while a partition is idle.",
+        "The oldest of the models'. It grows harmlessly while a stream is idle.",
         "s",
         {"": highest(level("checkpoint_age_seconds"))},
     ),
     curves(
         "Checkpoint size",
-        "The largest of the partitions' latest checkpoints.",
+        "The largest of the models' latest checkpoints.",
         "bytes",
         {"": highest(level("checkpoint_bytes"))},
     ),
     curves(
         "Hidden units",
-        "Of a partition's model, on average.",
+        "Of a model, on average.",
         "short",
         {"": mean(level("hidden_units"))},
     ),
     curves(
         "Parameters",
-        "Of a partition's model, on average.",
+        "Of a model, on average.",
         "short",
         {"": mean(level("parameters"))},
     ),

@@ -23,9 +23,7 @@ _ACCURACY, _ESTIMATE = _recent("accuracy"), mean(level("estimated_accuracy"))
 _NO_CHANGE, _MAJORITY = _recent("no_change_accuracy"), _recent("majority_accuracy")
 
 FIGURES = [
-    figure(
-        "Recent accuracy", "Over each partition's latest 1,000 labels.", "percentunit", _ACCURACY
-    ),
+    figure("Recent accuracy", "Over each model's latest 1,000 labels.", "percentunit", _ACCURACY),
     figure(
         "Lead over baselines",
         "Recent accuracy less that of the better baseline, no-change or majority.",
@@ -64,7 +62,7 @@ _CLASSES = [
     ),
     curves(
         "Overall accuracy and baselines",
-        "Since the model began. Partitions count by their labels.",
+        "Since the model began. Several models count by their labels.",
         "percentunit",
         {
             "overall": pooled("accuracy"),

@@ -114,7 +114,7 @@ class Stage:
     @contextmanager
     def run(self, name: str, topics: Topics, *flags: str) -> Iterator[Contender]:
         """A peer, or the worker with the model of this name."""
-        port, log = free_port(), self._folder / "contender.log"
+        port, log = free_port(), self._folder / f"contender-{time.time_ns()}.log"
         if name in _SCRIPTS:
             python = _quix_python() if name == QUIX else sys.executable
             script = Path(__file__).with_name("peers") / _SCRIPTS[name]

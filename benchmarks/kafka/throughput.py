@@ -22,7 +22,7 @@ from tests.formats.apicurio import running_registry
 
 ROWS = 500_000  # of Electricity; the cases with wider records take fewer
 DELAY = 500
-PARTITIONS = (4, 16)
+PARTITIONS = 16
 AVRO_LOOP = "Confluent's deserializer alone"
 _SLOW_SHARE = 10  # River's peers get a stream that is this many times shorter
 _QUIET = 0.1  # of a core
@@ -92,13 +92,26 @@ def avro(stage: Stage, plan: Plan) -> None:
 
 
 def by_partitions(stage: Stage, plan: Plan) -> None:
-    lines, names = [], (*plan.models, FLOOR)
-    for count in PARTITIONS:
-        inputs, _ = load(stage, plan.data_dir, plan.rows, count)
-        cpu = [work_off(stage, name, inputs, plan.rows, count).cpu for name in names]
-        lines.append([count, *(f"{one:.1f}" for one in cpu)])
-        stage.delete(inputs.features, inputs.labels)
-    print_table("Electricity by partitions: CPU in µs a row, once", ["Partitions", *names], lines)
+    counts = 1, PARTITIONS
+    inputs = {count: load(stage, plan.data_dir, plan.rows, count)[0] for count in counts}
+    runs = {
+        f"{name}/{count}": partial(work_off, stage, name, inputs[count], plan.rows, count)
+        for name in (*plan.models, FLOOR)
+        for count in counts
+    }
+    cpu = {name: [cost.cpu for cost in own] for name, own in _in_turns(runs, plan.rounds).items()}
+
+    def line(name: str) -> list[str]:
+        one, many = (ratios(cpu[f"{name}/{n}"], cpu[f"{FLOOR}/{n}"]) for n in counts)
+        cells = [spread(cpu[f"{name}/{count}"]) for count in counts]
+        return [name, *cells, spread(one, 2), spread(many, 2), spread(ratios(many, one), 2)]
+
+    header = ["", "CPU on 1 partition, µs a row", f"On {PARTITIONS}"]
+    header += [f"Times the CPU of {FLOOR} on 1", f"On {PARTITIONS}", "The latter over the former"]
+    print_table(
+        f"Electricity by partitions: {plan.rows:,} rows", header, map(line, (*plan.models, FLOOR))
+    )
+    stage.delete(*(topic for own in inputs.values() for topic in (own.features, own.labels)))
 
 
 CASES = {"numbers": numbers, "nested": nested, "avro": avro, "partitions": by_partitions}

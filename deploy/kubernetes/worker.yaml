@@ -6,7 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/name: latelearn-worker
 spec:
-  replicas: 1 # up to one for each partition
+  replicas: 2 # one for each of LATELEARN_MODELS, and a standby
   selector:
     matchLabels:
       app.kubernetes.io/name: latelearn-worker
@@ -22,6 +22,13 @@ spec:
       enableServiceLinks: false
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 60 # SIGTERM writes a last checkpoint
+      topologySpreadConstraints: # a standby is of most use on another node
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: latelearn-worker
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -46,7 +53,7 @@ spec:
           ports:
             - name: metrics
               containerPort: 8000
-          startupProbe: # a new pod restores its partitions first
+          startupProbe: # a new pod first restores a model, or catches up to stand by
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5

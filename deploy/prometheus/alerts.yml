@@ -1,4 +1,4 @@
-# Counters travel with a partition's checkpoint, and step back to it after a crash. rate() and
+# Counters travel with a model's checkpoint, and step back to it after a crash. rate() and
 # increase() would read that as a huge rise, so these rules compare levels. Each first reduces to
 # one series a partition, so that a move to another worker neither counts twice nor restarts `for`.
 groups:
@@ -225,7 +225,7 @@ groups:
           description: >-
             Only a random sample of the rows is kept, so the labels of the others are not learnt.
             Raise --max-waiting or --max-waiting-values if there is memory for it. Otherwise lower
-            --max-age, or use more partitions.
+            --max-age, or raise --models.
 
       - alert: LatelearnRowsDoNotFit
         expr: |
@@ -251,13 +251,26 @@ groups:
         annotations:
           summary: "{{ $labels.stream }}/{{ $labels.partition }} falls behind on {{ $labels.input }}"
           description: >-
-            Records arrive faster than they are applied. If the worker uses a whole core, add
-            workers, up to one a partition, or raise its CPU limit. If it does not, look at the
+            Records arrive faster than they are applied. If the worker uses a whole core, raise
+            its CPU limit, or --models with a worker for each. If it does not, look at the
             broker and the network. Act before the topic's retention reaches the worker's offset,
             since a worker refuses to skip deleted records.
 
+      - alert: LatelearnPartitionStalled
+        expr: |
+          max by (stream, model, partition, input) (latelearn_partitions_stalled) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A partition of {{ $labels.input }} delivers nothing to {{ $labels.stream }}"
+          description: >-
+            It has records, but the worker cannot fetch them. The rows of other partitions are still
+            answered. Labels wait for stalled rows, so the model may not be learning. Look for a
+            partition without a leader, or a broker that the worker cannot reach.
+
       - alert: LatelearnCheckpointStale
-        # An idle partition writes no checkpoint, and needs none.
+        # An idle model writes no checkpoint, and needs none.
         expr: |
           min by (stream, model, partition) (latelearn_checkpoint_age_seconds) > 600
           and max by (stream, model, partition) (latelearn_predictions_total + latelearn_labels_total)
@@ -319,6 +332,10 @@ groups:
         expr: |
           max by (stream, partition) (max_over_time(latelearn_predictions_total[6h]))
           unless max by (stream, partition) (latelearn_predictions_total)
+          unless on (stream) (
+            count by (stream) (max by (stream, partition) (latelearn_models))
+            >= max by (stream) (latelearn_models)
+          )
         for: 5m
         labels:
           severity: critical
@@ -337,9 +354,9 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "A worker of {{ $labels.stream }} cannot take over a partition"
+          summary: "A worker of {{ $labels.stream }} cannot take over a model"
           description: >-
-            It has been given the partition, but has not restored its model, and it will not start
+            It has been given the model, but has not restored it, and it will not start
             afresh while there may be one. The worker's log says what it is waiting for. Mostly
             that is a leader for the checkpoints topic, or the transaction coordinator.
 

@@ -151,6 +151,9 @@ CASES = {
         "a backlog that shrinks": ({LAG: "900000-5000x60"}, [], [30]),
         "small": ({LAG: "0+10x60"}, [], [30]),
     },
+    "PartitionStalled": {
+        "stalled": ({'partitions_stalled input="labels"': "1x1 0x9 1x30"}, [16], [3, 12])
+    },
     "CheckpointStale": {
         "busy": (BUSY | {"checkpoint_age_seconds": "0+60x60"}, [17], [14]),
         "idle": (
@@ -178,6 +181,15 @@ CASES = {
     },
     "PartitionUnowned": {
         "gone": ({"predictions_total": "5x10 stale"}, [17], [14]),
+        "merged": (
+            {
+                'predictions_total partition="1"': "5x10 stale",
+                "predictions_total": "5x60",
+                "models": "2x10 1x50",
+            },
+            [],
+            [17, 30],
+        ),
         "moved": (
             {"predictions_total": "5x10 stale", "predictions_total @b": "_x12 5x60"},
             [],

@@ -1,4 +1,7 @@
-"""Three real brokers on loopback, with a real cluster's settings: 3 replicas, 2 in sync."""
+"""Three real brokers on loopback, with a real cluster's settings: 3 replicas, 2 in sync.
+
+Every connection to a broker or a controller, also from another one, goes through a proxy.
+"""
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +13,7 @@ from latelearn.kafka.clients.admin import new_admin
 from latelearn.kafka.connection import Connection
 from latelearn.local_broker.broker import LocalKafka, free_port, new_cluster_id
 from tests.integration.harness import wait_for
+from tests.integration.proxy import Proxy
 
 NODES = (1, 2, 3)
 _INTERNAL_PARTITIONS = 3
@@ -27,7 +31,10 @@ _PROPERTIES = {
 
 class Brokers:
     def __init__(self, folder):
-        clients, controllers = ({n: f"127.0.0.1:{free_port()}" for n in NODES} for _ in range(2))
+        self._proxy, self._ports = Proxy(), {n: (free_port(), free_port()) for n in NODES}
+        clients, controllers = (
+            {n: self._proxy.forward(self._ports[n][kind]) for n in NODES} for kind in range(2)
+        )
         voters, cluster_id = (
             ",".join(f"{n}@{at}" for n, at in controllers.items()),
             new_cluster_id(),
@@ -37,8 +44,10 @@ class Brokers:
         for n in NODES:
             own = {
                 "node.id": str(n),
-                "listeners": f"CLIENT://{clients[n]},CONTROLLER://{controllers[n]}",
-                "advertised.listeners": f"CLIENT://{clients[n]}",
+                "listeners": "CLIENT://127.0.0.1:{},CONTROLLER://127.0.0.1:{}".format(
+                    *self._ports[n]
+                ),
+                "advertised.listeners": f"CLIENT://{clients[n]},CONTROLLER://{controllers[n]}",
                 "controller.quorum.voters": voters,
             }
             properties = _PROPERTIES | own
@@ -60,12 +69,24 @@ class Brokers:
         self.thaw()
         for node in self.nodes.values():
             node.stop(kill=True)
+        self._proxy.close()
 
     def freeze(self, node):
         self._frozen.add(node)
         self.nodes[node].send_signal(signal.SIGSTOP)
 
+    def cut(self, pid, node):
+        """The link from that process to a broker."""
+        self._proxy.cut(pid, self._ports[node])
+
+    def cut_between(self, node, others):
+        for other in others:
+            self.cut(self.nodes[node]._process.pid, other)
+            self.cut(self.nodes[other]._process.pid, node)
+
     def thaw(self):
+        """And mend the links."""
+        self._proxy.heal()
         while self._frozen:
             self.nodes[self._frozen.pop()].send_signal(signal.SIGCONT)
 

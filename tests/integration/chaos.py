@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from tests.integration.brokers import NODES, Brokers
-from tests.integration.live import PARTITIONS, Live
+from tests.integration.live import LABEL_PARTITIONS, Live
 
 MOST_UNSERVED_SECONDS = 30
 _FROZEN_SECONDS = 2, 9  # both within a session and beyond it
@@ -42,6 +42,23 @@ class Faults:
 
     def freeze_a_worker(self):
         self._freeze(service=self._random.choice(self._live.workers))
+
+    def cut_a_worker_from_a_broker(self):
+        worker = self._random.choice(self._live.workers)
+        node = self._random.choice((self._leader, self._coordinator))()
+        self._brokers.cut(worker.running.process.pid, node)
+        self._freeze(more_seconds=10)
+
+    def cut_two_brokers_apart(self):
+        node = self._leader()
+        self._brokers.cut_between(node, [self._random.choice([n for n in NODES if n != node])])
+        self._freeze(more_seconds=10)
+
+    def cut_a_broker_from_the_others(self):
+        """Clients still reach it, and it does not know that it has been replaced."""
+        node = self._random.choice((self._leader, self._coordinator))()
+        self._brokers.cut_between(node, set(NODES) - {node})
+        self._freeze(more_seconds=10)
 
     def kill_route(self):
         self._live.router.restart()
@@ -85,7 +102,7 @@ class Faults:
 
     def _leader(self):
         topic = self._random.choice(self._random.choice(self._live.streams).all)
-        return self._known(self._brokers.leader(topic, self._random.randrange(PARTITIONS)))
+        return self._known(self._brokers.leader(topic, self._random.randrange(LABEL_PARTITIONS)))
 
     def _coordinator(self):
         topics, brokers = self._random.choice(self._live.streams), self._brokers
@@ -99,7 +116,7 @@ class Faults:
     def _begin_restore(self):
         leader, worker = self._brokers.leader(self._live.once.checkpoints), self._live.workers[2]
         worker.restart()
-        worker.running.wait_for(lambda: "assigned partitions: 0" in worker.running.log, "a restore")
+        worker.running.wait_for(lambda: "assigned models: 0" in worker.running.log, "a restore")
         time.sleep(self._random.uniform(0, 0.3))
         return self._known(leader)
 
@@ -108,12 +125,12 @@ class Faults:
         meanwhile()
         self._brokers.nodes[node].start()
 
-    def _freeze(self, node=None, service=None):
+    def _freeze(self, node=None, service=None, more_seconds=0):
         if node:
             self._brokers.freeze(node)
         if service:
             service.freeze()
-        time.sleep(self._random.uniform(*_FROZEN_SECONDS) + 3 * bool(node))
+        time.sleep(self._random.uniform(*_FROZEN_SECONDS) + 3 * bool(node) + more_seconds)
         self._brokers.thaw()
         if service:
             service.thaw()
@@ -130,7 +147,7 @@ def schedule(seed):
 
 
 def inject(brokers, folder, kinds, seed):
-    """Returns how long the partitions were unserved after each, once the cluster was healthy."""
+    """Returns how long the models were unserved after each, once the cluster was healthy."""
     waits = []
     with Live(brokers.connection, folder) as live:
         faults = Faults(brokers, live, seed)

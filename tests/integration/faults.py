@@ -13,7 +13,7 @@ from latelearn_producers.settings import Scenario
 from tests.integration.harness import WorkerProcess, read, write
 from tests.streams import assert_same_state
 
-PARTITIONS = 2
+PARTITIONS, MODELS = 6, 2
 LEARNT = "latelearn_labels_total"
 
 
@@ -41,7 +41,7 @@ class LoadedStream:
         )
 
     def worker(self, topics, *flags, session=3):
-        quick = ("--checkpoint-interval", 0.2, "--session-timeout", session)
+        quick = ("--checkpoint-interval", 0.2, "--session-timeout", session, "--models", MODELS)
         return WorkerProcess(self.connection, topics, self.folder, *quick, *flags)
 
     def saved_labels(self, topics):
@@ -51,7 +51,7 @@ class LoadedStream:
             except StateError:
                 return 0
 
-        return sum(map(of, range(PARTITIONS)))
+        return sum(map(of, range(MODELS)))
 
     def finish(self, worker):
         worker.wait_for_total(LEARNT, self.rows)
@@ -71,6 +71,6 @@ class LoadedStream:
         assert is_same, (len(predictions), len(set(predictions)), letters)
 
     def _outcome(self, topics):
-        states = [latest_checkpoint(self.connection, topics, p).state for p in range(PARTITIONS)]
+        states = [latest_checkpoint(self.connection, topics, p).state for p in range(MODELS)]
         messages = sorted(read(self.connection, topics.predictions), key=lambda m: m.partition())
         return states, [(m.partition(), m.key(), m.value()) for m in messages]

@@ -21,6 +21,7 @@ from latelearn.kafka.stream import Topics
 from latelearn.local_broker.broker import free_port
 
 PATIENCE = 240  # seconds; the first worker may have to compile
+IN_ORDER = {"enable.idempotence": True}  # else a new topic's first records may be sent again, late
 COMMAND = [sys.executable, "-m", "latelearn"]
 
 
@@ -139,7 +140,7 @@ class WorkerProcess(Process):
 
 def write(connection, topic, records, partition=-1):
     """Records are (key, value); a value that is not bytes is sent as JSON."""
-    producer = Producer(client_config(connection) | {"partitioner": "murmur2_random"})
+    producer = Producer(client_config(connection) | {"partitioner": "murmur2_random"} | IN_ORDER)
     for key, value in records:
         data = value if isinstance(value, bytes | None) else json.dumps(value).encode()
         producer.produce(topic, data, key, partition)

@@ -1,11 +1,11 @@
 """Three deployments on one live stream, and the check that faults have changed nothing in them.
 
-- `plain` has two workers that publish at least once.
-- `once` has a worker with --exactly-once.
+- `plain` has two models and three workers, which publish at least once.
+- `once` has one model and a worker with --exactly-once.
 - `routed` has `route` in front of a worker with --exactly-once, and its model is rolled back.
 
-Rows are written before their labels, and --max-idle has them wait for those. The order of events
-is then the same in every run, so the first two must end as an unbroken run does.
+The rows have six partitions and the labels four. --max-idle has each wait for all the others. The
+order of events is then the same in every run, so the first two must end as an unbroken run does.
 """
 
 import json
@@ -18,6 +18,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka.admin import NewTopic
 
 from latelearn.kafka.checkpoints.commands import histories, roll_back
 from latelearn.kafka.checkpoints.reader import latest_checkpoint
@@ -27,11 +28,12 @@ from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics
 from latelearn.models.spec import ModelSpec
 from latelearn.training.warm_up import warm_up
-from tests.integration.harness import WorkerProcess, read, wait_for
+from tests.integration.harness import WorkerProcess, create, read, wait_for
 from tests.streams import assert_same_state
 
-PARTITIONS, KEPT = 2, 6
+PARTITIONS, LABEL_PARTITIONS, KEPT = 6, 4, 6
 _CHUNK, _DELAY, _CHUNK_SECONDS = 40, 100, 0.5
+_SAFE = {"min.insync.replicas": "2"}
 _QUICK = "--session-timeout", 6, "--checkpoint-interval", 1
 
 
@@ -73,23 +75,29 @@ class Live:
 
     def __enter__(self):
         warm_up(ModelSpec())  # or each worker would compile
+        create(
+            self.connection,
+            NewTopic(self.plain.features, PARTITIONS, 3, config=_SAFE),
+            NewTopic(self.plain.labels, LABEL_PARTITIONS, 3, config=_SAFE),
+        )
         for topics in self.streams:
             ensure_topics(self.connection, topics, PARTITIONS)
         steady, once = (*_QUICK, "--max-idle", 3600), "--exactly-once"
         versions = "--version-interval", 5, "--keep-versions", KEPT
         sources = "--from-features", self.plain.features, "--from-labels", self.plain.labels
         self.workers = [
-            self._service(self.plain, *steady),
-            self._service(self.plain, *steady),
+            self._service(self.plain, *steady, "--models", 2),
+            self._service(self.plain, *steady, "--models", 2),
             self._service(self.once, *steady, once),
             self._service(self.routed, *_QUICK, once, *versions),
+            self._service(self.plain, *steady, "--models", 2),
         ]
         self.router = self._service(self.routed, *sources, command="route")
         self.services = [*self.workers, self.router]
         self._consumer = Consumer(consumer_config(self.connection, "test.reader"))
         self._stack.enter_context(closing(self._consumer))
-        places = [(topic, n) for topic in self._answered for n in range(PARTITIONS)]
-        self._consumer.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in places])
+        partitions = [(topic, n) for topic in self._answered for n in range(PARTITIONS)]
+        self._consumer.assign([TopicPartition(*one, OFFSET_BEGINNING) for one in partitions])
         self._feeder.start()
         return self
 
@@ -124,24 +132,35 @@ class Live:
         self._stop.set()
         self._feeder.join()
         self.seconds_until_served()
-        labels, unbroken = self.rows - _DELAY, replace(self.once, stream=f"{self.once.stream}-ref")
-        reference = self._service(unbroken, "--max-idle", 3600, "--checkpoint-interval", 1)
-        reference.running.wait_for_total("latelearn_labels_total", labels)
-        for topics in *self.streams, unbroken:
+        labels = self.rows - _DELAY
+        for topics in self.streams:
+            rows = self.rows + PARTITIONS * (topics == self.routed)  # it answers the closing ones
             wait_for(lambda t=topics: self._count(t, "labels") >= labels, "labels", pause=1)
-            assert (self._count(topics, "rows"), self._count(topics, "labels")) == (
-                self.rows,
-                labels,
-            )
-            assert self._count(topics, "labels_repeated") == 0
+            wait_for(lambda t=topics, n=rows: self._count(t, "rows") >= n, "rows", pause=1)
+            assert [
+                self._count(topics, name) for name in ("rows", "labels", "labels_repeated")
+            ] == [rows, labels, 0]
         for topics in self.plain, self.once:
-            for ours, expected in zip(self._saved(topics), self._saved(unbroken), strict=True):
-                assert_same_state(ours.state, expected.state)
-        expected = self._predictions(unbroken)
-        assert self._predictions(self.once) == expected
-        assert set(self._predictions(self.plain)) == set(expected)
-        copies = Counter(key for _, key, _ in self._predictions(self.routed))
-        assert copies == Counter(key for _, key, _ in expected)
+            unbroken = replace(self.once, stream=f"{topics.stream}-ref")
+            reference = self._service(
+                unbroken, "--max-idle", 3600, "--models", self._models(topics)
+            )
+            reference.running.wait_for_total("latelearn_predictions_total", self.rows)
+            reference.running.wait_for_total("latelearn_labels_total", labels)
+            reference.running.stop()
+            expected = self._saved(unbroken, self._models(topics))
+            offsets = [one.header.offsets for one in expected]
+            wait_for(
+                lambda t=topics, o=offsets: [one.header.offsets for one in self._saved(t)] == o,
+                "the last checkpoint",
+                pause=1,
+            )
+            for ours, theirs in zip(self._saved(topics), expected, strict=True):
+                assert_same_state(ours.state, theirs.state)
+            published, once = self._predictions(topics), self._predictions(unbroken)
+            assert published == once if topics == self.once else set(published) == set(once)
+        copies = Counter(int(key) for _, key, _ in self._predictions(self.routed))
+        assert copies == Counter(range(self.rows + PARTITIONS))
         for history in histories(self.connection, self.routed).values():
             assert history.changes.get("rollback", 0) == self.rollbacks
             assert len(history.versions) <= KEPT
@@ -151,8 +170,12 @@ class Live:
         self._stack.callback(lambda: service.running.kill())
         return service
 
-    def _saved(self, topics):
-        return [latest_checkpoint(self.connection, topics, n) for n in range(PARTITIONS)]
+    def _models(self, topics):
+        return 2 if topics == self.plain else 1
+
+    def _saved(self, topics, models=None):
+        numbers = range(models or self._models(topics))
+        return [latest_checkpoint(self.connection, topics, number) for number in numbers]
 
     def _count(self, topics, name):
         return sum(loaded.header.report[name] for loaded in self._saved(topics))
@@ -165,8 +188,9 @@ class Live:
         sender = Sender(producer_config(self.connection) | {"message.timeout.ms": 0})
 
         def send(topic, numbers, content):
+            count = PARTITIONS if topic == self.plain.features else LABEL_PARTITIONS
             for i in numbers:
-                sender.send(topic, [str(i)], [json.dumps(content(i)).encode()], i % PARTITIONS)
+                sender.send(topic, [str(i)], [json.dumps(content(i)).encode()], i % count)
             sender.flush(600)
 
         def features(i):
@@ -184,3 +208,7 @@ class Live:
             send(self.plain.features, rows, row)
             send(self.plain.labels, (i - _DELAY for i in rows if i >= _DELAY), label)
             self.rows = rows.stop
+        # A later record in each partition, so that the last ones need wait for no more.
+        end = self.rows
+        send(self.plain.features, range(end, end + PARTITIONS), lambda _: row(end + 20))
+        send(self.plain.labels, range(-LABEL_PARTITIONS, 0), lambda _: label(end + 10 - _DELAY))

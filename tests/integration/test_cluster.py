@@ -40,7 +40,7 @@ def test_a_few_faults_change_nothing(brokers, tmp_path):
     kinds = (
         "kill_the_checkpoints_leader_during_a_restore",
         "elect_leaders_and_kill_a_worker",
-        "freeze_a_coordinator",
+        "cut_a_broker_from_the_others",
         "roll_back_and_kill_the_worker",
     )
     assert len(inject(brokers, tmp_path, kinds, seed=0)) == len(kinds)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.integration.faults import LEARNT, PARTITIONS, LoadedStream
+from tests.integration.faults import LEARNT, MODELS, LoadedStream
 from tests.integration.harness import wait_for
 
 KILLS = int(os.environ.get("LATELEARN_TEST_KILLS", "3"))
@@ -52,8 +52,8 @@ def test_a_second_worker_joins_and_leaves(stream):
         with stream.worker(topics, "--exactly-once", session=10) as second:
             hold_until_joined(first, second)
             second.wait_for_total(LEARNT, second.total(LEARNT) + 1)
-            wait_for(lambda: len(first.partitions()) == 1, "the moved partition's series to go")
-            assert first.partitions() | second.partitions() == set(range(PARTITIONS))
+            wait_for(lambda: len(first.partitions()) == 1, "the moved model's series to go")
+            assert first.partitions() | second.partitions() == set(range(MODELS))
             second.stop()
         stream.finish(first)
     stream.assert_unbroken(topics, exactly_once=True)
@@ -70,7 +70,7 @@ def test_a_worker_is_frozen_past_its_session_and_then_resumed(stream, flags):
             assert saved < stream.rows
             successor.wait_for(lambda: stream.saved_labels(topics) > saved, "a checkpoint")
             frozen.process.send_signal(signal.SIGCONT)
-            frozen.wait_for(lambda: "lost partition" in frozen.log, "being fenced")
+            frozen.wait_for(lambda: "lost model" in frozen.log, "being fenced")
             successor.stop()
         stream.finish(frozen)
     stream.assert_unbroken(topics, exactly_once=bool(flags))

@@ -202,7 +202,7 @@ def test_the_listed_rights_are_enough_and_expired_ids_are_ridden_out(
             result = latelearn(
                 "model", "rollback", "--to", 1, connection=as_operator, topics=topics
             )
-            assert "partition 0 has version" in result.stdout
+            assert "model 0 has version" in result.stdout
             assert router.total("latelearn_route_restarts_total") >= 1
         router.stop()
         worker.stop()

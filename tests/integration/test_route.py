@@ -14,6 +14,7 @@ from tests.integration.harness import (
     read_json,
     write,
 )
+from tests.integration.serving import ServeProcess
 
 
 def test_route_copies_each_record_once_in_time_order_keyed_by_id(broker, topics, tmp_path):
@@ -45,6 +46,39 @@ def test_route_copies_each_record_once_in_time_order_keyed_by_id(broker, topics,
     assert labels == [{"id": str(i), "label": i % 2, "time": i + 9} for i in range(count)]
     (letter,) = read(broker, topics.dead_letters)
     assert (letter.key(), dict(letter.headers())["topic"]) == (b"bad", orders.encode())
+
+
+def test_route_copies_labels_by_a_chosen_key_to_the_rows_that_serve_records(
+    broker, topics, tmp_path
+):
+    create(broker, NewTopic(outcomes := f"{topics.stream}-outcomes", 3))
+    ensure_topics(broker, topics, 4)
+    fields = "--id-field=ref", "--features-field=.", "--label-field=paid"
+    with (
+        WorkerProcess(broker, topics, tmp_path, "--models", 2) as worker,
+        Process(
+            broker,
+            topics,
+            tmp_path,
+            "route",
+            "--from-labels",
+            outcomes,
+            "--key-field=shop",
+            *fields,
+        ),
+        ServeProcess(broker, topics, tmp_path, *fields) as server,
+    ):
+        server.wait_until_ready()
+        for i in range(40):
+            server.predict({"ref": i, "sum": i}, f"?key={i % 7}")
+        labels = [(None, {"ref": i, "shop": i % 7, "paid": i % 2}) for i in range(40)]
+        write(broker, outcomes, [*labels, ("k", {"ref": 40, "paid": 1})])
+        worker.wait_for_total("latelearn_labels_total", 40)
+        (letter,) = worker.wait_for(lambda: read(broker, topics.dead_letters), "a dead letter")
+    assert dict(letter.headers())["detail"] == b"there is no key at 'shop'"
+    rows = sorted(read_json(broker, topics.features), key=lambda row: int(row["id"]))
+    assert [row["features"] for row in rows] == [{"sum": i} for i in range(40)]
+    assert len(read(broker, topics.predictions)) == 40
 
 
 def test_route_refuses_a_topic_that_does_not_exist(broker, topics):

@@ -93,8 +93,8 @@ def test_a_served_stream_is_poisoned_rolled_back_and_replaced_and_loses_nothing(
         )
     )
     command("evaluate", history, "--model", "panel", "--save", panel := tmp_path / "panel.model")
-    ensure_topics(broker, topics, 2)
-    flags = ("--exactly-once", "--checkpoint-interval", 0.5, "--version-interval", 1)
+    ensure_topics(broker, topics, 4)
+    flags = ("--models", 2, "--exactly-once", "--checkpoint-interval", 0.5, "--version-interval", 1)
     with (
         WorkerProcess(broker, topics, tmp_path, *flags, "--keep-versions", 1000) as worker,
         ServeProcess(broker, topics, tmp_path) as first,

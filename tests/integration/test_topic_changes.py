@@ -50,9 +50,10 @@ def test_topics_grow_and_then_an_input_is_recreated(broker, topics, start):
         worker.wait_for_total(LEARNT, 50)
         admin = connect(broker)
         done(admin.create_partitions([NewPartitions(topic, 3) for topic in topics.all]))
-        worker.wait_for(lambda: worker.partitions() == {0, 1, 2}, "the new partition")
+        worker.wait_for(lambda: "features now has 3 partitions" in worker.log, "the new partition")
         send(broker, topics, range(50, 60), partition=2)
         worker.wait_for_total(LEARNT, 60)
+        assert worker.partitions() == {0}
         worker.stop()
     with start() as worker:
         worker.wait_for_total(LEARNT, 60)

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 from latelearn.kafka.connection import Connection
+from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import ensure_topics
 from latelearn.local_broker.broker import free_port
 from tests.deploy.tools import tool
 from tests.integration.harness import Process, WorkerProcess, json_of, latelearn
@@ -15,7 +17,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
 
 def test_the_tutorial_goes_from_a_backtest_to_a_live_answer(tmp_path, monkeypatch):
-    """As written, but for the ports and a shorter backtest."""
+    """As written, but for the ports and a shorter backtest, and on topics of 12 partitions."""
     curl, port, text = tool("curl"), free_port(), PAGE.read_text()
     address = f"127.0.0.1:{port}"
     (teach,) = re.findall(r"```python\n(.*?)```", text.replace("127.0.0.1:9092", address), re.S)
@@ -29,6 +31,7 @@ def test_the_tutorial_goes_from_a_backtest_to_a_live_answer(tmp_path, monkeypatc
     assert 0.007 < result["recent"]["flagged_share"] < 0.013
     with Process(None, None, tmp_path, *broker, "--port", port) as kafka:
         kafka.wait_for(lambda: f"ready at {address}" in kafka.log, "the broker")
+        ensure_topics(connection, Topics(stream="payments"), 12)
         with WorkerProcess(connection, None, tmp_path, *worker_flags[1:]) as worker:
             worker.wait_until_ready()
             with ServeProcess(connection, None, tmp_path, *serve_flags[1:-2]) as serve:

@@ -27,7 +27,7 @@ def test_bad_labels_are_rolled_back_and_the_model_replaced_with_nothing_lost(
 
     ensure_topics(broker, topics, 2)
     run("evaluate", "synthetic-sea", "--limit", 99, "--model=aux-net", "--save", tmp_path / "new")
-    flags = "--model", "skipe-rnn", "--version-interval", 1, "--max-idle", 2
+    flags = "--model", "skipe-rnn", "--version-interval", 1, "--max-idle", 2, "--models", 2
     with WorkerProcess(broker, topics, tmp_path, *flags) as worker:
         send(0)
         good = worker.wait_for(

@@ -188,9 +188,9 @@ def test_small_message_limits_stop_neither_checkpoints_nor_dead_letters(broker, 
     assert dict(read(broker, topics.dead_letters)[0].headers())["truncated-from"] == b"51200"
 
 
-def test_unequal_partition_counts_are_refused(broker, topics, run):
+def test_unequal_partition_counts_are_refused_for_several_models(broker, topics, run):
     create(broker, NewTopic(topics.features, 2), NewTopic(topics.labels, 3))
-    done = run("worker", check=False)
+    done = run("worker", "--models", 2, "--metrics-port", 0, check=False)
     assert (done.returncode, "latelearn route" in done.stderr) == (1, True)
 
 

@@ -20,6 +20,7 @@ from latelearn.kafka.transport import (
     Poll,
     Record,
     RefusedError,
+    TopicInfo,
     UnavailableError,
 )
 from latelearn.kafka.worker.context import Context
@@ -43,7 +44,7 @@ class Log:
 
 
 class Cluster:
-    def __init__(self, seed=0, partitions=1, checkpoint_partitions=None):
+    def __init__(self, seed=0, partitions=1, checkpoint_partitions=None, label_partitions=None):
         self.random, self.now, self.trouble = random.Random(seed), 1_700_000_000.0, 0.0
         self.logs, self.ids, self.policies, self._new_ids = {}, {}, {}, itertools.count()
         self.epochs, self.offsets = {}, {}
@@ -51,6 +52,7 @@ class Cluster:
         self.is_away = False
         for topic in TOPICS.all:
             self.create(topic, partitions)
+        self.create(TOPICS.labels, label_partitions or partitions)
         self.create(TOPICS.checkpoints, checkpoint_partitions or partitions, "compact")
 
     def create(self, topic, partitions=1, policy="delete"):
@@ -62,8 +64,8 @@ class Cluster:
             raise RefusedError("a compacted topic needs a key")
         key = key.encode() if isinstance(key, str) else key
         value = json.dumps(value).encode() if isinstance(value, dict) else value
-        log = self.logs[topic][max(0, partition)]
-        log.records.append(Record(log.end, int(self.now * 1000), key, value, headers))
+        log = self.logs[topic][partition := max(0, partition)]
+        log.records.append(Record(log.end, int(self.now * 1000), key, value, headers, partition))
         log.end += 1
 
     def compact(self):
@@ -79,10 +81,11 @@ class Cluster:
         )
         return process
 
-    def rebalance(self):
+    def rebalance(self, in_order=False):
         """A frozen process is left out, and learns of that only some time after it has thawed."""
         members = [process for process in self.processes if not process.is_frozen]
-        self.random.shuffle(members)
+        if not in_order:
+            self.random.shuffle(members)
         for process in self.processes:
             process.news = set()
         for number in range(len(self.logs[TOPICS.features]) * bool(members)):
@@ -103,15 +106,18 @@ class Cluster:
     def happens(self, weight=1.0):
         return self.random.random() < weight * self.trouble
 
-    def stored(self, partition=0):
-        archive = Archive(partition)
+    def stored(self, number=0):
+        archive = Archive(number)
         for log in self.logs[TOPICS.checkpoints]:
             for record in log.records:
                 archive.add(record.key, record.value)
         return archive.load()
 
-    def predictions(self, partition=0):
-        return [json.loads(r.value) for r in self.logs[TOPICS.predictions][partition].records]
+    def predictions(self):
+        """In the order of their rows' numbers, and of publishing where those are the same."""
+        found = [json.loads(r.value) for log in self.logs[TOPICS.predictions] for r in log.records]
+        is_merged = len(self.logs[TOPICS.predictions]) > 1
+        return sorted(found, key=lambda one: int(one["id"])) if is_merged else found
 
 
 class Job(Future):
@@ -162,8 +168,9 @@ class Writer:
         return len(self._queue)
 
     def send(self, topic, keys, values, partition=-1, headers=None):
-        for record in zip(keys, values, headers or [None] * len(keys), strict=True):
-            self._queue.append((topic, partition, *record))
+        partitions = [partition] * len(keys) if isinstance(partition, int) else partition
+        for record in zip(partitions, keys, values, headers or [None] * len(keys), strict=True):
+            self._queue.append((topic, *record))
 
     def is_delivered(self, timeout):
         cluster = self._cluster
@@ -248,10 +255,17 @@ class Process:
                 self.news = None
         if cluster.happens():
             return Poll(self._last, self._heard_at)
-        wanted = {p: at for p, at in request.positions.items() if p not in request.full}
-        self._last = {p: self._fetch(*p, at) for p, at in wanted.items() if not cluster.happens()}
+        wanted = {where: request.wanted.get(where) for where in request.positions}
+        self._last = {
+            where: self._fetch(*where, request.positions[where], most)
+            for where, most in wanted.items()
+            if most != 0 and not cluster.happens()
+        }
         self._heard_at = cluster.now
-        return Poll(self._last, self._heard_at, dict(cluster.ids))
+        topics = {
+            name: TopicInfo(cluster.ids[name], len(logs)) for name, logs in cluster.logs.items()
+        }
+        return Poll(self._last, self._heard_at, topics)
 
     def commit(self, offsets, note):
         if not self.cluster.happens():
@@ -280,12 +294,12 @@ class Process:
             if record.timestamp >= time * 1000
         }
 
-    def read(self, topic, partitions):
+    def read(self, topic, starts):
         self.call()
-        for number in partitions:
+        for number, start in starts.items():
             log = self.cluster.logs[topic][number]
             end = self._told_end(log)
-            yield from ((number, record) for record in log.records if record.offset < end)
+            yield from (record for record in log.since(start) if record.offset < end)
         raise UnavailableError("nothing more comes")
 
     def writer(self, metadata, name=None):
@@ -299,13 +313,17 @@ class Process:
             self.cluster.random.randint(log.first, log.end) if self.cluster.happens() else log.end
         )
 
-    def _fetch(self, topic, number, start):
+    def _fetch(self, topic, number, start, most):
         log = self.cluster.logs[topic][number]
         if not log.first <= start <= log.end or self.cluster.happens(0.05):
-            return Fetched(start, [], start, None, 0.0, failure="the offset is out of range")
+            return Fetched(
+                start, [], start, None, 0.0, first=log.first, failure="the offset is out of range"
+            )
         records, position = log.since(start), log.end
         if records and self.cluster.happens(2):
-            records = records[: self.cluster.random.randint(1, len(records))]
+            most = min(most or len(records), self.cluster.random.randint(1, len(records)))
+        if most and most <= len(records):
+            records = records[:most]
             position = records[-1].offset + 1
         return Fetched(start, records, position, log.end, self.cluster.now, first=log.first)
 
@@ -322,19 +340,22 @@ class Process:
 
 def feed(cluster, numbers, delay=3):
     """Rows, and then the labels that have fallen due, up to one that is later than every row."""
-    for partition in range(len(cluster.logs[TOPICS.features])):
-        for i in numbers:
-            row = {"features": {"x": i % 5 + partition, "y": i % 3}, "time": i}
-            cluster.append(TOPICS.features, partition, str(i), row)
-        for i in (i - delay for i in numbers if i >= delay):
-            label = {"label": int(i % 5 > 1), "time": i + delay + 0.5}
-            cluster.append(TOPICS.labels, partition, str(i), label)
+    row_partitions, label_partitions = (
+        len(cluster.logs[t]) for t in (TOPICS.features, TOPICS.labels)
+    )
+    for i in numbers:
+        row = {"features": {"x": i % 5, "y": i % 3}, "time": i}
+        cluster.append(TOPICS.features, i % row_partitions, str(i), row)
+    for i in (i - delay for i in numbers if i >= delay):
+        label = {"label": int(i % 5 > 1), "time": i + delay + 0.5}
+        cluster.append(TOPICS.labels, i % label_partitions, str(i), label)
 
 
-def request_change(cluster, model, kind="replace", id_="ab"):
+def request_change(cluster, model, kind="replace", id_="ab", models=1):
     """As the command line does."""
     request = ChangeRequest(id=id_, kind=kind, source="a test", number=int(cluster.now))
-    places = len(cluster.logs[TOPICS.checkpoints])
-    for partition in range(len(cluster.logs[TOPICS.features])):
-        for key, value in request_entries(partition, request, split(model, 30_000)):
-            cluster.append(TOPICS.checkpoints, partition % places, key, value)
+    for number in range(models):
+        for key, value in request_entries(number, request, split(model, 30_000)):
+            cluster.append(
+                TOPICS.checkpoints, number % len(cluster.logs[TOPICS.checkpoints]), key, value
+            )

@@ -12,6 +12,7 @@ def test_a_row_goes_at_once_when_the_labels_are_level_and_not_before():
     driver = Driver()
     assert len(driver.poll([row("a", 1)])) == 1
     assert driver.poll([row("b", 3)], labels_behind=1, after=100) == []
+    assert driver.poll(labels_behind=1, after=100) == []
     assert driver.poll(labels=[label("a", 2)])[0]["prediction"] == "up"
 
 
@@ -55,11 +56,10 @@ def test_a_backlog_of_labels_waits_only_once():
 def test_max_idle_lets_rows_wait_once_for_each_silence():
     driver = Driver(settings=WorkerSettings(max_idle=5))
     assert driver.poll([row("a", 1)]) == []
-    assert len(driver.poll(after=5.1)) == 1
+    assert [len(driver.poll(after=0.9)) for _ in range(6)] == [0, 0, 0, 0, 0, 1]
     assert len(driver.poll([row("b", 2)], after=0.1)) == 1
     assert driver.poll([row("c", 4)], [label("a", 3)], after=0.1) == []
-    assert driver.poll(after=4) == []
-    assert len(driver.poll(after=1.1)) == 1
+    assert [len(driver.poll(after=0.9)) for _ in range(6)] == [0, 0, 0, 0, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -68,10 +68,10 @@ def test_max_idle_lets_rows_wait_once_for_each_silence():
 def test_the_side_that_runs_ahead_is_not_fetched(ahead):
     driver = Driver()
     driver.poll([row("a", 1)], ahead, rows_behind=1)
-    inbox = driver.trainer.inbox
-    assert (inbox.rows.has_room, inbox.labels.has_room) == (True, False)
+    wanted = driver.trainer.inbox.request().wanted
+    assert (wanted["s.features", 0] > 0, wanted["s.labels", 0]) == (True, 0)
     driver.poll([row("b", 10)])
-    assert inbox.labels.has_room
+    assert driver.trainer.inbox.request().wanted["s.labels", 0]
 
 
 def test_offsets_and_dead_letters_stop_at_the_first_record_that_is_held():
@@ -87,5 +87,5 @@ def test_offsets_and_dead_letters_stop_at_the_first_record_that_is_held():
 
 def test_an_answer_to_a_stale_request_is_ignored():
     rows = Driver().trainer.inbox.rows
-    rows.add(Fetched(5, [record(row("a", 1), offset=5)], 6, 6, 0.0), 0.0)
-    assert (rows.position, rows.records) == (0, [])
+    rows.add({0: Fetched(5, [record(row("a", 1), offset=5)], 6, 6, 0.0)}, 0.0)
+    assert (rows.partitions[0].position, len(rows)) == (0, 0)

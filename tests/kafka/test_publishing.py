@@ -1,9 +1,12 @@
 """Keys, headers and warnings, on the simulated cluster."""
 
 import json
+from collections import Counter
 
 import pytest
 
+from latelearn.kafka.headers import served_answers
+from latelearn.kafka.stream import Topics
 from tests.kafka.simulation import TOPICS, Cluster, feed
 
 ROW = {"id": "a", "features": {"x": 1}, "time": 10}
@@ -65,6 +68,25 @@ def test_a_row_with_an_invalid_answer_is_answered_anew(bad):
     process, _ = answered(cluster)
     assert cluster.predictions()[0]["model"] == "skipe-rnn"
     assert sample(process, "served_answers_total", outcome="invalid") == 1
+
+
+@pytest.mark.parametrize(("stream", "outcome"), [(b"s", "used"), (b"other", "other_stream")])
+def test_the_answer_of_another_stream_on_the_same_topic_is_not_repeated(stream, outcome):
+    cluster, answer = Cluster(), b'{"id": "a", "prediction": 1, "model": "theirs"}'
+    headers = [("latelearn-answer", answer), ("latelearn-stream", stream)]
+    cluster.append(TOPICS.features, 0, "a", ROW, headers)
+    process, (prediction,) = answered(cluster)
+    assert (prediction.value == answer, prediction.headers) == (outcome == "used", None)
+    assert sample(process, "served_answers_total", outcome=outcome) == 1
+
+
+def test_an_answer_that_names_no_stream_belongs_to_the_stream_whose_topic_it_is_on():
+    headers = [[("latelearn-answer", b'{"id": "a", "prediction": 1, "model": "m"}')]]
+    used = [
+        bool(served_answers(headers, Topics(stream="b", features_topic=topic), 999, Counter()))
+        for topic in ("a.features", "b.features", "orders")
+    ]
+    assert used == [False, True, True]
 
 
 def test_only_flagged_rows_have_reasons():

@@ -3,9 +3,9 @@
 import pytest
 
 from latelearn.errors import StateError
-from latelearn.kafka.transport import Committed
+from latelearn.kafka.transport import Committed, UnavailableError
 from latelearn.storage.given import GivenSettings
-from tests.kafka.simulation import TOPICS, Cluster, Log, feed
+from tests.kafka.simulation import TOPICS, Cluster, Log, Process, feed
 
 
 def running(cluster, given=None, **settings):
@@ -16,13 +16,14 @@ def running(cluster, given=None, **settings):
 
 
 def trained(partitions=1, checkpoint_partitions=None, **settings):
+    """With a model for each partition, which has had 20 rows."""
     cluster = Cluster(0, partitions, checkpoint_partitions)
-    feed(cluster, range(20))
-    return cluster, running(cluster, **settings)
+    feed(cluster, range(20 * partitions), 3 * partitions)
+    return cluster, running(cluster, models=partitions, **settings)
 
 
-def learnt(cluster, partition=0):
-    report = cluster.stored(partition).header.report
+def learnt(cluster, number=0):
+    report = cluster.stored(number).header.report
     return report["rows"], report["labels"]
 
 
@@ -76,10 +77,10 @@ def test_a_checkpoints_topic_that_has_grown_keeps_every_model():
     process.stop()
     logs = cluster.logs[TOPICS.checkpoints]
     logs += [Log(), Log()]
-    feed(cluster, range(20, 30))
+    feed(cluster, range(60, 90), 9)
     running(cluster)
     assert [learnt(cluster, n) for n in range(3)] == [(30, 27)] * 3
-    assert [len(cluster.predictions(n)) for n in range(3)] == [30] * 3
+    assert len(cluster.predictions()) == 90
 
 
 def test_a_recreated_input_is_refused_although_its_offsets_fit():
@@ -94,15 +95,18 @@ def test_a_recreated_input_is_refused_although_its_offsets_fit():
     assert learnt(cluster) == (50, 47)
 
 
-def test_a_partition_waits_for_its_labels_partition_and_says_so():
-    cluster, process = trained()
-    for topic in TOPICS.features, TOPICS.predictions:
-        cluster.logs[topic].append(Log())
-    cluster.rebalance()
+def test_a_worker_that_cannot_restore_for_long_asks_to_be_restarted(monkeypatch):
+    def refuse(*_):
+        raise UnavailableError("no leader")
+
+    monkeypatch.setattr(Process, "offset_ranges", refuse)
+    process = running(cluster := Cluster())
     cluster.run(130)
-    assert "s.labels has only 1 partitions" in process.worker.problem
-    assert (list(process.worker.tasks), process.worker.is_stuck) == ([0], True)
-    cluster.logs[TOPICS.labels].append(Log())
+    assert (process.worker.problem, process.worker.is_stuck) == (
+        "model 0 is not served: no leader",
+        True,
+    )
+    monkeypatch.undo()
     cluster.run(5)
     assert (process.worker.problem, process.worker.is_stuck) == (None, False)
 

@@ -34,6 +34,6 @@ def test_an_end_that_comes_late_takes_no_credit_from_a_newer_one(monkeypatch, en
     monkeypatch.setattr(fetcher, "Message", SimpleNamespace(error=lambda m: m.error()))
     rows = fetcher.Fetcher({}, "rows")
     rows.aim({0: 100})
-    rows.vouch(0, 120, 50.0)
+    rows.confirm(0, 120, 50.0)
     rows.pull()
     assert rows.take()[0].told_at == told_at

@@ -29,18 +29,18 @@ def aged(partitions=1):
     for start in range(20, 80, 10):
         cluster.now += 100
         cluster.run(2)
-        feed(cluster, range(start, start + 10))
+        feed(cluster, range(start * partitions, (start + 10) * partitions), 3 * partitions)
         cluster.run(3)
     return cluster, process
 
 
-def test_versions_take_bounded_space_and_have_the_same_numbers_in_all_partitions():
+def test_versions_take_bounded_space_and_have_the_same_numbers_in_all_models():
     cluster, _ = aged(partitions=2)
     versions, others = (cluster.stored(n).header.history.versions for n in range(2))
     assert [v.number for v in versions] == [v.number for v in others]
     assert [v.rows for v in versions] == [40, 50, 60, 70]
     assert len(kept(cluster)) == sum(v.parts for v in versions)
-    named = [p["version"] for p in cluster.predictions()]
+    named = [p["version"] for p in cluster.predictions()[::2]]
     assert (named[0], named[40::10]) == (1, [v.number for v in versions])
 
 

@@ -49,7 +49,7 @@ def start():
         decoder = Decoder(shape or RecordShape())
         by_partition = {number: model for number, model in enumerate(models) if model}
         source = SimpleNamespace(problem="not read yet", is_alive=lambda: True)
-        source.models = Models(decoder, len(models), by_partition) if models else None
+        source.models = Models(decoder, len(models), len(models), by_partition) if models else None
         port, recorded = free_port(), []
         service = Service(source, recorded.extend, ServeMetrics("test"), token)
         site = listen(service, Listening(port=port))

@@ -30,14 +30,14 @@ def inspect(
     topics: flags.TopicsGroup = Topics(),
     connection: flags.ConnectionGroup = Connection(),
 ) -> None:
-    """Describe a model file, or the latest checkpoint of a stream's partition.
+    """Describe a model file, or a stream's latest checkpoint.
 
     Parameters
     ----------
     file
         A model file. Without it, the checkpoint is read.
     partition
-        Whose checkpoint to read.
+        With several models, take the one that reads this partition.
     json
         Print everything as one JSON object.
     """
@@ -58,7 +58,9 @@ def inspect(
         facts |= {
             "generation": header.generation,
             "written": datetime.fromtimestamp(header.time, UTC).isoformat(timespec="seconds"),
-            "offsets": header.offsets,
+            "models": header.models,
+            "offsets": {topic: sum(own) for topic, own in header.offsets.items()},
+            "partition_offsets": header.offsets,
             "dead_letters": sum(header.dead_letters.values()),
             "limits": msgspec.to_builtins(header.learner.limits),
             "fields": msgspec.to_builtins(header.shape),
@@ -77,14 +79,14 @@ def export(
     topics: flags.TopicsGroup = Topics(),
     connection: flags.ConnectionGroup = Connection(),
 ) -> None:
-    """Write the model in a partition's latest checkpoint to a file, for --load.
+    """Write the model in a stream's latest checkpoint to a file, for --load.
 
     Parameters
     ----------
     file
         The model file to write.
     partition
-        Whose checkpoint to read.
+        With several models, take the one that reads this partition.
     """
     from latelearn.kafka.checkpoints.reader import latest_checkpoint
     from latelearn.storage.model_file import write_model

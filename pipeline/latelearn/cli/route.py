@@ -15,26 +15,27 @@ from latelearn.kafka.stream import Topics
 
 def route(
     *,
-    from_features: str,
-    from_labels: str,
+    from_features: str = "",
+    from_labels: str = "",
     partitions: int = 1,
     settings: Annotated[RouteSettings, Parameter(name="*")] = RouteSettings(),
     shape: flags.ShapeGroup = flags.ShapeFlags(),
     topics: flags.TopicsGroup = Topics(),
     connection: flags.ConnectionGroup = Connection(),
 ) -> None:
-    """Copy two existing topics into a stream's own, keyed by id, until interrupted.
+    """Copy topics into a stream's own, so that a row and its label share a partition.
 
-    The copies are in latelearn's own shape, so the stream's worker needs no flags for fields.
+    Only a worker with --models above 1 needs that. The copies are keyed by id and in latelearn's
+    own shape, so the worker needs no flags for fields. It runs until interrupted.
 
     Parameters
     ----------
     from_features
-        The topic that has the rows.
+        The topic that has the rows. Leave it out if `serve` records them.
     from_labels
         The topic that has the labels.
     partitions
-        How many partitions, and so models, the stream gets if it does not exist yet.
+        How many partitions the stream gets if it does not exist yet.
     """
     stop = stop_on_signal()
     from latelearn.kafka import route as router

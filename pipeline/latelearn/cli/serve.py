@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from latelearn.cli import flags
 from latelearn.cli.interrupts import stop_on_signal
 from latelearn.cli.output import announce_compiling, start_logging
+from latelearn.formats.shape import RecordShape
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics
 from latelearn.serving.settings import Listening
@@ -18,12 +19,14 @@ def serve(
     model: str | None = None,
     allow_pickle: bool = False,
     verbose: bool = False,
+    shape: flags.ShapeGroup = flags.ShapeFlags(),
     topics: flags.TopicsGroup = Topics(),
     connection: flags.ConnectionGroup = Connection(),
 ) -> None:
     """Answer POST /predict with the workers' latest models, until interrupted.
 
-    Each row goes on to the features topic with its answer, for its label to find.
+    Each row goes on to the features topic with its answer, for its label to find. Flags for
+    fields are needed only behind `route`: otherwise the workers' own are used.
 
     Parameters
     ----------
@@ -40,4 +43,11 @@ def serve(
     from latelearn.serving.run import run_server
 
     announce_compiling()
-    run_server(connection, topics, listening, Trust(model, allow_pickle), stop)
+    run_server(
+        connection,
+        topics,
+        listening,
+        Trust(model, allow_pickle),
+        RecordShape(**shape.given()),
+        stop,
+    )

@@ -41,7 +41,16 @@ def versions(
         print_json({"versions": rows})
         return
     scores = [name for name in _SCORES if any(name in row for row in rows)]
-    names = ["version", "partition", "time", "model", "labels", *scores, "cause", "source"]
+    names = [
+        "version",
+        *["partition"] * (len(found) > 1),
+        "time",
+        "model",
+        "labels",
+        *scores,
+        "cause",
+        "source",
+    ]
     table = [names, *([_cell(row.get(name)) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for line in table:
@@ -115,9 +124,9 @@ def _cell(value: object) -> str:
 def _report(results: dict[int, "Result"]) -> None:
     for number, (version, refusal) in results.items():
         if version:
-            print(f"partition {number} has version {version}; to undo, roll back to {version - 1}")
+            print(f"model {number} has version {version}; to undo, roll back to {version - 1}")
         elif not refusal:
-            print(f"partition {number} has not answered: it will change when a worker takes it")
+            print(f"model {number} has not answered: it will change when a worker takes it")
     for number, (_, refusal) in results.items():
         if refusal:
-            raise StateError(f"partition {number} keeps its model: {refusal}")
+            raise StateError(f"model {number} stays as it is: {refusal}")

@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from latelearn.kafka.clients.admin import free_failed_clients, new_admin
 from latelearn.kafka.clients.config import ANSWER_SECONDS, consumer_config, producer_config
@@ -29,18 +29,20 @@ class Cluster:
         self.connection, self.topics = connection, topics
 
     def metadata(self) -> Metadata:
-        """Each attempt at a partition, or at settings, begins with this."""
+        """Each takeover, and each attempt of `route`, begins with this."""
         free_failed_clients()
         return current_metadata(new_admin(self.connection), self.topics)
 
-    def committed(self, group: str, places: Collection[Partition]) -> dict[Partition, Committed]:
+    def committed(
+        self, group: str, partitions: Collection[Partition]
+    ) -> dict[Partition, Committed]:
         """Whoever commits them in transactions must have been fenced, which ends any that is open.
 
         So it does not ask for stable offsets, which after a broker's crash may never be answered.
         """
         own = {"group.id": group, "isolation.level": "read_uncommitted"}
         with self._consumer(f"cannot read the offsets of the group {group}", own) as consumer:
-            asked = [TopicPartition(*place) for place in places]
+            asked = [TopicPartition(*one) for one in partitions]
             found = _checked(consumer.committed(asked, timeout=ANSWER_SECONDS))
         return {
             (p.topic, p.partition): Committed(p.offset, p.metadata or "")
@@ -48,35 +50,32 @@ class Cluster:
             if p.offset >= 0
         }
 
-    def offset_ranges(self, places: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
-        ranges = {}
+    def offset_ranges(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         with self._consumer("cannot find the offsets") as consumer:
-            for topic, number in places:
-                with failing_as(f"cannot find the offsets of {topic}"):
-                    found = consumer.get_watermark_offsets(
-                        TopicPartition(topic, number), ANSWER_SECONDS
-                    )
-                # When a leader has died, librdkafka may give a negative offset and no error.
-                if not found or not 0 <= found[0] <= found[1]:
-                    raise UnavailableError(f"the leader of {topic} did not give its offsets")
-                ranges[topic, number] = found
-        return ranges
+            firsts, ends = (
+                _offsets(consumer, partitions, at) for at in (OFFSET_BEGINNING, OFFSET_END)
+            )
+        for one in partitions:
+            # When a leader has died, librdkafka may give a negative offset and no error.
+            if not 0 <= firsts.get(one, -1) <= ends.get(one, -1):
+                raise UnavailableError(f"the leader of {one[0]} did not give its offsets")
+        return {one: (firsts[one], ends[one]) for one in partitions}
 
-    def offsets_at(self, places: Collection[Partition], time: float) -> dict[Partition, int]:
+    def offsets_at(self, partitions: Collection[Partition], time: float) -> dict[Partition, int]:
         with self._consumer("cannot find the offsets of --start-from") as consumer:
-            asked = [TopicPartition(*place, max(0, int(time * 1000))) for place in places]
-            found = _checked(consumer.offsets_for_times(asked, ANSWER_SECONDS))
-        return {(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
+            return _offsets(consumer, partitions, max(0, int(time * 1000)))
 
-    def read(self, topic: str, partitions: Collection[int]) -> Iterator[tuple[int, Record]]:
+    def read(self, topic: str, starts: Mapping[int, int]) -> Iterator[Record]:
         with self._consumer(f"cannot read {topic}") as consumer:
-            consumer.assign([TopicPartition(topic, n, OFFSET_BEGINNING) for n in partitions])
+            consumer.assign(
+                [TopicPartition(topic, n, at or OFFSET_BEGINNING) for n, at in starts.items()]
+            )
             heard_at = time.monotonic()
             while time.monotonic() - heard_at < _SILENT_SECONDS:
                 if (message := consumer.poll(1.0)) is None:
                     continue
                 if (error := message.error()) is None:
-                    yield message.partition() or 0, records_of([message])[0]
+                    yield records_of([message])[0]
                     heard_at = time.monotonic()
                 elif problem := problem_of(error, topic):
                     raise UnavailableError(problem)
@@ -104,6 +103,15 @@ class Cluster:
         # Any other reset could pass over records unnoticed.
         with failing_as(what), closing(Consumer(config | {"auto.offset.reset": "error"})) as client:
             yield client
+
+
+def _offsets(
+    consumer: Consumer, partitions: Collection[Partition], at: int
+) -> dict[Partition, int]:
+    """For a timestamp or either end, with one request to each leader."""
+    asked = [TopicPartition(*one, at) for one in partitions]
+    found = _checked(consumer.offsets_for_times(asked, ANSWER_SECONDS))
+    return {(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
 
 
 def _checked(answers: list[TopicPartition]) -> list[TopicPartition]:

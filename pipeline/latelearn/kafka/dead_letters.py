@@ -1,22 +1,23 @@
 """Writes a bad record to the dead-letter topic, with where it was and why it is bad."""
 
+from typing import cast
+
 from latelearn.formats.events import MAX_KEY_BYTES, Rejected
 from latelearn.kafka.stream import Topics
-from latelearn.kafka.transport import Headers, Metadata, Writer
+from latelearn.kafka.transport import Headers, Metadata, Record, Writer
 
 
 def send_dead_letter(
     writer: Writer,
     rejected: Rejected,
     source: str,
-    partition: int,
     topics: Topics,
     metadata: Metadata,
 ) -> None:
-    record, error = rejected
+    record, error = cast(Record, rejected.record), rejected.error
     facts = {
         "topic": source,
-        "partition": partition,
+        "partition": record.partition,
         "offset": record.offset,
         "reason": error.reason,
         "detail": str(error)[:500],
@@ -27,6 +28,6 @@ def send_dead_letter(
         facts["truncated-from"] = len(value or b"")
         key, value = key and key[:MAX_KEY_BYTES], value and value[:room]
     if key is None and metadata.policies[topics.dead_letters] != "delete":
-        key = f"{source}/{partition}/{record.offset}".encode()  # a compacted topic needs one
+        key = f"{source}/{record.partition}/{record.offset}".encode()  # a compacted topic needs one
     headers: Headers = [(name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
     writer.send(topics.dead_letters, [key], [value], headers=[headers])

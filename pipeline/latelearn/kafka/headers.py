@@ -6,24 +6,32 @@ from collections.abc import Sequence
 from latelearn.errors import RecordError
 from latelearn.formats.batches import Answer
 from latelearn.formats.predictions import decode_prediction
+from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Headers
 
 ANSWER = "latelearn-answer"
+ANSWERED_BY = "latelearn-stream"  # whose model gave it: several streams may read one topic
 _FRAMING = 10  # bytes for each header
 
 
 def served_answers(
-    headers: Sequence[Headers | None], most_bytes: int, counts: Counter[str]
+    headers: Sequence[Headers | None], topics: Topics, most_bytes: int, counts: Counter[str]
 ) -> dict[int, tuple[Answer, bytes]]:
-    """By row, the answer that `serve` gave, and its record. A bad one is passed over."""
-    answers = {}
-    for i, own in enumerate(headers):
-        for name, value in own or ():
-            if name == ANSWER:
-                if value and len(value) <= most_bytes and (answer := _parsed(value)):
-                    answers[i] = answer, value
-                counts["answers_used" if i in answers else "answers_invalid"] += 1
-                break
+    """By row, the answer that this stream's `serve` gave, and its record, unless it is bad."""
+    answers, stream = {}, topics.stream.encode()
+    # An answer that names no stream is that of the stream whose topic this is.
+    name, _, kind = topics.features.rpartition(".")
+    usual = name.encode() if kind == "features" else stream
+    for i, pairs in enumerate(headers):
+        if not pairs or ANSWER not in (own := dict(pairs)):
+            continue
+        if own.get(ANSWERED_BY, usual) != stream:
+            counts["answers_other_stream"] += 1
+        elif (value := own[ANSWER]) and len(value) <= most_bytes and (answer := _parsed(value)):
+            answers[i] = answer, value
+            counts["answers_used"] += 1
+        else:
+            counts["answers_invalid"] += 1
     return answers
 
 
@@ -38,7 +46,7 @@ def passed_on(headers: Headers | None, room: int, counts: Counter[str]) -> Heade
 
 
 def without_answer(headers: Headers | None) -> Headers | None:
-    return headers and [header for header in headers if header[0] != ANSWER]
+    return headers and [header for header in headers if header[0] not in (ANSWER, ANSWERED_BY)]
 
 
 def _parsed(value: bytes) -> Answer | None:

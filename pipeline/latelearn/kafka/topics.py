@@ -18,7 +18,7 @@ from latelearn.kafka.clients.admin import (
     describe_topics,
     new_admin,
     persistently,
-    topic_ids,
+    topic_infos,
 )
 from latelearn.kafka.clients.config import ANSWER_SECONDS, MAX_MESSAGE_BYTES, REQUEST_SECONDS
 from latelearn.kafka.clients.errors import failing_as, failure
@@ -35,13 +35,13 @@ _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)}
 
 
 def ensure_topics(
-    connection: Connection, topics: Topics, partitions: int | None = None
+    connection: Connection, topics: Topics, partitions: int | None = None, models: int = 1
 ) -> Metadata:
-    """Create what is missing, with as many partitions as the input has or else `partitions`."""
+    """Create what is missing, with as many partitions as the input, `partitions` or `models`."""
     if partitions is not None and partitions < 1:
         raise SettingsError("--partitions must be at least 1")
     connect(connection)
-    metadata = persistently(lambda: _ensure(new_admin(connection), topics, partitions))
+    metadata = persistently(lambda: _ensure(new_admin(connection), topics, partitions, models))
     if metadata.policies[topics.checkpoints] not in ("compact", None):
         raise SettingsError(
             f"retention would delete the models in {topics.checkpoints}: "
@@ -80,15 +80,10 @@ def warn_of_risks(metadata: Metadata, topics: Topics) -> None:
         )
 
 
-def _ensure(admin: AdminClient, topics: Topics, partitions: int | None) -> Metadata:
+def _ensure(admin: AdminClient, topics: Topics, partitions: int | None, models: int) -> Metadata:
     found = describe_topics(admin, topics.all)
     counts = [len(found[n].partitions) for n in (topics.features, topics.labels) if n in found]
-    if len(set(counts)) > 1:
-        raise SettingsError(
-            f"{topics.features} has {counts[0]} partitions and {topics.labels} has {counts[1]}, so "
-            "rows would not meet their labels: copy both into a stream with `latelearn route`"
-        )
-    count = counts[0] if counts else partitions or 1
+    count = counts[0] if counts else partitions or models
     if partitions not in (None, 1, count):
         raise SettingsError(
             f"the stream has {count} partitions already, not {partitions}: "
@@ -137,7 +132,7 @@ def _metadata(admin: AdminClient, found: dict[str, Any]) -> Metadata:
             name: min(MAX_MESSAGE_BYTES, int(c.get("max.message.bytes", _KAFKA_MESSAGE_BYTES)))
             for name, c in configs.items()
         },
-        ids=topic_ids(found),
+        ids={name: info.id for name, info in topic_infos(found).items()},
         policies={name: config.get("cleanup.policy") for name, config in configs.items()},
         replicas={n: min(len(p.replicas) for p in topic.partitions) for n, topic in found.items()},
     )

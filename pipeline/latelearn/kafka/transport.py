@@ -20,6 +20,11 @@ SILENT_SECONDS = 20.0  # after which brokers that do not answer are reported
 _HEADROOM = 8 << 10  # for a record's key, headers and framing
 
 
+def decoded_bytes(partitions: int) -> int:
+    """How much each of a topic's partitions may have decoded and not yet applied."""
+    return max(512 << 10, (8 << 20) // (partitions or 1))
+
+
 class UnavailableError(BrokerError):
     """A broker is away or has changed its role. Starting over from what is stored mends it."""
 
@@ -38,6 +43,7 @@ class Record(msgspec.Struct, gc=False):
     key: bytes | None
     value: bytes | None
     headers: Headers | None = None
+    partition: int = 0
 
 
 class Fetched(NamedTuple):
@@ -47,7 +53,7 @@ class Fetched(NamedTuple):
     records: Sequence[Record]
     position: int  # where to go on; transaction markers and compaction leave gaps
     end: int | None  # how far the partition can be read, as far as is known
-    told_at: float  # when its leader last vouched for `end`
+    told_at: float  # when its leader last confirmed `end`
     size: int = 0  # of the records' values
     first: int = 0  # the earliest offset that the partition still has
     failure: str | None = None  # why it cannot be read on from here
@@ -57,15 +63,20 @@ class Request(NamedTuple):
     """What the worker wants of the next poll."""
 
     positions: dict[Partition, int]
-    full: set[Partition]  # nothing of these is wanted for now
-    quiet: set[Partition]  # their leaders should vouch for their ends soon
+    wanted: dict[Partition, int]  # the most records of each, where there is a limit
+    to_confirm: set[Partition]  # their leaders should soon be asked where they end
     timeout: float
+
+
+class TopicInfo(NamedTuple):
+    id: str  # empty where the brokers give topics no ids
+    partitions: int
 
 
 class Poll(NamedTuple):
     fetched: Mapping[Partition, Fetched]
     heard_at: float  # when the leaders of all the inputs last answered
-    topic_ids: Mapping[str, str] | None = None  # now and then, of the topics that exist
+    topics: Mapping[str, TopicInfo] | None = None  # now and then, those that exist
 
 
 @dataclass(frozen=True)
@@ -102,10 +113,10 @@ class Writer(Protocol):
         topic: str,
         keys: Sequence[bytes | str | None],
         values: Sequence[bytes | None],
-        partition: int = -1,
+        partition: int | Sequence[int] = -1,
         headers: Sequence[Headers | None] | None = None,
     ) -> None:
-        """Queue records in order. A partition of -1 is chosen by key."""
+        """Queue records in order, all for one partition or each for its own. -1 goes by key."""
 
     def is_delivered(self, timeout: float) -> bool:
         """Wait until every record is safely with the brokers."""
@@ -135,20 +146,23 @@ class Transport(Protocol):
         """To the consumer group, without waiting and without any promise."""
 
     def committed(
-        self, group: str, places: Collection[Partition]
+        self, group: str, partitions: Collection[Partition]
     ) -> dict[Partition, Committed]: ...
 
     def metadata(self) -> Metadata:
         """Outputs that have been deleted are created again."""
 
-    def offset_ranges(self, places: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
+    def offset_ranges(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         """The first offset that each still has, and where its committed records end."""
 
-    def offsets_at(self, places: Collection[Partition], time: float) -> dict[Partition, int]:
+    def offsets_at(self, partitions: Collection[Partition], time: float) -> dict[Partition, int]:
         """Of the first record at or after that time, in each that has one."""
 
-    def read(self, topic: str, partitions: Collection[int]) -> Iterator[tuple[int, Record]]:
-        """Committed records from the start. It never ends, but fails if nothing more comes."""
+    def read(self, topic: str, starts: Mapping[int, int]) -> Iterator[Record]:
+        """Committed records from those offsets, where 0 is the first that is left.
+
+        It never ends, but fails if nothing more comes.
+        """
 
     def writer(self, metadata: Metadata, name: str | None = None) -> Writer:
         """With a name it is transactional, and no earlier one of that name can commit any more."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from confluent_kafka import murmur2
@@ -14,10 +14,12 @@ from confluent_kafka import murmur2
 from latelearn.errors import LatelearnError
 from latelearn.formats.batches import Rows
 from latelearn.formats.decoder import Decoder
+from latelearn.formats.events import Decoded
 from latelearn.formats.predictions import encode_predictions
 from latelearn.predicting.predictor import Predictor
 from latelearn.serving.settings import MAX_ROWS
 
+_Batch = TypeVar("_Batch")
 Tally = Callable[[int], None]
 
 UNNAMED = b"-"  # as a key, the id of a row that has none, and that no label will look for
@@ -67,45 +69,53 @@ class Models:
     """A stream's models at one moment. A request keeps the ones that it began with."""
 
     decoder: Decoder
-    partitions: int
-    by_partition: Mapping[int, ServedModel]
+    partitions: int  # of the features topic
+    count: int  # model n answers for the partitions p with p % count == n
+    by_number: Mapping[int, ServedModel]
+    # If callers send another shape than the workers read, their rows are recorded in our own.
+    callers_decoder: Decoder | None = None
 
     @property
     def is_complete(self) -> bool:
-        return all(partition in self.by_partition for partition in range(self.partitions))
+        return all(number in self.by_number for number in range(self.count))
 
     def answer(self, rows: list[Row], reasons: int, count_unfit: Tally) -> Iterator[None]:
         """Give each row its key, partition and answer. It yields between steps of the work."""
         step = _STEP_WITH_REASONS if reasons else _STEP
-        batch, groups = self._decoded(rows), defaultdict[int, list[Row]](list)
+        if self.callers_decoder:
+            for row, event in zip(
+                rows, _accepted(self.callers_decoder.row_events(rows)), strict=True
+            ):
+                row.value = msgspec.json.encode(event)
+        batch, groups = _accepted(self.decoder.rows(rows)), defaultdict[int, list[Row]](list)
         for row, id_ in zip(rows, batch.ids, strict=True):
             if not row.key or row.key is UNNAMED:
                 row.key = id_.encode()
             row.partition = murmur2(row.key, self.partitions)
-            groups[row.partition].append(row)
+            groups[row.partition % self.count].append(row)
         parts = [
             group[first : first + step]
             for group in groups.values()
             for first in range(0, len(group), step)
         ]
         for part in parts:
-            if not (model := self.by_partition.get(part[0].partition)):
-                why = f"partition {part[0].partition} has no model yet: is a worker running?"
+            if not (model := self.by_number.get(number := part[0].partition % self.count)):
+                why = f"model {number} has no checkpoint yet: is a worker running?"
                 raise RequestError(HTTPStatus.SERVICE_UNAVAILABLE, "no_model", why)
             if len(parts) > 1:
                 yield
-                batch = self._decoded(part)
+                batch = _accepted(self.decoder.rows(part))
             for row, answer in zip(part, model.answers(batch, reasons, count_unfit), strict=True):
                 row.answer = answer
 
-    def _decoded(self, rows: list[Row]) -> Rows:
-        batch, _, rejected = self.decoder.rows(rows)
-        if rejected:
-            record, error = rejected[0]
-            is_large = error.reason == "too_large"
-            status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE if is_large else HTTPStatus.BAD_REQUEST
-            raise RequestError(status, error.reason, str(error), record.offset)
-        return batch
+
+def _accepted(decoded: Decoded[_Batch]) -> _Batch:
+    if decoded.rejected:
+        record, error = decoded.rejected[0]
+        is_large = error.reason == "too_large"
+        status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE if is_large else HTTPStatus.BAD_REQUEST
+        raise RequestError(status, error.reason, str(error), record.offset)
+    return decoded.batch
 
 
 def split_body(body: bytes) -> tuple[list[bytes], bool]:

@@ -1,4 +1,4 @@
-"""Keeps the newest model of each partition, from the checkpoints that the workers write."""
+"""Keeps the newest of each of a stream's models, from the checkpoints that the workers write."""
 
 import logging
 import threading
@@ -41,6 +41,7 @@ class Follower(threading.Thread):
         count_partitions: Callable[[], int],
         trust: Trust,
         metrics: ServeMetrics,
+        callers_shape: RecordShape,
     ) -> None:
         super().__init__(name="follower", daemon=True)
         self.models: Models | None = None
@@ -48,6 +49,7 @@ class Follower(threading.Thread):
         self._reader = CheckpointReader(connection, topics)
         self._topic, self._count_partitions = topics.checkpoints, count_partitions
         self._trust, self._metrics = trust, metrics
+        self._callers = None if callers_shape.is_ours else Decoder(callers_shape)
         self._served: dict[int, ServedModel] = {}
         self._failures: dict[int, str] = {}
         self._decoding: tuple[RecordShape, Decoder] | None = None
@@ -76,32 +78,43 @@ class Follower(threading.Thread):
                 self._metrics.kafka_up.set(1)
                 while self._reader.damaged:
                     self._note_failure(*self._reader.damaged.popitem())
-                for partition, loaded in sorted(news.items(), key=lambda n: n[1].header.time):
-                    self._take(partition, loaded)
-                if self._decoding:
-                    self.models = Models(self._decoding[1], partitions, dict(self._served))
+                for number, loaded in sorted(news.items(), key=lambda n: n[1].header.time):
+                    self._take(number, loaded)
+                first = self._reader.latest.get(0)
+                count = (first and first.header.models) or partitions
+                self._publish(partitions, count)
                 if self._reader.is_current:
-                    self._report(self._what_is_missing(partitions))
+                    self._report(self._what_is_missing(count))
 
-    def _take(self, partition: int, loaded: Loaded) -> None:
-        header, former = loaded.header, self._served.get(partition)
+    def _publish(self, partitions: int, count: int) -> None:
+        for number in [n for n in self._served.keys() | self._failures.keys() if n >= count]:
+            self._served.pop(number, None)
+            self._failures.pop(number, None)
+            self._metrics.remove_model(number)
+        if self._decoding:
+            shape, decoder = self._decoding
+            callers = self._callers if shape.is_ours else None
+            self.models = Models(decoder, partitions, count, dict(self._served), callers)
+
+    def _take(self, number: int, loaded: Loaded) -> None:
+        header, former = loaded.header, self._served.get(number)
         try:
             model = self._restored(loaded)
         except Exception as error:  # a user's own model can raise anything
-            self._note_failure(partition, error)
+            self._note_failure(number, error)
             return
-        self._failures.pop(partition, None)
-        self._served[partition] = model
+        self._failures.pop(number, None)
+        self._served[number] = model
         if not self._decoding or self._decoding[0] != header.shape:
             self._decoding = header.shape, Decoder(header.shape)
-        self._metrics.show_model(partition, model)
+        self._metrics.show_model(number, model)
         if not former or (former.name, former.version) != (model.name, model.version):
-            _log.info("partition %d: %s, version %d", partition, model.name, model.version)
+            _log.info("model %d: %s, version %d", number, model.name, model.version)
 
-    def _note_failure(self, partition: int, error: Exception) -> None:
+    def _note_failure(self, number: int, error: Exception) -> None:
         self._metrics.model_failures.inc()
         why = error if isinstance(error, LatelearnError) else repr(error)
-        self._failures[partition] = f"cannot use the checkpoint of partition {partition}: {why}"
+        self._failures[number] = f"cannot use the checkpoint of model {number}: {why}"
 
     def _restored(self, loaded: Loaded) -> ServedModel:
         file = loaded.model()
@@ -113,11 +126,11 @@ class Follower(threading.Thread):
         predictor = file.predictor(allow_pickle=self._trust.allow_pickle)
         return ServedModel(predictor, spec.name, loaded.header.history.current, loaded.header.time)
 
-    def _what_is_missing(self, partitions: int) -> str:
+    def _what_is_missing(self, count: int) -> str:
         missing = (
-            f"{self._topic} has no model of partition {partition} yet: is a worker running?"
-            for partition in range(partitions)
-            if partition not in self._served
+            f"{self._topic} has no checkpoint of model {number} yet: is a worker running?"
+            for number in range(count)
+            if number not in self._served
         )
         return next(iter(self._failures.values()), next(missing, ""))
 

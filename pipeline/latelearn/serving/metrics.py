@@ -54,11 +54,15 @@ class ServeMetrics:
         for code in (200, 400, 500, 503):  # Prometheus cannot see a rise in a series that is new
             self.requests(code)
 
-    def show_model(self, partition: int, model: "ServedModel") -> None:
-        if (former := self._model_names.get(partition, model.name)) != model.name:
+    def remove_model(self, number: int) -> None:
+        if name := self._model_names.pop(number, None):
             for gauge in (self._age, self._version):
-                gauge.remove(self._stream, former, partition)
-        self._model_names[partition] = model.name
-        labels, written = (self._stream, model.name, partition), model.time
+                gauge.remove(self._stream, name, number)
+
+    def show_model(self, number: int, model: "ServedModel") -> None:
+        if self._model_names.get(number) != model.name:
+            self.remove_model(number)
+        self._model_names[number] = model.name
+        labels, written = (self._stream, model.name, number), model.time
         self._age.labels(*labels).set_function(lambda: max(0.0, time.time() - written))
         self._version.labels(*labels).set(model.version)

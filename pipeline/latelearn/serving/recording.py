@@ -14,7 +14,8 @@ from latelearn.errors import BrokerError
 from latelearn.kafka.clients.config import producer_config
 from latelearn.kafka.clients.errors import describe
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.headers import ANSWER
+from latelearn.kafka.headers import ANSWER, ANSWERED_BY
+from latelearn.kafka.stream import Topics
 from latelearn.serving.answering import Row
 from latelearn.serving.metrics import ServeMetrics
 
@@ -31,8 +32,9 @@ _FLUSH_SECONDS, _SECONDS_BETWEEN_WARNINGS = 20.0, 60.0
 class Recorder:
     """Rows queue in memory while Kafka is away. Each is counted, as recorded or as lost."""
 
-    def __init__(self, connection: Connection, topic: str, metrics: ServeMetrics) -> None:
-        self._topic, self._metrics = topic, metrics
+    def __init__(self, connection: Connection, topics: Topics, metrics: ServeMetrics) -> None:
+        self._topic, self._metrics = topics.features, metrics
+        self._stream = topics.stream.encode()
         self._config = producer_config(connection, _TUNING) | {"on_delivery": self._count}
         self._producer = Producer(self._config)
         self._has_failed = False  # for good, as an idempotent producer can
@@ -58,7 +60,7 @@ class Recorder:
                     row.key,
                     row.partition,
                     timestamp=row.timestamp,
-                    headers=[(ANSWER, row.answer)],
+                    headers=[(ANSWER, row.answer), (ANSWERED_BY, self._stream)],
                 )
             except BufferError:
                 self._lose(self._metrics.queue_full, "too many wait for Kafka")

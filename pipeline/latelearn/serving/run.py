@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, closing
 from aiohttp import web
 
 from latelearn.errors import SettingsError
+from latelearn.formats.shape import RecordShape
 from latelearn.kafka.clients.admin import connect
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.event_loop import run_loop
@@ -28,12 +29,15 @@ def run_server(
     topics: Topics,
     listening: Listening,
     trust: Trust,
+    callers_shape: RecordShape,
     stop: threading.Event,
 ) -> None:
     connect(connection)  # so that a wrong address or login ends it with one line
     metrics = ServeMetrics(topics.stream)
-    with closing(Recorder(connection, topics.features, metrics)) as recorder:
-        follower = Follower(connection, topics, recorder.partition_count, trust, metrics)
+    with closing(Recorder(connection, topics, metrics)) as recorder:
+        follower = Follower(
+            connection, topics, recorder.partition_count, trust, metrics, callers_shape
+        )
         service = Service(follower, recorder.record, metrics, listening.token)
 
         async def main() -> None:

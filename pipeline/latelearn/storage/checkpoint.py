@@ -1,7 +1,7 @@
-"""A partition's whole state as keyed records for a compacted topic.
+"""A model's whole state as keyed records for a compacted topic.
 
 Each generation writes two containers. Its *state* holds all that is small (the model, the scores,
-both offsets), and takes turns between two sets of keys, so two generations survive compaction.
+all offsets), and takes turns between two sets of keys, so two generations survive compaction.
 Its *change* holds the waiting entries that have come and gone since the generation before. A
 state needs the changes from its `oldest` to its own.
 """
@@ -11,7 +11,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -26,6 +26,7 @@ from latelearn.storage.model_file import ModelFile, ModelHeader
 from latelearn.storage.versions import History
 from latelearn.training.learner import LearnerHeader
 
+_T = TypeVar("_T")
 _KEY = re.compile(rb"(\d{1,9})/(state|change)/(\d{1,18})/(\d{1,9})")
 _PART_COUNT = struct.Struct(">I")  # begins each record's value
 # Sizes are in entries. A removed serial is small, and even an empty change costs a record.
@@ -36,7 +37,10 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     generation: int
     oldest: int
     time: float
-    offsets: dict[str, int]  # the next to apply, by topic: features, then labels
+    models: int | None  # in the stream; None if each partition has one
+    # By topic, features first, with an entry for each partition that the model reads.
+    offsets: dict[str, list[int]]  # the next to apply
+    watermarks: dict[str, list[float | None]]  # the latest time that was in order
     shape: RecordShape
     learner: LearnerHeader
     dead_letters: dict[str, int]
@@ -44,6 +48,14 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     report: dict[str, Any]  # for `model inspect` alone
     topic_ids: dict[str, str] = {}
     history: History = History()
+
+    def by_partition(self, values: dict[str, list[_T]], number: int) -> dict[tuple[str, int], _T]:
+        """The offsets or watermarks of the model with this number."""
+        return {
+            (topic, number + i * (self.models or 1)): value
+            for topic, own in values.items()
+            for i, value in enumerate(own)
+        }
 
 
 class Snapshot(NamedTuple):
@@ -96,40 +108,54 @@ class Loaded(NamedTuple):
     journal: Journal
     stored_bytes: int
     damage: str | None  # why a newer generation could not be used
+    is_increment: bool  # `changes` has only those since the generation that was loaded before
 
     def model(self) -> ModelFile:
         """Without the rows that wait."""
         learner = self.header.learner
-        header = ModelHeader(learner.predictor, learner.limits)
+        header = ModelHeader(learner.predictor, learner.limits, read_until=learner.read_until)
         return ModelFile(header, section("predictor", self.state), {})
 
 
 class Archive:
-    """One partition's records in the checkpoints topic."""
+    """One model's records in the checkpoints topic."""
 
-    def __init__(self, partition: int, *, with_changes: bool = True) -> None:
-        self._partition = partition
+    def __init__(self, number: int, *, with_changes: bool = True) -> None:
+        self._number = number
         self._with_changes = with_changes
         self._parts: defaultdict[tuple[str, int], dict[int, bytes]] = defaultdict(dict)
         self._change_parts: dict[int, int] = {}  # how many keys each generation's change has
         self._newest = 0
+        self._loaded = Journal()  # of the generation that `load` last gave
+        self._is_rewritten = False  # that generation has been written again, after a fall back
+        self.has_news = False  # since then
+        self.ends_with_a_generation = False  # the last record was the last part of a new state
 
     def add(self, key: bytes | None, value: bytes | None) -> None:
-        """Take the topic's next record. Those of other partitions are passed over."""
+        """Take the topic's next record. Those of other models are passed over."""
         match = _KEY.fullmatch(key or b"")
-        if not match or int(match[1]) != self._partition:
+        if not match or int(match[1]) != self._number:
             return
         kind, number, index = match[2].decode(), int(match[3]), int(match[4])
         if kind == "change":
             self._newest = max(self._newest, number)
             self._change_parts[number] = max(self._change_parts.get(number, 0), index + 1)
+            self._is_rewritten |= value is not None and number <= self._loaded.generation
+        is_last = kind == "state" and (value or b"").startswith(_PART_COUNT.pack(index + 1))
+        self.has_news, self.ends_with_a_generation = True, is_last
         if value is None:
             self._parts[kind, number].pop(index, None)
         elif kind == "state" or self._with_changes:
             self._parts[kind, number][index] = value
 
     def load(self) -> Loaded | None:
-        """The newest generation that is whole, or None if there never was one."""
+        """The newest generation that is whole, or None if there never was one.
+
+        It may be called again when a newer generation has been added.
+        """
+        self.has_news = self.ends_with_a_generation = False
+        if self._is_rewritten:
+            raise DamagedError("its owner has fallen back to an earlier generation")
         if not self._parts and not self._newest:
             return None
         states, problems, changes = [], [], dict[int, State]()
@@ -140,7 +166,8 @@ class Archive:
             except DamagedError as error:
                 problems.append(str(error))
         for header, state, version, size in sorted(states, key=lambda s: -s[0].generation):
-            needed = range(header.oldest, header.generation + 1) if self._with_changes else ()
+            first = max(header.oldest, self._loaded.generation + 1)
+            needed = range(first, header.generation + 1) if self._with_changes else ()
             try:
                 for generation in needed:
                     if generation not in changes:
@@ -149,12 +176,14 @@ class Archive:
                 problems.insert(0, f"its change {generation}: {error}")
                 continue
             changes = {generation: changes[generation] for generation in needed}
-            sizes = {generation: _size(change) for generation, change in changes.items()}
+            sizes = {g: size for g, size in self._loaded.sizes.items() if g >= header.oldest}
+            sizes |= {generation: _size(change) for generation, change in changes.items()}
             journal = Journal(header.generation, header.oldest, sizes, version < FORMAT_VERSION)
             is_newest = header.generation >= max(self._newest, *(s[0].generation for s in states))
             damage = None if is_newest else next(iter(problems), "its state is missing")
             self._forget_values()
-            return Loaded(header, state, changes, journal, size, damage)
+            self._loaded = journal
+            return Loaded(header, state, changes, journal, size, damage, first > header.oldest)
         raise DamagedError(f"no generation is whole: {problems[0]}")
 
     def records(self, snapshot: Snapshot, most_bytes: int) -> Iterator[tuple[bytes, bytes | None]]:
@@ -198,7 +227,7 @@ class Archive:
             raise DamagedError("a part is missing or cut short") from None
 
     def _key(self, kind: str, number: int, index: int) -> bytes:
-        return f"{self._partition}/{kind}/{number}/{index}".encode()
+        return f"{self._number}/{kind}/{number}/{index}".encode()
 
 
 def _split(data: bytes, most_bytes: int) -> Iterator[bytes]:

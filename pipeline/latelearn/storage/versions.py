@@ -1,8 +1,8 @@
-"""The list of a partition's kept models, which is stored in its checkpoint.
+"""The list of a model's kept versions, which is stored in its checkpoint.
 
 A version is the model as it stood at one moment. Predictions name the latest version, from which
 the running model has gone on learning. The first is number 1. Later numbers are Unix seconds, so
-that one number means one moment in every partition, although they never talk to each other.
+that one number means one moment in every model of a stream, although they never talk to each other.
 """
 
 from typing import Literal, Self
@@ -13,7 +13,7 @@ from latelearn.models.spec import ModelSpec
 
 FIRST = 1
 Change = Literal["rollback", "replace"]
-Cause = Literal["start", "interval", "before rollback", "before replace"] | Change
+Cause = Literal["start", "interval", "before rollback", "before replace", "resize"] | Change
 
 
 class Version(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,7 +38,7 @@ class Outcome(msgspec.Struct, frozen=True):
 
 class History(msgspec.Struct, frozen=True, kw_only=True):
     versions: tuple[Version, ...] = ()
-    loaded_from: str | None = None  # the file that --load began it with
+    loaded_from: str | None = None  # the file of --load, or the model, that it began as
     changes: dict[str, int] = {}  # how many of each kind there have been
     outcomes: tuple[Outcome, ...] = ()  # of the latest few requests
     # Workers are restarted with the flags that they had, which may name one of these.
@@ -52,7 +52,7 @@ class History(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, **fields)
 
     def at_number(self, number: int) -> Version | None:
-        """A partition that learnt nothing in an interval kept no version: its last one holds."""
+        """A model that learnt nothing in an interval kept no version: its last one holds."""
         return next((v for v in reversed(self.versions) if v.number <= number), None)
 
     def at_time(self, time: float) -> Version | None:

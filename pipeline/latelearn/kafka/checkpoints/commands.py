@@ -28,7 +28,7 @@ from latelearn.storage.versions import Change, History, Version
 
 
 class Result(NamedTuple):
-    """In one partition. With neither field, no worker has taken the request yet."""
+    """For one model. With neither field, no worker has taken the request yet."""
 
     version: int | None = None
     refusal: str | None = None
@@ -54,7 +54,7 @@ def roll_back(connection: Connection, topics: Topics, to: str, wait: float) -> d
         try:
             parse_model(data)
         except StateError as error:
-            raise StateError(f"version {name} of partition {number} is lost: {error}") from None
+            raise StateError(f"version {name} of model {number} is lost: {error}") from None
         return data, f"version {name}"
 
     with closing(CheckpointReader(connection, topics, on_other=keep)) as reader:
@@ -73,7 +73,7 @@ def replace(
 
 
 def choose(histories: Mapping[int, History], to: str) -> dict[int, Version]:
-    """The version of each partition that `--to` means."""
+    """The version of each model that `--to` means."""
     if to.isdecimal():
         if not any(v.number == int(to) for history in histories.values() for v in history.versions):
             raise SettingsError(f"there is no version {to}: `latelearn model versions` lists them")
@@ -86,7 +86,7 @@ def choose(histories: Mapping[int, History], to: str) -> dict[int, Version]:
         )
     if lacking := [number for number, version in found.items() if version is None]:
         raise SettingsError(
-            f"partition {min(lacking)} has no version as old as {to}: "
+            f"model {min(lacking)} has no version as old as {to}: "
             "`latelearn model versions` lists them"
         )
     return {number: version for number, version in found.items() if version}
@@ -112,18 +112,18 @@ def _change(
     number = max(int(time.time()), newest + 1)
     sender = Sender(producer_config(connection) | metadata.batch_config)
     entries = {
-        partition: request_entries(
-            partition,
+        model: request_entries(
+            model,
             ChangeRequest(id=id_, kind=kind, source=source, number=number),
             split(data, part_bytes(metadata, topic)),
         )
-        for partition, (data, source) in models.items()
+        for model, (data, source) in models.items()
     }
-    # No partition acts before its last record, so those go together, when all else has arrived.
+    # No model acts before its last record, so those go together, when all else has arrived.
     for part in slice(-1), slice(-1, None):
-        for partition, own in entries.items():
+        for model, own in entries.items():
             for key, value in own[part]:
-                sender.send(topic, [key], [value], reader.places[partition])
+                sender.send(topic, [key], [value], reader.partitions[model])
         sender.flush()
     return _results(reader, id_, list(models), wait)
 

@@ -1,4 +1,4 @@
-"""Follows the models in the checkpoints topic, without taking a partition from its worker."""
+"""Follows the models in the checkpoints topic, without taking any from its worker."""
 
 import logging
 import re
@@ -10,6 +10,7 @@ from contextlib import closing
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
 from latelearn.errors import StateError
+from latelearn.kafka.checkpoints.log import checkpoint_partitions
 from latelearn.kafka.clients.admin import connect, describe_topics, persistently
 from latelearn.kafka.clients.config import REQUEST_SECONDS, consumer_config
 from latelearn.kafka.clients.errors import failing_as
@@ -25,15 +26,10 @@ _log = logging.getLogger(__name__)
 _KEY = re.compile(rb"(\d{1,9})/(state|change)/.*")
 
 
-def checkpoint_partitions(partition: int, count: int) -> list[int]:
-    """Where a partition's checkpoints belong, then where they did in a smaller topic."""
-    return list(dict.fromkeys(partition % size for size in range(count, 0, -1)))
-
-
 class CheckpointReader:
-    """For one thread. It holds two generations of each partition, without the rows that wait.
+    """For one thread. It holds two generations of each model, without the rows that wait.
 
-    With `only`, it reads that partition alone. `on_other` is given the records of no checkpoint.
+    With `only`, it reads that model alone. `on_other` is given the records of no checkpoint.
     """
 
     def __init__(
@@ -46,7 +42,7 @@ class CheckpointReader:
     ) -> None:
         self.is_current = False  # whether it has been read to its end once
         self.latest: dict[int, Loaded] = {}
-        self.places: dict[int, int] = {}  # where each partition's checkpoints are
+        self.partitions: dict[int, int] = {}  # where each model's checkpoints are
         self.damaged: dict[int, DamagedError] = {}
         self._topic, self._only, self._on_other = topics.checkpoints, only, on_other
         config = consumer_config(connection, topics.group) | {"auto.offset.reset": "earliest"}
@@ -55,19 +51,20 @@ class CheckpointReader:
         self._news: dict[int, Loaded] = {}
         self._id: str | None = None
         self._is_at_end: dict[int, bool] = {}
-        self._unread: set[int] = set()  # places whose end has never been reached
+        self._unread: set[int] = set()  # partitions whose end has never been reached
         self._last_change: dict[tuple[int, int], bytes] = {}  # it shows if a state is missing
         self._states: defaultdict[tuple[int, int], dict[bytes, bytes | None]] = defaultdict(dict)
-        self._changed: set[tuple[int, int]] = set()  # a partition, and its place
+        self._changed: set[tuple[int, int]] = set()  # a model, and its partition
 
     def poll(self, timeout: float) -> dict[int, Loaded]:
-        """The partitions that have a newer checkpoint. After a `BrokerError`, just call again."""
+        """The models that have a newer checkpoint. After a `BrokerError`, just call again."""
         with failing_as(f"cannot read {self._topic}"):
             self._follow_topic()
             messages = self._consumer.consume(64, 0)
             for message in messages or self._consumer.consume(1, timeout):
                 self._add(message)
         self.is_current |= bool(self._is_at_end) and not self._unread
+        self._forget_merged()
         if self.is_current and self._news:
             news, self._news = self._news, {}
             return news
@@ -89,69 +86,78 @@ class CheckpointReader:
 
     def _follow_topic(self) -> None:
         for update in self._monitor.news():
-            if update.ids is None or update.partitions is None:
+            if update.topics is None:
                 continue
-            if self._topic not in update.ids:
+            if not (topic := update.topics.get(self._topic)):
                 raise UnavailableError(f"there is no topic {self._topic}")
-            if update.ids[self._topic] != self._id:
+            if topic.id != self._id:
                 self._consumer.incremental_unassign(self._consumer.assignment())
-                self._id, self._is_at_end = update.ids[self._topic], {}
-                for known in self._states, self._last_change, self._unread, self.places:
+                self._id, self._is_at_end = topic.id, {}
+                for known in self._states, self._last_change, self._unread, self.partitions:
                     known.clear()
-            count = update.partitions[self._topic]
+            count = topic.partitions
             self._assign(
                 range(count) if self._only is None else checkpoint_partitions(self._only, count)
             )
 
-    def _assign(self, places: Iterable[int]) -> None:
-        if new := [place for place in places if place not in self._is_at_end]:
+    def _assign(self, partitions: Iterable[int]) -> None:
+        if new := [partition for partition in partitions if partition not in self._is_at_end]:
             self._is_at_end |= dict.fromkeys(new, False)
             self._unread.update(new)
             self._consumer.incremental_assign(
-                [TopicPartition(self._topic, place, OFFSET_BEGINNING) for place in new]
+                [TopicPartition(self._topic, partition, OFFSET_BEGINNING) for partition in new]
             )
-            self._monitor.places = [(self._topic, place) for place in self._is_at_end]
+            self._monitor.partitions = [(self._topic, partition) for partition in self._is_at_end]
 
     def _add(self, message: Message) -> None:
-        place, key = message.partition() or 0, message.key() or b""
+        partition, key = message.partition() or 0, message.key() or b""
         if error := message.error():
             if error.code() == KafkaError._PARTITION_EOF:
-                self._is_at_end[place] = True
-                self._unread.discard(place)
+                self._is_at_end[partition] = True
+                self._unread.discard(partition)
                 self._load()  # now, since the next checkpoint may begin in the same batch
             elif problem := problem_of(error, self._topic):
                 _log.debug(problem)  # librdkafka tries again by itself
             return
-        self._is_at_end[place] = False
+        self._is_at_end[partition] = False
         if not (match := _KEY.fullmatch(key)):
             self._on_other(key, message.value())
-        elif self._only not in (None, partition := int(match[1])):
+        elif self._only not in (None, number := int(match[1])):
             return
         elif match[2] == b"change":
-            self._last_change[partition, place] = key
+            self._last_change[number, partition] = key
         else:
-            self._states[partition, place][key] = message.value()
-            self._changed.add((partition, place))
+            self._states[number, partition][key] = message.value()
+            self._changed.add((number, partition))
 
     def _load(self) -> None:
-        for partition, place in [found for found in self._changed if self._is_at_end.get(found[1])]:
-            self._changed.remove((partition, place))
-            archive = Archive(partition, with_changes=False)
-            archive.add(self._last_change.get((partition, place)), None)
-            for key, value in self._states[partition, place].items():
+        for number, partition in [
+            found for found in self._changed if self._is_at_end.get(found[1])
+        ]:
+            self._changed.remove((number, partition))
+            archive = Archive(number, with_changes=False)
+            archive.add(self._last_change.get((number, partition)), None)
+            for key, value in self._states[number, partition].items():
                 archive.add(key, value)
             try:
                 loaded = archive.load()
             except DamagedError as error:
-                self.damaged[partition] = error
+                self.damaged[number] = error
                 continue
-            is_elsewhere = self.places.get(partition, place) != place
-            if loaded and not (is_elsewhere and loaded.header.time < self._time_of(partition)):
-                self._news[partition] = self.latest[partition] = loaded
-                self.places[partition] = place
+            is_elsewhere = self.partitions.get(number, partition) != partition
+            if loaded and not (is_elsewhere and loaded.header.time < self._time_of(number)):
+                self._news[number] = self.latest[number] = loaded
+                self.partitions[number] = partition
 
-    def _time_of(self, partition: int) -> float:
-        return self.latest[partition].header.time
+    def _forget_merged(self) -> None:
+        """Model 0 says how many there are."""
+        if 0 in self.latest and (models := self.latest[0].header.models):
+            for known in self.latest, self._news, self.damaged:
+                for number in [number for number in known if number >= models]:
+                    del known[number]
+
+    def _time_of(self, number: int) -> float:
+        return self.latest[number].header.time
 
 
 def require_checkpoints(connection: Connection, topics: Topics) -> None:
@@ -162,14 +168,22 @@ def require_checkpoints(connection: Connection, topics: Topics) -> None:
 
 
 def latest_checkpoint(connection: Connection, topics: Topics, partition: int) -> Loaded:
+    """That of the model that reads this partition."""
     require_checkpoints(connection, topics)
-    with closing(CheckpointReader(connection, topics, only=partition)) as reader:
-        if loaded := reader.catch_up().get(partition):
-            if loaded.damage:
-                _log.error(
-                    "the newest checkpoint is damaged (%s): using the one before", loaded.damage
-                )
-            return loaded
-    raise reader.damaged.get(partition) or StateError(
-        f"{topics.checkpoints} has no checkpoint of partition {partition}"
-    )
+    loaded = _latest_of(connection, topics, 0)
+    models = loaded.header.models if isinstance(loaded, Loaded) else None
+    if number := partition % models if models else partition:
+        loaded = _latest_of(connection, topics, number)
+    if isinstance(loaded, DamagedError):
+        raise loaded
+    offsets = loaded.header.by_partition(loaded.header.offsets, number) if loaded else {}
+    if not loaded or all(partition != read for _, read in offsets):
+        raise StateError(f"{topics.checkpoints} has no checkpoint of partition {partition}")
+    if loaded.damage:
+        _log.error("the newest checkpoint is damaged (%s): using the one before", loaded.damage)
+    return loaded
+
+
+def _latest_of(connection: Connection, topics: Topics, number: int) -> Loaded | DamagedError | None:
+    with closing(CheckpointReader(connection, topics, only=number)) as reader:
+        return reader.catch_up().get(number) or reader.damaged.get(number)

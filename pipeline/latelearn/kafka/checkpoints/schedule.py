@@ -1,4 +1,4 @@
-"""When a partition's next checkpoint is due.
+"""When a model's next checkpoint is due.
 
 A checkpoint only saves redoing work after a crash, since the input is still in Kafka. So a large
 model on a slow stream, where there is little to redo, is written seldom.

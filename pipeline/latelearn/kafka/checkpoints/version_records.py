@@ -1,6 +1,6 @@
 """How versions, and requests to change the model, lie in the checkpoints topic.
 
-Both hold a model in the format of a model file, in parts. Only a partition's owner writes its
+Both hold a model in the format of a model file, in parts. Only a model's owner writes its
 versions. Anyone with the right may write a request, and the owner deletes it in the transaction
 of the checkpoint that first holds the new model, so it takes effect exactly once.
 """
@@ -40,25 +40,25 @@ def split(model: bytes, most_bytes: int) -> list[bytes]:
     return [model[start : start + most_bytes] for start in range(0, len(model), most_bytes)]
 
 
-def version_keys(partition: int, number: int, parts: int) -> list[bytes]:
-    return [b"%d/version/%d/%d" % (partition, number, index) for index in range(parts)]
+def version_keys(model: int, number: int, parts: int) -> list[bytes]:
+    return [b"%d/version/%d/%d" % (model, number, index) for index in range(parts)]
 
 
-def request_entries(partition: int, request: ChangeRequest, parts: list[bytes]) -> list[Entry]:
-    prefix = f"{partition}/request/{request.id}/".encode()
+def request_entries(number: int, request: ChangeRequest, parts: list[bytes]) -> list[Entry]:
+    prefix = f"{number}/request/{request.id}/".encode()
     end = msgspec.json.encode(msgspec.structs.replace(request, parts=len(parts)))
     return [*((prefix + b"%d" % i, part) for i, part in enumerate(parts)), (prefix + b"end", end)]
 
 
 class Requests:
-    """A partition's requests that are still in the topic, oldest first."""
+    """A model's requests that are still in the topic, oldest first."""
 
-    def __init__(self, partition: int) -> None:
-        self._partition = partition
+    def __init__(self, number: int) -> None:
+        self._number = number
         self._parts: dict[str, dict[str, bytes]] = {}
 
     def add(self, key: bytes | None, value: bytes | None) -> None:
-        if not (match := _REQUEST_KEY.fullmatch(key or b"")) or int(match[1]) != self._partition:
+        if not (match := _REQUEST_KEY.fullmatch(key or b"")) or int(match[1]) != self._number:
             return
         id_, name = match[2].decode(), match[3].decode()
         if value is not None:
@@ -75,7 +75,7 @@ class Requests:
         """Tombstones for it, and for what commands before it left unfinished."""
         ids = list(self._parts)
         return [
-            (f"{self._partition}/request/{id_}/{name}".encode(), None)
+            (f"{self._number}/request/{id_}/{name}".encode(), None)
             for id_ in (ids[: ids.index(done) + 1] if done in ids else ())
             if id_ == done or "end" not in self._parts[id_]
             for name in self._parts.pop(id_)

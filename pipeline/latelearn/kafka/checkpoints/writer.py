@@ -1,16 +1,23 @@
-"""Takes over a partition's place in the checkpoints topic, and writes its checkpoints there.
+"""Takes the right to write a model's checkpoints, and writes them.
 
 No broker is asked where the topic ends, since a former leader may answer. The new owner commits a
 claim, and reads until it meets it. Whatever was committed before must then have been read.
 """
 
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
-from latelearn.kafka.checkpoints.reader import checkpoint_partitions
-from latelearn.kafka.checkpoints.version_records import Requests, part_bytes
+import msgspec
+
+from latelearn.kafka.checkpoints.log import (
+    MODEL_COUNT_KEY,
+    CheckpointLog,
+    ModelCount,
+    checkpoint_partitions,
+)
+from latelearn.kafka.checkpoints.version_records import part_bytes
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import (
     Entry,
@@ -22,11 +29,11 @@ from latelearn.kafka.transport import (
     UnavailableError,
     Writer,
 )
-from latelearn.storage.checkpoint import Archive, Snapshot
+from latelearn.storage.checkpoint import Snapshot
 
 
 class _Readable(Protocol):
-    def read(self, topic: str, partitions: Collection[int]) -> Iterator[tuple[int, Record]]: ...
+    def read(self, topic: str, starts: Mapping[int, int]) -> Iterator[Record]: ...
 
 
 @contextmanager
@@ -41,90 +48,108 @@ def transaction(writer: Writer) -> Iterator[None]:
 
 
 def read_to_claim(
-    cluster: _Readable, writer: Writer, topic: str, places: Iterable[int], key: bytes
-) -> Iterator[tuple[int, Record]]:
-    """All that these partitions had before now, and lastly in each the claim itself."""
-    token, unread = uuid.uuid4().hex.encode(), set(places)
+    cluster: _Readable, writer: Writer, topic: str, starts: Mapping[int, int], key: bytes
+) -> Iterator[Record]:
+    """All that these partitions had from those offsets until now, and lastly the claim itself."""
+    token, unread = uuid.uuid4().hex.encode(), set(starts)
     with transaction(writer):
-        for place in unread:
-            writer.send(topic, [key], [token], place)
-    for place, record in cluster.read(topic, sorted(unread)):
-        if place in unread:
-            yield place, record
+        for partition in unread:
+            writer.send(topic, [key], [token], partition)
+    for record in cluster.read(topic, starts):
+        if record.partition in unread:
+            yield record
             if record.key == key and record.value == token:
-                unread.remove(place)
+                unread.remove(record.partition)
                 if not unread:
                     return
 
 
-class _Contents:
-    """What one partition of the topic holds for one partition of the stream."""
-
-    def __init__(self, partition: int, place: int) -> None:
-        self.place, self.position, self.has_checkpoint = place, 0, False
-        self.archive, self.requests = Archive(partition), Requests(partition)
-        self._prefixes = b"%d/state/" % partition, b"%d/change/" % partition
-
-    def add(self, record: Record) -> None:
-        self.position = record.offset + 1
-        self.has_checkpoint |= (record.key or b"").startswith(self._prefixes)
-        self.archive.add(record.key, record.value)
-        self.requests.add(record.key, record.value)
-
-
 class CheckpointWriter:
-    """The right to write one partition's checkpoints. Making one takes it from whoever had it."""
+    """The right to write one model's checkpoints. Making one takes it from whoever had it.
+
+    `followed` is what a standby has read already.
+    """
 
     def __init__(
-        self, transport: Transport, topics: Topics, metadata: Metadata, partition: int
+        self,
+        transport: Transport,
+        topics: Topics,
+        metadata: Metadata,
+        number: int,
+        followed: CheckpointLog | None = None,
     ) -> None:
-        self.metadata, self.number = metadata, partition
-        self._topic, self._claim = topics.checkpoints, b"%d/owner" % partition
-        self._writer = transport.writer(metadata, f"{self._topic}-{partition}")
-        usual, *former = places = checkpoint_partitions(partition, metadata.partitions[self._topic])
-        found = self._read(transport, [usual])
-        if former and not found[0].has_checkpoint:
-            found += self._read(transport, former)
-        contents = next((one for one in found if one.has_checkpoint), found[0])
-        self.archive, self.requests = contents.archive, contents.requests
-        self.place, self.position = (self._topic, contents.place), contents.position
-        searched = [(self._topic, place) for place in places]
-        ranges = transport.offset_ranges([self.place] if contents.has_checkpoint else searched)
-        self._first = ranges[self.place][0]
+        self.metadata, self.number = metadata, number
+        self._transport, self._topic, self._claim = (
+            transport,
+            topics.checkpoints,
+            b"%d/owner" % number,
+        )
+        self._writer = transport.writer(metadata, f"{self._topic}-{number}")
+        count = metadata.partitions[self._topic]
+        usual, *former = searched = checkpoint_partitions(number, count)
+        logs = self._read(
+            [followed if followed and followed.partition == usual else CheckpointLog(number, usual)]
+        )
+        if not logs[0].has_checkpoint:
+            # A stream is new only if no model at all has a checkpoint, wherever that may be.
+            others = former if number else range(1, count)
+            logs += self._read([CheckpointLog(number, partition) for partition in others])
+        self.log = next((log for log in logs if log.has_checkpoint), logs[0])
+        self.model_count = next(filter(None, (log.model_count for log in logs)), None)
+        self.is_new_stream = not any(log.has_any_model for log in logs)
+        self.partition = self._topic, self.log.partition
+        asked = [self.log.partition] if self.log.has_checkpoint else searched
+        ranges = transport.offset_ranges([(self._topic, partition) for partition in asked])
+        self._first = ranges[self.partition][0]
         self.has_lost_records = any(first for first, _ in ranges.values())
 
     def follow(self, fetched: Fetched) -> None:
         """Take what has been written since the claim, in which there may be requests."""
+        if fetched.failure:
+            raise UnavailableError(fetched.failure)
         if fetched.first > self._first:
             raise UnavailableError(
                 f"records were deleted from {self._topic}, whose cleanup.policy must be compact"
             )
-        if not fetched.start <= self.position < fetched.position:
-            return
-        for record in fetched.records:
-            if record.offset >= self.position:
-                if record.key == self._claim:
-                    raise FencedError("another worker has taken it")
-                self.requests.add(record.key, record.value)
-        self.position = fetched.position
+        for record in self.log.unread(fetched):
+            if record.key == self._claim:
+                raise FencedError("another worker has taken it")
+            self.log.requests.add(record.key, record.value)
 
     def write(
         self, snapshot: Snapshot, more: Sequence[Entry], publish: Callable[[Writer], None]
     ) -> int:
         """Commit a checkpoint and all that goes with it, or nothing. Returns its size."""
-        writer, (topic, place), size = self._writer, self.place, 0
-        with transaction(writer):
-            publish(writer)
-            for key, value in more:
-                writer.send(topic, [key], [value], place)
-            for key, value in self.archive.records(snapshot, part_bytes(self.metadata, topic)):
-                writer.send(topic, [key], [value], place)
-                size += len(value or b"")
+        with transaction(self._writer):
+            publish(self._writer)
+            self._send(self.log.partition, more)
+            return self._send(self.log.partition, self.records(snapshot))
+
+    def write_model_count(
+        self, count: ModelCount, more: Iterable[tuple[int, Iterable[Entry]]] = ()
+    ) -> None:
+        """In one transaction with more records, by partition."""
+        with transaction(self._writer):
+            for partition, entries in more:
+                self._send(partition, entries)
+            for partition in range(self.metadata.partitions[self._topic]):
+                self._send(partition, [(MODEL_COUNT_KEY, msgspec.json.encode(count))])
+
+    def records(self, snapshot: Snapshot) -> Iterator[Entry]:
+        return self.log.archive.records(snapshot, part_bytes(self.metadata, self._topic))
+
+    def _send(self, partition: int, entries: Iterable[Entry]) -> int:
+        size = 0
+        for key, value in entries:
+            self._writer.send(self._topic, [key], [value], partition)
+            size += len(value or b"")
         return size
 
-    def _read(self, transport: Transport, places: list[int]) -> list[_Contents]:
-        found = {place: _Contents(self.number, place) for place in places}
-        records = read_to_claim(transport, self._writer, self._topic, places, self._claim)
-        for place, record in records:
-            found[place].add(record)
-        return list(found.values())
+    def _read(self, logs: list[CheckpointLog]) -> list[CheckpointLog]:
+        if by_partition := {log.partition: log for log in logs}:
+            starts = {log.partition: log.position for log in logs}
+            for record in read_to_claim(
+                self._transport, self._writer, self._topic, starts, self._claim
+            ):
+                by_partition[record.partition].add(record)
+        return logs

@@ -22,6 +22,7 @@ from latelearn.kafka.clients.config import (
 from latelearn.kafka.clients.errors import describe, failure
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.transport import (
+    TopicInfo,
     UnavailableError,
 )
 
@@ -94,7 +95,10 @@ def describe_topics(admin: AdminClient, names: Iterable[str]) -> dict[str, Any]:
     return found
 
 
-def topic_ids(found: dict[str, Any]) -> dict[str, str]:
+def topic_infos(found: dict[str, Any]) -> dict[str, TopicInfo]:
     """Only its id tells a topic from an earlier one of that name. Old brokers give zeros."""
-    ids = {name: topic.topic_id for name, topic in found.items()}
-    return {name: str(i) if i and i.get_most_significant_bits() else "" for name, i in ids.items()}
+    infos = {}
+    for name, topic in found.items():
+        has_id = topic.topic_id and topic.topic_id.get_most_significant_bits()
+        infos[name] = TopicInfo(str(topic.topic_id) if has_id else "", len(topic.partitions))
+    return infos

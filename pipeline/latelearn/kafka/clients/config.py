@@ -1,7 +1,9 @@
-"""The settings of each kind of client."""
+"""The settings of each kind of client, and closing them."""
 
+import time
 from collections.abc import Mapping
-from typing import Any
+from threading import Thread
+from typing import Any, Protocol
 
 from latelearn.kafka.clients.login import client_config
 from latelearn.kafka.connection import Connection
@@ -21,6 +23,10 @@ _TIMING = {
 }
 
 
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
 def base_config(connection: Connection, tuning: Mapping[str, Any]) -> dict[str, Any]:
     """The user's own properties win over mere tuning."""
     return _TIMING | {**tuning} | client_config(connection) | {"allow.auto.create.topics": False}
@@ -32,6 +38,16 @@ def producer_config(connection: Connection, tuning: Mapping[str, Any] = {}) -> d
         "enable.idempotence": True,
         "partitioner": "murmur2_random",  # as Java's producer
     }
+
+
+def close_all(*clients: Closable) -> None:
+    """Leaving the group lets others take over at once, but is not worth a long wait."""
+    threads = [Thread(target=client.close, daemon=True) for client in clients]
+    deadline = time.monotonic() + CLOSING_SECONDS
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
 
 
 def consumer_config(

@@ -4,25 +4,28 @@ Each topic has a consumer of its own. When one topic runs ahead of another, it i
 to consume: pausing a partition would throw away what librdkafka had fetched of it.
 """
 
-from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from itertools import groupby, repeat
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from latelearn.kafka.clients.errors import failure
-from latelearn.kafka.transport import Fetched, Record, RefusedError
+from latelearn.kafka.transport import Fetched, Record, RefusedError, decoded_bytes
 
 _BATCH = 8192
-_MOST_KEPT, _MOST_KEPT_BYTES = 65_536, 8 << 20  # of a partition that runs ahead of its neighbours
+# Of all partitions together. One that runs further ahead than its share is no longer fetched.
+_MOST_KEPT, _MOST_KEPT_BYTES = 262_144, 32 << 20
+_LEAST_SHARE = 1 / 32
 # The client knows the high watermark, but not where committed records end. A small distance to the
 # former may be a transaction's marker or an open transaction, which must hold nothing up.
 _CLEARLY_BEHIND = 1000
 _NO_CONCERN = {
     KafkaError.GROUP_AUTHORIZATION_FAILED,  # librdkafka looks for the group, which we never join
     KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError._UNKNOWN_PARTITION,  # one that has just been added
 }
 
 
@@ -36,6 +39,7 @@ def records_of(messages: Sequence[Message], *, with_headers: bool = False) -> li
         map(Message.key, messages),
         map(Message.value, messages),
         map(Message.headers, messages) if with_headers else repeat(None),
+        repeat(messages[0].partition()),
     )
     return list(map(Record, *fields))
 
@@ -49,41 +53,39 @@ def problem_of(error: KafkaError, topic: str) -> str | None:
     return str(found)
 
 
-class _Chunk(NamedTuple):
-    records: list[Record]
-    size: int
-
-
 class _Cursor:
     def __init__(self, position: int) -> None:
         self.position = self.fetched_to = position
-        self.chunks: deque[_Chunk] = deque()  # what lies between those two
+        self.records: list[Record] = []  # what lies between those two
+        self.size = self.wanted = 0
         self.end: int | None = None
+        self.queued_to = 0  # how far its records may go in the queue that all partitions share
         self.first, self.told_at = 0, 0.0
         self.failure: str | None = None
         self.is_fetched = self.has_news = False
 
     @property
-    def is_overfull(self) -> bool:
-        count = sum(len(chunk.records) for chunk in self.chunks)
-        return count > _MOST_KEPT or sum(chunk.size for chunk in self.chunks) > _MOST_KEPT_BYTES
+    def is_behind(self) -> bool:
+        return self.end is None or self.fetched_to < max(self.end, self.queued_to)
 
     def move_end(self, end: int) -> None:
-        """An answer that was long on its way may name less than a leader has vouched for since."""
+        """An answer that was long on its way may name less than a leader has confirmed since."""
         if end < (self.end or 0):
             self.told_at = 0.0
         self.end, self.has_news = end, True
 
-    def take(self) -> Fetched:
-        start, records, size = self.position, list[Record](), 0
-        while self.chunks and len(records) < _BATCH:
-            chunk = self.chunks.popleft()
-            records += chunk.records
-            size += chunk.size
-        self.position = self.chunks[0].records[0].offset if self.chunks else self.fetched_to
-        self.has_news = bool(self.chunks)
-        known = self.end, self.told_at, size, self.first, self.failure
-        return Fetched(start, records, self.position, *known)
+    def take(self, most_bytes: int) -> Fetched:
+        start, held = self.position, len(self.records)
+        count = min(self.wanted, held, 1 + most_bytes * held // (self.size or 1))
+        records, size = self.records[:count], self.size * count // (held or 1)
+        del self.records[:count]
+        self.size -= size
+        self.position = self.records[0].offset if self.records else self.fetched_to
+        self.has_news = bool(self.records)
+        end = None if self.end is None else max(self.end, self.queued_to)
+        return Fetched(
+            start, records, self.position, end, self.told_at, size, self.first, self.failure
+        )
 
 
 class Fetcher:
@@ -98,40 +100,54 @@ class Fetcher:
         return any(cursor.has_news for cursor in self._wanted.values())
 
     @property
-    def is_hungry(self) -> bool:
-        return any(not cursor.chunks for cursor in self._wanted.values())
+    def is_wanted(self) -> bool:
+        return bool(self._wanted)
 
     @property
     def is_behind(self) -> bool:
-        return any(c.end is None or c.fetched_to < c.end for c in self._wanted.values())
+        return any(cursor.is_behind for cursor in self._wanted.values())
 
-    def aim(self, positions: Mapping[int, int], full: Collection[int] = ()) -> None:
+    def aim(self, positions: Mapping[int, int], wanted: Mapping[int, int] = {}) -> None:
+        """`wanted` has the most records to take next, for the partitions that have a limit."""
         for number, cursor in list(self._cursors.items()):
             if positions.get(number) != cursor.position or cursor.failure:
                 self._stop(number, self._cursors.pop(number))
+        share, resumed = max(_LEAST_SHARE, 1 / (len(positions) or 1)), []
         for number, position in positions.items():
             if (known := self._cursors.get(number)) is None:
                 known = self._cursors[number] = _Cursor(position)
-            if not known.is_fetched and len(known.chunks) <= 1 and not known.is_overfull:
-                place = TopicPartition(self.topic, number, known.fetched_to)
-                self.consumer.incremental_assign([place])
+            known.wanted = wanted.get(number, sys.maxsize)
+            fill = max(len(known.records) / _MOST_KEPT, known.size / _MOST_KEPT_BYTES) / share
+            if fill > 1:
+                self._stop(number, known)
+            elif fill <= 0.5 and not known.is_fetched:
+                resumed.append(TopicPartition(self.topic, number, known.fetched_to))
                 known.is_fetched = True
-        self._wanted = {n: cursor for n, cursor in self._cursors.items() if n not in full}
+        if resumed:
+            self.consumer.incremental_assign(resumed)
+        self._wanted = {n: cursor for n, cursor in self._cursors.items() if cursor.wanted}
 
     def pull(self, timeout: float = 0) -> None:
-        """Take in what has come. With a timeout, wait for the first record."""
-        if self._cursors and not self.is_hungry:
+        """Take in what has come, unless enough is at hand. With a timeout, wait for a record."""
+        cursors = self._wanted.values()
+        if self._cursors and not cursors:
             return
-        messages = self.consumer.consume(_BATCH * min(4, len(self._cursors) or 1), 0)
+        if any(cursor.records for cursor in cursors):
+            self._note_queue(is_empty=False)
+            if not any(len(c.records) < min(c.wanted, _BATCH) and c.is_behind for c in cursors):
+                return
+        most = _BATCH * min(4, len(self._cursors) or 1)
+        messages = self.consumer.consume(most, 0)
         if timeout and not messages and (messages := self.consumer.consume(1, timeout)):
-            messages += self.consumer.consume(_BATCH, 0)
+            messages += self.consumer.consume(most - 1, 0)
         if any(map(Message.error, messages)):
             for is_record, run in groupby(messages, lambda message: message.error() is None):
                 (self._add_records if is_record else self._add_events)(list(run))
         elif messages:
             self._add_records(messages)
+        self._note_queue(is_empty=len(messages) < most)
 
-    def vouch(self, number: int, end: int, at: float) -> None:
+    def confirm(self, number: int, end: int, at: float) -> None:
         if cursor := self._cursors.get(number):
             cursor.end, cursor.told_at, cursor.has_news = max(end, cursor.end or 0), at, True
 
@@ -141,10 +157,18 @@ class Fetcher:
                 cursor.first, cursor.has_news = first, True
 
     def take(self) -> dict[int, Fetched]:
-        return {n: cursor.take() for n, cursor in self._wanted.items() if cursor.has_news}
+        most = decoded_bytes(len(self._cursors))
+        return {n: cursor.take(most) for n, cursor in self._wanted.items() if cursor.has_news}
 
     def close(self) -> None:
         self.consumer.close()
+
+    def _note_queue(self, *, is_empty: bool) -> None:
+        """A partition is not at its end while its records may be queued behind another's."""
+        for number, cursor in self._cursors.items():
+            queued_to = 0 if is_empty else self._watermarks(number)[1]
+            if queued_to != cursor.queued_to:
+                cursor.queued_to, cursor.has_news = queued_to, True
 
     def _add_records(self, messages: list[Message]) -> None:
         if len(self._cursors) == 1:
@@ -162,21 +186,19 @@ class Fetcher:
             messages = [m for m in messages if (m.offset() or 0) >= cursor.fetched_to]
             if not messages:
                 return
-        records = records_of(messages, with_headers=self._with_headers)
-        cursor.chunks.append(_Chunk(records, sum(map(len, messages))))
-        cursor.fetched_to = records[-1].offset + 1
+        cursor.records += records_of(messages, with_headers=self._with_headers)
+        cursor.size += sum(map(len, messages))
+        cursor.fetched_to = cursor.records[-1].offset + 1
         high = self._watermarks(number)[1]
         is_behind = high - cursor.fetched_to > _CLEARLY_BEHIND
         cursor.move_end(high if is_behind else max(cursor.end or 0, cursor.fetched_to))
-        if len(self._cursors) > 1 and cursor.is_overfull:
-            self._stop(number, cursor)
 
     def _add_events(self, events: list[Message]) -> None:
         for event in events:
             error: Any = event.error()
             problem, number = problem_of(error, self.topic), event.partition()
             cursor = None if number is None else self._cursors.get(number)
-            if cursor is None or not cursor.is_fetched or cursor.failure:
+            if number is None or cursor is None or not cursor.is_fetched or cursor.failure:
                 continue
             if problem:
                 cursor.failure, cursor.has_news = problem, True
@@ -190,5 +212,6 @@ class Fetcher:
 
     def _stop(self, number: int, cursor: _Cursor) -> None:
         if cursor.is_fetched:
+            cursor.end = max(cursor.end or 0, self._watermarks(number)[1])
             self.consumer.incremental_unassign([TopicPartition(self.topic, number)])
             cursor.is_fetched = False

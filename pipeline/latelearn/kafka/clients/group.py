@@ -1,9 +1,11 @@
-"""Membership of the workers' consumer group, which only shares out the partitions.
+"""Membership of the workers' consumer group, which only places the models.
 
-This consumer fetches nothing, since the checkpoint says where to read.
+Whoever is given partition n of the features topic owns model n, if there is such a model. This
+consumer fetches nothing, since the checkpoint says where to read.
 """
 
 import logging
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -27,25 +29,25 @@ class Group:
         self._consumer = Consumer(
             consumer_config(connection, topics.group)
             | {
-                "partition.assignment.strategy": "range",
+                # Members take turns in the order of their ids, so the models go to different
+                # workers, and to the oldest: one that joins takes none from a worker that has one.
+                "partition.assignment.strategy": "roundrobin,range",
+                "client.id": f"latelearn-{time.time_ns()}",
                 "session.timeout.ms": session_ms,
-                "heartbeat.interval.ms": min(1000, session_ms // 4),
+                "heartbeat.interval.ms": min(500, session_ms // 4),
                 "max.poll.interval.ms": 300_000,
             }
         )
         self._member: Member | None = None
-        # The labels' partitions follow those of the rows, whoever the group gives them to.
-        self._consumer.subscribe(
-            [topics.features, topics.labels], on_assign=self._assign, on_revoke=self._revoke
-        )
+        self._consumer.subscribe([topics.features], on_assign=self._assign, on_revoke=self._revoke)
 
-    def poll(self, member: Member, timeout: float = 0) -> None:
+    def poll(self, member: Member) -> None:
         self._member = member
-        if (event := self._consumer.poll(timeout)) is not None and (error := event.error()):
+        if (event := self._consumer.poll(0)) is not None and (error := event.error()):
             self._judge(error)
 
     def commit(self, offsets: Mapping[Partition, int], note: str) -> None:
-        ends = [TopicPartition(*place, offset, note) for place, offset in offsets.items()]
+        ends = [TopicPartition(*where, offset, note) for where, offset in offsets.items()]
         with suppress(KafkaException):
             self._consumer.commit(offsets=ends, asynchronous=True)
 
@@ -53,10 +55,10 @@ class Group:
         self._member = None
         self._consumer.close()
 
-    def _assign(self, consumer: Any, places: list[TopicPartition]) -> None:
+    def _assign(self, consumer: Any, assigned: list[TopicPartition]) -> None:
         consumer.assign([])
         if self._member:
-            self._member.assign({p.partition for p in places if p.topic == self._topics.features})
+            self._member.assign({one.partition for one in assigned})
 
     def _revoke(self, *_: object) -> None:
         if self._member:

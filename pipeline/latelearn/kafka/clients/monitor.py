@@ -15,21 +15,25 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from latelearn.errors import BrokerError
-from latelearn.kafka.clients.admin import describe_topics, free_failed_clients, new_admin, topic_ids
+from latelearn.kafka.clients.admin import (
+    describe_topics,
+    free_failed_clients,
+    new_admin,
+    topic_infos,
+)
 from latelearn.kafka.clients.config import ANSWER_SECONDS, CLOSING_SECONDS, consumer_config
 from latelearn.kafka.clients.errors import failing_as
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.transport import Partition
+from latelearn.kafka.transport import Partition, TopicInfo
 
-_TICK, _METADATA_SECONDS = 0.2, 3.0
+_TICK, _METADATA_SECONDS = 0.1, 3.0
 _STALL_SECONDS, _DISTRUST_SECONDS = 2.5, 10.0
 
 
 class MetadataUpdate(NamedTuple):
     ends: dict[Partition, int]
-    vouched_at: float = 0.0  # when nothing had been written beyond them, or 0 if that is in doubt
-    ids: dict[str, str] | None = None  # of the topics that exist
-    partitions: dict[str, int] | None = None
+    confirmed_at: float = 0.0  # when nothing lay beyond them, or 0 if a leader may be out of date
+    topics: dict[str, TopicInfo] | None = None  # those that exist
 
 
 class StallDetector:
@@ -51,12 +55,12 @@ class StallDetector:
 
 
 class Monitor:
-    """Its owner sets `places`, and those of them that are `urgent`, and collects the `news`."""
+    """Its owner sets `partitions`, and those of them that are `urgent`, and collects the `news`."""
 
     def __init__(self, connection: Connection, group: str, topics: Collection[str]) -> None:
-        self.places: Collection[Partition] = ()
+        self.partitions: Collection[Partition] = ()
         self.urgent: Collection[Partition] = ()
-        self.heard_at = time.time()  # from the leaders of all the places
+        self.heard_at = time.time()  # from the leaders of all the partitions
         self.failure = "the broker does not answer"  # the latest
         self._connection, self._group, self._topics = connection, group, topics
         self._updates: SimpleQueue[MetadataUpdate] = SimpleQueue()
@@ -88,17 +92,16 @@ class Monitor:
         while not self._stop.wait(_TICK if described_at else 0):
             if abs((now := time.time()) - described_at) >= _METADATA_SECONDS:
                 found, described_at = describe_topics(admin, self._topics), now
-                counts = {name: len(topic.partitions) for name, topic in found.items()}
-                self._updates.put(MetadataUpdate({}, ids=topic_ids(found), partitions=counts))
-                self._ask_ends(consumer, self.places)
+                self._updates.put(MetadataUpdate({}, topics=topic_infos(found)))
+                self._ask_ends(consumer, self.partitions)
                 self.heard_at = now
                 consumer.poll(0)  # or their logs pile up
                 admin.poll(0)
             else:
                 self._ask_ends(consumer, self.urgent)
 
-    def _ask_ends(self, consumer: Consumer, places: Collection[Partition]) -> None:
-        now, asked = time.time(), [TopicPartition(*place, OFFSET_END) for place in places]
+    def _ask_ends(self, consumer: Consumer, partitions: Collection[Partition]) -> None:
+        now, asked = time.time(), [TopicPartition(*one, OFFSET_END) for one in partitions]
         answers = consumer.offsets_for_times(asked, ANSWER_SECONDS) if asked else []
         ends = {(a.topic, a.partition): a.offset for a in answers if a.offset >= 0 and not a.error}
         is_sure = self._stalls.is_over(time.monotonic())

@@ -45,19 +45,21 @@ class Sender:
         topic: str,
         keys: Sequence[bytes | str | None],
         values: Sequence[bytes | None],
-        partition: int = -1,
+        partition: int | Sequence[int] = -1,
         headers: Sequence[Headers | None] | None = None,
     ) -> None:
-        """Queue records in order. A partition of -1 is chosen by key."""
+        """Queue records in order, all for one partition or each for its own. -1 goes by key."""
         produce: Any = self.producer.produce
         sent: list[None] = []
+        partitions = [partition] * len(keys) if isinstance(partition, int) else partition
+        columns: list[Sequence[Any]] = [values, keys, partitions]
         while len(sent) < len(keys):
-            rest = (values[len(sent) :], keys[len(sent) :]) if sent else (values, keys)
-            results: Iterable[None] = map(produce, repeat(topic), *rest, repeat(partition))
+            rest = [column[len(sent) :] for column in columns] if sent else columns
+            results: Iterable[None] = map(produce, repeat(topic), *rest)
             if headers:
                 results = (
-                    produce(topic, value, key, partition, headers=own)
-                    for value, key, own in zip(*rest, headers[len(sent) :], strict=True)
+                    produce(topic, *record, headers=own)
+                    for *record, own in zip(*rest, headers[len(sent) :], strict=True)
                 )
             try:
                 sent.extend(results)  # keeps what came before an exception
@@ -98,7 +100,7 @@ class Sender:
         self._insist(lambda _: self.producer.begin_transaction(), "write under")
 
     def add_offsets(self, offsets: Mapping[Partition, int], group: object) -> None:
-        ends = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+        ends = [TopicPartition(*where, offset) for where, offset in offsets.items()]
         add = self.producer.send_offsets_to_transaction
         outcome: SimpleQueue[Exception | None] = SimpleQueue()
 

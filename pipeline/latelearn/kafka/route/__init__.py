@@ -1,4 +1,4 @@
-"""Copies rows and labels from topics that already exist into a stream's own, keyed by id.
+"""Copies rows and labels from topics that already exist into a stream's own, with one key.
 
 Whatever goes wrong, the cure is the same: a new `Copier`, which goes on from what was committed.
 """
@@ -10,15 +10,15 @@ import time
 from contextlib import ExitStack, closing
 
 from latelearn.errors import BrokerError, SettingsError
-from latelearn.formats.decoder import Decoder
 from latelearn.formats.events import RegistryAway
 from latelearn.formats.registry import open_registry
 from latelearn.formats.shape import RecordShape
 from latelearn.kafka.clients.admin import connect, describe_topics, persistently
 from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.offsets import STALE_RETRIES, StaleLeaderError
+from latelearn.kafka.inputs.offsets import STALE_RETRIES, StaleLeaderError
 from latelearn.kafka.route.copier import Copier, Job
+from latelearn.kafka.route.copies import CopyDecoder
 from latelearn.kafka.settings import RouteSettings
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics
@@ -85,16 +85,18 @@ def route(
     settings: RouteSettings,
     stop: threading.Event,
 ) -> dict[str, int]:
-    """`inputs` are the topics of rows and of labels. Returns how many records were copied."""
-    if len({*inputs, topics.features, topics.labels}) < 4:
+    """`inputs` are the topics of rows and of labels, or empty. Returns how many were copied."""
+    if not (sources := list(filter(None, inputs))):
+        raise SettingsError("give --from-features, --from-labels or both")
+    if len({*sources, topics.features, topics.labels}) < len(sources) + 2:
         raise SettingsError("the two topics to copy must differ, also from the stream's own")
     admin = connect(connection)
-    if missing := set(inputs) - persistently(lambda: describe_topics(admin, inputs)).keys():
+    if missing := set(sources) - persistently(lambda: describe_topics(admin, sources)).keys():
         raise SettingsError(f"there is no topic {min(missing)!r}")
     ensure_topics(connection, topics, partitions)
     metrics = RouteMetrics(topics.stream)
     registry = open_registry(connection.registry_config())
-    decoder = Decoder(shape, regression=None, registry=registry)
+    decoder = CopyDecoder(shape, settings, registry, inputs)
     job = Job(Cluster(connection, topics), inputs, decoder, settings, metrics)
     router = _Router(job, stop)
     with ExitStack() as stack:
@@ -107,8 +109,8 @@ def route(
             )
             stack.enter_context(closing(server))
             _log.info("metrics are at http://%s:%d/metrics", settings.metrics_host, server.port)
-        _log.info(
-            "copying %s to %s, and %s to %s", inputs[0], topics.features, inputs[1], topics.labels
-        )
+        for source, topic in zip(inputs, (topics.features, topics.labels), strict=True):
+            if source:
+                _log.info("copying %s to %s", source, topic)
         router.run()
     return metrics.copied

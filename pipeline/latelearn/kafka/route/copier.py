@@ -9,25 +9,31 @@ import logging
 import time
 from collections import Counter
 from dataclasses import dataclass
+from typing import cast
 
 import msgspec
 
 from latelearn.errors import RecordError
-from latelearn.formats.decoder import Decoder
-from latelearn.formats.events import MAX_RECORD_BYTES, Rejected
+from latelearn.formats.events import MAX_RECORD_BYTES, Decoded, Rejected
 from latelearn.kafka.checkpoints.writer import read_to_claim, transaction
-from latelearn.kafka.clients.admin import describe_topics, new_admin, topic_ids
-from latelearn.kafka.clients.config import consumer_config
-from latelearn.kafka.clients.fetcher import Fetcher
-from latelearn.kafka.clients.monitor import Monitor
+from latelearn.kafka.clients.admin import describe_topics, new_admin, topic_infos
+from latelearn.kafka.clients.poller import Poller
 from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.dead_letters import send_dead_letter
 from latelearn.kafka.headers import passed_on
-from latelearn.kafka.input_warnings import RefusalWarning
-from latelearn.kafka.offsets import OffsetRange, checked_offset, start_offsets
-from latelearn.kafka.route.sources import Item, Source, in_order
+from latelearn.kafka.inputs.buffer import TopicBuffer
+from latelearn.kafka.inputs.inbox import Inbox, Taken
+from latelearn.kafka.inputs.offsets import OffsetRange, checked_offset, start_offsets
+from latelearn.kafka.route.copies import NO_COPIES, Copies, CopyDecoder
 from latelearn.kafka.settings import RouteSettings, start_time
-from latelearn.kafka.transport import SILENT_SECONDS, Partition, RefusedError, UnavailableError
+from latelearn.kafka.transport import (
+    SILENT_SECONDS,
+    Partition,
+    Poll,
+    Record,
+    RefusedError,
+    UnavailableError,
+)
 from latelearn.metrics.prometheus.route_metrics import RouteMetrics
 
 _log = logging.getLogger(__name__)
@@ -38,8 +44,8 @@ _SECONDS_BETWEEN_RENEWALS, _SECONDS_BETWEEN_BACKUPS = 20.0, 5.0
 @dataclass
 class Job:
     cluster: Cluster
-    inputs: tuple[str, str]
-    decoder: Decoder
+    inputs: tuple[str, str]  # of rows and of labels; one that is not copied has no name
+    decoder: CopyDecoder
     settings: RouteSettings
     metrics: RouteMetrics
     keeps_backup: bool = True
@@ -47,7 +53,11 @@ class Job:
     @property
     def name(self) -> str:
         """Of the consumer group, and of the transactional id."""
-        return f"{self.cluster.topics.stream}.route.{self.inputs[0]}"
+        return f"{self.cluster.topics.stream}.route.{self.sources[0]}"
+
+    @property
+    def sources(self) -> list[str]:
+        return list(filter(None, self.inputs))
 
 
 class _Backup(msgspec.Struct):
@@ -59,51 +69,50 @@ class Copier:
     def __init__(self, job: Job, *, may_be_stale: bool) -> None:
         self.problem: str | None = None
         self._job, self._topics, cluster = job, job.cluster.topics, job.cluster
-        self._key = f"route/{job.inputs[0]}".encode()
+        self._key = f"route/{job.sources[0]}".encode()
         self._metadata = cluster.metadata()
-        found = describe_topics(new_admin(cluster.connection), job.inputs)
-        if missing := set(job.inputs) - found.keys():
+        self._sources = topic_infos(describe_topics(new_admin(cluster.connection), job.sources))
+        if missing := set(job.sources) - self._sources.keys():
             raise UnavailableError(f"the topic {min(missing)} has been deleted")
-        self._ids = topic_ids(found)
-        self._counts = {topic: len(found[topic].partitions) for topic in job.inputs}
         self._writer = cluster.writer(self._metadata, job.name)
-        self._sources = self._find_sources(self._read_backup(), may_be_stale)
-        self._unread = set(self._sources)
-        self._warnings = {topic: RefusalWarning(topic) for topic in job.inputs}
+        self._inbox = Inbox(
+            TopicBuffer(job.inputs[0], NO_COPIES, job.decoder.rows, has_labels=False),
+            TopicBuffer(job.inputs[1], NO_COPIES, job.decoder.labels, has_labels=True),
+        )
+        self._assign_partitions(self._read_backup(), may_be_stale)
         self._committed_at = self._backed_up_at = -_SECONDS_BETWEEN_RENEWALS
         self._backed_up: dict[Partition, int] = {}
-        config = consumer_config(cluster.connection, job.name)
-        self._fetchers = [Fetcher(config, topic, with_headers=True) for topic in job.inputs]
-        self._monitor = Monitor(cluster.connection, job.name, job.inputs)
-        self._monitor.places = list(self._sources)
+        most = max(topic.partitions for topic in self._sources.values())
+        self._poller = Poller(
+            cluster.connection, job.name, job.inputs, most, with_label_headers=True
+        )
 
     @property
     def has_read(self) -> bool:
         """Whether each partition has given records that could be decoded, or has none."""
-        return not self._unread
+        return all(s.end is not None for b in self._inbox.buffers for s in b.partitions.values())
 
     def step(self) -> None:
-        self._check_topics()
-        self._fetch()
-        items, now = list(in_order(list(self._sources.values()))), time.monotonic()
-        is_stale = self._job.keeps_backup and self._backed_up != self._offsets()
+        inbox, metrics = self._inbox, self._job.metrics
+        poll = self._poller.poll(inbox.request(_POLL_SECONDS))
+        self._check_topics(poll)
+        inbox.add(poll.fetched, time.time())
+        taken, now = inbox.take(time.time()), time.monotonic()
+        has_records = len(taken.order) or taken.rows.rejected or taken.labels.rejected
+        is_stale = self._job.keeps_backup and self._backed_up != inbox.offsets()
         back_up = is_stale and now - self._backed_up_at >= _SECONDS_BETWEEN_BACKUPS
-        if items or back_up or now - self._committed_at >= _SECONDS_BETWEEN_RENEWALS:
-            self._commit(items, back_up=back_up)
-        lag = Counter({"features": 0, "labels": 0})
-        for source in self._sources.values():
-            lag["labels" if source.has_labels else "features"] += max(0, source.end - source.copied)
-        self._job.metrics.lag, self._job.metrics.tombstones = lag, self._job.decoder.tombstones
+        if has_records or back_up or now - self._committed_at >= _SECONDS_BETWEEN_RENEWALS:
+            self._commit(taken, back_up=back_up)
+        metrics.lag = Counter(features=inbox.rows.lag, labels=inbox.labels.lag)
+        metrics.tombstones = self._job.decoder.tombstones
 
     def finish(self) -> None:
-        if self._job.keeps_backup and self._backed_up != self._offsets():
-            self._commit([], back_up=True)
+        if self._job.keeps_backup and self._backed_up != self._inbox.offsets():
+            self._commit(None, back_up=True)
 
     def close(self) -> None:
         self._writer.discard()
-        self._monitor.close()
-        for fetcher in self._fetchers:
-            fetcher.close()
+        self._poller.close()
 
     def _read_backup(self) -> _Backup:
         job, topic, backup = self._job, self._topics.checkpoints, _Backup()
@@ -111,7 +120,7 @@ class Copier:
             return backup
         try:
             claim = self._key + b"/owner"
-            for _, record in read_to_claim(job.cluster, self._writer, topic, [0], claim):
+            for record in read_to_claim(job.cluster, self._writer, topic, {0: 0}, claim):
                 if record.key == self._key and record.value:
                     backup = msgspec.json.decode(record.value, type=_Backup)
         except RefusedError as error:
@@ -124,89 +133,68 @@ class Copier:
             )
         return backup
 
-    def _find_sources(self, backup: _Backup, may_be_stale: bool) -> dict[Partition, Source]:
-        job = self._job
-        places = [(topic, n) for topic, count in self._counts.items() for n in range(count)]
-        ranges = job.cluster.offset_ranges(places)
-        known = {(topic, n): offset for topic, n, offset in backup.offsets if topic in job.inputs}
+    def _assign_partitions(self, backup: _Backup, may_be_stale: bool) -> None:
+        job, now = self._job, time.time()
+        partitions = [(t, n) for t, topic in self._sources.items() for n in range(topic.partitions)]
+        ranges = job.cluster.offset_ranges(partitions)
+        known = {(topic, n): offset for topic, n, offset in backup.offsets if topic in job.sources}
         known |= {
-            place: one.offset for place, one in job.cluster.committed(job.name, places).items()
+            where: one.offset for where, one in job.cluster.committed(job.name, partitions).items()
         }
         # A partition that has been added since the first start is copied whole.
         begin = start_time("earliest" if known else job.settings.start_from)
-        offsets = start_offsets(job.cluster, ranges, begin)
-        for topic, number in known.keys() & offsets.keys():
-            offsets[topic, number] = checked_offset(
-                f"route is at offset {known[topic, number]} of partition {number} of {topic}",
-                known[topic, number],
-                backup.topic_ids.get(topic, ""),
-                OffsetRange(*ranges[topic, number], self._ids[topic]),
-                may_be_stale=may_be_stale,
-                may_skip=job.settings.skip_lost_input,
-            )
-        return {
-            place: Source(*place, offset, ranges[place][1], place[0] == job.inputs[1])
-            for place, offset in offsets.items()
-        }
+        buffers = {buffer.topic: buffer for buffer in self._inbox.buffers}
+        for where, offset in start_offsets(job.cluster, ranges, begin).items():
+            topic, number = where
+            if where in known:
+                offset = checked_offset(
+                    *("route", where, known[where], backup.topic_ids.get(topic, "")),
+                    OffsetRange(*ranges[where], self._sources[topic].id),
+                    may_be_stale=may_be_stale,
+                    may_skip=job.settings.skip_lost_input,
+                )
+            buffers[topic].assign(number, offset, backlog_end=ranges[where][1], now=now)
 
-    def _check_topics(self) -> None:
-        for update in self._monitor.news():
-            if update.ids is not None and (update.ids, update.partitions) != (
-                self._ids,
-                self._counts,
-            ):
-                raise UnavailableError("a topic that is copied has grown, or has been deleted")
-        is_cut_off = time.time() - self._monitor.heard_at > SILENT_SECONDS
+    def _check_topics(self, poll: Poll) -> None:
+        if poll.topics not in (None, self._sources):
+            raise UnavailableError("a topic that is copied has grown, or has been deleted")
+        is_cut_off = time.time() - poll.heard_at > SILENT_SECONDS
         self.problem = "the broker does not answer" if is_cut_off else None
 
-    def _fetch(self) -> None:
-        for fetcher in self._fetchers:
-            own = [source for source in self._sources.values() if source.topic == fetcher.topic]
-            fetcher.aim(
-                {s.partition: s.position for s in own}, {s.partition for s in own if s.is_full}
-            )
-            fetcher.pull()
-        if not any(fetcher.has_news for fetcher in self._fetchers):
-            next((f for f in self._fetchers if f.is_hungry), self._fetchers[0]).pull(_POLL_SECONDS)
-        for fetcher in self._fetchers:
-            for number, fetched in fetcher.take().items():
-                if fetched.failure:
-                    raise UnavailableError(fetched.failure)
-                good, bad = self._sources[fetcher.topic, number].add(fetched, self._job.decoder)
-                self._unread.discard((fetcher.topic, number))
-                self._warnings[fetcher.topic].note(good, bad, time.time())
-
-    def _offsets(self) -> dict[Partition, int]:
-        return {place: source.copied for place, source in self._sources.items()}
-
-    def _commit(self, items: list[tuple[Source, Item]], *, back_up: bool) -> None:
-        offsets, copied = self._offsets(), Counter[str]()
+    def _commit(self, taken: Taken[Copies, Copies] | None, *, back_up: bool) -> None:
+        offsets, counts, topics = self._inbox.offsets(), Counter[str](), self._topics
         with transaction(self._writer):
-            for source, item in items:
-                copied[self._send(source, item, copied)] += 1
-            self._writer.add_offsets(offsets, self._fetchers[0].consumer.consumer_group_metadata())
+            if taken:
+                counts["rows"] = self._send(
+                    taken.rows, self._job.inputs[0], topics.features, counts
+                )
+                counts["labels"] = self._send(
+                    taken.labels, self._job.inputs[1], topics.labels, counts
+                )
+            self._writer.add_offsets(offsets, self._poller.rows.consumer.consumer_group_metadata())
             if back_up:
-                backup = _Backup([(*place, offset) for place, offset in offsets.items()], self._ids)
-                value = msgspec.json.encode(backup)
-                self._writer.send(self._topics.checkpoints, [self._key], [value], 0)
+                ids = {name: topic.id for name, topic in self._sources.items()}
+                backup = _Backup([(*where, offset) for where, offset in offsets.items()], ids)
+                self._writer.send(topics.checkpoints, [self._key], [msgspec.json.encode(backup)], 0)
         self._committed_at = time.monotonic()
         if back_up:
             self._backed_up, self._backed_up_at = offsets, self._committed_at
-        self._job.metrics.count(copied)
+        self._job.metrics.count(counts)
 
-    def _send(self, source: Source, item: Item, counts: Counter[str]) -> str:
-        """Returns what the record counts as."""
-        topics, event = self._topics, item.event
-        if not isinstance(event, RecordError):
-            topic = topics.labels if source.has_labels else topics.features
-            value, room = msgspec.json.encode(event), self._metadata.largest_value(topic)
+    def _send(self, taken: Decoded[Copies], source: str, topic: str, counts: Counter[str]) -> int:
+        """Returns how many were copied."""
+        (copies, records, rejected), room = taken, self._metadata.largest_value(topic)
+        keys, values, headers = [], [], []
+        for key, value, record in zip(copies.keys, copies.values, records, strict=True):
             if len(value) <= min(MAX_RECORD_BYTES, room):
-                headers = passed_on(item.record.headers, room - len(value), counts)
-                self._writer.send(
-                    topic, [event.id], [value], headers=[headers] if headers else None
-                )
-                return "labels" if source.has_labels else "rows"
-            event = RecordError("too_large", "the record is too large once it is flattened")
-        place = source.topic, source.partition, topics, self._metadata
-        send_dead_letter(self._writer, Rejected(item.record, event), *place)
-        return "dead_letters"
+                keys.append(key)
+                values.append(value)
+                headers.append(passed_on(cast(Record, record).headers, room - len(value), counts))
+            else:
+                why = "the record is too large once it is flattened"
+                rejected.append(Rejected(record, RecordError("too_large", why)))
+        self._writer.send(topic, keys, values, headers=headers if any(headers) else None)
+        for one in rejected:
+            send_dead_letter(self._writer, one, source, self._topics, self._metadata)
+        counts["dead_letters"] += len(rejected)
+        return len(keys)

@@ -48,8 +48,11 @@ def run_worker(
     registry = open_registry(connection.registry_config())
     if settings.predictions_format == "avro" and registry is None:
         raise SettingsError("--predictions-format avro needs --schema-registry-url")
-    metadata, metrics = ensure_topics(connection, topics), Metrics(topics.stream)
-    with closing(KafkaTransport(connection, topics, settings.session_timeout)) as transport:
+    metadata = ensure_topics(connection, topics, models=settings.models or 1)
+    metrics, partitions = Metrics(topics.stream), metadata.partitions[topics.features]
+    with closing(
+        KafkaTransport(connection, topics, partitions, settings.session_timeout)
+    ) as transport:
         worker = Worker(Context(transport, topics, given, settings, metrics, registry), metadata)
         service = _Service(worker, transport, is_finished)
         server = serve(

@@ -60,14 +60,17 @@ class Checkpointer:
             not loaded
             or bool(loaded.damage)
             or context.settings.change_settings
-            or (loaded.header.offsets, loaded.header.topic_ids)
-            != (trainer.offsets(), trainer.start.topic_ids)
+            or loaded.header.topic_ids != trainer.start.topic_ids
+            or (loaded.header.models, loaded.header.offsets)
+            != (trainer.start.models, trainer.partition_offsets())
         )
 
     @property
     def is_changed(self) -> bool:
         return (
-            self._is_urgent or not self._latest or self._trainer.offsets() != self._latest.offsets
+            self._is_urgent
+            or not self._latest
+            or self._trainer.partition_offsets() != self._latest.offsets
         )
 
     @property
@@ -135,7 +138,7 @@ class Checkpointer:
 
     def _send(self, outputs: list[Output], writer: Writer) -> None:
         for output in outputs:
-            publish(writer, output, self.writer.number, self._context.topics, self.writer.metadata)
+            publish(writer, output, self._context.topics, self.writer.metadata)
 
     def _note_latency(self, output: Output) -> None:
         if output.rows:

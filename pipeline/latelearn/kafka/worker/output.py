@@ -1,6 +1,7 @@
 """What a model has to publish: predictions and dead letters."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from latelearn.formats.events import Record, Rejected
@@ -18,12 +19,13 @@ class Output(NamedTuple):
     dead_letters: list[tuple[str, Rejected]]  # with their source topic
 
 
-def publish(
-    writer: Writer, output: Output, partition: int, topics: Topics, metadata: Metadata
-) -> None:
-    if output.rows:
-        is_paired = metadata.partitions[topics.predictions] == metadata.partitions[topics.features]
-        place = partition if is_paired else -1
-        writer.send(topics.predictions, output.keys, output.predictions, place, output.headers)
+def publish(writer: Writer, output: Output, topics: Topics, metadata: Metadata) -> None:
+    """A prediction goes to the partition of its row's number, or by key if the counts differ."""
+    topic, (rows, keys, values, headers, _) = topics.predictions, output
+    if rows:
+        partitions: int | list[int] = -1
+        if metadata.partitions[topic] == metadata.partitions[topics.features] > 1:
+            partitions = list(map(attrgetter("partition"), rows))
+        writer.send(topic, keys, values, partitions, headers)
     for source, rejected in output.dead_letters:
-        send_dead_letter(writer, rejected, source, partition, topics, metadata)
+        send_dead_letter(writer, rejected, source, topics, metadata)

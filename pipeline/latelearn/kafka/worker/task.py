@@ -1,18 +1,27 @@
 """A model that this worker owns: what it fetches, applies and reports."""
 
+import logging
 import time
 from collections.abc import Mapping
 
 from latelearn.formats.events import RegistryAway
 from latelearn.kafka.checkpoints.version_records import part_bytes
-from latelearn.kafka.input_warnings import RefusalWarning, UnmatchedWarning
-from latelearn.kafka.transport import Fetched, Partition, UnavailableError, Writer
+from latelearn.kafka.inputs.warnings import UnmatchedWarning
+from latelearn.kafka.transport import (
+    Fetched,
+    Partition,
+    Request,
+    TopicInfo,
+    UnavailableError,
+    Writer,
+)
 from latelearn.kafka.worker.checkpointer import Checkpointer
 from latelearn.kafka.worker.context import Context
 from latelearn.kafka.worker.trainer import Trainer
 from latelearn.kafka.worker.versioning import Versioning
 from latelearn.metrics.prometheus.status import PartitionStatus
 
+_log = logging.getLogger(__name__)
 _REGISTRY_SECONDS = 1.0  # between attempts while it is away
 
 
@@ -29,36 +38,36 @@ class Task:
         )
         self._hand_over_versions()
         self.waits_for: str | None = None  # something besides Kafka
-        self._retry_at, self._undecoded = 0.0, set[str]()
+        self._retry_at, self._undecoded = 0.0, dict[Partition, int]()
         self._measured: object = None
-        self._refusals = {topic: RefusalWarning(topic) for topic in trainer.sides}
-        self._unmatched = UnmatchedWarning(self.name, trainer.learner.report())
+        self._unmatched = UnmatchedWarning(
+            self.name, trainer.learner.report(), trainer.start.models
+        )
 
     @property
     def is_busy(self) -> bool:
         """Whether something will happen soon even if no record comes."""
-        holds = any(side.records for side in self.trainer.sides.values())
-        return holds or self.checkpointer.is_busy or self._versioning.is_preparing
+        is_waiting = self.checkpointer.is_busy or self._versioning.is_preparing
+        return is_waiting or not self.trainer.inbox.is_empty
 
-    def positions(self) -> dict[Partition, int]:
-        """Of its two inputs, and of its checkpoints, among which there may be requests."""
-        sides = self.trainer.sides.items()
-        own = {(topic, self.number): side.position for topic, side in sides}
-        return own | {self._writer.place: self._writer.position}
+    def request(self, now: float) -> Request:
+        """For its inputs, and for its checkpoints, among which there may be requests."""
+        request = self.trainer.inbox.request()
+        if now < self._retry_at:
+            request.wanted.update(dict.fromkeys(request.wanted, 0))
+        request.positions[self._writer.partition] = self._writer.log.position
+        return request
 
-    def full(self, now: float) -> list[Partition]:
-        waits = now < self._retry_at
-        return [(t, self.number) for t, s in self.trainer.sides.items() if waits or not s.has_room]
-
-    def is_quiet(self, now: float) -> bool:
-        """Whether labels are held only because no later row has come."""
-        rows, labels = self.trainer.inbox.rows, self.trainer.inbox.labels
-        return bool(labels.records) and now - rows.arrived_at > 0.5
-
-    def check_topics(self, ids: Mapping[str, str]) -> None:
-        for topic in (*self.trainer.sides, self._context.topics.checkpoints):
-            if ids.get(topic) != self.metadata.ids[topic]:
+    def check_topics(self, topics: Mapping[str, TopicInfo]) -> None:
+        inputs, counts = list(self.trainer.start.topic_ids), self.metadata.partitions
+        for topic in *inputs, self._context.topics.checkpoints:
+            if topic not in topics or topics[topic].id != self.metadata.ids[topic]:
                 raise UnavailableError(f"the topic {topic} has been deleted")
+        for topic in inputs:
+            if topics[topic].partitions > counts[topic]:
+                counts[topic] = topics[topic].partitions
+                _log.info("%s now has %d partitions", topic, counts[topic])
+                self.trainer.add_partitions(topic, counts[topic])
 
     def step(self, fetched: Mapping[Partition, Fetched], sender: Writer | None, now: float) -> None:
         """With no `sender`, the brokers are behind with predictions, and no more may be made."""
@@ -68,7 +77,9 @@ class Task:
         if sender is None or not self.checkpointer.is_confirmed or self.checkpointer.is_full:
             return
         self._versioning.keep_if_due(now)
-        self._versioning.obey(self._writer.requests, context.given, context.transport.restores, now)
+        self._versioning.obey(
+            self._writer.log.requests, context.given, context.transport.restores, now
+        )
         self._hand_over_versions()
         output = self.trainer.advance(now)
         if output.rows or output.dead_letters:
@@ -80,7 +91,8 @@ class Task:
         trainer, inbox = self.trainer, self.trainer.inbox
         saved_at = self.checkpointer.saved.time if self.checkpointer.saved else None
         lag = {"features": inbox.rows.lag, "labels": inbox.labels.lag}
-        marks = trainer.steps, trainer.offsets(), lag, saved_at, trainer.history.current
+        stalled = {"features": inbox.rows.stalled, "labels": inbox.labels.stalled}
+        marks = trainer.steps, trainer.offsets(), lag, stalled, saved_at, trainer.history.current
         if marks == self._measured:
             return
         self._measured, report = marks, trainer.learner.report()
@@ -88,6 +100,8 @@ class Task:
             report=report,
             dead_letters=dict(trainer.dead_letters),
             lag=lag,
+            stalled=stalled,
+            models=trainer.start.models,
             checkpoint_time=saved_at,
             checkpoint_bytes=self.checkpointer.saved_bytes,
             checkpoint_fallbacks=trainer.fallbacks,
@@ -103,25 +117,14 @@ class Task:
         self._versioning.unsaved.clear()
 
     def _receive(self, fetched: Mapping[Partition, Fetched], now: float) -> None:
-        if written := fetched.get(self._writer.place):
-            self._writer.follow(_readable(written))
-        for topic, side in self.trainer.sides.items():
-            if own := fetched.get((topic, self.number)):
-                held, refused = len(side.records), len(side.rejected)
-                try:
-                    side.add(_readable(own), now)
-                except RegistryAway as error:
-                    self.waits_for, self._retry_at = str(error), now + _REGISTRY_SECONDS
-                    self._undecoded.add(topic)
-                    return
-                if own.records:
-                    self._undecoded.discard(topic)
-                    self.waits_for = self.waits_for if self._undecoded else None
-                    bad = [side.rejected[i] for i in range(refused, len(side.rejected))]
-                    self._refusals[topic].note(len(side.records) - held, bad, now)
-
-
-def _readable(fetched: Fetched) -> Fetched:
-    if fetched.failure:
-        raise UnavailableError(fetched.failure)
-    return fetched
+        if written := fetched.get(self._writer.partition):
+            self._writer.follow(written)
+        inbox = self.trainer.inbox
+        try:
+            inbox.add(fetched, now)
+        except RegistryAway as error:
+            self.waits_for, self._retry_at = str(error), now + _REGISTRY_SECONDS
+            self._undecoded = inbox.unread(fetched)
+        else:
+            if self.waits_for and not self._undecoded.items() & inbox.request().positions.items():
+                self.waits_for = None

@@ -1,4 +1,4 @@
-"""Keeps versions of one partition's model, and changes the model when asked to.
+"""Keeps versions of one model, and changes it when asked to.
 
 All of it is stored by the next checkpoint's transaction, together with the state that it belongs
 to. A crash before then undoes it, and the next owner finds the request still there.
@@ -10,6 +10,7 @@ from concurrent.futures import Executor, Future
 import msgspec
 
 from latelearn.errors import LatelearnError, StateError
+from latelearn.join.merge import compile_merge
 from latelearn.kafka.checkpoints.version_records import (
     ChangeRequest,
     Pending,
@@ -51,7 +52,7 @@ class Versioning:
         return self._preparing is not None
 
     def keep_if_due(self, now: float) -> None:
-        """Intervals are counted from 1970, so that all partitions give one moment one number."""
+        """Intervals are counted from 1970, so that all models give one moment one number."""
         if now < self._due_at:
             return
         start = self._start_of_interval(now)
@@ -59,6 +60,9 @@ class Versioning:
         last, report = self._trainer.history.versions[-1], self._trainer.learner.report()
         if int(start) > last.number and (report.rows, report.labels) != (last.rows, last.labels):
             self._keep(int(start), now, "interval")
+
+    def note_resize(self, source: str, now: float) -> None:
+        self._keep(max(int(now), self._trainer.history.current + 1), now, "resize", source)
 
     def obey(
         self, requests: Requests, given: GivenSettings, executor: Executor, now: float
@@ -76,7 +80,7 @@ class Versioning:
                 self._change(pending.request, predictor, now)
         except LatelearnError as error:
             refusal = str(error)
-            _log.error("partition %d keeps its model: %s", self._number, refusal)
+            _log.error("model %d stays as it is: %s", self._number, refusal)
         history = self._trainer.history
         version = None if refusal else history.current
         outcomes = (*history.outcomes, Outcome(pending.id, version, refusal))[-_OUTCOMES_KEPT:]
@@ -101,7 +105,7 @@ class Versioning:
             former_specs=(*(s for s in history.former_specs if s != spec), spec),
         )
         _log.info(
-            "partition %d now has version %d, from %s. To undo that, roll back to %d",
+            "model %d now has version %d, from %s. To undo that, roll back to %d",
             *(self._number, number + 1, request.source, number),
         )
 
@@ -145,6 +149,7 @@ class Versioning:
 def warm_up_once(spec: ModelSpec) -> None:
     if spec not in _warm:
         warm_up(spec)
+        compile_merge()
         _warm.append(spec)
 
 

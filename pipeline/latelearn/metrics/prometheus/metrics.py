@@ -27,13 +27,13 @@ from latelearn.metrics.prometheus.status import PartitionStatus
 MAX_SERIES = 32  # of one metric and partition; those with the largest values are kept
 LATENCY_BUCKETS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0, 3600.0)
 _LATENCY_BOUNDS = np.array(LATENCY_BUCKETS)
-_LABELS = ("stream", "model", "partition")
+_LABELS = ("stream", "model", "partition")  # a model goes by the first partition that it reads
 
 
 class _Owned(NamedTuple):
     labels: tuple[str, str, str]
     status: PartitionStatus
-    since: float  # when this worker took the partition
+    since: float  # when this worker took the model
 
 
 class _Latencies(NamedTuple):
@@ -46,7 +46,7 @@ _NO_LATENCIES = _Latencies(np.zeros(len(LATENCY_BUCKETS) + 1, np.int64), 0.0)
 
 class Metrics(Collector):
     def __init__(self, stream: str) -> None:
-        self.unserved = self.restore_failures = 0
+        self.unserved = self.standbys = self.restore_failures = 0
         self._stream = stream
         self._owned: dict[int, _Owned] = {}
         self._latencies: dict[int, _Latencies] = {}
@@ -61,7 +61,7 @@ class Metrics(Collector):
         self._owned = self._owned | {partition: owned}
 
     def remove(self, partition: int) -> None:
-        """Drop the series of a partition that has moved."""
+        """Drop the series of a model that has moved."""
         self._owned = {p: owned for p, owned in self._owned.items() if p != partition}
         self._latencies = {p: seen for p, seen in self._latencies.items() if p != partition}
 
@@ -78,7 +78,7 @@ class Metrics(Collector):
             yield _family(metric, owned.values())
         age = GaugeMetricFamily(
             "latelearn_checkpoint_age_seconds",
-            "Time since the latest checkpoint, or before the first, since taking the partition.",
+            "Time since the latest checkpoint, or before the first, since taking the model.",
             labels=_LABELS,
         )
         delay = HistogramMetricFamily(
@@ -99,17 +99,23 @@ class Metrics(Collector):
             latency.add_metric(labels, _buckets(LATENCY_BUCKETS, counts.tolist()), total)
         unserved = GaugeMetricFamily(
             "latelearn_partitions_unserved",
-            "Partitions that this worker has been given but has not restored yet.",
+            "Models that this worker has been given but has not restored yet.",
             labels=("stream",),
         )
         unserved.add_metric((self._stream,), self.unserved)
+        standbys = GaugeMetricFamily(
+            "latelearn_standby_models",
+            "Models of other workers that this one keeps an up-to-date copy of.",
+            labels=("stream",),
+        )
+        standbys.add_metric((self._stream,), self.standbys)
         failures = CounterMetricFamily(
             "latelearn_restore_failures_total",
-            "Attempts to take over a partition that failed, and were made again.",
+            "Attempts to take over a model that failed, and were made again.",
             labels=("stream",),
         )
         failures.add_metric((self._stream,), self.restore_failures)
-        yield from (age, delay, latency, unserved, failures)
+        yield from (age, delay, latency, unserved, standbys, failures)
 
 
 def _family(metric: Metric, partitions: Iterable[_Owned]) -> Family:

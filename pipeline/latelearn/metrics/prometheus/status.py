@@ -1,4 +1,4 @@
-"""What a worker tells its metrics about one partition."""
+"""What a worker tells its metrics about one model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ class PartitionStatus:
     checkpoint_time: float | None  # Unix; None before the first checkpoint
     checkpoint_bytes: int
     checkpoint_fallbacks: int
+    stalled: Mapping[str, int] = field(default_factory=dict)  # partitions, likewise by input
+    models: int = 1  # of the stream
     version: int = 1
     changes: Mapping[str, int] = field(default_factory=dict)  # of the model, by kind
-    counts: Mapping[str, int] = field(default_factory=dict)  # since this worker took the partition
+    counts: Mapping[str, int] = field(default_factory=dict)  # since this worker took the model

@@ -7,6 +7,13 @@ from latelearn.metrics.prometheus.catalogue.metric import Metric
 METRICS = (
     Metric("consumer_lag", "Records not yet applied, by input.", attrgetter("lag"), "input"),
     Metric(
+        "partitions_stalled",
+        "Partitions whose records have not come in time, by input.",
+        attrgetter("stalled"),
+        "input",
+    ),
+    Metric("models", "How many models the stream has.", attrgetter("models")),
+    Metric(
         "dead_letters_total",
         "Bad records sent to the dead-letter topic, by reason.",
         attrgetter("dead_letters"),
@@ -27,8 +34,10 @@ METRICS = (
     ),
     Metric(
         "served_answers_total",
-        "Rows that came with an answer from serve, by whether it was used or invalid.",
-        lambda status: {k: status.counts.get(f"answers_{k}", 0) for k in ("used", "invalid")},
+        "Rows that came with an answer from serve, by whether it was used.",
+        lambda status: {
+            k: status.counts.get(f"answers_{k}", 0) for k in ("used", "invalid", "other_stream")
+        },
         "outcome",
     ),
     Metric(

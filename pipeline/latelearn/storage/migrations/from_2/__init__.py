@@ -4,7 +4,7 @@ from typing import Any
 
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, prefixed, section, without
-from latelearn.storage.migrations.from_2 import join, predictor
+from latelearn.storage.migrations.from_2 import join, offsets, predictor
 
 
 def model(header: Any, arrays: State) -> tuple[Any, State]:
@@ -18,6 +18,7 @@ def model(header: Any, arrays: State) -> tuple[Any, State]:
 
 
 def checkpoint(header: Any, arrays: State) -> tuple[Any, State]:
+    header = offsets.header_of(header)
     learner = header["learner"]
     learner |= {"limits": join.limits(learner["limits"]), "read_until": join.read_until(arrays)}
     arrays = join.checkpoint(arrays)

@@ -26,7 +26,9 @@ class OffsetRange(NamedTuple):
 
 
 class _Timed(Protocol):
-    def offsets_at(self, places: Collection[Partition], time: float) -> dict[Partition, int]: ...
+    def offsets_at(
+        self, partitions: Collection[Partition], time: float
+    ) -> dict[Partition, int]: ...
 
 
 def start_offsets(
@@ -35,13 +37,14 @@ def start_offsets(
     """Where `--start-from` is in each of these."""
     found = cluster.offsets_at(ranges, time) if math.isfinite(time) else {}
     return {
-        place: first if time == -math.inf else found.get(place, end)
-        for place, (first, end) in ranges.items()
+        where: first if time == -math.inf else found.get(where, end)
+        for where, (first, end) in ranges.items()
     }
 
 
 def checked_offset(
-    where: str,
+    reader: str,
+    partition: Partition,
     offset: int,
     topic_id: str,
     found: OffsetRange,
@@ -51,6 +54,7 @@ def checked_offset(
 ) -> int:
     """The offset from which to go on, if the input is still the one that was being read."""
     first, end, current_id = found
+    where = f"{reader} is at offset {offset} in partition {partition[1]} of {partition[0]}"
     if topic_id and current_id and topic_id != current_id:
         problem = f"{where}, but that topic has been deleted and created again"
     elif first <= offset <= end:

@@ -1,4 +1,4 @@
-"""Warns when most of a partition's recent input is of no use, which a wrong flag usually causes."""
+"""Warns when most of a model's recent input is of no use, which a wrong flag usually causes."""
 
 import logging
 import math
@@ -48,9 +48,9 @@ class RefusalWarning(_Seldom):
 
 
 class UnmatchedWarning(_Seldom):
-    def __init__(self, name: str, report: Report) -> None:
+    def __init__(self, name: str, report: Report, models: int) -> None:
         super().__init__()
-        self._name, self._judged = name, report
+        self._name, self._judged, self._models = name, report, models
 
     def note(self, report: Report, now: float) -> None:
         before = self._judged
@@ -60,10 +60,22 @@ class UnmatchedWarning(_Seldom):
         if labels < _ENOUGH_TO_JUDGE:
             return
         self._judged = report
-        if 2 * unmatched > labels:
-            self.warn(
-                now,
-                "in %s, %d of the last %d labels found no row. Check the ids and --max-age. If the "
-                "two topics have different keys, copy them with `latelearn route`",
-                *(self._name, unmatched, labels),
+        # Keys that differ send at least half of the labels to another model than their rows.
+        if self._models > 1 and 4 * unmatched > labels:
+            advice = (
+                f"With {self._models} models, a row and its label must be in partitions of the "
+                "same number, so their producers need the same key and partitioner. If they "
+                "differ, run with --models 1 --change-settings, or copy them with `latelearn route`"
             )
+        elif 2 * unmatched > labels:
+            advice = "Check the ids and --max-age"
+        else:
+            return
+        self.warn(
+            now,
+            "in %s, %d of the last %d labels found no row. %s",
+            self._name,
+            unmatched,
+            labels,
+            advice,
+        )
