@@ -31,6 +31,8 @@ class Recorder(Model):
                 self.log.append(("predict" if kind & OBSERVE else "answer", first))
             elif kind == OBSERVE:
                 self.log.append(("observe", first))
+            elif kind == LEARN and label < 0:
+                self.log.append(("withdraw", first))
             elif kind == LEARN:
                 assert table.context[row, 0] == np.float32(first)
                 self.latest = int(label)

@@ -1,6 +1,5 @@
 """Labels as they really come: held, corrected, for positives alone, or for more rows than fit."""
 
-import numpy as np
 import pytest
 
 from tests.recorder import Correction, apply, outcome, recording_learner
@@ -39,18 +38,6 @@ def test_a_rows_own_due_time_holds_its_label_alone():
     assert rows_before(log, ("learn", 6, "x")) == 8
 
 
-@pytest.mark.parametrize(("limits", "warns"), [({}, True), ({"settle_after": 50}, False)])
-def test_delays_that_differ_by_class_are_warned_of_unless_labels_are_held(limits, warns, caplog):
-    outcome(stream(3000, lambda i: 5 + 40 * (i % 2), lambda i: "xy"[i % 2]), **limits)
-    assert ("--settle-after" in caplog.text) == warns
-
-
-def test_delays_that_differ_by_chance_are_not_warned_of(caplog):
-    delays = np.random.default_rng(0).lognormal(3, 2, 3000)
-    outcome(stream(3000, delays.__getitem__, lambda i: "xy"[i % 20 == 0]))
-    assert not caplog.text
-
-
 def test_a_correction_replaces_the_label_in_the_scores_and_is_learnt():
     events = [("a", 0, 1), ("a", 1, "x"), ("b", 2, 2), ("b", 3, "y")]
     log, report = outcome([*events, ("b", 4, Correction("x")), ("b", 5, Correction("x"))])
@@ -76,15 +63,11 @@ def fraud_every(n):
     return lambda i: "fraud" if i % n == 0 else None
 
 
-def test_every_row_is_learnt_as_a_negative_and_scored_once_when_its_window_closes():
+def test_where_only_positives_are_labelled_a_row_is_scored_once_when_its_window_closes():
     log, report = outcome(
         stream(500, lambda i: 30, fraud_every(10)), max_age=100, label_on_expiry="ok"
     )
-    negatives = [n for n, label in learnt(log) if label == "ok"]
-    assert log[:2] == [("predict", 0), ("learn", 0, "ok")]
-    assert set(negatives) >= set(range(450))
-    assert len(negatives) == pytest.approx(500, abs=15)
-    assert rows_before(log, ("learn", 400, "ok")) > 420  # as late as a positive
+    assert [n for n, label in learnt(log) if label == "fraud"] == list(range(0, 470, 10))
     assert (report.labels, report.overall.scored) == (47, 399)
 
 
@@ -120,8 +103,8 @@ def test_all_rows_wait_again_once_they_fit():
 def test_rows_that_go_for_room_are_given_no_label():
     events = stream(20_000, lambda i: 300, fraud_every(4))
     log, report = outcome(events, max_waiting=100, max_age=500, label_on_expiry="ok")
-    labels = [label for _, label in learnt(log)]
-    assert labels.count("fraud") / labels.count("ok") == pytest.approx(0.25, abs=0.04)
+    labels = list(dict(learnt(log)).values())
+    assert labels.count("fraud") / len(labels) == pytest.approx(0.25, abs=0.04)
     assert report.overall.majority_accuracy == pytest.approx(0.75, abs=0.04)
 
 

@@ -22,7 +22,7 @@ from latelearn.features.table import Encoded, Table
 from latelearn.features.target_encoder import MAX_OUTPUTS, TargetEncoder, outputs_for
 from latelearn.features.vocabulary import Vocabulary
 from latelearn.formats.features import Column, Features
-from latelearn.jit.arrays import F64, I32, State, prefixed, section
+from latelearn.jit.arrays import F64, I32, Bools, State, prefixed, section
 from latelearn.join.steps import Steps
 
 _FIRST_PERIOD, _LONGEST_PERIOD = 64, 8192  # rows between evictions
@@ -94,6 +94,10 @@ class FeatureStage:
         counts = self._vocabulary.role_counts
         if counts.get("labels") or counts.get("recent labels"):
             self._targets.run(steps, table, self._vocabulary.indices)
+
+    def is_known_on_arrival(self) -> Bools:
+        """By feature index: whether `encode` gives its value, and not `run`."""
+        return self._vocabulary.indices.role[: len(self._schema.columns)] < roles.LABELS
 
     def adopt(self, rows: Encoded, former: "FeatureStage") -> Encoded:
         """Rows that another stage encoded, in this one's terms. Target encodings start at 0."""

@@ -12,7 +12,6 @@ from latelearn.join import state as at
 from latelearn.join.clock import LATEST_ROW, TIME, new_clock
 from latelearn.join.finished_ids import FinishedIds
 from latelearn.join.limits import FIRST_WAIT, Limits
-from latelearn.join.negatives import new_negatives
 from latelearn.join.queues import heap
 from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.queue import NEXT_SERIAL, keys_of
@@ -62,7 +61,7 @@ class Join:
             "expired": self.expired,
             "ids": self.ids.store,
         }
-        self.negatives, self.delays = new_negatives(), new_wait()
+        self.delays = new_wait()
         self.loaded_until = np.full(2, -np.inf)
         self.totals = np.zeros(at.TOTALS, np.int64)
         self._is_waiting, self._clock = np.zeros(0, np.bool_), new_clock()
@@ -115,7 +114,10 @@ class Join:
         self.finished.reserve(finishing)
         self.expired.reserve(finishing if rules.wait_grows else arriving)
         state = self._state(2 * finishing + len(self.finished) + len(self.expired))
-        plan, first = new_plan(_MOST_STEPS * finishing + len(self.scheduled)), self.rows.size
+        plan, first = (
+            new_plan(_MOST_STEPS * finishing + len(self.scheduled) + len(self.rows)),
+            self.rows.size,
+        )
         size = events.join(state, rules, self._events(batch), is_idle, plan)
         plan, new = plan.take(slice(size)), slice(first, self.rows.size)
         if not self.totals[at.REPEATS_NOW]:
@@ -179,8 +181,6 @@ class Join:
             "delays": self.delays,
             "loaded_until": self.loaded_until,
             "sample_share": self._sample_share,
-            "positive_delays": self.negatives.delays,
-            "negative_pacing": self.negatives.pacing,
         }
         for i, name in enumerate(COUNTERS):
             arrays[f"counters.{name}"] = self.totals[i : i + 1]
@@ -243,7 +243,6 @@ class Join:
             is_waiting=self._is_waiting,
             by_draw=self._by_draw,
             sample_share=self._sample_share,
-            negatives=self.negatives,
             clock=self._clock,
             delays=self.delays,
             wait=np.array([self.wait]),

@@ -6,7 +6,6 @@ import numpy as np
 
 from latelearn.jit.arrays import F64, I32, I64, U8, U64, Array, Bools
 from latelearn.join.finished_ids import Ids
-from latelearn.join.negatives import Negatives
 from latelearn.join.queues.heap import Heap
 from latelearn.join.queues.queue import Queue
 
@@ -43,8 +42,7 @@ LABEL_FLAGS = SCORED | CORRECTS | UNKNOWN
 # Of a scheduled entry: what is to happen at its time. The key is xor-ed with it.
 DEFERRED_LABEL = 4  # a label that came ahead of its time applies
 HELD_LABEL = 8  # a label that has met its row settles
-NEGATIVE = 16  # the row is trained as a negative
-ACTIONS = DEFERRED_LABEL | HELD_LABEL | NEGATIVE
+ACTIONS = DEFERRED_LABEL | HELD_LABEL
 TRAINED = 32  # of a held label that now only waits for its row's window to close
 # Of a finished entry:
 UNLABELLED = 64  # its row went without a label
@@ -52,7 +50,7 @@ ON_EXPIRY = 128  # its label is the one that rows get when none comes
 KEPT = 256  # its row is still there, for a correction
 # Of a row:
 CARRIED = 1  # the model knew it before this learner began, so its answer is not to be scored
-HAS_NEGATIVE = 2  # it came while every row was trained as a negative
+LEARNT = 2  # it has had a label to learn
 BY_POSITION = 4  # its id was its position in a file, and so may come again for another row
 REREAD = 8  # it is older than the model's file, which may have learnt its label too
 
@@ -94,7 +92,6 @@ class JoinState(NamedTuple):
     is_waiting: Bools  # by row; one that is alive and not waiting is finished or expired
     by_draw: Heap  # the waiting rows, first those to go for room; without room while all fit
     sample_share: F64  # [1]: the draw above which a row does not get to wait; 1 while all fit
-    negatives: Negatives
     clock: F64
     delays: F64  # by which the wait grows
     wait: F64  # [1]: seconds
@@ -110,10 +107,11 @@ class Plan(NamedTuple):
     value: F64  # NaN if the step has no label
     former: F64  # the value that a correction or a withdrawal replaces, or NaN
     delay: F64  # from the row to its first label, which has just come, or NaN
+    time: F64  # the stream's, when the step fell due
 
     def take(self, which: Any) -> "Plan":
         return Plan._make(part[which] for part in self)
 
 
 def new_plan(size: int) -> Plan:
-    return Plan(np.empty(size, np.uint16), np.empty(size, np.int64), *np.empty((3, size)))
+    return Plan(np.empty(size, np.uint16), np.empty(size, np.int64), *np.empty((4, size)))

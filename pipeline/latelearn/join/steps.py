@@ -19,13 +19,17 @@ SCORE = 16
 # With FINAL and SCORE: the row was scored before, against `replaces`. Take that back first.
 # If the target is NaN, the label has been withdrawn and there is no new one.
 RESCORE = 32
-# With LEARN: the label is the one that rows get when none comes, taught without waiting to see.
-ASSUMED = 64
-# The join's plan has two more, which are left out of `Steps`.
+# With LEARN: the row still waits, and this is the label that it is likely to get.
+IMPUTED = 64
+# With LEARN: this is the row's first real label, and what it replaces was imputed.
+AFTER_IMPUTED = 128
+# The join's plan has three more, which are left out of `Steps`.
 # A label has come for the row, which may be well before it is learnt. It may replace a former one.
 RECEIVED = 256
 # With PREDICT: the row has been seen before. It is answered, and counts for nothing.
 REPEAT = 512
+# The row has had no label to learn, and can get none from now on.
+GONE = 1024
 
 NO_LABEL = -np.inf  # to the join, the value of a label that only withdraws the row's former one
 

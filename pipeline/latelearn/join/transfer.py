@@ -27,7 +27,7 @@ def export_waiting(join: Join, *, has_ids: bool = True, has_times: bool = True) 
         "expired": join.expired.live(),
         "ids": join.ids.store.live() if has_ids else none,
     }
-    state = copied(_delays(join))
+    state = copied({"delays": join.delays})
     for name, store in join.stores.items():
         state |= prefixed(name, store.export(chosen.get(name, none)))
         state[f"{name}.serial"] = np.arange(-len(state[f"{name}.key"]), 0)
@@ -38,15 +38,11 @@ def export_waiting(join: Join, *, has_ids: bool = True, has_times: bool = True) 
     return state
 
 
-def import_waiting(join: Join, state: State, shares: int = 1, *, with_delays: bool = True) -> None:
-    """The inverse, into a new join. It gets the labels of only one in `shares` rows."""
-    is_negative = state["scheduled.flags"] & at.NEGATIVE != 0
-    serials = state["scheduled.serial"]
-    state = state | {"scheduled.removed": serials[is_negative & (serials % shares != 0)]}
+def import_waiting(join: Join, state: State) -> None:
+    """The inverse, into a new join."""
     for name, store in join.stores.items():
         store.restore({UNSAVED: section(name, state)}, 0)
-    if with_delays:
-        fill(_delays(join), state)
+    fill({"delays": join.delays}, state)
     join.recount()
 
 
@@ -84,8 +80,3 @@ def _reconsider_early_labels(join: Join) -> None:
 
 def _keys(store: Store) -> U64:
     return store.queue.key[store.live()]
-
-
-def _delays(join: Join) -> State:
-    positives, pacing = join.negatives
-    return {"delays": join.delays, "positive_delays": positives, "negative_pacing": pacing}

@@ -3,6 +3,7 @@
 import msgspec
 
 from latelearn.formats.labels import Label
+from latelearn.metrics.delays import ClassDelay
 from latelearn.metrics.scores.scores import Summary
 from latelearn.metrics.signals.signals import SignalReport
 from latelearn.models.contract import Internals
@@ -47,5 +48,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     label_delays: list[int]  # in each of DELAY_BUCKETS and beyond; not cumulative
     label_delay_sum: float
     label_delay_ratio: float | None  # the slowest outcome's typical delay over the quickest's
+    class_delays: list[ClassDelay]
+    corrects_delays: bool  # the delay depends on the label, so waiting rows are imputed
+    labels_imputed: int
     internals: Internals
     signals: SignalReport

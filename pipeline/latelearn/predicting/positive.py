@@ -8,6 +8,8 @@ from latelearn.predicting.targets import code_of
 
 _PER_UNIT, _FURTHEST = 64, 16  # of log odds; beyond that a float32 cannot tell a probability from 1
 BINS = 2 * _FURTHEST * _PER_UNIT
+_PAIRS: list[tuple[Label, Label]] = [(0, 1), ("0", "1"), ("false", "true"), ("no", "yes")]
+_OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 
 
 class NamedClass:
@@ -25,6 +27,15 @@ class NamedClass:
                 self._number = self._searched
             self._searched += 1
         return self._number
+
+
+def other_class(label: Label, positive: Label | None) -> Label | None:
+    """What a stream's second class must be called, if the name of its first tells."""
+    if positive is not None and code_of(positive) != code_of(label):
+        return positive
+    if isinstance(label, bool):
+        return not label
+    return _OPPOSITES.get(label)
 
 
 @inlined

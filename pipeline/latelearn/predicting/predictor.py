@@ -3,6 +3,7 @@
 It is what a model file and a version hold, and what `serve` and the Python classes run.
 """
 
+from dataclasses import replace
 from itertools import islice
 from typing import Self
 
@@ -23,11 +24,13 @@ from latelearn.jit.arrays import F64, I32, I64, State, prefixed, section
 from latelearn.join.steps import MODEL_BITS, PREDICT, Steps, steps_of
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
+from latelearn.predicting.calibration import Calibration
 from latelearn.predicting.decisions import Decisions
-from latelearn.predicting.late_positives import LatePositives
+from latelearn.predicting.positive import other_class
 from latelearn.predicting.reasons import Reason, effects, mean_sizes
 from latelearn.predicting.weights import Weights
 
+_UNNAMED = "another class"
 _MODEL_BITS = np.uint8(MODEL_BITS)
 
 
@@ -52,9 +55,31 @@ class Predictor:
             max_features=self.model.max_features,
             reads_tokens=self.model.reads_tokens,
         )
-        self.late_positives, self.decisions = LatePositives(), Decisions(self.model.spec)
+        # A balanced model's odds are free of the classes' shares already.
+        self.calibration = Calibration(takes_back=self.model.takes_back, adjusts=not spec.balanced)
+        self.decisions = Decisions(self.model.spec)
         self._weights = Weights()
         self.has_classes = spec.task == "classification"
+
+    @property
+    def classes(self) -> list[Label]:
+        """Those that have a name. While one alone has come, that of the other may be implied."""
+        classes = self.schema.classes
+        if self.calibration.classes <= len(classes):
+            return classes
+        other = other_class(classes[0], self.model.spec.positive)
+        return classes if other is None else [*classes, other]
+
+    @property
+    def model_schema(self) -> Schema:
+        """It may have a second class that is only awaited. The next new class takes its place."""
+        if self.calibration.classes <= len(self.schema.classes):
+            return self.schema
+        return replace(self.schema, classes=[*self.classes, _UNNAMED][:2])
+
+    @property
+    def outputs(self) -> int:
+        return len(self.model_schema.classes)
 
     def run(self, steps: Steps, table: Table) -> None:
         """Take the steps in order. Each stage sees those that concern it."""
@@ -65,11 +90,11 @@ class Predictor:
     def _run_model(self, steps: Steps, table: Table) -> None:
         own = Steps(steps.kind & _MODEL_BITS, *steps[1:])
         is_all = np.count_nonzero(own.kind) == len(own.kind)
-        self.model.run(own if is_all else own.take(own.kind > 0), table, self.schema)
-        if self.has_classes:  # a balanced model's odds are free of the classes' shares already
-            classes, adjust = len(self.schema.classes), not self.model.spec.balanced
-            self.late_positives.run(steps, table.probabilities, classes, adjust=adjust)
-        self.decisions.run(steps, table, self.schema)
+        schema = self.model_schema
+        self.model.run(own if is_all else own.take(own.kind > 0), table, schema)
+        if self.has_classes:
+            self.calibration.run(steps, table.probabilities, len(schema.classes))
+        self.decisions.run(steps, table, schema)
 
     def predict(
         self, features: Features, times: F64 | None = None, ids: list[str] | None = None
@@ -77,7 +102,7 @@ class Predictor:
         """Answer some rows, and change nothing."""
         table, size = self._prepared(features, times), len(features)
         self._run_model(_asking(size), table)
-        known = np.array([len(self.schema.classes)] * size, np.int32)
+        known = np.array([len(self.classes)] * size, np.int32)
         return self.predictions(table, slice(0, size), ids or [""] * size, known)
 
     def reasons(self, features: Features, times: F64 | None, n: int) -> list[list[Reason]]:
@@ -131,10 +156,11 @@ class Predictor:
         self, table: Table, rows: slice | I64, ids: list[str], known: I32
     ) -> Predictions:
         """A copy of some rows' answers."""
-        classes, answers = self.schema.classes[:], table.answer[rows]
+        classes, answers = self.classes[:], table.answer[rows]
         probabilities = table.probabilities[rows, : len(classes)].copy()
         if self.has_classes:
             best = np.fmax(answers[:, 0], -1).astype(np.int32)
+            best[best >= known] = -1
             return Predictions(ids, classes, probabilities, known, best)
         return Predictions(
             ids, classes, probabilities, known, np.full_like(known, -1), answers.copy()
@@ -156,7 +182,7 @@ class Predictor:
         return (
             prefixed("features", self.features.state())
             | prefixed("model", self.model.state())
-            | prefixed("late_positives", self.late_positives.state())
+            | prefixed("calibration", self.calibration.state())
             | prefixed("weights", self._weights.state())
             | prefixed("decisions", self.decisions.state())
         )
@@ -167,10 +193,10 @@ class Predictor:
         self = cls(header.spec, allow_pickle=allow_pickle, schema=schema)
         try:
             self.features.restore(section("features", state))
-            self.model.restore(section("model", state), schema)
-            self.late_positives.restore(section("late_positives", state), len(schema.classes))
+            self.calibration.restore(section("calibration", state), len(schema.classes))
+            self.model.restore(section("model", state), self.model_schema)
             self._weights.restore(section("weights", state))
-            self.decisions.restore(section("decisions", state), schema)
+            self.decisions.restore(section("decisions", state), self.model_schema)
         except (KeyError, ValueError) as error:
             raise StateError(f"the stored arrays do not fit {header.spec.name}: {error}") from error
         return self

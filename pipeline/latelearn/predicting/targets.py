@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from latelearn.formats.labels import Label, label_text
-from latelearn.jit.arrays import F64, Bools
+from latelearn.jit.arrays import F64, I64, Bools
 from latelearn.jit.compiled import kernel
 from latelearn.join.steps import NO_LABEL
 from latelearn.models.spec import Task
@@ -172,6 +172,12 @@ class Classes:
         if topic not in self._has_said:
             self._has_said.add(topic)
             _log.warning("%s", message)
+
+
+def renumber(targets: F64, renumbered: I64) -> None:
+    """In place: class c becomes `renumbered[c]`. What is no class stays."""
+    is_class = targets >= 0
+    targets[is_class] = renumbered[targets[is_class].astype(np.intp)]
 
 
 def targets_of(

@@ -10,6 +10,7 @@ import msgspec
 
 from latelearn.errors import SettingsError
 from latelearn.formats.shape import RecordShape
+from latelearn.jit.arrays import section
 from latelearn.join.limits import FIRST_WAIT, Limits
 from latelearn.join.transfer import import_waiting
 from latelearn.models.registry import build
@@ -55,8 +56,9 @@ class GivenSettings:
             model.predictor(allow_pickle=self.allow_pickle), limits, model.header.labels
         )
         if model.waiting:
-            is_alike = stored.label_on_expiry == limits.label_on_expiry
-            import_waiting(learner.join, model.waiting, partitions, with_delays=is_alike)
+            import_waiting(learner.join, model.waiting)
+            learner.correction.restore(section("correction", model.waiting), learner.predictor)
+            learner.correction.begin_anew()
         learner.join.loaded_until[:] = model.header.read_until or -math.inf
         return learner
 

@@ -28,7 +28,7 @@ class ModelHeader(msgspec.Struct, frozen=True):
 class ModelFile(NamedTuple):
     header: ModelHeader
     arrays: State  # the predictor's
-    waiting: State  # from `export_waiting`, or empty
+    waiting: State  # from `export_waiting`, with what has been learnt of the delays; or empty
 
     def predictor(self, *, allow_pickle: bool = False) -> Predictor:
         """Call `check_trusted` first."""
@@ -59,6 +59,8 @@ def save_model(
         own.predictor, own.limits, own.labels, own.read_until if has_times else None
     )
     waiting = export_waiting(learner.join, has_ids=has_ids, has_times=has_times)
+    if learner.correction.is_active:
+        waiting |= prefixed("correction", learner.correction.state())
     write_model(ModelFile(header, learner.predictor.state(), waiting), Path(path))
 
 

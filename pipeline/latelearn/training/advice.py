@@ -4,11 +4,8 @@ import logging
 import time
 
 from latelearn.join.join import Join
-from latelearn.metrics.delays import Delays
 
 _log = logging.getLogger(__name__)
-UNEVEN = 1.5  # the ratio of two outcomes' delays from which the model is noticeably biased
-_ROWS_BETWEEN_LOOKS = 1000  # at the delays
 _SECONDS_BETWEEN_REPEATS = 3600
 
 # What it means when one of the join's counters rises.
@@ -38,28 +35,16 @@ _MEANINGS = {
 
 class Advice:
     def __init__(self, join: Join) -> None:
-        limits = join.limits
-        self._is_held = bool(limits.settle_after) or limits.label_on_expiry is not None
         self._counters = join.counters()
         self._said_at: dict[str, float] = {}
-        self._next_look = 0
 
-    def consider(self, join: Join, delays: Delays, rows: int) -> None:
-        """`rows` is the count so far."""
+    def consider(self, join: Join) -> None:
         before, self._counters = self._counters, join.counters()
         if join.limits.max_age is None:  # the wait grows to cover them
             before["labels_after_expiry"] = self._counters["labels_after_expiry"]
         for name, meaning in _MEANINGS.items():
             if self._counters[name] > before[name]:
                 self._say(meaning)
-        if rows < self._next_look or self._is_held or self._counters["labels_held"]:
-            return
-        self._next_look = rows + _ROWS_BETWEEN_LOOKS
-        if (delays.ratio() or 0) > UNEVEN:
-            self._say(
-                "the labels' delay depends on their class or value, so the model learns too much "
-                "of what comes soonest: give --settle-after, or each row's own due time"
-            )
 
     def _say(self, message: str) -> None:
         now = time.monotonic()

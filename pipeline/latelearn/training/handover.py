@@ -9,12 +9,13 @@ import hashlib
 import msgspec
 import numpy as np
 
+from latelearn.delays.imputation import ANSWERS, IMPUTED, NOTES
 from latelearn.features.table import Encoded
 from latelearn.formats.features import gather
 from latelearn.jit.arrays import I64, State
 from latelearn.join.queues.payload import Payload, Ragged
 from latelearn.predicting.predictor import Predictor
-from latelearn.predicting.targets import code_of
+from latelearn.predicting.targets import code_of, renumber
 from latelearn.training.waiting_rows import FORMER, encoded_in, groups_of
 
 
@@ -31,7 +32,11 @@ def add_classes(old: Predictor, new: Predictor) -> I64:
     classes, codes = new.schema.classes, set(map(code_of, new.schema.classes))
     classes += [label for label in old.schema.classes if code_of(label) not in codes]
     numbers = {code_of(label): number for number, label in enumerate(classes)}
-    return np.array([numbers[code_of(label)] for label in old.schema.classes], np.int64)
+    renumbered = [numbers[code_of(label)] for label in old.schema.classes]
+    if old.outputs > len(renumbered):  # it awaits a second class
+        new.calibration.make_room(2)
+        renumbered.append(int(renumbered[0] == 0))
+    return np.array(renumbered, np.int64)
 
 
 def hand_over(
@@ -57,9 +62,9 @@ def renumber_answers(payload: Payload, rows: int, renumbered: I64, classes: int)
     probabilities = np.zeros((len(columns["probabilities"]), max(2, classes)), np.float32)
     probabilities[:rows, renumbered] = columns["probabilities"][:rows, : len(renumbered)]
     columns["probabilities"] = probabilities
-    for numbers in (columns["answer"][:rows], columns["baselines"][:rows, :2]):
-        is_class = numbers >= 0
-        numbers[is_class] = renumbered[numbers[is_class].astype(np.intp)]
+    columns[ANSWERS] = np.zeros((len(probabilities), 0), np.float32)
+    for numbers in columns["answer"], columns["baselines"][:, :2], columns[NOTES][:, IMPUTED]:
+        renumber(numbers[:rows], renumbered)
 
 
 def forget_former(payload: Payload) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
+from latelearn.delays.correction import Correction
 from latelearn.errors import SettingsError
 from latelearn.formats.batches import Answer, Labels, Predictions, Rows
 from latelearn.formats.labels import Label
@@ -18,14 +19,13 @@ from latelearn.join import transfer
 from latelearn.join.join import Batch, Join, Joined
 from latelearn.join.limits import Limits
 from latelearn.join.merge import labels_in
-from latelearn.join.negatives import expect_positives
 from latelearn.join.queues.store import Changes
 from latelearn.join.steps import PREDICT, REPEAT
 from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Scores
 from latelearn.metrics.scores.summary import NUMBER
 from latelearn.predicting.predictor import Predictor, PredictorHeader
-from latelearn.predicting.targets import code_of, targets_of
+from latelearn.predicting.targets import targets_of
 from latelearn.training import handover, waiting_rows
 from latelearn.training.advice import Advice
 from latelearn.training.monitor import Monitor
@@ -59,9 +59,7 @@ class Learner:
         self._use(predictor, labels or [])
         self._monitor, self._advice = Monitor(predictor.model.spec), Advice(self.join)
         self._former: str | None = None
-        if self.join.expiry_value in (codes := list(map(code_of, predictor.schema.classes))):
-            share = predictor.late_positives.share_outside(codes.index(self.join.expiry_value))
-            expect_positives(self.join.negatives, share)
+        self.correction = Correction(self.join.rows, predictor)
 
     @property
     def scores(self) -> Scores:
@@ -87,10 +85,12 @@ class Learner:
         order, values = order.view(np.uint8), self._targets.values(labels.values)
         sizes = waiting_rows.sizes_of(rows.features)
         parts, row, label = list[tuple[Predictions, Bools, F64]](), 0, 0
+        self._fit_if_due()
         while not parts or row + label < len(order):
             piece = order[row + label :]
             if not as_chunk:  # which would else see its own labels
                 most_rows = self.predictor.features.rows_before_eviction(rows.features.columns)
+                most_rows = min(most_rows, self.correction.rows_before_fit())
                 piece = first_rows(piece[:MOST_EVENTS], most_rows)
             piece = first_labels(piece, self._targets.admit(values[label : label + len(piece)]))
             label_stop = label + labels_in(piece)
@@ -108,8 +108,9 @@ class Learner:
             answers = {i - row: a for i, a in (served or {}).items() if row <= i < row_stop}
             parts.append(self._train(batch.rows, joined, answers, as_chunk))
             self._evict_if_due()
+            self._fit_if_due()
             row, label = row_stop, label_stop
-        self._advice.consider(self.join, self._monitor.delays, self.scores.rows)
+        self._advice.consider(self.join)
         predictions, is_repeat, guesses = zip(*parts, strict=True)
         return Applied(
             Predictions.concat(predictions),
@@ -124,6 +125,7 @@ class Learner:
         renumbered = self._hand_over(predictor, handover.digest_of(predictor) == self._former)
         predictor.features.take_counts(old.features)
         self._monitor.switch(predictor, renumbered)
+        self.correction.switch(renumbered)
         self._use(predictor, self._targets.seen())
         self._former = former
 
@@ -133,13 +135,16 @@ class Learner:
         for each in (self, other):
             handover.forget_former(each.join.payload)
         waiting = self.join.rows_waiting + len(self.join.expired)
+        other.correction.disown_rows()
         transfer.absorb(self.join, other.join)
+        self.correction.note_new_rows()
         self.scores.rows += self.join.rows_waiting + len(self.join.expired) - waiting
         self._use(self.predictor, self._targets.seen() + other._targets.seen())
         self._advice, self._former = Advice(self.join), None
 
     def report(self) -> Report:
-        return self._monitor.report(self.predictor, self.join, self._targets.similar_classes)
+        similar = self._targets.similar_classes
+        return self._monitor.report(self.predictor, self.join, self.correction, similar)
 
     def header(self) -> LearnerHeader:
         return LearnerHeader(
@@ -155,7 +160,7 @@ class Learner:
     def state(self) -> State:
         """All but what waits, which `join.save_changes` gives."""
         own = prefixed("predictor", self.predictor.state()) | prefixed("join", self.join.state())
-        return own | self._monitor.state()
+        return own | prefixed("correction", self.correction.state()) | self._monitor.state()
 
     @classmethod
     def restored(
@@ -200,10 +205,16 @@ class Learner:
             raise SettingsError("--label-on-expiry is for classification")
         self._targets = targets_of(task, predictor.schema.classes, limits.max_classes, labels)
         self.join.expiry_value = math.nan if expiry is None else self._targets.values([expiry])[0]
+        self._expiry_class = -1
+        if expiry is not None:
+            found = self._targets.targets(np.array([self.join.expiry_value]), np.ones(1, np.bool_))
+            self._expiry_class = int(np.fmax(found[0], -1))
 
     def _restore_counts(self, header: LearnerHeader, state: State) -> None:
         self._monitor, self._advice = Monitor(self.predictor.model.spec), Advice(self.join)
         self._monitor.restore(state)
+        self.correction = Correction(self.join.rows, self.predictor)
+        self.correction.restore(section("correction", state), self.predictor)
         self._monitor.labels_unusable = header.labels_unusable
         self.predictor.features.ignored = header.features_ignored
         self._former = header.former
@@ -212,24 +223,19 @@ class Learner:
         self, rows: Rows, joined: Joined, served: Mapping[int, Answer], as_chunk: bool
     ) -> tuple[Predictions, Bools, F64]:
         """Answer the rows and learn the labels, as the join has planned."""
-        predictor, payload, classes = (
-            self.predictor,
-            self.join.payload,
-            self.predictor.schema.classes,
-        )
+        predictor, payload = self.predictor, self.join.payload
         self._encode(rows, joined)
-        plan, known_before = (
-            predictions_first(joined.plan) if as_chunk else joined.plan,
-            len(classes),
-        )
+        plan = predictions_first(joined.plan) if as_chunk else joined.plan
+        known_before = len(predictor.classes)
         steps, unusable = steps_for(plan, self._targets)
+        classes = predictor.classes
         table = waiting_rows.table_in(payload, len(classes))
-        predictor.run(steps, table)
+        self.correction.run(plan, steps, table, predictor)
         known = classes_known(steps, known_before, len(classes), len(rows))
         for i, answer in served.items():
             impose(answer, table, int(joined.places[i]), classes[: known[i]])
         self._monitor.labels_unusable += unusable
-        self._monitor.run(plan, steps, table, predictor.schema, self.join)
+        self._monitor.run(plan, steps, table, predictor.model_schema, self.join)
         return (
             predictor.predictions(table, joined.places, rows.ids, known),
             plan.kind[plan.kind & PREDICT > 0] & REPEAT > 0,
@@ -255,6 +261,12 @@ class Learner:
             rows = self.join.rows
             rows.mark_changed(waiting_rows.drop_features(rows.payload, rows.size, gone))
             self._monitor.signals.forget(gone)
+            self.correction.forget(gone)
+
+    def _fit_if_due(self) -> None:
+        if not self.correction.rows_before_fit():
+            self.scores.guess_at_first(self._expiry_class)
+            self.correction.fit_if_due(self.predictor, self._expiry_class, self.join.wait)
 
     def _hand_over(self, predictor: Predictor, is_former: bool) -> I64:
         """Returns the new number of each class."""
@@ -265,7 +277,6 @@ class Learner:
         renumbered = handover.add_classes(old, predictor)
         handover.hand_over(rows.payload, rows.size, old, predictor, is_former=is_former)
         if predictor.has_classes:
-            classes = len(predictor.schema.classes)
-            handover.renumber_answers(rows.payload, rows.size, renumbered, classes)
+            handover.renumber_answers(rows.payload, rows.size, renumbered, predictor.outputs)
         rows.mark_changed(rows.live())
         return renumbered

@@ -1,14 +1,17 @@
 """All that a learner measures of itself: scores, drift signals and delays, and their report."""
 
+import math
+
 import numpy as np
 
+from latelearn.delays.correction import Correction
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.jit.arrays import I64, State, prefixed, section
 from latelearn.join.join import Join
 from latelearn.join.state import Plan
 from latelearn.join.steps import REPEAT, SCORE, Steps
-from latelearn.metrics.delays import Delays
+from latelearn.metrics.delays import ClassDelay, Delays, delay_ratio
 from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Scores
 from latelearn.metrics.scores.summary import ratio
@@ -29,19 +32,26 @@ class Monitor:
         # The scores note with a row when it was scored, for a correction to find.
         join.rows.mark_changed(steps.row[steps.kind & SCORE > 0])
         self.signals.run(steps, table, schema, join.rows.queue.serial)
-        self.delays.run(steps, plan.delay, table.answer, len(schema.classes))
+        self.delays.run(plan.delay)
 
     def switch(self, predictor: Predictor, renumbered: I64) -> None:
         """Another model takes over, whose class `renumbered[c]` is the old one's c."""
-        self.scores.switch(predictor.model.spec, renumbered, len(predictor.schema.classes))
+        self.scores.switch(predictor.model.spec, renumbered, predictor.outputs)
         self.signals.switch()
-        self.delays.forget_outcomes()
 
-    def report(self, predictor: Predictor, join: Join, similar_classes: int) -> Report:
+    def report(
+        self, predictor: Predictor, join: Join, correction: Correction, similar_classes: int
+    ) -> Report:
         model, schema, features = predictor.model, predictor.schema, predictor.features
         delays, delay_sum = self.delays.histogram()
         positive = predictor.decisions.positive()
-        overall = self.scores.overall(positive)
+        overall, names = self.scores.overall(positive), predictor.classes
+        outcomes = names if predictor.has_classes else ["low", "high"]
+        class_delays = [
+            ClassDelay(label, *seconds)
+            for label, seconds in zip(outcomes, correction.class_delays.tolist(), strict=False)
+            if not math.isnan(seconds[0])
+        ]
         return Report(
             model=model.spec.name,
             classes=len(schema.classes),
@@ -51,7 +61,7 @@ class Monitor:
             rows_unfit=features.rows_unfit,
             histories_dropped=features.histories_dropped,
             features_ignored=features.ignored,
-            positive=schema.classes[positive] if positive >= 0 else None,
+            positive=names[positive] if 0 <= positive < len(names) else None,
             overall=overall,
             recent=self.scores.recent(positive),
             scored_share=ratio(overall.scored, self.scores.rows),
@@ -59,7 +69,10 @@ class Monitor:
             labels_unusable=self.labels_unusable,
             label_delays=delays,
             label_delay_sum=delay_sum,
-            label_delay_ratio=self.delays.ratio(),
+            label_delay_ratio=delay_ratio(class_delays),
+            class_delays=class_delays,
+            corrects_delays=correction.is_active,
+            labels_imputed=correction.labels_imputed,
             internals=model.internals(schema),
             signals=self.signals.report(schema),
             **join.counters(),

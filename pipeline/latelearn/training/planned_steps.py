@@ -22,7 +22,6 @@ def steps_for(plan: Plan, targets: Classes | Numbers) -> tuple[Steps, int]:
         replaces = targets.targets(replaces, np.zeros_like(is_learnt))
         kind[np.isnan(replaces)] &= ~np.uint8(RESCORE)
         is_withdrawal = ~has_label & ~np.isnan(replaces)
-        kind[is_withdrawal] &= ~np.uint8(LEARN)
         has_none &= ~is_withdrawal
     kind[has_none] &= ARRIVE
     label = np.fmax(target, -1) if isinstance(targets, Classes) else np.full(len(kind), -1)
@@ -41,7 +40,7 @@ def predictions_first(plan: Plan) -> Plan:
 
 def classes_known(steps: Steps, before: int, after: int, rows: int) -> I32:
     """For each prediction, how many classes had been learnt by then."""
-    if before == after:
+    if before >= after:
         return np.full(rows, before, np.int32)
     learnt = np.maximum.accumulate(np.where(steps.kind & LEARN, steps.label + 1, 0))
     known: I32 = learnt[steps.kind & PREDICT > 0].clip(before).astype(np.int32)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from latelearn.delays.imputation import ANSWERS, NOTE_FIELDS, NOTES
 from latelearn.features.table import Encoded, Table
 from latelearn.formats.features import Features
 from latelearn.jit.arrays import F64, I32, I64, State
@@ -29,6 +30,8 @@ def new_payload(predictor: Predictor, *, with_former: bool = False) -> Payload:
         "probabilities": table.probabilities,
         "answer": table.answer,
         "baselines": np.zeros((0, BASELINES)),
+        NOTES: np.zeros((0, NOTE_FIELDS)),
+        ANSWERS: np.zeros((0, 0), np.float32),
     }
     return Payload({**groups_of(empty), **(_no_former(0) if with_former else {})}, columns)
 

@@ -81,7 +81,7 @@ class Store:
         queue, size = self.queue, self.size
         entries = np.flatnonzero(queue.alive[:size] & (queue.saved_in[:size] < oldest_kept))
         queue.saved_in[entries] = generation
-        removed, self._removed = np.concatenate(self._removed), []
+        removed, self._removed = np.sort(np.concatenate(self._removed)), []
         return self.export(entries) | {"removed": removed}
 
     def export(self, entries: I64) -> State:

@@ -6,7 +6,7 @@ from latelearn.join.clock import TIME
 from latelearn.join.finished_ids import forget_before
 from latelearn.join.queues import heap
 from latelearn.join.queues.queue import find, remove
-from latelearn.join.rules.expiry import expire, kept_for, train_negative
+from latelearn.join.rules.expiry import expire, kept_for
 from latelearn.join.rules.finishing import forget_finished
 from latelearn.join.rules.labels import settle, take_label
 from latelearn.join.rules.planning import scheduled_label
@@ -48,7 +48,7 @@ def run_due(state: JoinState, rules: Rules, plan: Plan) -> None:
     while heap.least(finished.by_time) + kept_for(state, rules) < time:
         entry = heap.pop(finished.by_time)
         if finished.alive[entry]:
-            forget_finished(state, rules, entry)
+            forget_finished(state, rules, entry, plan)
     forget_before(state.ids, time - state.wait[0])
 
 
@@ -59,8 +59,9 @@ def run_scheduled(state: JoinState, rules: Rules, entry: int, plan: Plan) -> Non
     if action & at.DEFERRED_LABEL:
         state.totals[at.DEFERRED_NOW] -= 1
         take_label(state, rules, label, plan)
-    elif action & at.HELD_LABEL:
+    else:
+        first = state.totals[at.STEPS]
         state.totals[at.HELD_NOW] -= 1
         settle(state, rules, find(state.rows, label.key), label, plan)
-    else:
-        train_negative(state, rules, find(state.rows, label.key), plan)
+        for step in range(first, state.totals[at.STEPS]):
+            plan.time[step] = min(plan.time[step], state.scheduled.time[entry])

@@ -13,7 +13,6 @@ from latelearn.join.queues import heap
 from latelearn.join.queues.queue import SIZE, Entry, append, entry_at, find, remove
 from latelearn.join.rules import finishing
 from latelearn.join.rules.due import is_anything_due, run_due, run_scheduled
-from latelearn.join.rules.expiry import schedule_negative
 from latelearn.join.rules.labels import meet, take_label
 from latelearn.join.rules.planning import add_step, schedule
 from latelearn.join.rules.repeats import is_in_model, is_repeated_row
@@ -74,8 +73,8 @@ def _receive_row(
     if is_anything_due(state, rules):
         run_due(state, rules, plan)
     if find(state.rows, key) >= 0 or find(state.finished, key) >= 0:
-        _drop_namesake(state, rules, key)
-    kind, flags = ARRIVE, 0 if math.isnan(rules.expiry_value) else at.HAS_NEGATIVE
+        _drop_namesake(state, rules, key, plan)
+    kind, flags = ARRIVE, 0
     if is_in_model(state, time):
         totals[at.ROWS_REPEATED] += 1
         kind, flags = PREDICT | REPEAT, at.CARRIED | at.REREAD
@@ -93,32 +92,28 @@ def _start_waiting(state: JoinState, rules: Rules, row: int, plan: Plan) -> None
     if len(state.by_draw.rank):
         heap.push(state.by_draw, -draw_of(key), row)
     if state.sample_share[0] < 1:
-        admit_by_lot(state, rules, row)
-    if state.rows.flags[row] & at.HAS_NEGATIVE and state.is_waiting[row]:
-        make_room(state, rules)  # first, so that a row which will not stay trains nothing
-        if state.is_waiting[row]:
-            schedule_negative(state, rules, row, plan)
+        admit_by_lot(state, rules, row, plan)
     entry = find(state.early, key)
     if entry >= 0 and state.is_waiting[row]:
         remove(state.early, entry)
         totals[at.EARLY] += 1
         meet(state, rules, row, entry_at(state.early, entry), plan)
     if is_full(state, rules):
-        make_room(state, rules)
+        make_room(state, rules, plan)
 
 
 @outlined
-def _drop_namesake(state: JoinState, rules: Rules, key: np.uint64) -> None:
+def _drop_namesake(state: JoinState, rules: Rules, key: np.uint64, plan: Plan) -> None:
     """An earlier row had the id that a new one now takes."""
     row, expired = find(state.rows, key), find(state.expired, key)
     if row >= 0 and state.is_waiting[row]:
         state.totals[at.REPLACED] += 1
         finishing.stop_waiting(state, row)
-        finishing.remove_row(state, row)
+        finishing.remove_row(state, row, plan)
     elif expired >= 0:
-        finishing.forget_expired(state, rules, expired)
+        finishing.forget_expired(state, rules, expired, plan)
     else:
-        finishing.forget_finished(state, rules, find(state.finished, key))
+        finishing.forget_finished(state, rules, find(state.finished, key), plan)
 
 
 @outlined

@@ -6,19 +6,16 @@ import numpy as np
 
 from latelearn.jit.compiled import inlined, outlined, whole
 from latelearn.join import state as at
-from latelearn.join.clock import TIME
-from latelearn.join.negatives import drawn_delay, is_owed, may_teach
 from latelearn.join.queues.queue import Entry
 from latelearn.join.rules.finishing import file_expired, finish, finish_unlabelled, stop_waiting
 from latelearn.join.rules.planning import (
     add_step,
     final_kind,
     find_scheduled,
-    schedule,
     scheduled_label,
 )
 from latelearn.join.state import JoinState, Plan, Rules
-from latelearn.join.steps import ASSUMED, LEARN
+from latelearn.join.steps import LEARN
 
 
 @outlined
@@ -36,12 +33,12 @@ def expire(state: JoinState, rules: Rules, row: int, plan: Plan) -> None:
         kind = final_kind(state, row, label.flags)
         kind |= LEARN * (is_new and label.value != rules.expiry_value)
         add_step(state, plan, kind, row, label.value, np.nan, np.nan)
-        finish(state, rules, row, label)
+        finish(state, rules, row, label, plan)
     elif rules.wait_grows:
         stop_waiting(state, row)
         file_expired(state, row, label)
     else:
-        finish_unlabelled(state, rules, row)
+        finish_unlabelled(state, rules, row, plan)
 
 
 @inlined
@@ -49,21 +46,3 @@ def kept_for(state: JoinState, rules: Rules) -> float:
     """How long a finished row is kept."""
     seconds: float = max(rules.kept_for, rules.kept_for_waits * state.wait[0])
     return seconds
-
-
-@outlined
-def schedule_negative(state: JoinState, rules: Rules, row: int, plan: Plan) -> None:
-    rows, key = state.rows, state.rows.key[row]
-    delay = drawn_delay(state.negatives, (key >> np.uint64(11)) / 2.0**53)
-    due = max(rows.time[row], rows.dated[row] + delay)
-    is_short = is_owed(state.negatives, state.clock[TIME], max(rules.kept_for, state.wait[0]))
-    if due > rows.dated[row]:
-        schedule(state, due, Entry(key, due, np.nan, whole(0)), whole(at.NEGATIVE))
-    if due <= rows.dated[row] or (is_short and rows.time[row] <= rows.dated[row]):
-        train_negative(state, rules, row, plan)
-
-
-@inlined
-def train_negative(state: JoinState, rules: Rules, row: int, plan: Plan) -> None:
-    if may_teach(state.negatives, state.clock[TIME], state.wait[0]):
-        add_step(state, plan, whole(LEARN | ASSUMED), row, rules.expiry_value, np.nan, np.nan)

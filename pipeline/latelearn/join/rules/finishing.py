@@ -6,9 +6,10 @@ from latelearn.jit.compiled import inlined, outlined, whole
 from latelearn.join import state as at
 from latelearn.join.clock import TIME
 from latelearn.join.queues.queue import LIVE, Entry, append, find, oldest, remove
-from latelearn.join.rules.planning import find_scheduled
+from latelearn.join.rules.planning import add_step, find_scheduled
 from latelearn.join.rules.repeats import NO_LABEL_TAG, remember_id, tag_of
-from latelearn.join.state import JoinState, Rules
+from latelearn.join.state import JoinState, Plan, Rules
+from latelearn.join.steps import GONE
 
 
 @inlined
@@ -22,22 +23,24 @@ def size_of(state: JoinState, row: int) -> int:
 
 
 @inlined
-def finish(state: JoinState, rules: Rules, row: int, label: Entry) -> None:
+def finish(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -> None:
     stop_waiting(state, row)
-    file_finished(state, rules, row, label)
+    file_finished(state, rules, row, label, plan)
 
 
 @inlined
-def finish_unlabelled(state: JoinState, rules: Rules, row: int) -> None:
-    finish(state, rules, row, Entry(state.rows.key[row], -np.inf, np.nan, whole(at.UNLABELLED)))
+def finish_unlabelled(state: JoinState, rules: Rules, row: int, plan: Plan) -> None:
+    finish(
+        state, rules, row, Entry(state.rows.key[row], -np.inf, np.nan, whole(at.UNLABELLED)), plan
+    )
 
 
 @outlined
-def file_finished(state: JoinState, rules: Rules, row: int, label: Entry) -> None:
+def file_finished(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -> None:
     """Note how a row has ended, and keep it for a correction if it may have one."""
     finished, totals, flags = state.finished, state.totals, label.flags
     if flags & at.UNLABELLED or size_of(state, row) > rules.widest_kept:
-        remove_row(state, row)
+        remove_row(state, row, plan)
         if state.rows.flags[row] & at.BY_POSITION:
             return
     else:
@@ -47,7 +50,7 @@ def file_finished(state: JoinState, rules: Rules, row: int, label: Entry) -> Non
     while finished.marks[LIVE] > rules.kept_rows or is_over(
         rules, 0, totals[at.KEPT_VALUES] + _kept(state) * rules.values_per_row
     ):
-        forget_finished(state, rules, oldest(finished))
+        forget_finished(state, rules, oldest(finished), plan)
 
 
 @inlined
@@ -71,12 +74,12 @@ def take_expired(state: JoinState, entry: int, row: int) -> None:
 
 
 @outlined
-def forget_finished(state: JoinState, rules: Rules, entry: int) -> None:
+def forget_finished(state: JoinState, rules: Rules, entry: int, plan: Plan) -> None:
     finished, key = state.finished, state.finished.key[entry]
     if finished.flags[entry] & at.KEPT:
         row = find(state.rows, key)
         take_finished(state, entry, row)
-        remove_row(state, row)
+        remove_row(state, row, plan)
         if state.rows.flags[row] & at.BY_POSITION:
             return
     else:
@@ -87,11 +90,11 @@ def forget_finished(state: JoinState, rules: Rules, entry: int) -> None:
 
 
 @outlined
-def forget_expired(state: JoinState, rules: Rules, entry: int) -> None:
+def forget_expired(state: JoinState, rules: Rules, entry: int, plan: Plan) -> None:
     key = state.expired.key[entry]
     row = find(state.rows, key)
     take_expired(state, entry, row)
-    remove_row(state, row)
+    remove_row(state, row, plan)
     if not state.rows.flags[row] & at.BY_POSITION:
         remember_id(state, rules, key, whole(NO_LABEL_TAG), state.expired.time[entry])
 
@@ -108,11 +111,10 @@ def stop_waiting(state: JoinState, row: int) -> None:
 
 
 @outlined
-def remove_row(state: JoinState, row: int) -> None:
+def remove_row(state: JoinState, row: int, plan: Plan) -> None:
     remove(state.rows, row)
-    entry = find_scheduled(state, row, at.NEGATIVE)
-    if entry >= 0:
-        remove(state.scheduled, entry)
+    if not state.rows.flags[row] & at.LEARNT:
+        add_step(state, plan, whole(GONE), row, np.nan, np.nan, np.nan)
 
 
 @inlined

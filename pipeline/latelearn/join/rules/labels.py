@@ -8,7 +8,6 @@ from latelearn.jit.compiled import inlined, outlined, whole
 from latelearn.join import state as at
 from latelearn.join.clock import TIME
 from latelearn.join.finished_ids import recall
-from latelearn.join.negatives import note_positive
 from latelearn.join.queues.queue import LIVE, Entry, append, entry_at, find, oldest, remove
 from latelearn.join.rules import finishing
 from latelearn.join.rules.expiry import expire
@@ -69,14 +68,14 @@ def meet(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -> 
     if held >= 0:
         _correct_held(state, rules, row, held, label, plan)
     elif label.flags & at.UNKNOWN:
-        finishing.finish_unlabelled(state, rules, row)
+        finishing.finish_unlabelled(state, rules, row, plan)
     elif totals[at.WITHDRAWALS] and was_replaced(state, label):
         totals[at.REPEATED] += 1
     elif label.value == NO_LABEL:
         _withdraw_nothing(state, rules, label)
     elif rows.flags[row] & at.REREAD and label.dated <= state.loaded_until[1]:
         totals[at.REPEATED] += 1
-        finishing.finish(state, rules, row, label)
+        finishing.finish(state, rules, row, label, plan)
     else:
         _receive_first(state, rules, row, label, plan)
         if rows.time[row] > max(label.dated, rows.dated[row]):
@@ -92,10 +91,10 @@ def settle(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -
     if math.isnan(rules.expiry_value):
         kind = LEARN | final_kind(state, row, label.flags)
         add_step(state, plan, kind, row, label.value, np.nan, np.nan)
-        finishing.finish(state, rules, row, label)
+        finishing.finish(state, rules, row, label, plan)
         return
-    # Every row is trained as a negative anyway. It is scored when its window closes, like those
-    # that get no label: any sooner, and the scores would see the positives alone.
+    # The row is scored when its window closes, like those that get no label: any sooner, and the
+    # scores would see the positives alone. A negative label says no more than having none does.
     if label.value != rules.expiry_value:
         add_step(state, plan, whole(LEARN), row, label.value, np.nan, np.nan)
     state.totals[at.HELD_NOW] += 1
@@ -107,8 +106,6 @@ def _receive_first(state: JoinState, rules: Rules, row: int, label: Entry, plan:
     rows = state.rows
     delay = max(0.0, label.dated - rows.dated[row])
     add_step(state, plan, whole(RECEIVED), row, label.value, np.nan, delay)
-    if rows.flags[row] & at.HAS_NEGATIVE and label.value != rules.expiry_value:
-        note_positive(state.negatives, delay)
     waited = min(label.dated, state.clock[TIME]) - rows.time[row]
     if rules.wait_grows and note_delay(state.delays, waited):
         state.wait[0] = grown_wait(state.delays)
@@ -171,7 +168,7 @@ def _label_expired(state: JoinState, rules: Rules, entry: int, label: Entry, pla
         return
     elif state.rows.flags[row] & at.REREAD and label.dated <= state.loaded_until[1]:
         state.totals[at.REPEATED] += 1
-        finishing.forget_expired(state, rules, entry)
+        finishing.forget_expired(state, rules, entry, plan)
         return
     else:
         state.totals[at.LABELS] += 1
@@ -180,7 +177,7 @@ def _label_expired(state: JoinState, rules: Rules, entry: int, label: Entry, pla
     kind = LEARN | final_kind(state, row, label.flags)
     add_step(state, plan, kind, row, label.value, np.nan, np.nan)
     finishing.take_expired(state, entry, row)
-    finishing.file_finished(state, rules, row, label)
+    finishing.file_finished(state, rules, row, label, plan)
 
 
 @outlined
@@ -213,14 +210,14 @@ def _label_finished(state: JoinState, rules: Rules, entry: int, label: Entry, pl
     if label.value == NO_LABEL:
         finishing.file_expired(state, row, _in_place_of(label, former))
     else:
-        finishing.file_finished(state, rules, row, _in_place_of(label, former))
+        finishing.file_finished(state, rules, row, _in_place_of(label, former), plan)
 
 
 @outlined
 def _retrain(
     state: JoinState, rules: Rules, row: int, kind: int, value: float, former: float, plan: Plan
 ) -> None:
-    """A positive comes on top of the row's training as a negative. Any other label replaces one."""
+    """Where only positives are labelled, a negative was never learnt, and so is not replaced."""
     replaced = np.nan if former == rules.expiry_value else former
     add_step(state, plan, whole(LEARN), row, value, replaced, np.nan)
     if kind:

@@ -4,9 +4,10 @@ import numpy as np
 
 from latelearn.jit.compiled import inlined, whole
 from latelearn.join import state as at
+from latelearn.join.clock import TIME
 from latelearn.join.queues.queue import Entry, append, find
 from latelearn.join.state import JoinState, Plan
-from latelearn.join.steps import FINAL, NO_LABEL, SCORE
+from latelearn.join.steps import FINAL, LEARN, NO_LABEL, SCORE
 
 
 @inlined
@@ -17,7 +18,10 @@ def add_step(
     plan.kind[step], plan.row[step], plan.delay[step] = kind, row, delay
     plan.value[step] = np.nan if value == NO_LABEL else value
     plan.former[step] = np.nan if former == NO_LABEL else former
+    plan.time[step] = state.clock[TIME]
     state.totals[at.STEPS] += 1
+    if kind & LEARN:
+        state.rows.flags[row] |= at.LEARNT
 
 
 @inlined

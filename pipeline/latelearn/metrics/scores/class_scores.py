@@ -20,7 +20,7 @@ from latelearn.jit.arrays import (
     section,
 )
 from latelearn.jit.compiled import inlined, kernel, whole
-from latelearn.join.steps import FINAL, LEARN, PREDICT, RESCORE, SCORE, Steps
+from latelearn.join.steps import FINAL, PREDICT, RESCORE, SCORE, Steps
 from latelearn.metrics.scores import probability_scores
 from latelearn.metrics.scores.probability_scores import (
     OVERALL,
@@ -67,6 +67,10 @@ class ClassScores:
         if known < len(schema.classes):
             self._tally = tally._replace(by_class=enlarged(tally.by_class, len(schema.classes)))
         _score(self._tally, probabilities, self._named.is_chosen, steps, table, kept)
+
+    def guess_at_first(self, label: int) -> None:
+        if self._tally.totals[_LATEST] < 0:
+            self._tally.totals[_LATEST] = self._tally.totals[_MAJORITY] = label
 
     def switch(self, positive: Label | None, renumbered: I64, classes: int) -> None:
         totals, former, recent = self._tally
@@ -153,8 +157,6 @@ def _score(
         former = int(steps.replaces[step]) if steps.replaces[step] >= 0 else -1
         if kind & FINAL:
             _count_label(tally, label, former)
-        elif kind & LEARN and totals[_LATEST] < 0:  # no label is final for a whole first window
-            totals[_LATEST] = totals[_MAJORITY] = label
         if kind & RESCORE:
             _count(tally, scores, table, kept, row, former, whole(-1))
             if label >= 0:

@@ -32,6 +32,11 @@ class Scores:
         else:
             self._own.run(steps, table.answer, baselines)
 
+    def guess_at_first(self, label: int) -> None:
+        """The class that the baselines answer until a label is final, or -1."""
+        if isinstance(self._own, ClassScores):
+            self._own.guess_at_first(label)
+
     def switch(self, spec: ModelSpec, renumbered: I64, classes: int) -> None:
         """Another model takes over, whose class `renumbered[c]` is the old one's c."""
         if isinstance(self._own, ClassScores):

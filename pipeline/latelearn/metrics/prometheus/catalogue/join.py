@@ -1,5 +1,6 @@
 """Rows and labels."""
 
+from latelearn.formats.labels import label_text
 from latelearn.metrics.prometheus.catalogue.metric import Metric, Reading, reported
 from latelearn.metrics.prometheus.status import PartitionStatus
 
@@ -47,7 +48,29 @@ METRICS = (
     reported(
         "label_delay_ratio",
         "label_delay_ratio",
-        "Typical delay of the slowest class over the quickest's; above 1.5 the model is biased.",
+        "Median delay of the slowest class over the quickest's.",
+    ),
+    Metric(
+        "class_delay_median_seconds",
+        "Time within which half of a class's labels come, allowing for the rows that still wait.",
+        lambda status: {label_text(d.label): d.median for d in status.report.class_delays},
+        "class",
+    ),
+    Metric(
+        "class_delay_p90_seconds",
+        "Time within which nine in ten of a class's labels come.",
+        lambda status: {label_text(d.label): d.ninth_decile for d in status.report.class_delays},
+        "class",
+    ),
+    reported(
+        "delay_correction_active",
+        "corrects_delays",
+        "1 while the labels' delay depends on their class or value, and is corrected for.",
+    ),
+    reported(
+        "labels_imputed_total",
+        "labels_imputed",
+        "Waiting rows that were trained with a likely label ahead of the real one.",
     ),
     reported(
         "rows_off_clock_total", "rows_off_clock", "Rows whose time was far from their neighbours'."

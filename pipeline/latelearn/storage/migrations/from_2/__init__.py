@@ -4,15 +4,19 @@ from typing import Any
 
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, prefixed, section, without
-from latelearn.storage.migrations.from_2 import join, offsets, predictor
+from latelearn.storage.migrations.from_2 import delays, join, offsets, predictor
 
 
 def model(header: Any, arrays: State) -> tuple[Any, State]:
-    header["predictor"], arrays = predictor.migrated(header["predictor"], arrays)
+    header["predictor"], arrays = predictor.migrated(
+        header["predictor"], delays.calibration(arrays)
+    )
     if header.get("limits"):
         header["limits"] = join.limits(header["limits"])
     if waiting := section("waiting", arrays):
-        waiting = predictor.waiting_rows(header["predictor"]["spec"], join.model_file(waiting))
+        waiting = predictor.waiting_rows(
+            header["predictor"]["spec"], delays.change(join.model_file(waiting))
+        )
         arrays = without("waiting", arrays) | prefixed("waiting", waiting)
     return header, arrays
 
@@ -23,9 +27,9 @@ def checkpoint(header: Any, arrays: State) -> tuple[Any, State]:
     learner |= {"limits": join.limits(learner["limits"]), "read_until": join.read_until(arrays)}
     arrays = join.checkpoint(arrays)
     own = section("predictor", arrays)
-    learner["predictor"], own = predictor.migrated(learner["predictor"], own)
+    learner["predictor"], own = predictor.migrated(learner["predictor"], delays.calibration(own))
     return header, without("predictor", arrays) | prefixed("predictor", own)
 
 
 def change(change: State, labels: list[Label], spec: Any) -> State:
-    return predictor.waiting_rows(spec, join.change(change))
+    return predictor.waiting_rows(spec, delays.change(join.change(change)))

@@ -1,0 +1,91 @@
+"""Sorts rows by the delay that their features promise, such as a booking's lead time.
+
+Such a delay does no harm by itself, even if the feature also predicts the label. So classes are
+compared, and brought into balance, within a stratum.
+"""
+
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from latelearn.delays.groups import centred, cohorts
+from latelearn.delays.sample import DELAY, NUMBER, TARGET, Sample
+from latelearn.jit.arrays import F64, I64, Array, Bools, enlarged
+
+MOST_STRATA = 6
+_LEAST_LABELS, _COHORT = 60, 200
+_MOST_FEATURES, _LEAST_ERRORS = 12, 4.0  # standard errors, of a feature's link to the delay
+_LEAST_EXPLAINED = 0.2  # of the variance of the delay's logarithm
+_RIDGE = 0.01
+_MOST_CLASSES = 3  # the commonest, that are tried
+_NO_FIT = 0.0, np.zeros(0)
+
+
+class Strata(NamedTuple):
+    coefficients: F64  # by feature index, for as many as there were
+    edges: F64  # between the strata's scores
+
+    def scores(self, sample: Sample) -> F64:
+        if not len(self.edges):
+            return np.zeros(len(sample.records))
+        coefficients = enlarged(self.coefficients, sample.indices.max(initial=0) + 1)
+        terms = coefficients[sample.indices] * sample.values
+        return np.asarray(np.bincount(sample.rows_of_entries(), terms, len(sample.records)), float)
+
+    def of(self, scores: F64) -> I64:
+        return np.searchsorted(self.edges, scores)
+
+
+ONE_STRATUM = Strata(np.zeros(0), np.zeros(0))
+
+
+def fit_strata(sample: Sample, has_classes: bool, is_usable: Bools) -> Strata:
+    """By the class whose delay the features tell best, as a stay's is told by its departure."""
+    kinds = sample.records[:, TARGET] * has_classes  # NaN for a row with no label
+    counts = np.bincount(kinds[sample.has_label].astype(np.int64))
+    fits = [
+        _regression(sample.take(kinds == kind), is_usable)
+        for kind in np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
+        if counts[kind] >= _LEAST_LABELS
+    ]
+    explained, coefficients = max(fits, key=itemgetter(0), default=_NO_FIT)
+    if explained < _LEAST_EXPLAINED:
+        return ONE_STRATUM
+    scores = Strata(coefficients, np.zeros(1)).scores(sample)
+    edges = np.quantile(scores, np.arange(1, MOST_STRATA) / MOST_STRATA)
+    # Many rows may have one score. An edge must not split them by a rounding error.
+    return Strata(coefficients, np.unique(edges + 1e-4 * scores.std()))
+
+
+def _regression(labelled: Sample, is_usable: Bools) -> tuple[float, F64]:
+    """Of the delay's logarithm, within cohorts: the share explained, and the coefficients."""
+    delays, size = labelled.records[:, DELAY], len(labelled.records)
+    if not delays.any():
+        return _NO_FIT
+    groups = cohorts(np.zeros(size), labelled.records[:, NUMBER], _COHORT)
+    target = centred(np.log(delays + np.quantile(delays[delays > 0], 0.1)), groups)
+    if target.var() < 1e-3 or not len(chosen := _likeliest_features(labelled, target, is_usable)):
+        return _NO_FIT
+    places = np.full(len(is_usable), len(chosen))
+    places[chosen] = np.arange(len(chosen))
+    columns = np.zeros((len(chosen) + 1, size))
+    columns[places[labelled.indices], labelled.rows_of_entries()] = labelled.values
+    inputs = np.stack([centred(column, groups) for column in columns[:-1]])
+    gram = inputs @ inputs.T
+    weights = np.linalg.solve(gram + np.diag(_RIDGE * gram.diagonal() + 1e-9), inputs @ target)
+    coefficients = np.zeros(len(is_usable))
+    coefficients[chosen] = weights
+    return float(1 - (target - weights @ inputs).var() / target.var()), coefficients
+
+
+def _likeliest_features(labelled: Sample, target: F64, is_usable: Bools) -> I64:
+    def mean(values: Array) -> Array:
+        return np.bincount(labelled.indices, values, len(is_usable)) / len(target)
+
+    values = labelled.values.astype(np.float64)
+    variances = mean(values**2) - mean(values) ** 2
+    covariances = mean(values * target[labelled.rows_of_entries()])
+    errors = abs(covariances) * np.sqrt(len(target) / (variances.clip(1e-9) * target.var()))
+    best = np.argsort(-errors * is_usable, kind="stable")[:_MOST_FEATURES]
+    return np.asarray(best[is_usable[best] & (errors[best] > _LEAST_ERRORS)])
