@@ -1,6 +1,8 @@
 """Takes a predictor through the join's plan, and every so many rows learns the delays anew."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -218,4 +220,5 @@ def _with_imputed(steps: Steps, imputed: F64, has_classes: bool) -> Steps:
     new = steps_of(np.full(len(rows), LEARN | IMPUTED), rows, targets, has_classes=has_classes)
     new = new._replace(replaces=formers)
     order = np.argsort(np.append(places, np.arange(len(steps.kind))), kind="stable")
-    return Steps._make(map(np.concatenate, zip(new, steps, strict=True))).take(order)
+    pairs: Iterator[Any] = zip(new, steps, strict=True)
+    return Steps._make(map(np.concatenate, pairs)).take(order)

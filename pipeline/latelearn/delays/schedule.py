@@ -35,12 +35,10 @@ class Schedule:
         marks = self.marks
         if counts[at.ROWS] < marks[_NEXT_CHECK]:
             return False
-        # After a silence, labels may come all at once.
-        is_silent = counts[at.LABELS] == marks[_LABELS_AT_CHECK] and marks[_NEXT_LABELS] < np.inf
-        every = max(_FEWEST_APART, marks[_CHECK_EVERY] // (_CHECKS_IF_SILENT if is_silent else 1))
-        marks[_NEXT_CHECK] = min(counts[at.ROWS] + every, marks[_NEXT_FIT])
-        marks[_LABELS_AT_CHECK] = counts[at.LABELS]
-        return bool((counts[[at.ROWS, at.LABELS, at.RUN]] >= marks[_NEXT_FIT:]).any())
+        is_due = (counts[[at.ROWS, at.LABELS, at.RUN]] >= marks[_NEXT_FIT:]).any()
+        if not is_due:
+            self._plan_check(counts)
+        return bool(is_due)
 
     def note_fit(self, counts: F64, memory: float, waiting: int, has_variety: bool) -> None:
         """`memory` is 0 unless the correction is on. Labels with no variety are all alike."""
@@ -52,9 +50,18 @@ class Schedule:
         apart = int(max(_FEWEST_APART, apart, waiting / 16))
         is_watchful = memory or not has_variety
         checks = _CHECKS if is_watchful else 1
-        every = min(max(_FEWEST_APART, apart // checks), _MOST_UNCHECKED)
+        every = min(apart // checks, _MOST_UNCHECKED)
         next_labels = int((1 + _LABEL_GROWTH) * labels) + 1 if is_watchful else np.inf
         next_run = np.inf if is_watchful else max(LEAST_RUN, 2 * counts[at.RUN])
         self.marks[_FITS] += 1
-        self.marks[_NEXT_CHECK:] = rows + every, every, rows + apart, next_labels, next_run
+        self.marks[_CHECK_EVERY:] = every, rows + apart, next_labels, next_run
         counts[at.FITTED_AT], counts[at.LEAST_AGE] = rows, apart
+        self._plan_check(counts)
+
+    def _plan_check(self, counts: F64) -> None:
+        """It is sooner in a silence, after which labels may come all at once."""
+        marks = self.marks
+        is_silent = counts[at.LABELS] == marks[_LABELS_AT_CHECK] and marks[_NEXT_LABELS] < np.inf
+        every = max(_FEWEST_APART, marks[_CHECK_EVERY] // (_CHECKS_IF_SILENT if is_silent else 1))
+        marks[_NEXT_CHECK] = min(counts[at.ROWS] + every, marks[_NEXT_FIT])
+        marks[_LABELS_AT_CHECK] = counts[at.LABELS]

@@ -64,8 +64,11 @@ def extrapolated(seen: Incidence, classes: int, window: float = math.inf) -> F64
     total, last = masses_by_class(seen, classes), masses_by_class(seen, classes, 0.68)
     middle = masses_by_class(seen, classes, 0.35) - last
     label = total / np.bincount(_classes(seen), seen.masses > 0, classes).clip(1)
-    decay = (last + _USUAL_DECAY * _BELIEF * label) / (middle + _BELIEF * label).clip(1e-300)
-    decay = decay.clip(max=_SLOWEST_DECAY)
+    belief = _BELIEF * label + 1e-300
+    decay = (last + _USUAL_DECAY * belief) / (middle + belief)
+    former_decay = (middle + _USUAL_DECAY * belief) / (total - middle - last + belief)
+    # A decay that has been quickening will go on doing so.
+    decay = (decay * np.sqrt(decay / former_decay).clip(max=1)).clip(max=_SLOWEST_DECAY)
     thirds = (
         3 * (window / seen.frontier - 1)
         if seen.delays[-1] < window > seen.frontier > 0
