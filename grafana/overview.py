@@ -70,7 +70,11 @@ _JOIN = [
         "Rows and labels",
         "Rows answered and labels learnt, a second.",
         "cps",
-        {"rows": _PREDICTIONS, "labels": _LABELS},
+        {
+            "rows": _PREDICTIONS,
+            "labels": _LABELS,
+            "imputed labels": total(speed("labels_imputed_total")),
+        },
     ),
     curves(
         "Label delay",
@@ -117,11 +121,13 @@ _JOIN = [
         },
     ),
     curves(
-        "Delay by outcome",
-        "The slowest outcome's typical delay over the quickest's. Above 1.5, give --settle-after.",
-        "none",
-        {"": highest(level("label_delay_ratio"))},
-        alarm_at=1.5,
+        "Delay by class",
+        "The time within which half, and nine in ten, of a class's labels come, as it was learnt.",
+        "s",
+        {
+            "{{class}}, median": highest(level("class_delay_median_seconds"), "class"),
+            "{{class}}, p90": highest(level("class_delay_p90_seconds"), "class"),
+        },
     ),
 ]
 

@@ -181,19 +181,6 @@ groups:
             orphaned, their ids or keys no longer match the rows'. If they are dead letters, read
             the reason. Where labels come in a daily batch, keep only this rule's longest window.
 
-      - alert: LatelearnLabelDelaysDiffer
-        expr: |
-          max by (stream, model, partition) (latelearn_label_delay_ratio) > 1.5
-        for: 1h
-        labels:
-          severity: warning
-        annotations:
-          summary: "{{ $labels.stream }}/{{ $labels.partition }} gets some outcomes sooner than others"
-          description: >-
-            Labels are learnt as they come, so the model sees too much of the quickest class, or
-            of the smallest numbers. Give --settle-after, or each row's own due time. The model is
-            kept.
-
       # Rows that still wait are no cause for alarm, and are left out of the second condition.
       - alert: LatelearnScoresCoverFewRows
         expr: |

@@ -136,7 +136,6 @@ CASES = {
         "the first labels are not yet due": (BUSY | {"labels_total": "0x90"}, [], [60]),
         "a crash": (BUSY | {"labels_total": "900+60x30 2600+60x50"}, [], [31, 47, 62]),
     },
-    "LabelDelaysDiffer": {"by class": ({"label_delay_ratio": "1.2x9 3x80"}, [71], [65])},
     "ScoresCoverFewRows": {
         "half have expired": (HALF_SCORED | {"rows_waiting": "100x90"}, [16], [10]),
         "half still wait": (HALF_SCORED | {"rows_waiting": "5000x90"}, [], [60]),

@@ -107,7 +107,7 @@ def test_a_checkpoint_costs_what_changed_and_the_topic_holds_little_more_than_wh
         ids += range(first, first + step)
         apply(
             driver.learner,
-            [(str(i), 0, i) for i in ids[-step:]] + [(str(i), 0, "x") for i in labelled],
+            [(str(i), 0, i) for i in ids[-step:]] + [(str(i), 0, "xy"[i % 2]) for i in labelled],
         )
         sizes.append(size_of(driver.checkpoint()))
     assert max(sizes) < full / 8

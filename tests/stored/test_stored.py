@@ -38,7 +38,14 @@ def test_a_checkpoint_goes_on_as_it_did_and_its_waiting_rows_meet_their_labels(s
     names = [name for name in archive.namelist() if name.startswith("checkpoint/")]
     driver = Driver({name.partition("/")[2].encode(): archive.read(name) for name in names})
     answers, expected = driver.poll(then["rows"], then["labels"]), then["expected"]
-    for answer, old in zip(answers, expected["from_checkpoint"], strict=True):
+    pairs = list(zip(answers, expected["from_checkpoint"], strict=True))
+    if driver.learner.join.limits.label_on_expiry is not None:  # its negatives are now imputed
+        new, old = (
+            sum(each["probabilities"]["cat"] for each in side) for side in zip(*pairs, strict=True)
+        )
+        assert new == pytest.approx(old, rel=0.2)
+        pairs = pairs[:1]
+    for answer, old in pairs:
         for field in old.keys() & {"probabilities", "interval"}:
             assert answer[field] == pytest.approx(old[field], abs=2e-3)
     report = driver.learner.report()

@@ -104,6 +104,7 @@ class Correction:
         )
         fit = fitting.fit(sample, census, situation)
         self._carry_debts(fit)
+        marks[at.IS_PLAIN] = fit.is_plain
         self._strata, self._forecast, self._queued_layout = fit.strata, fit.forecast, -1
         self.class_delays = fit.census.delays_by_class(classes)
         labels = census.records[census.has_label, TARGET]

@@ -36,6 +36,7 @@ class Fit(NamedTuple):
     forecast: Forecast
     census: Census  # by strata, and weighted
     memory: float  # rows
+    is_plain: bool = False  # labels have come, and their delays hardly differ
 
     def shares(self) -> F64 | None:
         """Of the classes over all strata, if there is a forecast of them."""
@@ -64,7 +65,7 @@ class Fit(NamedTuple):
 
 def fit(sample: Sample, census: Census, situation: Situation) -> Fit:
     """The census has the sample's rows."""
-    strata, quickness = ONE_STRATUM, np.zeros(0)
+    strata, quickness, is_plain = ONE_STRATUM, np.zeros(0), False
     if situation.expiry >= 0:
         quickness = 1.0 * (np.arange(situation.classes) != situation.expiry)
     elif _may_be_uneven(census, situation):
@@ -74,9 +75,11 @@ def fit(sample: Sample, census: Census, situation: Situation) -> Fit:
         scores = strata.scores(sample)
         census = census._replace(strata=strata.of(scores))
         quickness = _quickness(census, scores, situation)
+    else:
+        is_plain = bool(census.has_label.any())
     if not len(quickness):
         census = census.weighted(situation.rows, memory := census.memory(1.0, 1))
-        return Fit(ONE_STRATUM, NO_FORECAST, census, memory)
+        return Fit(ONE_STRATUM, NO_FORECAST, census, memory, is_plain)
     count, targets = len(strata.edges) + 1, census.records[census.has_label, TARGET]
     memory = census.memory(quickness[targets.astype(int)] if situation.classes else 1.0, count)
     census = census.weighted(situation.rows, memory)

@@ -39,7 +39,8 @@ SAMPLED_FROM = 7  # rows up to this number enter the sample no more
 COUNTED_FROM = 8  # the sample stands for the rows after this number
 FITTED_AT = 9  # the count of rows at the latest fit
 LEAST_AGE = 10  # in rows. Younger rows are sampled as if they were this old.
-MARKS = 11
+IS_PLAIN = 11  # 1 if the latest fit found all delays alike, so that a small sample will do
+MARKS = 12
 
 _EARLY = 1.08  # what a row pays ahead of its turn, so that a reserve of rows builds up again
 _OWN_ANSWER = 0.95  # how far a row's own probabilities are believed

@@ -15,6 +15,7 @@ from latelearn.predicting.targets import renumber
 # How many are kept each time that the rows grow by a factor of e: labels, those of one class at
 # the least, and waiting rows.
 _LABELS, _LEAST_OF_A_CLASS, _WAITING = 1000.0, 10.0, 700.0
+_PLAIN_SCALE = 0.1
 _LABELS_TO_STALL = 10  # before so many have come, silence is no stall
 
 
@@ -37,7 +38,9 @@ class Sampler:
         records, other = finished.records, max(classes, 1)
         kinds = np.nan_to_num(records[:, TARGET] * bool(classes), nan=other).astype(np.int64)
         counts = np.bincount(kinds, 1 / records[:, CHANCE], other + 1)
-        each = max(_LABELS / max(2, int(np.count_nonzero(counts))), _LEAST_OF_A_CLASS)
+        each = max(
+            self._scale() * _LABELS / max(2, int(np.count_nonzero(counts))), _LEAST_OF_A_CLASS
+        )
         self.reaches = each * np.maximum(self._rows_counted() / np.maximum(counts, 1), 1.0)
         ages = np.maximum(marks[at.ROWS] - records[:, NUMBER], marks[at.LEAST_AGE])
         records[:, CHANCE] = np.minimum(records[:, CHANCE], self.reaches[kinds] / ages)
@@ -49,7 +52,8 @@ class Sampler:
         numbers = at.numbers_in(self._rows)
         rows = np.flatnonzero(numbers > marks[at.SAMPLED_FROM])
         ages = marks[at.ROWS] + 1 - numbers[rows]
-        chances = (_WAITING * ages.max(initial=1) / max(len(rows), 1) / ages).clip(max=1)
+        reach = self._scale() * _WAITING * ages.max(initial=1) / max(len(rows), 1)
+        chances = (reach / ages).clip(max=1)
         is_drawn = sample.draws_of(numbers[rows]) < chances
         rows = rows[is_drawn]
         records = np.full((len(rows), FIELDS), np.nan)
@@ -88,6 +92,9 @@ class Sampler:
     def restore(self, state: State, indices: int) -> None:
         self.reaches = state["reaches"].astype(np.float64)
         self._parts = [sample.restored_sample(section("sample", state), indices)]
+
+    def _scale(self) -> float:
+        return _PLAIN_SCALE if self._marks[at.IS_PLAIN] else 1.0
 
     def _rows_counted(self) -> float:
         return float(self._marks[at.ROWS] - self._marks[at.COUNTED_FROM])

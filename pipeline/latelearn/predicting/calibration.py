@@ -28,13 +28,14 @@ _MOST = 0.999  # that the quick classes get together, where the model has counte
 # By class:
 _FORECAST = 0  # all 0 while no label is imputed
 _LEARNT, _LATELY_LEARNT = 1, 2  # labels
-_ANSWERED = 3  # the sum of the latest rows' probabilities
-_SCALED = 4  # scratch
+_ANSWERED = 3  # the sum of the latest rows' probabilities, each over the factor that it had
+_SCALED, _FACTOR = 4, 5  # scratch
 # Totals:
 _WINDOW = 0  # labels, over which the answers fade
 _DOUBLED = 1  # of those lately learnt, labels that came on top of an imputed one
 _SLOWEST = 2  # the class of those
 _UNBROKEN, _BURST = 3, 4  # labels since the latest row; and the most of those lately
+_ROWS = 5  # that have been answered lately
 
 
 class _Level(NamedTuple):
@@ -46,7 +47,7 @@ class Calibration:
     """`takes_back` says whether the model unlearns a label that another replaces."""
 
     def __init__(self, *, takes_back: bool, adjusts: bool) -> None:
-        self._level = _Level(np.zeros((_SCALED + 1, 0)), enlarged(np.array([_MEMORY]), _BURST + 1))
+        self._level = _Level(np.zeros((_FACTOR + 1, 0)), enlarged(np.array([_MEMORY]), _ROWS + 1))
         self._takes_back, self._adjusts = takes_back, adjusts
 
     @property
@@ -69,7 +70,7 @@ class Calibration:
         self._level.totals[[_WINDOW, _SLOWEST]] = max(_LEAST_WINDOW, lag / 4), slowest
 
     def expect_nothing(self) -> None:
-        self._level.classes[[_FORECAST, _ANSWERED]] = 0
+        self._level.classes[[_FORECAST, _ANSWERED]] = self._level.totals[_ROWS] = 0
 
     def run(self, steps: Steps, probabilities: F32, classes: int) -> None:
         self.make_room(classes)
@@ -85,7 +86,7 @@ class Calibration:
         has_room = stored.ndim == 2 and len(stored) == _SCALED
         if not (has_room and 0 <= totals[_SLOWEST] < max(1, stored.shape[1]) <= max(2, classes)):
             raise ValueError("they were made for other classes")
-        self._level = _Level(enlarged(stored, _SCALED + 1), totals)
+        self._level = _Level(enlarged(stored, _FACTOR + 1), totals)
 
 
 @kernel
@@ -124,10 +125,14 @@ def _count(level: _Level, steps: Steps, step: int, takes_back: bool) -> None:
             totals[_DOUBLED] += weight
         return
     totals[_DOUBLED] *= (1 - 1 / _MEMORY) * (totals[_DOUBLED] > 1e-6)
+    is_burst = totals[_UNBROKEN] > _LEAST_WINDOW  # after which earlier answers say nothing
+    kept = 1 - 1 / (_LEAST_WINDOW / 4 if is_burst else totals[_WINDOW])
+    kept *= totals[_ROWS] > 1e-6
+    totals[_ROWS] *= kept
     for c in range(classes.shape[1]):
         lately = classes[_LATELY_LEARNT, c]
         classes[_LATELY_LEARNT, c] *= (1 - 1 / _MEMORY) * (lately > 1e-30)
-        classes[_ANSWERED, c] *= (1 - 1 / totals[_WINDOW]) * (classes[_ANSWERED, c] > 1e-30)
+        classes[_ANSWERED, c] *= kept
 
 
 @inlined
@@ -152,27 +157,30 @@ def _count_once(level: _Level, row: F32) -> None:
 @inlined
 def _draw_to_forecast(level: _Level, row: F32, is_observed: bool) -> None:
     classes, size = level.classes, level.classes.shape[1]
-    forecast, answered, scaled = classes[_FORECAST], classes[_ANSWERED], classes[_SCALED]
+    forecast, answered = classes[_FORECAST], classes[_ANSWERED]
+    scaled, factor = classes[_SCALED], classes[_FACTOR]
     commonest = 0.0
     for count in classes[_LEARNT]:
         commonest = max(commonest, count)
     labels = max(0.0, classes[_LEARNT].sum() - commonest)
-    lately, rows, total = classes[_LATELY_LEARNT].sum(), answered.sum(), 0.0
+    lately, rows, total = classes[_LATELY_LEARNT].sum(), level.totals[_ROWS], 0.0
     blend = _BLEND / (_BLEND + labels) if row[:size].sum() > 0 else 1.0
     upheaval = min(_MOST_UPHEAVAL, level.totals[_BURST] / (2 * _MEMORY))
     upheaval += level.totals[_DOUBLED] / max(lately, 1.0) * _DOUBLED_LEEWAY
     for c in range(size):
-        own = scaled[c] = (1 - blend) * row[c] + blend * forecast[c]
+        factor[c] = 1.0
         if forecast[c]:
             wanted = _shift(forecast[c], answered[c], rows)
             lag = _shift(forecast[c], max(0.0, classes[_LATELY_LEARNT, c]), max(0.0, lately))
             leeway = _LEEWAY + _MEMORY_ERRORS / math.sqrt(_MEMORY * forecast[c])
             leeway += _LABEL_ERRORS / math.sqrt(labels + 1) + upheaval
-            scaled[c] *= math.exp(min(max(wanted, min(lag, 0) - leeway), max(lag, 0) + leeway))
-        answered[c] += own * is_observed
+            factor[c] = math.exp(min(max(wanted, min(lag, 0) - leeway), max(lag, 0) + leeway))
+        scaled[c] = factor[c] * ((1 - blend) * row[c] + blend * forecast[c])
         total += scaled[c]
     for c in range(size):
         row[c] = scaled[c] / total
+        answered[c] += is_observed * row[c] / factor[c]
+    level.totals[_ROWS] += is_observed
 
 
 @inlined

@@ -24,7 +24,6 @@ from latelearn.predicting.alert_rate import (
     note_row,
 )
 from latelearn.predicting.intervals import Intervals
-from latelearn.predicting.named_classes import NamedClasses
 from latelearn.predicting.positive import NamedClass, place_of
 from latelearn.predicting.targets import code_of
 
@@ -49,7 +48,6 @@ class Decisions:
             -1, self._named.is_chosen, float(spec.threshold or 0), float(spec.alert_rate or 0)
         )
         self._lessons: I64 = np.zeros(0, np.int64)  # by class
-        self._named_classes = NamedClasses(len(spec.classes))
         self._alerts = new_alert_rate()
         self._intervals = Intervals() if spec.task == "regression" else None
         self._may_warn = bool(self._rule.is_chosen or spec.threshold or spec.alert_rate)
@@ -61,7 +59,6 @@ class Decisions:
             return
         if len(self._lessons) < len(schema.classes):
             self._fit(schema)
-        self._named_classes.run(steps, table.probabilities)
         _decide(self._rule, self._lessons, self._alerts, steps, table)
         if self._may_warn and self._lessons.sum() >= _PATIENCE:
             self.warn_if_no_positive()
@@ -86,9 +83,7 @@ class Decisions:
         if self._intervals:
             return prefixed("intervals", self._intervals.state())
         alerts = arrays_of(self._alerts) if self._spec.alert_rate else {}
-        return copied({"lessons": self._lessons} | alerts) | prefixed(
-            "named", self._named_classes.state()
-        )
+        return copied({"lessons": self._lessons} | alerts)
 
     def restore(self, state: State, schema: Schema) -> None:
         if self._intervals:
@@ -98,7 +93,6 @@ class Decisions:
         if self._lessons.ndim != 1 or len(self._lessons) > len(schema.classes):
             raise ValueError("they were made for other classes")
         self._fit(schema)
-        self._named_classes.restore(section("named", state))
         if self._spec.alert_rate and section("alert_rate", state):
             fill(arrays_of(self._alerts), state)
 

@@ -26,6 +26,7 @@ from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.calibration import Calibration
 from latelearn.predicting.decisions import Decisions
+from latelearn.predicting.named_classes import NamedClasses
 from latelearn.predicting.positive import other_class
 from latelearn.predicting.reasons import Reason, effects, mean_sizes
 from latelearn.predicting.weights import Weights
@@ -48,7 +49,7 @@ class Predictor:
         self, spec: ModelSpec, *, allow_pickle: bool = False, schema: Schema | None = None
     ) -> None:
         self.model = build(spec, allow_pickle=allow_pickle)
-        self.schema = schema or Schema()
+        self.schema = schema or Schema(classes=list(spec.classes))
         self.features = FeatureStage(
             self.schema,
             self.model.spec,
@@ -58,7 +59,7 @@ class Predictor:
         # A balanced model's odds are free of the classes' shares already.
         self.calibration = Calibration(takes_back=self.model.takes_back, adjusts=not spec.balanced)
         self.decisions = Decisions(self.model.spec)
-        self._weights = Weights()
+        self._weights, self._named_classes = Weights(), NamedClasses(len(spec.classes))
         self.has_classes = spec.task == "classification"
 
     @property
@@ -93,6 +94,7 @@ class Predictor:
         schema = self.model_schema
         self.model.run(own if is_all else own.take(own.kind > 0), table, schema)
         if self.has_classes:
+            self._named_classes.run(steps, table.probabilities)
             self.calibration.run(steps, table.probabilities, len(schema.classes))
         self.decisions.run(steps, table, schema)
 
@@ -183,6 +185,7 @@ class Predictor:
             prefixed("features", self.features.state())
             | prefixed("model", self.model.state())
             | prefixed("calibration", self.calibration.state())
+            | prefixed("named", self._named_classes.state())
             | prefixed("weights", self._weights.state())
             | prefixed("decisions", self.decisions.state())
         )
@@ -196,6 +199,7 @@ class Predictor:
             self.calibration.restore(section("calibration", state), len(schema.classes))
             self.model.restore(section("model", state), self.model_schema)
             self._weights.restore(section("weights", state))
+            self._named_classes.restore(section("named", state))
             self.decisions.restore(section("decisions", state), self.model_schema)
         except (KeyError, ValueError) as error:
             raise StateError(f"the stored arrays do not fit {header.spec.name}: {error}") from error

@@ -10,9 +10,7 @@ import msgspec
 
 from latelearn.errors import SettingsError
 from latelearn.formats.shape import RecordShape
-from latelearn.jit.arrays import section
 from latelearn.join.limits import FIRST_WAIT, Limits
-from latelearn.join.transfer import import_waiting
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.decisions import Decisions
@@ -42,8 +40,8 @@ class GivenSettings:
         if "name" in self.spec:
             build(ModelSpec(**self.spec))
 
-    def new_learner(self, partitions: int = 1) -> Learner:
-        """For one of `partitions`. A loaded file's settings hold unless a flag gives another."""
+    def new_learner(self) -> Learner:
+        """A loaded file's settings hold unless a flag gives another."""
         if self.load is None:
             return Learner(
                 Predictor(ModelSpec(**self.spec), allow_pickle=self.allow_pickle),
@@ -56,9 +54,7 @@ class GivenSettings:
             model.predictor(allow_pickle=self.allow_pickle), limits, model.header.labels
         )
         if model.waiting:
-            import_waiting(learner.join, model.waiting)
-            learner.correction.restore(section("correction", model.waiting), learner.predictor)
-            learner.correction.begin_anew()
+            learner.import_waiting(model.waiting)
         learner.join.loaded_until[:] = model.header.read_until or -math.inf
         return learner
 

@@ -10,7 +10,6 @@ from latelearn.errors import SettingsError, StateError
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, prefixed, section, without
 from latelearn.join.limits import Limits
-from latelearn.join.transfer import export_waiting
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor, PredictorHeader
 from latelearn.storage.container import pack, unpack
@@ -28,7 +27,7 @@ class ModelHeader(msgspec.Struct, frozen=True):
 class ModelFile(NamedTuple):
     header: ModelHeader
     arrays: State  # the predictor's
-    waiting: State  # from `export_waiting`, with what has been learnt of the delays; or empty
+    waiting: State  # from `Learner.export_waiting`, or empty
 
     def predictor(self, *, allow_pickle: bool = False) -> Predictor:
         """Call `check_trusted` first."""
@@ -58,9 +57,7 @@ def save_model(
     header = ModelHeader(
         own.predictor, own.limits, own.labels, own.read_until if has_times else None
     )
-    waiting = export_waiting(learner.join, has_ids=has_ids, has_times=has_times)
-    if learner.correction.is_active:
-        waiting |= prefixed("correction", learner.correction.state())
+    waiting = learner.export_waiting(has_ids=has_ids, has_times=has_times)
     write_model(ModelFile(header, learner.predictor.state(), waiting), Path(path))
 
 

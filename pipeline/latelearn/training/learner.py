@@ -142,6 +142,18 @@ class Learner:
         self._use(self.predictor, self._targets.seen() + other._targets.seen())
         self._advice, self._former = Advice(self.join), None
 
+    def export_waiting(self, *, has_ids: bool = True, has_times: bool = True) -> State:
+        """For a model file: the rows that wait, and what has been learnt of their delays."""
+        state = transfer.export_waiting(self.join, has_ids=has_ids, has_times=has_times)
+        delays = self.correction.state() if self.correction.is_active else {}
+        return state | prefixed("correction", delays)
+
+    def import_waiting(self, state: State) -> None:
+        """The inverse, into a new learner."""
+        transfer.import_waiting(self.join, state)
+        self.correction.restore(section("correction", state), self.predictor)
+        self.correction.begin_anew()
+
     def report(self) -> Report:
         similar = self._targets.similar_classes
         return self._monitor.report(self.predictor, self.join, self.correction, similar)

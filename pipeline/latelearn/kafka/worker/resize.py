@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from latelearn.join.transfer import export_waiting, import_waiting
 from latelearn.kafka.checkpoints.log import ModelCount
 from latelearn.kafka.checkpoints.version_records import part_bytes
 from latelearn.kafka.checkpoints.writer import CheckpointWriter
@@ -94,7 +93,7 @@ def _share(context: Context, merged: Start, number: int, models: int, history: H
             header.predictor, learner.predictor.state(), allow_pickle=allow_pickle
         )
         learner = Learner(copy, header.limits, header.labels)
-        import_waiting(learner.join, export_waiting(merged.learner.join), models)
+        learner.import_waiting(merged.learner.export_waiting())
     return replace(
         merged,
         number=number,

@@ -156,7 +156,7 @@ def _afresh(inputs: Inputs, given: GivenSettings, offsets: dict[Partition, int])
     return Start(
         number=inputs.number,
         models=inputs.models,
-        learner=given.new_learner(inputs.models),
+        learner=given.new_learner(),
         shape=given.new_shape(),
         offsets=offsets,
         topic_ids=inputs.topic_ids,
