@@ -12,7 +12,8 @@ from latelearn.errors import DataError, SettingsError
 from latelearn_producers.chance import Purpose, generator
 from latelearn_producers.datasets.catalogue import BENCHMARKS
 from latelearn_producers.datasets.library import open_benchmark
-from latelearn_producers.files.formats import open_file
+from latelearn_producers.files.file import File, Frame
+from latelearn_producers.files.formats import open_reader
 from latelearn_producers.files.roles import named_roles
 from latelearn_producers.generators import GENERATORS
 from latelearn_producers.settings import Reading
@@ -22,17 +23,16 @@ NAMES = (*GENERATORS, *BENCHMARKS, "permuted-mnist")
 
 
 def open_data(
-    data: str | Path,
+    data: str | Path | Frame,
     reading: Reading = Reading(),  # noqa: B008
     seed: int = 0,
     *,
     regression: bool = False,
 ) -> Source:
     """A file wins over a name, and a name over a folder. `seed` is for what is made up."""
-    path, name = Path(data), str(data).lower().replace("_", "-")
-    # pathlib would raise on a name that is too long.
-    if os.path.isfile(path) or (name not in NAMES and os.path.isdir(path)):  # noqa: PTH112, PTH113
-        return open_file(path, reading, regression=regression)
+    name = str(data).lower().replace("_", "-")
+    if isinstance(data, Frame) or _is_there(data, may_be_folder=name not in NAMES):
+        return open_reader(File(_found(data), reading, regression=regression))
     if name not in NAMES:
         raise DataError(_why_not(str(data), name))
     if flags := [*named_roles(reading), *["ignore"] * bool(reading.ignore)]:
@@ -42,6 +42,28 @@ def open_data(
     if name == "permuted-mnist":
         return permuted(open_benchmark("mnist", reading.data_dir), seed)
     return open_benchmark(name, reading.data_dir)
+
+
+def open_tables(
+    rows: str | Path | Frame, labels: Path | Frame, reading: Reading, *, regression: bool = False
+) -> tuple[Source, Source]:
+    """Rows, and labels that have their ids. The times in the labels' blocks are the labels' own."""
+    known = open_reader(File(_found(labels), reading, regression=regression, holds="labels"))
+    columns = {name for role, name in known.roles.items() if role != "id"} | {"label"}
+    return open_reader(File(_found(rows), reading, holds="rows", label_columns=columns)), known
+
+
+def _is_there(path: str | Path, *, may_be_folder: bool) -> bool:
+    """pathlib would raise on a name that is too long."""
+    return os.path.isfile(path) or (may_be_folder and os.path.isdir(path))  # noqa: PTH112, PTH113
+
+
+def _found(data: str | Path | Frame) -> Path | Frame:
+    if isinstance(data, Frame):
+        return data
+    if not _is_there(data, may_be_folder=True):
+        raise DataError(f"there is no file {str(data)!r}")
+    return Path(data)
 
 
 def _why_not(data: str, name: str) -> str:

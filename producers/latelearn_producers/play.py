@@ -32,6 +32,7 @@ def play(
 ) -> Iterator[Scene]:
     """The stream that `scenario` describes, however the source cuts its blocks.
 
+    Its rows must be in order, as `sorting.in_order` gives them.
     With `loop` the data starts again whenever it ends, until the scenario's limit if it has one.
     `positives_only` says that rows with no label are known to be negatives.
     """
@@ -133,8 +134,8 @@ def _scenes(
     for block, following in pairwise(chain(blocks, [None])):
         assert block is not None
         ids = block.ids or list(map(str, range(position, position + len(block))))
-        times, labels = schedule.advance(block, ids, following)
-        initial = min(len(block), max(0, scenario.initial_labels - position))
-        rows = Rows(ids, times, mask.apply(block.features, position), due=block.due)
-        yield kind(rows, labels, block.labels, initial, withholds)
+        times, dates, labels = schedule.advance(block, ids, following)
+        is_scored = np.arange(position, position + len(block)) >= scenario.initial_labels
+        rows = Rows(ids, times, mask.apply(block.features, position), block.due, block.baseline)
+        yield kind(rows, labels, block.labels, is_scored, dates, is_withheld=withholds)
         position += len(block)

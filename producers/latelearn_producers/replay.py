@@ -64,6 +64,7 @@ class _Label(msgspec.Struct, gc=False, omit_defaults=True):
     label: Label | None
     time: float
     score: bool = True
+    correction: bool = False
 
 
 class _Records(NamedTuple):
@@ -191,8 +192,9 @@ def _encoded(scene: Scene, departures: Departures) -> tuple[_Records, _Records]:
         moved = rows.due + (row_times - rows.times)
         dues = [None if math.isnan(due) else due for due in moved.tolist()]
     row_records = map(_Row, rows.ids, _objects(rows.features), row_times.tolist(), dues)
+    withdraws = (value is None for value in labels.values)
     label_records = map(
-        _Label, labels.ids, labels.values, label_times.tolist(), labels.scored.tolist()
+        _Label, labels.ids, labels.values, label_times.tolist(), labels.scored.tolist(), withdraws
     )
     encode = msgspec.json.Encoder().encode
     return (

@@ -1,12 +1,13 @@
 """When each row and each label of a stream happens."""
 
 import math
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from latelearn.formats.batches import Labels
-from latelearn.jit.arrays import F64, I64, Array
+from latelearn.jit.arrays import F64, I64, Array, Bools
 from latelearn_producers.clock import BEFORE_ALL, LATEST, TICKS_PER_SECOND, spaced, to_ticks
 from latelearn_producers.settings import Scenario, parse_delay
 from latelearn_producers.source import Block
@@ -36,8 +37,10 @@ class Schedule:
         self._last_tick = BEFORE_ALL
         self._owed: list[_Owed] = []  # a run for each block, sorted by when they are due
 
-    def advance(self, block: Block, ids: list[str], following: Block | None) -> tuple[F64, Labels]:
-        """The times of the block's rows, and the labels that come before the following block."""
+    def advance(
+        self, block: Block, ids: list[str], following: Block | None
+    ) -> tuple[F64, F64, Labels]:
+        """The rows' times and `Scene.dates`, and the labels before the following block."""
         first, stop = self._position, self._position + len(block)
         moments = self._moments(block, first)
         ticks = spaced(np.minimum(moments, _LAST_TICK), np.ones(len(block)), self._last_tick)
@@ -45,24 +48,32 @@ class Schedule:
 
         marks = np.arange(first, stop, dtype=np.float64) if self._in_rows else moments
         owed = _Owed(
-            marks + self._waits(block), np.array(ids, object), np.array(block.labels, object)
+            marks + self._waits(block.waits, len(block)),
+            np.array(ids, object),
+            np.array(block.labels, object),
         )
         labelled = np.array([label is not None for label in block.labels])
         is_initial = np.arange(first, stop) < self._scenario.initial_labels
         initial = owed.at(labelled & is_initial)
-        later = np.flatnonzero(labelled & ~is_initial & np.isfinite(owed.due))
-        self._owed.append(owed.at(later[np.argsort(owed.due[later], kind="stable")]))
+        dates = self._dates(block, moments, labelled, is_initial)
+        later = self._later(block, owed, marks, labelled, ~is_initial)
+        later = later.at(np.isfinite(later.due))
+        self._owed.append(later.at(np.argsort(later.due, kind="stable")))
 
         horizon = math.inf
         if following is not None:
             horizon = stop if self._in_rows else self._moments(following, stop)[0]
         due = self._collect(horizon)
         label_ticks = np.concatenate((ticks[labelled & is_initial], self._ticks(due, marks, ticks)))
-        return ticks / TICKS_PER_SECOND, Labels(
-            initial.ids.tolist() + due.ids.tolist(),
-            label_ticks / TICKS_PER_SECOND,
-            initial.values.tolist() + due.values.tolist(),
-            np.arange(len(label_ticks)) >= len(initial.ids),
+        return (
+            ticks / TICKS_PER_SECOND,
+            dates,
+            Labels(
+                initial.ids.tolist() + due.ids.tolist(),
+                label_ticks / TICKS_PER_SECOND,
+                initial.values.tolist() + due.values.tolist(),
+                np.arange(len(label_ticks)) >= len(initial.ids),
+            ),
         )
 
     def _moments(self, block: Block, first: int) -> F64:
@@ -71,12 +82,40 @@ class Schedule:
             return to_ticks(block.times)
         return to_ticks((first + np.arange(len(block))) / (self._scenario.rate or TICKS_PER_SECOND))
 
-    def _waits(self, block: Block) -> F64:
+    def _waits(self, own: F64 | None, size: int) -> F64:
         amount, unit = self._delay
-        if block.waits is not None and unit != "never":
-            return to_ticks(np.maximum(block.waits, 0))
-        waits = np.full(len(block), amount, np.float64)
+        if own is not None and unit != "never":
+            return to_ticks(np.maximum(own, 0))
+        waits = np.full(size, amount, np.float64)
         return waits if self._in_rows else to_ticks(waits)
+
+    def _dates(self, block: Block, moments: F64, labelled: Bools, is_initial: Bools) -> F64:
+        """A label that is some rows late has no time until those rows have come."""
+        amount, unit = self._delay
+        waits = np.full(len(block), amount if unit == "seconds" or not amount else np.nan)
+        if block.waits is not None and unit != "never":
+            waits = block.waits
+        times = moments / TICKS_PER_SECOND
+        label_times = np.where(labelled, times + np.where(is_initial, 0, waits), np.nan)
+        return np.column_stack((times, label_times))
+
+    def _later(self, block: Block, final: _Owed, marks: F64, labelled: Bools, rows: Bools) -> _Owed:
+        """The labels that come for these rows, in the rows' order."""
+        own = {row: each for row, each in enumerate(block.arrivals or ()) if each is not None}
+        if not own:
+            return final.at(rows & labelled)
+        usual = np.setdiff1d(np.flatnonzero(labelled), list(own))
+        others = np.repeat(list(own), list(map(len, own.values())))
+        arrivals = list(chain.from_iterable(own.values()))
+        waits = None if block.waits is None else np.array([wait for wait, _ in arrivals])
+        places = np.append(usual, others)
+        every = _Owed(
+            np.append(final.due[usual], marks[others] + self._waits(waits, len(others))),
+            final.ids[places],
+            np.append(final.values[usual], np.array([label for _, label in arrivals], object)),
+        )
+        order = np.argsort(places, kind="stable")
+        return every.at(order[rows[places[order]]])
 
     def _collect(self, horizon: float) -> _Owed:
         cuts = [(run, int(np.searchsorted(run.due, horizon))) for run in self._owed]

@@ -18,16 +18,23 @@ _DURATION = re.compile(rf"(\d{{1,12}}(?:\.\d*)?|\.\d+) ?({'|'.join(_SECONDS_IN)}
 class Reading:
     """What the columns of a file mean, and where benchmarks are kept."""
 
+    labels: Path | None = None
+    """A file of labels, each with its row's id and perhaps the time when it arrived."""
     label: str | None = None
     """The label's column, by name or by number from 1. By default `label`, else the last."""
+    label_value: str | None = None
+    """The label that every entry among the labels means, where they have no such column."""
     id: str | None = None
-    """The column of row ids. By default a row's id is its position, from 0."""
+    """The column of row ids. By default a row's position, from 0, or with --labels `id`."""
     time: str | None = None
     """The column of row times. By default `time`, if that holds times. '' takes none."""
     label_time: str | None = None
     """The column that says when each row's label arrived. By default `label_time`."""
     due: str | None = None
     """The column of each row's due time, before which its label is not taught. Needs --time."""
+    baseline: str | None = None
+    """The column of the system in use: its score for the positive class, its class or its
+    estimate. It is no feature, and `evaluate` scores it beside the model."""
     time_format: str | None = None
     """The format of times that are not ISO 8601, as for strptime: '%d/%m/%Y %H:%M'."""
     time_unit: TimeUnit | None = None

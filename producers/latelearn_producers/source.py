@@ -1,22 +1,21 @@
 """A data set, as blocks of rows that can be read any number of times."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import chain
-from typing import Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from latelearn.errors import DataError
+from latelearn.formats.batches import Baseline
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64, I64, Array
 
 _BLOCK_ROWS = 8192
 _BLOCK_VALUES = 500_000
-
-_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,14 +29,25 @@ class Matrix:
         return type(self)(self.names, self.values[rows])
 
 
+class Arrival(NamedTuple):
+    """One of a row's labels. None withdraws the one before it."""
+
+    wait: float
+    label: Label | None
+
+
 @dataclass(frozen=True, slots=True)
 class Block:
+    """Every field after the table has an entry for each row."""
+
     table: Matrix | Features
-    labels: list[Label | None]
+    labels: list[Label | None]  # the final ones
     ids: list[str] | None = None
-    times: F64 | None = None  # seconds, never falling
+    times: F64 | None = None  # seconds
     waits: F64 | None = None  # seconds from each row to its label; NaN if that never came
     holds: F64 | None = None  # seconds from each row to its due time; NaN if it has none
+    baseline: list[Baseline] | None = None
+    arrivals: list[list[Arrival] | None] | None = None  # None where just the final label comes
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -55,14 +65,8 @@ class Block:
         return self.times + self.holds
 
     def take(self, rows: I64) -> Self:
-        return type(self)(
-            self.table.take(rows),
-            _picked(self.labels, rows),
-            None if self.ids is None else _picked(self.ids, rows),
-            None if self.times is None else self.times[rows],
-            None if self.waits is None else self.waits[rows],
-            None if self.holds is None else self.holds[rows],
-        )
+        columns = (_picked(getattr(self, name), rows) for name in _BY_ROW)
+        return type(self)(self.table.take(rows), *columns)
 
     def pieces(self, order: I64 | None = None) -> Iterator[Self]:
         """Blocks of a handy size. Rows that move take the time of the place that they move to."""
@@ -76,20 +80,15 @@ class Block:
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         matrices = [part.table for part in parts if isinstance(part.table, Matrix)]
-        ids = [part.ids for part in parts if part.ids is not None]
-        times = [part.times for part in parts if part.times is not None]
-        waits = [part.waits for part in parts if part.waits is not None]
-        holds = [part.holds for part in parts if part.holds is not None]
         return cls(
             Matrix(matrices[0].names, np.concatenate([matrix.values for matrix in matrices]))
             if len(matrices) == len(parts)
             else Features.concat([part.features for part in parts]),
-            list(chain.from_iterable(part.labels for part in parts)),
-            list(chain.from_iterable(ids)) if ids else None,
-            np.concatenate(times) if times else None,
-            np.concatenate(waits) if waits else None,
-            np.concatenate(holds) if holds else None,
+            *(_joined([getattr(part, name) for part in parts]) for name in _BY_ROW),
         )
+
+
+_BY_ROW = [each.name for each in fields(Block)[1:]]
 
 
 @dataclass(frozen=True)
@@ -98,9 +97,13 @@ class Source:
     blocks: Callable[[], Iterator[Block]]  # each call starts again; no block is empty
     size: int | None = None  # rows, if known without reading them
     more_names: bool = False  # whether rows may bring features that `names` lacks
+    has_ids: bool = False
     has_times: bool = False
     has_waits: bool = False
-    guessed: Mapping[str, str] = field(default_factory=dict)  # columns of times, by role
+    roles: Mapping[str, str] = field(default_factory=dict)  # the columns that are no features
+    guessed: Mapping[str, str] = field(default_factory=dict)  # those that no flag named
+    # For a file, whose rows may be in any order: a quicker pass that reads only ids and times.
+    keys: Callable[[], Iterator[Block]] | None = None
     resized: Callable[[int], "Source"] | None = None  # a generator, at another length
 
     @classmethod
@@ -154,8 +157,16 @@ def numbered(count: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, count + 1))
 
 
-def _picked(items: list[_Item], rows: I64) -> list[_Item]:
-    return [items[row] for row in rows.tolist()]
+def _picked(column: Any, rows: I64) -> Any:
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    return None if column is None else column[rows]
+
+
+def _joined(parts: list[Any]) -> Any:
+    if isinstance(parts[0], list):
+        return list(chain.from_iterable(parts))
+    return None if parts[0] is None else np.concatenate(parts)
 
 
 def _compact(block: Block) -> Block:

@@ -1,27 +1,10 @@
 """`evaluate` prints the scores that anyone can work out from its predictions and the file."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from latelearn.cli import app
-
 DAY = 86_400
-
-
-@pytest.fixture
-def evaluated(tmp_path, capsys):
-    def run(frame, *flags):
-        frame.to_csv(tmp_path / "data.csv", index=False)
-        out = tmp_path / "predictions.jsonl"
-        command = ["evaluate", str(tmp_path / "data.csv"), "--json", "--predictions", str(out)]
-        app([*command, *flags], result_action="return_value")
-        records = [json.loads(line) for line in out.read_text().splitlines()]
-        return json.loads(capsys.readouterr().out.splitlines()[-1]), records
-
-    return run
 
 
 def fines(size=3000):

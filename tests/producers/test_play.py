@@ -106,7 +106,7 @@ def test_a_row_without_a_label_is_never_labelled_but_zero_and_false_are_labels()
 
 def test_initial_labels_are_unscored_and_the_rest_withheld():
     scenes = list(play(source_of("abcde", step=2), Scenario(delay="never", initial_labels=3)))
-    assert [label for s in scenes for label in s.truths[s.unscored :]] == ["d", "e"]
+    assert [label for s in scenes for label in np.array(s.truths)[s.is_scored]] == ["d", "e"]
     assert all(scene.is_withheld for scene in scenes)
     assert [label for s in scenes for label in s.labels.values] == ["a", "b", "c"]
     assert not any(scene.labels.scored.any() for scene in scenes)
@@ -115,7 +115,7 @@ def test_initial_labels_are_unscored_and_the_rest_withheld():
 def test_labels_after_the_initial_ones_are_scored():
     (scene,) = play(source_of("abc"), Scenario(initial_labels=1))
     assert scene.labels.scored.tolist() == [False, True, True]
-    assert (scene.unscored, scene.is_withheld) == (1, False)
+    assert ((~scene.is_scored).sum(), scene.is_withheld) == (1, False)
 
 
 def test_availability_drops_that_share_of_features_but_no_base_one():

@@ -228,7 +228,6 @@ def test_a_clean_table_draws_no_warning(read, caplog):
         (f"i,a,label\n{'i' * 257},1,0\n", {"id": "i"}, "line 2: the id is longer than 256"),
         ("i,a,label\n,1,0\n", {"id": "i"}, "line 2: the id is missing"),
         ("t,a,label\n5,1,0\n,1,0\n", {"time": "t"}, "line 3: the time is missing"),
-        ("t,a,label\n5,1,0\n4,1,0\n", {"time": "t"}, "line 3: .* sort the file by time"),
         (
             "t,a,label\n01/02/2024,1,0\n",
             {"time": "t"},

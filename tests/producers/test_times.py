@@ -109,7 +109,7 @@ def test_columns_named_time_and_label_time_are_taken_for_those(tmp_path, caplog,
         ({"time": [3, 12.5]}, {}, ["time"], [], "does not hold dates"),
         ({"time": ["", ""]}, {}, ["time"], [], "does not hold dates"),
         ({"time": ["01/02/2024"] * 2}, {}, ["time"], [], "--time-format"),
-        ({"time": [2e9, 1e9], "label_time": [3e9] * 2}, {}, ["time"], [], "is not sorted"),
+        ({"time": [2e9, 1e9], "label_time": [3e9] * 2}, {}, [], ["time", "label_time"], "gives"),
         ({"time": [1, 2], "label_time": [5, ""]}, {}, [], ["time", "label_time"], "gives"),
         ({"time": [1e9] * 2, "label_time": [5, 9]}, {}, ["label_time"], ["time"], "not hold"),
         ({"time": [1e9] * 2, "label_time": [2e9] * 2}, {"ignore": ("time",)}, [], [], "left out"),
@@ -134,9 +134,9 @@ def test_a_time_that_is_the_only_feature_stays_one(opened):
 def test_faults_far_down_a_guessed_column_do_not_stop_the_reading(opened, caplog):
     times = [1e9 + n for n in range(1000)] + ["", "soon", 1e9, 1e9 + 2000]
     whole = opened(table(time=times, label_time=[1e9 + 3000] * 1004)).whole()
-    assert (whole.times[-4:] - 1e9).tolist() == [999, 999, 999, 2000]
+    assert (whole.times[-4:] - 1e9).tolist() == [999, 999, 0, 2000]
     assert whole.waits[-2] == 3000
-    assert "line 1004: the time '1000000000.0' is before that of a row above" in caplog.text
+    assert "line 1002: the time is missing (such a row takes the time above it)" in caplog.text
 
 
 def test_flags_that_worked_while_the_times_were_features_still_do(tmp_path):

@@ -17,7 +17,7 @@ from latelearn.jit.arrays import F32, I32
 from latelearn.models.spec import Backend, ModelSpec
 from latelearn.predicting.decisions import Decisions
 from latelearn.predicting.predictor import Predictor
-from latelearn.storage.model_file import ModelHeader
+from latelearn.storage.model_file import ModelFile
 
 # River's metrics and pipelines test for its own base class, which also brings `clone` and `|`.
 if not TYPE_CHECKING and find_spec("river"):
@@ -82,7 +82,7 @@ class Classifier(Estimator, _Base):
         )
 
     def _adopt(
-        self, spec: ModelSpec, predictor: Predictor, origin: ModelHeader | None = None
+        self, spec: ModelSpec, predictor: Predictor, origin: ModelFile | None = None
     ) -> None:
         super()._adopt(spec, predictor, origin)
         self.balanced, self.backend = spec.balanced, spec.backend

@@ -17,7 +17,7 @@ from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
 from latelearn.models.spec import READINGS, ModelSpec
 from latelearn.predicting.predictor import Predictor
-from latelearn.storage.model_file import ModelHeader
+from latelearn.storage.model_file import ModelFile
 
 Names = Sequence[str] | None
 Row = Mapping[Any, Any]
@@ -41,7 +41,7 @@ class Estimator(ABC):
             raise SettingsError(f"wrong argument for {type(self).__name__}: {error}") from None
 
     def _adopt(
-        self, spec: ModelSpec, predictor: Predictor, origin: ModelHeader | None = None
+        self, spec: ModelSpec, predictor: Predictor, origin: ModelFile | None = None
     ) -> None:
         """River reads the arguments back from attributes, and its `clone` fails on a tuple."""
         self._name, self.seed, self.options = spec.name, spec.seed, dict(spec.options)
@@ -50,7 +50,7 @@ class Estimator(ABC):
         self._session = Session(predictor, origin)
 
     @classmethod
-    def _around(cls, predictor: Predictor, origin: ModelHeader | None = None) -> Self:
+    def _around(cls, predictor: Predictor, origin: ModelFile | None = None) -> Self:
         estimator = object.__new__(cls)
         estimator._adopt(predictor.model.spec, predictor, origin)
         return estimator

@@ -25,7 +25,7 @@ def load(
     check_trusted(spec := file.header.predictor.spec, own_model)
     kinds, own = _KINDS[spec.task]
     kind = next((kind for kind in kinds if kind._name == spec.name), own)
-    return kind._around(file.predictor(allow_pickle=allow_pickle), file.header)
+    return kind._around(file.predictor(allow_pickle=allow_pickle), file._replace(arrays={}))
 
 
 class _Own(Estimator):

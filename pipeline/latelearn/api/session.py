@@ -19,7 +19,7 @@ from latelearn.join.merge import LABEL, merge
 from latelearn.join.queues.queue import UNSAVED
 from latelearn.predicting.predictor import Predictor
 from latelearn.predicting.targets import code_of
-from latelearn.storage.model_file import ModelHeader, model_of, write_model
+from latelearn.storage.model_file import ModelFile, model_of, write_model
 from latelearn.training.learner import Learner
 
 MAX_WAITING = 100_000  # rows that were observed as they were predicted, and have no label yet
@@ -38,7 +38,7 @@ Row = Mapping[str, Any]
 
 
 class Session:
-    def __init__(self, predictor: Predictor, origin: ModelHeader | None = None) -> None:
+    def __init__(self, predictor: Predictor, origin: ModelFile | None = None) -> None:
         """What `origin` says of the model's stream goes back into the next file."""
         self._learner, self._origin = Learner(predictor, _LIMITS), origin
         self._rows = 0  # so far. A row's number is its id.
@@ -62,8 +62,9 @@ class Session:
     def save(self, path: str | os.PathLike[str]) -> None:
         model = model_of(self.predictor)
         if self._origin:
-            header = msgspec.structs.replace(self._origin, predictor=model.header.predictor)
-            model = model._replace(header=header)
+            header = msgspec.structs.replace(self._origin.header, predictor=model.header.predictor)
+            # Its waiting rows are in the terms of the model as it was, which learning changes.
+            model = ModelFile(header, model.arrays, {} if self._rows else self._origin.waiting)
         write_model(model, Path(path))
 
     def predict_one(self, row: Row, *, observe: bool) -> Predictions:

@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from latelearn.backtesting.evaluate import Point
+from latelearn.backtesting.report.drawing import as_dates, label_dates
 from latelearn.errors import SettingsError
+from latelearn.jit.arrays import Array
 from latelearn.metrics.scores.summary import amount
 
 _percent, _share, _decimal = "{:.1%}".format, "{:.2%}".format, "{:.3f}".format
@@ -52,25 +54,30 @@ _CHARTS = (
 )
 
 
-def plot_trace(trace: list[Point], title: str, path: Path) -> None:
+def plot_trace(trace: list[Point], title: str, path: Path, *, by_date: bool = False) -> None:
     """Draw each score that the run has, and hidden units. The suffix gives the format."""
     charts = [c for c in _CHARTS if trace and getattr(trace[-1].scores, c.score) is not None]
     columns = 3 if len(charts) > 5 else 2
     lines = len(charts) // columns + 1
     figure = Figure(figsize=(4.6 * columns, 2.7 * lines + 0.3), layout="constrained")
     places = [figure.add_subplot(lines, columns, n + 1) for n in range(len(charts) + 1)]
+    x = np.array([point.time if by_date else point.rows for point in trace])
+    x = as_dates(x) if by_date else x
     for chart, axes in zip(charts, places, strict=False):
-        _draw_score(axes, chart, trace)
-    _draw_units(places[-1], trace)
+        _draw_score(axes, chart, trace, x)
+    _draw_units(places[-1], trace, x)
     if not charts:
         figure.text(0.75, 0.5, "No label was scored", ha="center")
     for axes in places:
-        axes.set(xlim=(0, max([1, *(point.rows for point in trace)])))
-        axes.xaxis.set_major_formatter("{x:,.0f}")
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        if by_date:
+            label_dates(axes)
+        else:
+            axes.set(xlim=(0, x.max(initial=1)))
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("Rows", fontsize=11)
+    figure.supxlabel("Date" if by_date else "Rows", fontsize=11)
     printable = "".join(c if c.isprintable() else "?" for c in title)
     figure.suptitle(printable, parse_math=False, fontweight="bold")
     try:
@@ -79,17 +86,17 @@ def plot_trace(trace: list[Point], title: str, path: Path) -> None:
         raise SettingsError(f"cannot write the plot to {path}: {error}") from None
 
 
-def _draw_score(axes: Axes, chart: _Chart, trace: list[Point]) -> None:
-    rows, curves = [point.rows for point in trace], []
+def _draw_score(axes: Axes, chart: _Chart, trace: list[Point], x: Array) -> None:
+    curves = []
     named = (("overall", chart.score), *chart.baselines)
     for (name, score), style in zip(named, (_OVERALL, *_BASELINES), strict=False):
         curve = np.array([getattr(point.scores, score) for point in trace], float)
         if not np.isnan(curve[-1]):
             marker = "o" if np.isfinite(curve).sum() == 1 else None
-            axes.plot(rows, curve, label=f"{name} {chart.show(curve[-1])}", marker=marker, **style)
+            axes.plot(x, curve, label=f"{name} {chart.show(curve[-1])}", marker=marker, **style)
             curves.append(curve)
     curves.append(np.array([getattr(point.recent, chart.score) for point in trace], float))
-    axes.plot(rows, curves[-1], label="recent", color="#6fa8dc", linewidth=1, zorder=1)
+    axes.plot(x, curves[-1], label="recent", color="#6fa8dc", linewidth=1, zorder=1)
     settled = np.array(curves)[:, np.isnan(curves[0]).sum() + len(trace) // _START :]
     if chart.ideal:
         axes.axhline(chart.ideal, **_BASELINES[1])
@@ -104,9 +111,9 @@ def _draw_score(axes: Axes, chart: _Chart, trace: list[Point]) -> None:
     axes.legend(ncols=2, frameon=False, fontsize=8.5, labelspacing=0.1, **place)
 
 
-def _draw_units(axes: Axes, trace: list[Point]) -> None:
+def _draw_units(axes: Axes, trace: list[Point], x: Array) -> None:
     units = [point.hidden_units for point in trace]
-    axes.step([point.rows for point in trace], units, where="post", color="#7b3294")
+    axes.step(x, units, where="post", color="#7b3294")
     axes.set_title("Hidden units", loc="left", pad=30, fontsize=11)
     axes.set_ylim(0, 1.15 * max([1, *units]))
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))

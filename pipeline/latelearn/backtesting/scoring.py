@@ -3,6 +3,8 @@
 That is apart from the join, so a row counts even if its label came too late to be learnt, or never.
 """
 
+import math
+import sys
 from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -24,14 +26,14 @@ from latelearn.predicting.targets import targets_of
 _DIGITS = 7  # of a probability in a prediction record, so that the records give the same scores
 
 
-class _Answers(NamedTuple):
+class Answers(NamedTuple):
     """By row, with classes in the scores' own numbers."""
 
     target: F64  # NaN for a row with no label
     answer: F64
     probabilities: F32
     guesses: F64
-    due: F64
+    due: F64  # from when its window runs: -inf if it is scored at once, and inf if never
 
     def take(self, rows: Bools) -> Self:
         parts: list[Any] = [part[rows] for part in self]
@@ -49,8 +51,12 @@ class BacktestScores:
         self._scores, self._schema = Scores(spec), Schema()
         self._targets = targets_of(spec.task, self._schema.classes, 2**31)
         self._has_classes, self._on_expiry = spec.task == "classification", label_on_expiry
-        self._open: deque[_Answers] = deque()
-        self._lacks_labels = False
+        self._open: deque[Answers] = deque()
+        self._lacks_labels, self._closed_until = False, -sys.float_info.max
+
+    @property
+    def classes(self) -> list[Label] | None:
+        return self._schema.classes if self._has_classes else None
 
     @property
     def rows_in_open_window(self) -> int:
@@ -63,7 +69,7 @@ class BacktestScores:
         guesses: F64,
         due: F64,
         counts: Bools,
-    ) -> None:
+    ) -> Answers:
         """`guesses` are the baselines', in the model's terms. `counts` picks the rows to score."""
         numbers = np.append(self._numbers(answers.classes), -1)
         if answers.estimates is None:
@@ -74,18 +80,32 @@ class BacktestScores:
             guesses = numbers[np.where(counts[:, None], guesses, -1).astype(np.intp)]
         else:
             answer, probabilities = answers.estimates, answers.probabilities
-        part = _Answers(self._numbers(truths), answer, probabilities, guesses, due).take(counts)
-        self._run(PREDICT, part._replace(guesses=part.guesses * 0))
-        is_unlabelled = np.isnan(part.target)
+        target = self._numbers(truths)
+        is_unlabelled = counts & np.isnan(target)
         self._lacks_labels |= self._on_expiry is not None and bool(is_unlabelled.any())
         if self._lacks_labels:
-            part.target[is_unlabelled] = self._numbers([self._on_expiry])
-            self._open.append(part)
+            target[is_unlabelled] = self._numbers([self._on_expiry])
+        is_known = counts & ~np.isnan(target)
+        due = np.where(is_known, due if self._lacks_labels else -math.inf, math.inf)
+        whole = Answers(target, answer, probabilities, guesses, due)
+        self._run(PREDICT, whole._replace(guesses=guesses * 0).take(counts))
+        if self._lacks_labels:
+            self._open.append(whole.take(is_known))
         else:
-            self._run(FINAL | SCORE, part.take(~is_unlabelled))
+            self._run(FINAL | SCORE, whole.take(is_known))
+        return whole
+
+    def are_scored(self, answers: Answers) -> Bools:
+        """Which of the rows that `add` returned have been scored by now."""
+        return answers.due < self._closed_until
+
+    def number_of(self, label: Label | None) -> int:
+        """Of a class, or -1 for None."""
+        return -1 if label is None else int(self._numbers([label])[0])
 
     def close_windows(self, before: float) -> None:
         """Score the rows that were due before this time."""
+        self._closed_until = before = max(self._closed_until, before)
         for _ in range(len(self._open)):
             part = self._open.popleft()
             if (is_closed := part.due < before).any():
@@ -122,7 +142,7 @@ class BacktestScores:
 
     def summaries(self, report: Report) -> tuple[Summary, Summary]:
         """Overall and recent, with the positive class of the report."""
-        positive = -1 if report.positive is None else int(self._numbers([report.positive])[0])
+        positive = self.number_of(report.positive)
         return self._scores.overall(positive), self._scores.recent(positive)
 
     def _numbers(self, labels: Sequence[Label | None]) -> F64:
@@ -130,7 +150,7 @@ class BacktestScores:
         values[np.isinf(values)] = np.nan
         return self._targets.targets(values, ~np.isnan(values))
 
-    def _run(self, kind: int, part: _Answers) -> None:
+    def _run(self, kind: int, part: Answers) -> None:
         size, none = len(part.target), np.zeros(0)
         targets = np.full(size, -1) if kind == PREDICT else part.target
         steps = steps_of(

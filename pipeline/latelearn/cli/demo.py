@@ -2,8 +2,9 @@
 
 import sys
 
+from latelearn.backtesting.settings import Settings
 from latelearn.cli import flags
-from latelearn.cli.output import announce_compiling, start_logging
+from latelearn.cli.output import announce_compiling, print_findings, start_logging
 from latelearn_producers.settings import Reading, Scenario
 
 
@@ -30,17 +31,20 @@ def demo(
     json
         Print the result as one JSON object.
     """
-    from latelearn.backtesting.preparing import prepare
-    from latelearn.cli.result import print_result
+    from latelearn.backtesting.findings import Findings
+    from latelearn.backtesting.run import Prepared
     from latelearn.cli.show import Show
 
     start_logging()
     announce_compiling()
-    playing, given, learner, title = prepare(data, model, seeding, scenario, reading, waiting)
-    spec = learner.predictor.model.spec
-    show = Show(playing.scenes(spec.base_features), scenario.rate, learner)
-    outcome = show.run(given, title, playing.total, metrics_port)
-    if outcome:
-        print_result(*outcome, as_json=json)
+    settings = Settings(
+        model=model, seeding=seeding, scenario=scenario, reading=reading, waiting=waiting
+    )
+    prepared = Prepared(data, settings)
+    show = Show(prepared.scenes(), scenario.rate, prepared.learner)
+    if outcome := show.run(prepared.given, prepared.title, prepared.input.total, metrics_port):
+        findings = Findings(*outcome)
+        findings.warn()
+        print_findings(findings, as_json=json)
     if not show.is_complete:
         sys.exit(130)

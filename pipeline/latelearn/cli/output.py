@@ -2,17 +2,19 @@
 
 import logging
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from latelearn.metrics.terminal.text import printable, table_text
+
+if TYPE_CHECKING:
+    from latelearn.backtesting.findings import Findings
+
+__all__ = ["printable"]
+
 # Faust logs under the module of a subclass.
 _LIBRARIES = ("asyncio", "faust", "librdkafka", "mode", "latelearn.kafka.worker.app")
-
-
-def printable(text: str) -> str:
-    """One line that a terminal will not act on, whatever a user's data put into it."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 class _Handler(logging.Handler):
@@ -58,6 +60,11 @@ def print_fields(fields: dict[str, Any]) -> None:
 
 
 def print_rows(rows: list[tuple[str, Any]]) -> None:
-    width = max(len(name) for name, _ in rows) + 2
-    for name, value in rows:
-        print(printable(f"{name:<{width}}{value}"))
+    print(table_text(rows))
+
+
+def print_findings(findings: "Findings", *, as_json: bool) -> None:
+    if as_json:
+        print_json(findings.as_json())
+    else:
+        print(*map(table_text, findings.as_tables()), sep="\n\n")

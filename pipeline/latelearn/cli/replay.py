@@ -54,11 +54,10 @@ def replay(
     registry = open_registry(connection.registry_config()) if format == "avro" else None
     if format == "avro" and not registry:
         raise SettingsError("--format avro needs --schema-registry-url")
+    regression = task == "regression"
+    playing = Playing(data, reading, scenario, seeding, regression=regression)
     # Labels of a single class are for the worker's flags to make sense of.
-    playing = Playing(
-        data, reading, scenario, seeding, regression=task == "regression", positives_only=True
-    )
-    scenes = playing.scenes(loop=loop)
+    scenes = playing.scenes(regression=regression, positives_only=True, loop=loop)
     with Console(stderr=True).status("Sending") as status:
         sent = producer.replay(
             scenes,

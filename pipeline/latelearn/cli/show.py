@@ -101,11 +101,12 @@ class Show:
         return replay(scenes, self._connection, _TOPICS, rate=self._rate, stop=self._stop)
 
     def _note_withheld(self, scene: Scene) -> Scene:
-        if scene.is_withheld and scene.truths:
+        if scene.is_withheld and scene.truths and scene.is_scored is not None:
+            first = int((~scene.is_scored).sum())
             with self._lock:
-                first = [label for label in scene.truths[: scene.unscored] if label is not None]
-                self._delivered = (self._delivered or []) + first
-                self._truths += [None] * scene.unscored + scene.truths[scene.unscored :]
+                delivered = [label for label in scene.truths[:first] if label is not None]
+                self._delivered = (self._delivered or []) + delivered
+                self._truths += [None] * first + scene.truths[first:]
         return scene
 
     def _score_withheld(self) -> None:

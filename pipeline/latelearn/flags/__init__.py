@@ -5,13 +5,21 @@ from typing import TYPE_CHECKING
 
 from latelearn.flags.model import ModelFlags, Seeding
 from latelearn.flags.parsing import given, split
-from latelearn.flags.shape import ShapeFlags
+from latelearn.flags.shape import ShapeFlags, StreamFlags
 from latelearn.flags.waiting import WaitingFlags
 
 if TYPE_CHECKING:
     from latelearn.storage.given import GivenSettings
 
-__all__ = ["ModelFlags", "Seeding", "ShapeFlags", "WaitingFlags", "given_settings", "split"]
+__all__ = [
+    "ModelFlags",
+    "Seeding",
+    "ShapeFlags",
+    "StreamFlags",
+    "WaitingFlags",
+    "given_settings",
+    "split",
+]
 
 
 def given_settings(

@@ -1,4 +1,4 @@
-"""The flags for records of another shape."""
+"""The flags for records of another shape, and for reading a stream without a worker."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from latelearn.formats.values.dates import check_time_format
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShapeFlags:
+class FieldFlags:
     id_field: str | None = None
     """The path of the id, as in order.id. By default id, else the record's key."""
     features_field: str | None = None
@@ -22,16 +22,22 @@ class ShapeFlags:
     """The path of the id in labels, if it differs."""
     label_time_field: str | None = None
     """The path of the time in labels, if it differs."""
+    ignore_field: tuple[str, ...] = ()
+    """Paths that are not features, with commas between."""
+    due_field: str | None = None
+    """The path of a row's due time, before which its label is not taught. By default due."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapeFlags(FieldFlags):
+    """With those that `evaluate` has among its flags for files."""
+
     time_unit: TimeUnit | None = None
     """The unit of a time that is a number. By default s, or a smaller one if its size says so."""
     time_format: str | None = None
     """The format of a time that is not ISO 8601, as for strptime: '%d/%m/%Y %H:%M'."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark of numbers that are strings. It settles what 1.809 and 1,809 mean."""
-    ignore_field: tuple[str, ...] = ()
-    """Paths that are not features, with commas between."""
-    due_field: str | None = None
-    """The path of a row's due time, before which its label is not taught. By default due."""
     label_value: str | None = None
     """The label that every record on the labels topic means, for a topic with no label field."""
     missing_label: tuple[str, ...] = ()
@@ -41,3 +47,17 @@ class ShapeFlags:
         check_time_format(self.time_format)
         lists = {"ignore_field": self.ignore_field, "missing_label": self.missing_label}
         return given(asdict(self) | {name: split(texts) for name, texts in lists.items()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamFlags(FieldFlags):
+    stream: str | None = None
+    """Read this stream's topics, to their present end, in place of DATA."""
+    features_topic: str | None = None
+    """In place of STREAM.features."""
+    labels_topic: str | None = None
+    """In place of STREAM.labels."""
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self.stream or (self.features_topic and self.labels_topic))

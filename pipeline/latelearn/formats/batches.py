@@ -4,14 +4,17 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import F32, F64, I32, Array, Bools, enlarged
+from latelearn.jit.arrays import F32, F64, I32, U8, Array, Bools, enlarged
+
+# What the system in use said of a row, as `feature_of` reads it: a score, a class or an estimate.
+Baseline = float | str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +23,7 @@ class Rows:
     times: F64
     features: Features
     due: F64 | None = None  # before which a row's label is not taught; NaN where it has none
+    baseline: list[Baseline] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -27,7 +31,8 @@ class Rows:
     def between(self, first: int, stop: int) -> Self:
         part = slice(first, stop)
         features, due = self.features.between(first, stop), _part(self.due, part)
-        return type(self)(self.ids[part], self.times[part], features, due)
+        baseline = self.baseline and self.baseline[part]
+        return type(self)(self.ids[part], self.times[part], features, due, baseline)
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -39,6 +44,7 @@ class Rows:
             np.concatenate([part.times for part in parts]),
             Features.concat([part.features for part in parts]),
             _joined([part.due for part in parts], map(len, parts), np.nan),
+            _chained([part.baseline for part in parts], map(len, parts)),
         )
 
 
@@ -118,14 +124,39 @@ class Answer(msgspec.Struct, frozen=True):
 class Scene:
     """A stretch of a replayed stream: some rows, and the labels that fall due before the next row.
 
-    Row times rise strictly and label times never fall, within a scene and from one to the next.
+    Unless it has an `order`, row times rise strictly and label times never fall, within a scene
+    and from one to the next.
     """
 
     rows: Rows
     labels: Labels
-    truths: list[Label | None] | None = None  # each row's label in the data, whenever it comes
-    unscored: int = 0  # the first rows, whose labels only start the model off
-    is_withheld: bool = False  # the labels of the other rows never come
+    truths: list[Label | None] | None = None  # each row's final label, whenever it comes
+    is_scored: Bools | None = None  # by row: not if its label only starts the model off
+    dates: F64 | None = None  # [row, (its time in the data, its final label's or NaN)]
+    order: U8 | None = None  # of the rows and labels, where their times do not settle it
+    is_withheld: bool = False  # the labels of the scored rows never come
+
+    def between(self, rows: slice, labels: slice) -> Self:
+        return type(self)(
+            self.rows.between(rows.start, rows.stop),
+            self.labels.between(labels.start, labels.stop),
+            self.truths and self.truths[rows],
+            _part(self.is_scored, rows),
+            _part(self.dates, rows),
+            _part(self.order, slice(rows.start + labels.start, rows.stop + labels.stop)),
+        )
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        sizes = [len(part.rows) for part in parts]
+        return cls(
+            Rows.concat([part.rows for part in parts]),
+            Labels.concat([part.labels for part in parts]),
+            _chained([part.truths for part in parts], sizes),
+            _joined([part.is_scored for part in parts], sizes, True),
+            _joined([part.dates for part in parts], sizes, np.nan),
+            _joined([part.order for part in parts], sizes, 0),
+        )
 
 
 def _part(optional: Array | None, part: slice) -> Array | None:
@@ -137,6 +168,13 @@ def _joined(optionals: list[Array | None], sizes: Iterable[int], fill: float) ->
         return None
     pairs = zip(optionals, sizes, strict=True)
     return np.concatenate([np.full(size, fill) if each is None else each for each, size in pairs])
+
+
+def _chained(optionals: list[list[Any] | None], sizes: Iterable[int]) -> list[Any] | None:
+    if all(items is None for items in optionals):
+        return None
+    pairs = zip(optionals, sizes, strict=True)
+    return list(chain.from_iterable(items or [None] * size for items, size in pairs))
 
 
 NO_ROWS = Rows(

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from latelearn.errors import RecordError
+from latelearn.formats.batches import Baseline
 from latelearn.formats.features import Features
 from latelearn.formats.values.columns import (
     Part,
     are_ordinary,
     features_of,
     read_column,
+    read_ids,
 )
 from latelearn.formats.values.flatten import flatten
-from latelearn.formats.values.rules import id_of, read_text
+from latelearn.formats.values.rules import feature_of, id_of, read_text
 from latelearn.formats.values.spellings import shown
 from latelearn_producers.files.file import File
 from latelearn_producers.files.labels import LabelColumn
@@ -71,6 +73,8 @@ class Assembler:
             raise
 
     def table(self, names: Sequence[str], parts: Sequence[Part], rows: int) -> Matrix | Features:
+        if not parts:
+            return Matrix((), np.empty((rows, 0)))
         if len(numbers := [part for part in parts if isinstance(part, np.ndarray)]) == len(parts):
             return Matrix(names, np.column_stack(numbers))
         try:
@@ -84,12 +88,15 @@ class Assembler:
         special: Mapping[str, Sequence[Any]],
         lines: Sequence[int],
     ) -> Block:
-        """`special` has the values of the label, and perhaps of the id and the times."""
+        """`special` has the cells of the other columns, by their roles."""
         self._check_finite(table, lines)
         self._warnings.look_at(table, lines)
-        ids = self._file.each(self._id, special["id"], lines) if "id" in special else None
-        times, waits, holds = self._times.read(special, lines)
-        return Block(table, self._labels.read(special["label"], lines), ids, times, waits, holds)
+        ids = self._ids(special["id"], lines) if "id" in special else None
+        times = self._times.read(special, lines)
+        baseline = None
+        if "baseline" in special:
+            baseline = self._file.each(self._baseline, special["baseline"], lines)
+        return Block(table, self._labels.read(special.get("label"), lines), ids, *times, baseline)
 
     def _cell(self, name: str, cell: str) -> Any:
         value = read_text(cell, self._decimal)
@@ -97,8 +104,19 @@ class Assembler:
             raise RecordError("infinite_value", f"the value of {shown(name)} is infinite")
         return value
 
+    def _ids(self, cells: Sequence[Any], lines: Sequence[int]) -> list[str]:
+        if self._from_text:
+            cells = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+        return read_ids(cells) or self._file.each(self._id, cells, lines)
+
+    def _baseline(self, cell: Any) -> Baseline:
+        value = feature_of("baseline", cell, self._decimal)
+        if not isinstance(value, float | str | None):
+            raise RecordError("wrong_shape", f"the baseline {shown(cell)} is no number or class")
+        return value
+
     def _id(self, cell: Any) -> str:
-        if not (id_ := id_of(cell.strip() if self._from_text and isinstance(cell, str) else cell)):
+        if not (id_ := id_of(cell)):
             raise RecordError("no_id", "the id is missing")
         return id_
 

@@ -8,11 +8,11 @@ import logging
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, Self, TextIO, TypeVar
+from typing import IO, Any, Literal, NamedTuple, Self, TextIO, TypeVar
 
 from latelearn.errors import DataError, RecordError, SettingsError
 from latelearn.formats.values.spellings import Mark, shown
@@ -31,9 +31,35 @@ _Out = TypeVar("_Out")
 _log = logging.getLogger(__name__)
 
 
+class Frame(NamedTuple):
+    """An Arrow table in place of a file."""
+
+    name: str
+    table: Any
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class File:
-    def __init__(self, path: Path, reading: Reading, *, regression: bool = False) -> None:
-        self.path, self.reading, self.regression = path, reading, regression
+    """`holds` says whether it has both rows and their labels.
+
+    A file of rows alone has no features by the names of the `label_columns` in the other file.
+    """
+
+    def __init__(
+        self,
+        data: Path | Frame,
+        reading: Reading,
+        *,
+        regression: bool = False,
+        holds: Literal["both", "rows", "labels"] = "both",
+        label_columns: Collection[str] = (),
+    ) -> None:
+        self.path = path = Path(data.name) if isinstance(data, Frame) else data
+        self.table = data.table if isinstance(data, Frame) else None
+        self.reading, self.regression = reading, regression
+        self.holds, self.label_columns = holds, label_columns
         encoding = reading.encoding
         self.inner_name = path.stem if path.suffix.lower() in _COMPRESSED else path.name
         self.decimal: Mark = reading.decimal or "either"  # a table's own rows may tell more

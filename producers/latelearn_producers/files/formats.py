@@ -39,7 +39,10 @@ _VOWPAL_WABBIT = re.compile(
 
 
 def open_file(path: Path, reading: Reading, *, regression: bool = False) -> Source:
-    file = File(path, reading, regression=regression)
+    return open_reader(File(path, reading, regression=regression))
+
+
+def open_reader(file: File) -> Source:
     match _format(file):
         case "arrow":
             from latelearn_producers.files.readers.arrow import open_arrow as reader
@@ -51,13 +54,15 @@ def open_file(path: Path, reading: Reading, *, regression: bool = False) -> Sour
             reader = libsvm.open_libsvm
         case _:
             reader = open_delimited
-    source = reader(file, reading)
+    source = reader(file, file.reading)
+    if file.holds == "labels":  # of which there may be none yet
+        return source
     return replace(source, blocks=partial(_not_empty, file, source))
 
 
 def _format(file: File) -> str:
     """By the name, else by the first lines."""
-    if file.path.is_dir():
+    if file.table is not None or file.path.is_dir():
         return "arrow"
     mark = file.first_bytes()
     suffix = PurePath(file.inner_name).suffix.lower()

@@ -35,7 +35,13 @@ class LabelColumn:
         self._classes: set[Label] = set()  # the first few
         self._is_missing: dict[str, bool] = {}
 
-    def read(self, cells: Sequence[Any], lines: Sequence[int]) -> list[Label | None]:
+    def read(self, cells: Sequence[Any] | None, lines: Sequence[int]) -> list[Label | None]:
+        """`cells` is None if the file has no such column."""
+        if cells is None:
+            value = self._file.reading.label_value if self._file.holds == "labels" else None
+            return [value and self._file.each(self._meaning, [label_in(value)], lines)[0]] * len(
+                lines
+            )
         if not self._from_text:
             labels = self._file.each(self._meaning, cells, lines)
         else:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -19,7 +19,6 @@ from latelearn.formats.values.times import TimeRules, read_times, seconds_of
 from latelearn.jit.arrays import F64
 from latelearn_producers.clock import LATEST
 from latelearn_producers.files.file import File
-from latelearn_producers.source import Source
 
 Cells = Callable[[int], Iterator[Any]]  # a column's, from the top, read only as they are asked for
 
@@ -47,12 +46,6 @@ class Times:
     def places(self) -> dict[str, int]:
         return {role: column.place for role, column in self.columns.items()}
 
-    def noted_in(self, names: Sequence[str], source: Source) -> Source:
-        """`names` are those of all the file's columns."""
-        guessed = {role: names[c.place] for role, c in self.columns.items() if c.is_guessed}
-        has_times, has_waits = "time" in self.columns, "label_time" in self.columns
-        return replace(source, has_times=has_times, has_waits=has_waits, guessed=guessed)
-
 
 def find_times(
     file: File,
@@ -63,7 +56,7 @@ def find_times(
 ) -> Times:
     """Those that flags name, and of the `free` columns those that are named for their roles."""
     given = {role: place for role, place in flagged.items() if role in _FLAGS}
-    by_name = {re.sub("[ -]", "_", names[c].lower()): c for c in sorted(free, reverse=True)}
+    by_name = by_plain_name(names, free)
     roles = [role for role in ("time", "label_time") if getattr(file.reading, role) is None]
     named = {role: by_name[role] for role in roles if role in by_name and role not in given}
     places = given | named
@@ -72,7 +65,7 @@ def find_times(
     heads = {role: _head(cells(place), rules[role]) for role, place in places.items() if named}
     for role, place in named.items():
         name, flag = shown(names[place]), _FLAGS[role]
-        if doubt := _doubt(role, heads, times):
+        if doubt := _doubt(file, role, heads, times):
             is_left_out = role == "label_time" and doubt != _NO_TIMES  # it may give labels away
             times.left_out.update([place] if is_left_out else [])
             use = "is left out" if is_left_out else "is read as a feature"
@@ -82,9 +75,14 @@ def find_times(
             meaning = "the rows' times" if role == "time" else "the times when labels arrived"
             file.warn(role, f"the column {name} gives {meaning} ({flag} '' keeps it a feature)")
     for role in times.columns:
-        if "time" not in times.columns:
+        if "time" not in times.columns and file.holds != "labels":
             raise SettingsError(f"{_FLAGS[role]} needs --time, the column of the rows' own times")
     return times
+
+
+def by_plain_name(names: Sequence[str], places: Iterable[int]) -> dict[str, int]:
+    """Of several columns that are named alike, the first."""
+    return {re.sub("[ -]", "_", names[c].lower()): c for c in sorted(places, reverse=True)}
 
 
 class _Head(NamedTuple):
@@ -109,7 +107,7 @@ def _head(cells: Iterator[Any], rules: TimeRules) -> _Head:
     return _Head(read[is_good], missing, len(read) - missing - int(is_good.sum()), is_ambiguous)
 
 
-def _doubt(role: str, heads: Mapping[str, _Head], found: Times) -> str | None:
+def _doubt(file: File, role: str, heads: Mapping[str, _Head], found: Times) -> str | None:
     """Why a column that is named for a role cannot have it."""
     own = heads[role]
     if own.is_ambiguous:
@@ -121,9 +119,11 @@ def _doubt(role: str, heads: Mapping[str, _Head], found: Times) -> str | None:
     other = heads.get("label_time" if role == "time" else "time")
     if not own.are_dates and (other is None or other.are_dates):
         return _NO_TIMES
-    if role == "time":
-        return "the file is not sorted by it" if (np.diff(own.times) < 0).any() else None
-    return None if "time" in found.columns else "the rows have no times of their own"
+    if role == "label_time" and file.holds == "rows":
+        return "the labels are in a file of their own"
+    return (
+        None if role == "time" or "time" in found.columns else "the rows have no times of their own"
+    )
 
 
 def _rules(
@@ -175,18 +175,20 @@ class TimeReader:
 
     def __init__(self, file: File, times: Times) -> None:
         self._file, self._columns = file, times.columns
-        self._latest = -math.inf
+        self._last = math.nan
 
     def read(
         self, special: Mapping[str, Sequence[Any]], lines: Sequence[int]
     ) -> tuple[F64 | None, F64 | None, F64 | None]:
-        """The rows' times, and the seconds from each to its label and to its due time."""
+        """The rows' times, and the seconds from each to its label and to its due time.
+
+        In a file of labels, the times are theirs, and NaN for one that has none.
+        """
         found = {role: self._seconds(role, special[role], lines) for role in self._columns}
-        if (own := found.get("time")) is None:
-            return None, None, None
-        times = self._in_order(own, special["time"], lines)
-        own = np.where(np.isnan(own), times, own)
-        waits, holds = (found[r] - own if r in found else None for r in ("label_time", "due"))
+        if "time" not in found:
+            return found.get("label_time"), None, None
+        times = self._filled(found["time"], lines)
+        waits, holds = (found[r] - times if r in found else None for r in ("label_time", "due"))
         if waits is not None and (early := np.flatnonzero(waits < 0)).size:
             message = "a label's time is before its row's: it will follow its row at once"
             self._file.warn("early", message, lines[early[0]])
@@ -208,19 +210,14 @@ class TimeReader:
             times[far] = np.nan
         return times
 
-    def _in_order(self, own: F64, cells: Sequence[Any], lines: Sequence[int]) -> F64:
-        remedy = "such a row takes the latest time above it"
-        if (missing := np.flatnonzero(np.isnan(own))).size:
-            self._object("time", "missing", "the time is missing", remedy, lines[missing[0]])
-        if self._latest == -math.inf:
-            self._latest = next(iter(own[~np.isnan(own)]), 0.0)
-        times: F64 = np.fmax.accumulate(np.fmax(own, self._latest))
-        if (back := np.flatnonzero(own < times)).size:
-            message = f"the time {shown(cells[back[0]])} is before that of a row above"
-            self._object(
-                "time", "back", f"{message}: sort the file by time", remedy, lines[back[0]]
-            )
-        self._latest = times[-1]
+    def _filled(self, times: F64, lines: Sequence[int]) -> F64:
+        if (is_missing := np.isnan(times)).any():
+            remedy, line = "such a row takes the time above it", lines[int(is_missing.argmax())]
+            self._object("time", "missing", "the time is missing", remedy, line)
+            known = times[~is_missing]
+            above = next(iter(known), 0.0) if math.isnan(self._last) else self._last
+            times = np.append(above, known)[np.cumsum(~is_missing)]
+        self._last = times[-1]
         return times
 
     def _object(self, role: str, topic: str, fault: str, remedy: str, line: int) -> None:

@@ -55,7 +55,7 @@ def test_a_chunk_is_predicted_whole_before_training_and_the_first_is_not_scored(
 
 def test_withheld_labels_are_scored_but_never_learnt():
     seen = scene_of(numbered(5), ["a", None, None, None, None])
-    scene = Scene(seen.rows, seen.labels, ["a", "a", "a", "a", "b"], unscored=1)
+    scene = Scene(seen.rows, seen.labels, ["a", "a", "a", "a", "b"], np.arange(5) > 0)
     result = evaluate([scene], recording_learner())
     assert (result.scores.scored, result.scores.accuracy, result.report.labels) == (4, 0.75, 1)
     assert (result.scores.balanced_accuracy, result.scores.majority_accuracy) == (0.5, 0.75)

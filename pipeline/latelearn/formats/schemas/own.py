@@ -22,7 +22,7 @@ ROW = _record(
 LABEL = _record(
     "Label",
     ("id", "string"),
-    ("label", _LABEL),
+    ("label", [*_LABEL, "null"]),
     ("time", "double"),
     ("score", "boolean", True),
     ("correction", "boolean", False),

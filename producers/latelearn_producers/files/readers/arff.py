@@ -47,7 +47,7 @@ def open_arff(file: File, reading: Reading) -> Source:
         if isinstance(values, list) and len(values) > 2 and all(map(str.isdecimal, values)):
             message = f"the values of {shown(names[column])} are read as numbers: see --category"
             file.warn(("nominal", column), message)
-    return roles.source(partial(_blocks, file, roles))
+    return roles.source(partial(_blocks, file))
 
 
 def _column(file: File, column: int) -> Iterator[Any]:
@@ -66,7 +66,8 @@ def _blocks(file: File, roles: Roles) -> Iterator[Block]:
                 for name, c in zip(names, roles.features, strict=True)
             ]
             special: dict[str, Any] = {role: columns[c] for role, c in roles.special.items()}
-            special["label"] = [None if v is None else str(v) for v in special["label"]]
+            if "label" in special:
+                special["label"] = [None if v is None else str(v) for v in special["label"]]
             yield assembler.block(assembler.table(names, features, len(rows)), special, numbers)
 
 

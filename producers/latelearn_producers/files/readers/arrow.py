@@ -32,7 +32,7 @@ class _Part(NamedTuple):
 
 def open_arrow(file: File, reading: Reading) -> Source:
     file.unit = "row"
-    parts = _parts(file) if file.path.is_dir() else [file]
+    parts = _parts(file) if file.table is None and file.path.is_dir() else [file]
     names: list[str] = []
     size = 0
     for part in parts:
@@ -48,7 +48,7 @@ def open_arrow(file: File, reading: Reading) -> Source:
     roles = assign_roles(
         file, names, replace(reading, ignore=tuple(ignore)), partial(_column, file, parts)
     )
-    return roles.source(partial(_blocks, file, parts, roles), size or None)
+    return roles.source(partial(_blocks, file, parts), size or None)
 
 
 def _parts(folder: File) -> list[File]:
@@ -103,6 +103,9 @@ def _blocks(file: File, parts: Sequence[File], roles: Roles) -> Iterator[Block]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[_Part]:
+    if (table := file.table) is not None:
+        yield _Part(table.schema, len(table), table.to_batches)
+        return
     is_feather = file.first_bytes().startswith(FEATHER_MARK)
     with file.binary() as stream:
         try:
@@ -142,5 +145,5 @@ def _feature(assembler: Assembler, name: str, column: Any, rows: Sequence[int]) 
 
 def _listed(column: Any) -> list[Any]:
     if pa.types.is_timestamp(column.type):  # Python's dates have no nanoseconds
-        column = column.cast(pa.timestamp("us"), safe=False)
+        return list(column.cast(pa.timestamp("us"), safe=False).to_numpy().tolist())
     return list(column.to_pylist(maps_as_pydicts="lossy"))

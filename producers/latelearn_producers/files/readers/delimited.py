@@ -21,6 +21,7 @@ from latelearn_producers.files.readers.layout import (
     is_total,
     split,
 )
+from latelearn_producers.files.roles import Roles
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Matrix, Source
 
@@ -32,8 +33,8 @@ def open_delimited(file: File, reading: Reading) -> Source:
     return layout.roles.source(partial(_blocks, file, layout))
 
 
-def _blocks(file: File, layout: Layout) -> Iterator[Block]:
-    reader = _Reader(file, layout)
+def _blocks(file: File, layout: Layout, roles: Roles) -> Iterator[Block]:
+    reader = _Reader(file, layout, roles)
     with file.lines() as lines:
         for _ in islice(lines, layout.skipped_lines):
             pass
@@ -53,11 +54,15 @@ def _warn_of_points(file: File, first: int, chunk: list[str]) -> None:
 
 
 class _Reader:
-    def __init__(self, file: File, layout: Layout) -> None:
-        self._file, self._layout, self._roles = file, layout, layout.roles
-        self._names = layout.roles.feature_names
-        self._assembler = Assembler(file, layout.roles.times, from_text=True, has_nulls=False)
-        self._runs = _runs(len(self._roles.names), self._roles.features)
+    def __init__(self, file: File, layout: Layout, roles: Roles) -> None:
+        """`roles` are those of the columns to read, which may be fewer than the layout's."""
+        self._file, self._layout, self._roles = file, layout, roles
+        self._names = roles.feature_names
+        self._assembler = Assembler(file, roles.times, from_text=True, has_nulls=False)
+        self._runs = _runs(len(roles.names), roles.features)
+        special = layout.roles.special
+        # A row of totals leaves this column empty.
+        self._telling = next(special[role] for role in ("label", "time", "id") if role in special)
 
     def all_numbers(self, first: int, chunk: list[str]) -> Block | None:
         """The fast way, which gives up unless every feature is a plain number."""
@@ -69,10 +74,10 @@ class _Reader:
         if parsed is None and (parsed := self._parse(chunk, np.float64)) is None:
             return None
         special = {role: parsed[str(c)].tolist() for role, c in self._roles.special.items()}
-        if not all(map(str.strip, special["label"])):  # perhaps a row of totals
+        if not all(map(str.strip, parsed[str(self._telling)].tolist())):  # perhaps a row of totals
             return None
         runs = [parsed[field] for field, length in self._runs if length]
-        matrix = np.concatenate(runs, axis=1, dtype=np.float64)
+        matrix = np.concatenate([np.empty((len(chunk), 0)), *runs], axis=1, dtype=np.float64)
         if not are_ordinary(matrix):
             return None
         lines = range(first, first + len(chunk))
@@ -94,7 +99,11 @@ class _Reader:
 
     def _parse(self, chunk: list[str], number: type) -> Array | None:
         separator = None if self._layout.separator == SPACES else self._layout.separator
-        fields = [(f, number, (length,)) if length else (f, object) for f, length in self._runs]
+        wanted = {str(column) for column in (*self._roles.special.values(), self._telling)}
+        fields = [
+            (field, number, (length,)) if length else (field, object if field in wanted else "U1")
+            for field, length in self._runs
+        ]
         with suppress(ValueError):
             parsed = np.loadtxt(chunk, np.dtype(fields), None, separator, ndmin=1)
             if len(parsed) == len(chunk):  # else it skipped empty lines, and lost their count
@@ -104,11 +113,11 @@ class _Reader:
     def _rows(self, first: int, chunk: list[str], more: Lines) -> tuple[list[list[str]], list[int]]:
         """A quoted line break may take the last row on into `more`."""
         rows, lines, line = [], [], first
-        width, label = len(self._roles.names), self._roles.special["label"]
+        width = len(self._roles.names)
         reader = split(chain(chunk, more), self._layout.separator)
         try:
             for cells in reader:
-                if len(cells) != width or not cells[label].strip():
+                if len(cells) != width or not cells[self._telling].strip():
                     cells = self._mended(cells, line)
                 if cells:
                     rows.append(cells)

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,8 @@ from latelearn.formats.values.spellings import shown
 from latelearn.formats.values.tables import IrregularError, table_of
 from latelearn_producers.files.assembler import Assembler
 from latelearn_producers.files.file import SPARSE_CHUNK_LENGTH, File
-from latelearn_producers.files.roles import find, named_roles
-from latelearn_producers.files.times import Times, find_times
+from latelearn_producers.files.roles import Roles, flagged_roles, is_label_column, label_roles
+from latelearn_producers.files.times import find_times
 from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source
 
@@ -30,10 +30,8 @@ _Record = dict[str, Any]
 @dataclass(frozen=True)
 class _Shape:
     enveloped: bool  # the features are in an object named `features`
-    special: dict[str, str]  # the paths of the label, and perhaps of the id and the times
     ignored: frozenset[str]
-    paths: list[str]  # of the first rows
-    times: Times
+    roles: Roles  # of the first rows' paths. Any path may be a feature, unless it lists none.
 
 
 def open_jsonl(file: File, reading: Reading) -> Source:
@@ -45,21 +43,24 @@ def open_jsonl(file: File, reading: Reading) -> Source:
     shape = _shape(file, head, reading)
     rows = [record.get("features") if shape.enveloped else record for record in head]
     prefix = "features." if shape.enveloped else ""
-    taken = {path[len(prefix) :] for path in shape.special.values() if path.startswith(prefix)}
+    special = [shape.roles.names[place] for place in shape.roles.special.values()]
+    taken = {path[len(prefix) :] for path in special if path.startswith(prefix)}
     names = tuple(_paths(rows, taken | shape.ignored))
     seen = _paths(head + rows) if reading.ignore else []
-    for path in reading.ignore:
+    for path in reading.ignore if file.holds != "labels" else ():
         if not any(f"{known}.".startswith(f"{path}.") for known in seen):
             file.warn(("ignore", path), f"--ignore: its first rows have no {shown(path)}")
-    source = Source(names, partial(_blocks, file, shape), more_names=True)
-    return shape.times.noted_in(shape.paths, source)
+    return replace(shape.roles.source(partial(_blocks, file, shape)), names=names, more_names=True)
 
 
 def _shape(file: File, head: list[_Record], reading: Reading) -> _Shape:
     enveloped = isinstance(head[0].get("features"), dict)
     ignored = frozenset(reading.ignore)
     paths = _paths(head, ignored)
-    places = {role: find(paths, given, role) for role, given in named_roles(reading).items()}
+    if file.holds == "labels":
+        roles = label_roles(file, paths, lambda place: _column(file, paths[place]))
+        return _Shape(enveloped, ignored, roles)
+    places = flagged_roles(file, paths, reading)
     if enveloped:  # these are what they are on the topic
         places = {role: paths.index(role) for role in ("id", "time") if role in paths} | places
         if reading.time == "":
@@ -71,7 +72,10 @@ def _shape(file: File, head: list[_Record], reading: Reading) -> _Shape:
     times = find_times(file, paths, places, free, lambda place: _column(file, paths[place]))
     special = {role: paths[place] for role, place in (places | times.places).items()}
     ignored |= {paths[place] for place in times.left_out}
-    if "label" not in special:
+    ignored |= {
+        paths[c] for c in free if c not in times.places.values() and is_label_column(file, paths[c])
+    }
+    if "label" not in special and file.holds == "both":
         others = [path for path in _paths(head[:1], ignored) if path not in special.values()]
         named = [path for path in paths if path.lower() == "label"]
         outside = [path for path in others if not (enveloped and path.startswith("features."))]
@@ -80,7 +84,8 @@ def _shape(file: File, head: list[_Record], reading: Reading) -> _Shape:
         special["label"] = named[0] if named else outside[-1]
     if enveloped:
         ignored |= {path.removeprefix("features.") for path in ignored}
-    return _Shape(enveloped, special, ignored, paths, times)
+    places = {role: paths.index(path) for role, path in special.items()}
+    return _Shape(enveloped, ignored, Roles(paths, places, list(range(len(paths))), times))
 
 
 def _column(file: File, path: str) -> Iterator[Any]:
@@ -105,14 +110,17 @@ def _paths(records: list[Any], left_out: Container[str] = ()) -> list[str]:
     return list(dict.fromkeys(path for record in objects for path in walk(record, "", 0)))
 
 
-def _blocks(file: File, shape: _Shape) -> Iterator[Block]:
-    assembler = Assembler(file, shape.times, from_text=False)
+def _blocks(file: File, shape: _Shape, roles: Roles) -> Iterator[Block]:
+    assembler = Assembler(file, roles.times, from_text=False)
     for records in _records(file):
         special = {
-            role: [pop_at(record, path) for record in records.values()]
-            for role, path in shape.special.items()
+            role: [pop_at(record, roles.names[place]) for record in records.values()]
+            for role, place in roles.special.items()
         }
-        yield assembler.block(_all_features(file, records, shape), special, list(records))
+        table = assembler.table((), (), len(records))
+        if roles.features:
+            table = _all_features(file, records, shape)
+        yield assembler.block(table, special, list(records))
 
 
 def _all_features(file: File, records: dict[int, _Record], shape: _Shape) -> Features:

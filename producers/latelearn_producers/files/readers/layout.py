@@ -68,7 +68,7 @@ def find_layout(file: File, reading: Reading) -> Layout:
     if not rows:
         raise file.error("it is empty")
     header, rows = _header_and_body(file, rows, reading)
-    if not rows:
+    if not rows and file.holds != "labels":
         raise file.error("it has no rows")
     file.decimal = reading.decimal or _decimal_mark(file, rows, separator)
     skipped = header.line if header else rows[0].line - 1
@@ -215,7 +215,7 @@ def _decimal_mark(file: File, rows: list[_Row], separator: str) -> Mark:
 def _names(file: File, header: _Row, rows: list[_Row]) -> list[str]:
     """A column without a name is left out."""
     names = header.cells
-    if all(len(row.cells) == len(names) + 1 and row.cells[-1] for row in rows):
+    if rows and all(len(row.cells) == len(names) + 1 and row.cells[-1] for row in rows):
         if len({row.cells[0] for row in rows}) < len(rows):
             raise file.error("the header has one name fewer than the rows have cells", header.line)
         names = ["", *names]  # R writes each row's name first
@@ -237,6 +237,7 @@ def _unnamed_roles(file: File, rows: list[_Row], reading: Reading, column_cells:
         width -= 1
     numbers = [str(number) for number in range(1, width + 1)]
     first_is_free = "1" not in (*named_roles(reading).values(), *reading.ignore)
+    first_is_free &= file.holds == "both"
     if reading.label is None and first_is_free and _has_label_first(file, table, width):
         reading = replace(reading, label="1")
     roles = assign_roles(file, numbers, reading, column_cells)

@@ -32,7 +32,7 @@ class _Entries(NamedTuple):
 
 
 def open_libsvm(file: File, reading: Reading) -> Source:
-    if named_roles(reading):
+    if named_roles(reading) or file.holds != "both":
         raise SettingsError("a LIBSVM file has its label first, and no ids or times to name")
     first, last, size = 1, 0, 0
     for entries in _entries(file, MAX_DENSE_WIDTH):

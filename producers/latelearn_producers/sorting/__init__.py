@@ -1,0 +1,1 @@
+"""Puts rows in time order and finds each one's labels, however large the files are."""
