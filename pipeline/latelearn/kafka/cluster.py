@@ -67,6 +67,7 @@ class Cluster:
 
     def read(self, topic: str, starts: Mapping[int, int]) -> Iterator[Record]:
         with self._consumer(f"cannot read {topic}") as consumer:
+            consumer.list_topics(topic, ANSWER_SECONDS)  # else it finds the leaders 0.5 s later
             consumer.assign(
                 [TopicPartition(topic, n, at or OFFSET_BEGINNING) for n, at in starts.items()]
             )

@@ -76,9 +76,15 @@ class Sorted(NamedTuple):
     """The records of a buffer whose order is certain."""
 
     merged: Merged
-    records: I64  # as indices into the buffer, like the next two
+    records: I64  # as indices into the buffer
     partitions: I64  # into `TopicBuffer.partitions`, which is in order
     known_at: F64
+
+
+_NO_INDICES, _NO_TIMES = np.zeros(0, np.int64), np.zeros(0)
+_NOTHING = Sorted(
+    Merged(_NO_INDICES, _NO_TIMES, _NO_TIMES, _NO_TIMES, False), _NO_INDICES, _NO_INDICES, _NO_TIMES
+)
 
 
 class TopicBuffer(Generic[B]):
@@ -157,6 +163,8 @@ class TopicBuffer(Generic[B]):
     def sort(self, max_idle: float) -> Sorted:
         states = self.partitions.values()
         is_open = [state.waited < _patience(state, max_idle) for state in states]
+        if not self._records:
+            return _NOTHING._replace(merged=_NOTHING.merged._replace(is_open=any(is_open)))
         awaits = [
             is_waited_for and not (state.is_at_end or self._is_full(state))
             for is_waited_for, state in zip(is_open, states, strict=True)
