@@ -1,8 +1,9 @@
 """Made-up card payments, of which only the frauds are ever labelled, days or weeks later.
 
-About one in 200 is a fraud. Most are likelier at risky merchants, online, abroad, at night, and
-far above the card's usual amount. The rest come in attacks, each of which works a few merchants,
-or a batch of stolen cards, for some weeks and then stops.
+About one in 200 is a fraud. Half come in bursts, when a stolen card is used again and again within
+minutes. Honest cards have short runs too. Of the other frauds, some are likelier at risky
+merchants, online, abroad, at night, and far above the card's usual amount. The rest come in
+attacks, each of which works a few merchants, or a batch of cards, for some weeks and then stops.
 """
 
 from collections.abc import Iterator
@@ -28,11 +29,22 @@ _CATEGORIES = np.array(
 _COUNTRIES = np.array(["DE", "FR", "GB", "IT", "ES", "NL", "PL", "US", "BR", "SG"])
 _NAMES = ("card", "merchant", "category", "country", "abroad", "online", "amount", "hour")
 
-_STEADY_SHARE = 0.0035  # of payments, that are frauds outside attacks
-_ATTACK_SHARE = 0.0008  # likewise, for each attack while it lasts
+_STEADY_SHARE = 0.0012  # of payments, that are frauds outside bursts and attacks
+_ATTACK_SHARE = 0.0006  # likewise, for each attack while it lasts
 _ATTACK_EVERY, _ATTACK_DAYS = 12, (12, 36)
 _ATTACKED_SHARE = 0.006  # of payments, that an attack's merchants or cards have between them
 _LONGEST_DELAY = 29.5 * _DAY
+
+
+class _Runs(NamedTuple):
+    """Payments with one card, soon after each other."""
+
+    a_period: int
+    lengths: tuple[int, int]  # the least and the most
+    gap: float  # seconds, on average
+
+
+_BURSTS, _TRIPS = _Runs(3, (4, 10), 40.0), _Runs(150, (2, 3), 600.0)
 
 
 class _Payments(NamedTuple):
@@ -43,7 +55,8 @@ class _Payments(NamedTuple):
     abroad: Bools
     online: Bools
     amount: F64
-    risk: F64  # in proportion to the chance of a fraud outside attacks
+    risk: F64  # in proportion to the chance of a fraud outside bursts and attacks
+    in_burst: Bools
 
 
 class _Attack(NamedTuple):
@@ -82,18 +95,23 @@ class _Market:
     def draw(self, random: np.random.Generator, period: int) -> _Payments:
         size = _PERIOD_ROWS
         hour = random.normal(14.5, 4.8, size) % 24
-        day = np.sort(period * _PERIOD_DAYS + random.integers(_PERIOD_DAYS, size=size) + hour / 24)
+        day = period * _PERIOD_DAYS + random.integers(_PERIOD_DAYS, size=size) + hour / 24
         card = random.choice(_CARDS, size, p=self.card_share)
+        bursts_end = _make_runs(random, _BURSTS, day, card, 0)
+        _make_runs(random, _TRIPS, day, card, bursts_end)
+        day = day.clip(max=(period + 1) * _PERIOD_DAYS)
+        order = np.argsort(day, kind="stable")
+        day, card, in_burst = day[order], card[order], order < bursts_end
         merchant = random.choice(_MERCHANTS, size, p=self.merchant_share)
-        online = random.random(size) < self._online_share[merchant]
+        online = random.random(size) < np.where(in_burst, 0.7, self._online_share[merchant])
         abroad = random.random(size) < 0.04 + 0.12 * online
         away = abroad * random.integers(1, len(_COUNTRIES), size=size)
-        excess = 0.6 * random.standard_t(5, size).clip(-6, 9)
+        excess = 0.6 * random.standard_t(5, size).clip(-6, 9) + 0.5 * in_burst
         amount = np.exp(self._card_level[card] + self._merchant_level[merchant] + excess).round(2)
         circumstances = 1.3 * online + 1.3 * abroad + 1.0 * (day % 1 < 0.25) + excess.clip(0, 2.5)
         risk = np.exp(self._merchant_risk[merchant] + circumstances)
         country = (self._home[card] + away) % len(_COUNTRIES)
-        return _Payments(day, card, merchant, country, abroad, online, amount, risk)
+        return _Payments(day, card, merchant, country, abroad, online, amount, risk, in_burst)
 
     def attacks(self, random: np.random.Generator) -> Iterator[_Attack]:
         """In the order in which they begin. Some are under way when the stream does."""
@@ -120,7 +138,7 @@ def _blocks(seed: int, size: int, every_label: bool) -> Iterator[Block]:
             attacks.append(next(coming))
         attacks = [attack for attack in attacks if attack.last_day > rows.day[0]]
         chance = per_risk * rows.risk + sum(_added_chance(attack, rows) for attack in attacks)
-        is_fraud = random.random(_PERIOD_ROWS) < chance
+        is_fraud = (random.random(_PERIOD_ROWS) < chance) | rows.in_burst
         delays = (_LONGEST_DELAY * random.beta(2, 6, _PERIOD_ROWS)).round()
         block = Block(
             features_of(
@@ -132,6 +150,16 @@ def _blocks(seed: int, size: int, every_label: bool) -> Iterator[Block]:
             waits=None if every_label else np.where(is_fraud, delays, np.nan),
         )
         yield block.take(np.arange(min(_PERIOD_ROWS, size - first)))
+
+
+def _make_runs(random: np.random.Generator, runs: _Runs, day: F64, card: I64, first: int) -> int:
+    """Of the payments from `first` on. Returns the first that is left as it was."""
+    for length in random.integers(*runs.lengths, size=runs.a_period, endpoint=True).tolist():
+        run = slice(first, first + length)
+        card[run] = card[first]
+        day[run] = day[first] + random.exponential(runs.gap / _DAY, length).cumsum()
+        first += length
+    return first
 
 
 def _added_chance(attack: _Attack, rows: _Payments) -> F64:

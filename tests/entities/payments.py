@@ -59,7 +59,7 @@ class Player:
         kind = np.where(is_row, ARRIVE, RECEIVED).astype(np.uint16)
         delay = (table.label_time - table.time).to_numpy()[row]
         value = self._values(table.label.to_numpy()[row].tolist())
-        plan = Plan(kind, row, value, np.full(len(row), np.nan), delay)
+        plan = Plan(kind, row, value, np.full(len(row), np.nan), delay, delay)
         return self._run(table.iloc[row[is_row]], plan)[0]
 
     def correct(self, row, label, former):
@@ -67,7 +67,8 @@ class Player:
         value = np.array([-np.inf]) if label is None else self._values([label])
         kind, nothing = np.array([RECEIVED], np.uint16), np.array([np.nan])
         self._run(
-            self.table[:0], Plan(kind, np.array([row]), value, self._values([former]), nothing)
+            self.table[:0],
+            Plan(kind, np.array([row]), value, self._values([former]), nothing, nothing),
         )
 
     def _values(self, labels):

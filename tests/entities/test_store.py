@@ -9,7 +9,7 @@ from latelearn.entities.merging import absorb
 from latelearn.entities.selection import Selection
 from latelearn.entities.settings import checked_entities, checked_windows
 from latelearn.entities.store import EntityStore
-from latelearn.errors import SettingsError
+from latelearn.errors import SettingsError, StateError
 from tests.entities.payments import DAY, Player, features_of, frame_of, new_store, payments
 
 
@@ -150,8 +150,8 @@ def test_damaged_histories_are_refused():
     for name, change in ("size", lambda a: a + 1), ("tag", lambda a: a + 200):
         state = store.export()
         state[f"histories.{name}"] = change(state[f"histories.{name}"])
-        with pytest.raises(ValueError, match="histories"):
-            EntityStore.imported(store.header(), state, 100)
+        with pytest.raises(StateError, match="histories"):
+            EntityStore.restored(store.header(), state, {}, 100)
 
 
 def test_names_are_put_in_order():

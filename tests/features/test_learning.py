@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from latelearn.features import entities, target_encoder
+from latelearn.features import target_encoder
 from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
 from latelearn.predicting.predictor import Predictor
@@ -84,7 +84,6 @@ def test_an_entitys_recent_labels_follow_it_as_it_changes():
 @pytest.fixture
 def small_tables(monkeypatch):
     monkeypatch.setattr(target_encoder, "MAX_WEIGHTS", 1024)
-    monkeypatch.setattr(entities, "MAX_HISTORIES", 1024)
 
 
 def crowded(size):
@@ -94,20 +93,18 @@ def crowded(size):
 
 
 def test_full_tables_stay_their_size_and_keep_the_ids_that_recur(small_tables):
-    (rows, labels), learner = crowded(12_000), learner_of(entity=("merchant",))
+    (rows, labels), learner = crowded(12_000), learner_of()
     probabilities = run(learner, scene_of(rows, labels))[1]
     assert accuracy_of(learner, probabilities[::2], labels[::2], 4000) > 0.97
     state = learner.predictor.state()
-    assert (
-        max(len(state[f"features.{table}.key"]) for table in ("target_encoder", "entities")) <= 1024
-    )
-    assert learner.predictor.features.histories_dropped > 10_000
+    assert len(state["features.target_encoder.key"]) <= 1024
+    assert learner.predictor.features.histories_dropped > 5000
 
 
 def test_full_tables_do_not_depend_on_batch_cuts_or_on_a_restart(small_tables):
     rows, labels = crowded(3000)
     scenes = scene_of(rows[:1700], labels[:1700]), scene_of(rows[1700:], labels[1700:])
-    whole, cut = (learner_of(entity=("merchant",)).predictor for _ in range(2))
+    whole, cut = (learner_of().predictor for _ in range(2))
     for scene in scenes:
         expected = run(Learner(whole, Limits()), scene)[1]
         np.testing.assert_array_equal(run(Learner(cut, Limits()), scene, batch=37)[1], expected)

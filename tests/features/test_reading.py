@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-import numpy as np
 import pytest
 
 from latelearn.errors import SettingsError
@@ -165,24 +164,3 @@ def test_when_there_is_no_room_the_idlest_go():
     bench.feed([{"old0": 1, "old1": 1}] * 64 + [{f"x{i}": 1 for i in range(15)}] * 128)
     assert bench.stage.released == 2
     assert {c.name for c in bench.schema.columns} == {"", *(f"x{i}" for i in range(15))}
-
-
-def test_an_entity_gets_its_history_as_it_was_before_the_row():
-    bench = Bench(entity=("card",))
-    amounts = [("a", 10), ("b", 1000), ("a", 11), ("b", 1001), ("a", 10), ("a", 1000), ("b", 1000)]
-    rows = bench.read([{"card": c, "x": x} for c, x in amounts], [0, 1, 10, 11, 20, 21, 30])
-    assert [round(np.expm1(row["card#count"])) for row in rows] == [0, 0, 1, 1, 2, 3, 2]
-    assert [round(np.exp(row["card#gap"])) for row in rows[2:]] == [10, 10, 10, 1, 19]
-    assert not {"card#gap", "x#for card"} & set(rows[1])
-    assert rows[5]["card#pace"] > 1 > 0 > rows[6]["card#pace"]
-    assert rows[5]["x#for card"] > 5 > 0.2 > abs(rows[6]["x#for card"])
-    assert bench.read([{"x": 5}]) == [{"x": 5}]
-
-
-def test_one_wrong_clock_or_wild_value_does_not_stay_in_an_entitys_history():
-    rng = np.random.default_rng(0)
-    values, times = rng.normal(50, 1, 200), np.arange(200.0)
-    rows = [{"card": "ab"[i >= 50], "x": x} for i, x in enumerate(values)]
-    clean = Bench(entity=("card",)).read(rows, times)[-1]
-    rows[50], rows[100], times[100] = {"card": "b", "x": 1e9}, {"card": "b", "x": -1e9}, 1e9
-    assert Bench(entity=("card",)).read(rows, times)[-1] == pytest.approx(clean, abs=0.15)

@@ -40,12 +40,14 @@ def test_each_rows_own_cause_comes_first_by_its_name_and_value(fraud_model):
     assert all(len(row) <= 2 and row[0].effect > 0.1 for row in reasons)
 
 
-def test_an_effect_is_the_change_in_the_answer_without_the_feature(fraud_model):
-    row = QUIET | {"merchant": "m7"}
+@pytest.mark.parametrize("merchant", ["m7", "m150"])
+def test_an_effect_is_the_change_in_the_answer_without_the_feature(fraud_model, merchant):
+    """It is towards the positive class, whichever is predicted."""
+    row = QUIET | {"merchant": merchant}
     [reasons] = fraud_model.reasons(Features.from_dicts([row]), None, 9)
     rows = [row, *(row | {reason.feature: None} for reason in reasons)]
     predictions = fraud_model.predict(Features.from_dicts(rows))
-    whole, *without = predictions.probabilities[:, predictions.best[0]]
+    whole, *without = predictions.probabilities[:, predictions.classes.index(True)]
     assert [r.effect for r in reasons] == pytest.approx(whole - np.array(without), abs=1e-6)
 
 

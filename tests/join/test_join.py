@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from latelearn.formats.hashes import code_of
 from latelearn.join.queues.queue import keys_of
-from latelearn.predicting.targets import code_of
 from tests.recorder import Correction, apply, outcome, recording_learner
 
 pytestmark = pytest.mark.usefixtures("recorder")

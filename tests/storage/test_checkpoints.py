@@ -77,7 +77,7 @@ def test_a_standby_that_follows_the_checkpoints_goes_on_as_their_writer(limits, 
             active.replace(recording_learner().predictor)
             active.replace(version.predictor())
         journal.must_restart = rng.random() < 0.1
-        change = journal.advance(active.join)
+        change = journal.advance(active)
         unread[journal.generation] = change
         if standby is None:
             standby = Learner.restored(active.header(), active.state(), unread)

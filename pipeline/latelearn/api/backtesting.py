@@ -54,6 +54,7 @@ def backtest(
     objective: Objective | None = None,
     backend: Backend | None = None,
     entity: _Names = (),
+    windows: _Names = (),
     category: _Names = (),
     text: _Names = (),
     number: _Names = (),
@@ -75,6 +76,7 @@ def backtest(
     max_waiting: int | None = None,
     max_waiting_values: int | None = None,
     max_classes: int | None = None,
+    max_entities: int | None = None,
     # The scenario
     delay: str | int | timedelta = "0",
     skip_labels: _Names | tuple[_Moment, _Moment] = (),

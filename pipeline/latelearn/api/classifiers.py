@@ -39,6 +39,10 @@ class Classifier(Estimator, _Base):
         The names of features to read in this way, whatever their values look like.
     entity
         The names of features, such as a card, of which each value has a history of its own.
+    windows
+        The spans of those histories, such as "1h" or, in rows, 1000.
+    time
+        The name under which each row has its time. Without it, the default windows are in rows.
     balanced
         Correct the probabilities for rare classes.
     positive
@@ -66,6 +70,8 @@ class Classifier(Estimator, _Base):
         text: Sequence[str] = (),
         number: Sequence[str] = (),
         entity: Sequence[str] = (),
+        windows: Sequence[str | int] = (),
+        time: str | None = None,
         balanced: bool = False,
         positive: Label | None = None,
         threshold: float | None = None,
@@ -78,7 +84,14 @@ class Classifier(Estimator, _Base):
         readings = {"category": category, "text": text, "number": number, "entity": entity}
         rule = {"positive": label_of(positive), "threshold": threshold, "alert_rate": alert_rate}
         self._start(
-            learn_during_predict, backend=backend, options=options, **model, **readings, **rule
+            learn_during_predict,
+            time,
+            windows=windows,
+            backend=backend,
+            options=options,
+            **model,
+            **readings,
+            **rule,
         )
 
     def _adopt(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from latelearn.api.inputs import label_of, labels_of, row_of, rows_of
 from latelearn.api.session import Session
+from latelearn.entities.settings import ROWS
 from latelearn.errors import DataError, SettingsError
 from latelearn.formats.batches import Predictions
 from latelearn.formats.features import Features
@@ -27,12 +28,25 @@ class Estimator(ABC):
     _name: str
     learn_during_predict = False
 
-    def _start(self, learn_during_predict: bool, **given: Any) -> None:
+    def _start(self, learn_during_predict: bool, time: str | None, **given: Any) -> None:
         """`given` holds fields of `ModelSpec`."""
         given |= {name: [given[name]] for name in READINGS if isinstance(given[name], str)}
+        windows = [given["windows"]] if isinstance(given["windows"], str) else given["windows"]
+        given["windows"] = list(map(str, windows))
+        if len(given["entity"]) and time is None:
+            given["windows"] = given["windows"] or [ROWS]
         spec = self._checked(given | {"name": self._name})
         self._adopt(spec, Predictor(spec))
-        self.learn_during_predict = learn_during_predict
+        self.learn_during_predict, self.time = learn_during_predict, time
+
+    @property
+    def time(self) -> str | None:
+        """The name under which each row has its time. It may also be set on a loaded model."""
+        return self._session.time
+
+    @time.setter
+    def time(self, name: str | None) -> None:
+        self._session.time = name
 
     def _checked(self, fields: Mapping[str, Any]) -> ModelSpec:
         try:
@@ -47,6 +61,7 @@ class Estimator(ABC):
         self._name, self.seed, self.options = spec.name, spec.seed, dict(spec.options)
         self.category, self.text = list(spec.category), list(spec.text)
         self.number, self.entity = list(spec.number), list(spec.entity)
+        self.windows = list(spec.windows)
         self._session = Session(predictor, origin)
 
     @classmethod
@@ -63,10 +78,10 @@ class Estimator(ABC):
         self._session.learn_one(row, label)
 
     def explain_one(self, x: Row, n: int = 3) -> list[dict[str, Any]]:
-        """The `n` features that moved the prediction most, each with its value and its effect."""
+        """The `n` features that moved the prediction most, each with its value, effect and text."""
         if not isinstance(n, Integral) or n < 1:
             raise SettingsError("n must be a number of reasons, 1 or more")
-        (reasons,) = self._session.predictor.reasons(Features.from_dicts([row_of(x)]), None, n)
+        (reasons,) = self._session.reasons(Features.from_dicts([row_of(x)]), n)
         return list(map(msgspec.structs.asdict, reasons))
 
     def learn_many(self, X: Any, y: Any, *, names: Names = None) -> None:  # noqa: N803

@@ -25,14 +25,16 @@ def load(
     check_trusted(spec := file.header.predictor.spec, own_model)
     kinds, own = _KINDS[spec.task]
     kind = next((kind for kind in kinds if kind._name == spec.name), own)
-    return kind._around(file.predictor(allow_pickle=allow_pickle), file._replace(arrays={}))
+    return kind._around(
+        file.predictor(allow_pickle=allow_pickle), file._replace(arrays={}, entities={})
+    )
 
 
 class _Own(Estimator):
     def clone(self, *_: Any, **__: Any) -> Self:
         """A model from the same factory, which has learnt nothing."""
         fresh = self._around(Predictor(self._session.predictor.model.spec, allow_pickle=True))
-        fresh.learn_during_predict = self.learn_during_predict
+        fresh.learn_during_predict, fresh.time = self.learn_during_predict, self.time
         return fresh
 
 

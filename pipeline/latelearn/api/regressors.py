@@ -27,12 +27,14 @@ class Regressor(Estimator, _Base):
         text: Sequence[str] = (),
         number: Sequence[str] = (),
         entity: Sequence[str] = (),
+        windows: Sequence[str | int] = (),
+        time: str | None = None,
         learn_during_predict: bool = False,
         **options: Any,
     ) -> None:
         readings = {"category": category, "text": text, "number": number, "entity": entity}
         model = {"task": "regression", "objective": objective, "seed": seed, "options": options}
-        self._start(learn_during_predict, **model, **readings)
+        self._start(learn_during_predict, time, windows=windows, **model, **readings)
 
     @property
     def objective(self) -> Objective:

@@ -8,6 +8,8 @@ import numpy as np
 
 from latelearn.backtesting.scoring import Answers, BacktestScores
 from latelearn.backtesting.spool import Spool
+from latelearn.entities.values import INPUT, PLAIN, EntityValues
+from latelearn.features.roles import input_of, public_name
 from latelearn.formats.batches import NO_ROWS, Baseline, Scene
 from latelearn.formats.features import Features
 from latelearn.jit.arrays import F64, Bools
@@ -22,6 +24,7 @@ class Recorded(NamedTuple):
     times: F64
     label_times: F64  # NaN if it has no label, or that never came
     features: Features
+    entity_values: dict[str, F64]  # by the names of the model's inputs; NaN where a row has none
     baseline: list[Baseline]
     answers: Answers
     is_repeat: Bools
@@ -64,6 +67,7 @@ class Recording:
                 times=times,
                 label_times=np.where(is_on_expiry, expiry - rows.times + times, label_times),
                 features=rows.features if self._with_features else NO_ROWS.features,
+                entity_values=_by_name(applied.entity_values if self._with_features else None),
                 baseline=rows.baseline or [None] * len(rows),
                 answers=answers,
                 is_repeat=applied.is_repeat,
@@ -103,3 +107,14 @@ class Recording:
             baselines = [part.baseline[row] for row in rows.tolist()]
             scores.add(Answered(truths, answers, part.chances(positive)[rows], baselines))
         return scores.comparison(error)
+
+
+def _by_name(given: EntityValues | None) -> dict[str, F64]:
+    """As plain figures. That of a distance would only repeat its number."""
+    if given is None:
+        return {}
+    found = {}
+    for i, value in enumerate(given.values):
+        form = INPUT if value.statistic == "distance" else PLAIN
+        found[public_name(input_of(value))] = given.forms[:, i, form].copy()
+    return found

@@ -15,6 +15,7 @@ from latelearn.backtesting.playing import Data, Playing
 from latelearn.backtesting.recording import Recording
 from latelearn.backtesting.settings import Settings
 from latelearn.backtesting.watching import collected_warnings, progress
+from latelearn.entities.settings import ROWS
 from latelearn.errors import SettingsError
 from latelearn.flags import given_settings
 from latelearn.formats.batches import Predictions, Scene
@@ -47,6 +48,8 @@ class Prepared:
         self.given: GivenSettings = given_settings(
             settings.model, seed, self.input.base_features, settings.waiting
         )
+        if self.given.spec.get("entity") and not (self.input.has_times or self.given.load):
+            self.given = replace(self.given, spec={"windows": (ROWS,), **self.given.spec})
         self.learner = self.given.new_learner()
         spec, delay = self.learner.predictor.model.spec, settings.scenario.delay
         is_other_data = self.input.is_generated and (seed or 0) != spec.seed

@@ -44,6 +44,7 @@ class Tables:
     def examples(self) -> Iterator[Any]:
         """Some rows at a time. Repeats are left out, since the model does not learn from them."""
         types = self._feature_types()
+        of_entities = sorted({name for part in self._recording for name in part.entity_values})
         for part in self._recording:
             columns = {
                 "id": pa.array(part.ids, pa.string()).cast(self._id_type),
@@ -55,6 +56,8 @@ class Tables:
             for name, kind in types.items():
                 shown = f"features.{name}" if name in _OWN else name
                 columns[shown] = _feature(part.features, present.get(name), kind)
+            absent = np.full(len(part.ids), np.nan)
+            columns |= {n: _numbers(part.entity_values.get(n, absent)) for n in of_entities}
             yield pa.table(columns).filter(~part.is_repeat)
 
     def write_examples(self, path: Path) -> None:

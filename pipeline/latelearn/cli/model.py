@@ -92,8 +92,8 @@ def export(
     from latelearn.storage.model_file import write_model
 
     start_logging()
-    loaded = latest_checkpoint(connection, topics, partition)
-    write_model(loaded.model(), file)
+    loaded = latest_checkpoint(connection, topics, partition, with_entities=True)
+    write_model(loaded.model(with_entities=True), file)
     print(printable(f"wrote {file}, which has learnt {loaded.header.report['labels']:,} labels"))
 
 

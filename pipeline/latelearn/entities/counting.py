@@ -61,8 +61,8 @@ def take_steps(
         time = stream.totals[at.ROWS_SEEN] if program.in_rows else rows.times[row]
         note[0] = np.float64(time).view(np.uint64)
         for each in range(1, len(note)):
-            note[each] = work.keys[each - 1] if each <= len(work.keys) else 0
-        _take_row(table, stream, program, work, time, counts, out[row])
+            note[each] = work.keys[each - 1] if each <= len(work.keys) else np.uint64(0)
+        _take_row(table, stream, program, work, time, counts, rows.skipped[row], out[row])
         row += 1
     return len(plan.kind), row, DONE
 
@@ -88,7 +88,7 @@ def _read_row(program: Program, work: Scratch, rows: EntityRows, row: int) -> bo
             if feature >= 0:
                 key = combined(work.tokens[feature], key)
                 is_whole &= work.tokens[feature] != 0
-        work.keys[kind] = key if is_whole else 0
+        work.keys[kind] = key if is_whole else np.uint64(0)
     return is_known
 
 
@@ -100,13 +100,15 @@ def _take_row(
     work: Scratch,
     time: float,
     counts: bool,
+    skipped: int,
     out: F64,
 ) -> None:
     totals, has_entity = stream.totals, False
     for kind in range(len(work.keys)):
-        if not work.keys[kind]:
+        has_entity |= work.keys[kind] != 0
+        if not work.keys[kind] or skipped >> kind & 1:
             continue
-        has_entity, entity = True, cells.find(table, work.keys[kind])
+        entity = cells.find(table, work.keys[kind])
         statistics.read(table, stream, program, work, entity, time)
         statistics.write_values(table, stream, program, work, (kind, entity), time, out)
         if counts:
@@ -150,7 +152,7 @@ def _add_row(
     header, earlier = table.data[table.start[entity]], work.sums[-1, at.ROW_COUNT]
     before, table.time[table.start[entity]] = table.time[table.start[entity]], time
     if earlier >= 1:
-        gap = statistics.log_gap(time - before)
+        gap = np.float32(statistics.log_gap(time - before))
         header[cells.QUICK_GAP] += (gap - header[cells.QUICK_GAP]) / min(earlier, 2.0)
         header[cells.USUAL_GAP] += (gap - header[cells.USUAL_GAP]) / min(earlier, levels.MEMORY)
     if program.distinct_for[kind]:  # it is no pair

@@ -60,6 +60,7 @@ class EntityRows(NamedTuple):
     times: F64
     token: U64  # by column: its hash, if it is a value of an entity's feature
     target: I64  # by column: that feature, or else which number it is, or -1
+    skipped: I64  # by row: a bit for each kind of entity that has counted it already
 
 
 class Scratch(NamedTuple):

@@ -249,7 +249,8 @@ def _of_times(table: Table, work: Scratch, statistic: int, header: int, time: fl
     usual = table.data[header, cells.USUAL_GAP] if has_gaps else math.nan
     if statistic == GAP:
         return log_gap(gap), gap, math.exp(usual)
-    lately = (table.data[header, cells.QUICK_GAP] + log_gap(gap)) / 2
+    # Rounded as the stored gaps are, so that an even pace is exactly 0 and not noise.
+    lately = (table.data[header, cells.QUICK_GAP] + np.float32(log_gap(gap))) / 2
     return (usual - lately, math.exp(lately), math.exp(usual)) if has_gaps else _NONE
 
 

@@ -16,13 +16,14 @@ from latelearn.entities.selection import Evidence, Selection
 from latelearn.entities.settings import features_of
 from latelearn.entities.state import EntityRows, new_scratch, new_stream
 from latelearn.entities.values import EntityValues
+from latelearn.errors import SettingsError, StateError
 from latelearn.formats.features import Features
 from latelearn.formats.hashes import class_text, code_of, value_token
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import F64, I64, U64, State, copied, fill, prefixed, section
+from latelearn.jit.arrays import F64, I64, U64, Bools, State, copied, fill, prefixed, section
 from latelearn.jit.shortcut import Shortcut
 from latelearn.join.queues.store import Changes
-from latelearn.join.state import Plan
+from latelearn.join.state import Plan, new_plan
 from latelearn.join.steps import PREDICT, REPEAT
 
 _log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class StoreHeader(msgspec.Struct, frozen=True):
     names: Names
     selections: list[Selection]
     selected_at: int = 0  # the rows that had come by the latest selection
+    saved_from: int | None = None  # the generation of the first checkpoint that had its changes
 
 
 class EntityStore:
@@ -46,6 +48,7 @@ class EntityStore:
     def __init__(self, names: Names, most_entities: int) -> None:
         self.names, self.selections = names, list[Selection]()
         self.histories, self.stream = Histories(most_entities), new_stream()
+        self.saved_from: int | None = None
         self._selected_at = self._warned_at = self._width = 0
         self._take_steps = Shortcut(counting.take_steps)
 
@@ -75,14 +78,100 @@ class EntityStore:
         times: F64,
         plan: Plan,
         notes: U64,
-        labels: Callable[[], list[Label]] | None = None,
+        labels: Callable[[], list[Label]],
     ) -> list[EntityValues]:
         """Take the plan's rows and labels in order, and write the rows' notes.
 
-        `labels` gives those that the plan's values may stand for. A store that only follows another
-        has none, and selects no further values.
+        `labels` gives those that the plan's values may stand for.
         """
-        rows, step, row = self._rows(features, times), 0, 0
+        return self._run(features, self._rows(features, times), plan, notes, labels)
+
+    def take_rows(
+        self, features: Features, times: F64, counts: Bools, only: U64 | None = None
+    ) -> list[EntityValues]:
+        """Rows with no join. `counts` says which are counted, perhaps `only` by some keys."""
+        rows, notes = (
+            self._rows(features, times),
+            np.zeros((len(times), self.note_width), np.uint64),
+        )
+        if only is not None:
+            self._run(features, rows, _arrivals(np.zeros_like(counts)), notes)
+            rows.skipped[:] = ~np.isin(notes[:, 1:], only) @ (1 << np.arange(self.note_width - 1))
+        return self._run(features, rows, _arrivals(counts), notes)
+
+    def values_of(self, features: Features, times: F64 | None = None) -> list[EntityValues]:
+        """As if each row were the next to come, by default at the latest time. Nothing changes."""
+        size = len(features)
+        when = np.full(size, self.latest_time) if times is None else times
+        return self.take_rows(features, when, np.zeros(size, np.bool_))
+
+    def header(self) -> StoreHeader:
+        own = StoreHeader(self.names, self.selections, self._selected_at, self.saved_from)
+        return msgspec.convert(msgspec.to_builtins(own), StoreHeader)  # a deep copy
+
+    def state(self) -> State:
+        """All but the histories, which are saved as changes."""
+        marks = self.histories.table.marks[_STORED_MARKS]
+        return copied(self.stream._asdict()) | {"marks": marks}
+
+    def save_changes(self, generation: int, oldest_kept: int) -> State:
+        self.saved_from = generation if self.saved_from is None else self.saved_from
+        return self.histories.save_changes(generation, oldest_kept)
+
+    def copy(self) -> Self:
+        return self.restored(self.header(), self.export(), {}, self.histories.most_entities)
+
+    def export(self) -> State:
+        """With all the histories, for a model file."""
+        return self.state() | prefixed("histories", self.histories.records()._asdict())
+
+    @classmethod
+    def restored(
+        cls, header: StoreHeader, state: State, changes: Changes, most_entities: int
+    ) -> Self:
+        store = cls(header.names, most_entities)
+        store.follow(header, state, changes)
+        return store
+
+    def follow(self, header: StoreHeader, state: State, changes: Changes) -> None:
+        """Become the store that saved these, from the changes since this one's. It empties them.
+
+        A state from `export` needs none.
+        """
+        header = msgspec.convert(msgspec.to_builtins(header), StoreHeader)
+        self.names, self.selections = header.names, header.selections
+        self._selected_at, self.saved_from = header.selected_at, header.saved_from
+        try:
+            self._restore(state, changes)
+        except (KeyError, ValueError, SettingsError) as error:
+            raise StateError(f"the stored entities make no sense: {error}") from error
+
+    def _restore(self, state: State, changes: Changes) -> None:
+        marks = np.zeros(len(_STORED_MARKS), np.int64)
+        fill(self.stream._asdict() | {"marks": marks}, state)
+        totals = self.stream.totals
+        if not (np.isfinite(totals).all() and -1 <= totals[at.QUICK_CLASS] <= cells.CLASSES):
+            raise ValueError("the entity store's totals mean nothing")
+        self.histories.drop_before(int(marks[0]))
+        self.histories.table.marks[_STORED_MARKS] = marks
+        if whole := section("histories", state):
+            self.histories.put(records_in(whole))
+            self.saved_from = None
+        for generation in sorted(changes):
+            if change := changes.pop(generation):
+                self.histories.put(records_in(change), generation)
+        self._plan_values()
+
+    def _run(
+        self,
+        features: Features,
+        rows: EntityRows,
+        plan: Plan,
+        notes: U64,
+        labels: Callable[[], list[Label]] | None = None,
+    ) -> list[EntityValues]:
+        """Without `labels`, no further values are selected."""
+        step = row = 0
         parts = [np.full((len(features), self._width, 3), np.nan)]
         widths = [[len(each.values) for each in self.selections]]
         while True:
@@ -101,64 +190,23 @@ class EntityStore:
                 parts.append(np.full((len(features), self._width, 3), np.nan))
                 widths.append([len(each.values) for each in self.selections])
 
-    def values_of(self, features: Features, times: F64 | None = None) -> list[EntityValues]:
-        """As if each row were the next to come, by default at the latest time. Nothing changes."""
-        size = len(features)
-        when = np.full(size, self.latest_time) if times is None else times
-        notes = np.zeros((size, self.note_width), np.uint64)
-        return self.run(features, when, arrivals(size, PREDICT | REPEAT), notes)
-
-    def header(self) -> StoreHeader:
-        own = StoreHeader(self.names, self.selections, self._selected_at)
-        return msgspec.convert(msgspec.to_builtins(own), StoreHeader)  # a deep copy
-
-    def state(self) -> State:
-        """All but the histories, which are saved as changes."""
-        marks = self.histories.table.marks[_STORED_MARKS]
-        return copied(self.stream._asdict()) | {"marks": marks}
-
-    def export(self) -> State:
-        """With all the histories, for a model file."""
-        return self.state() | prefixed("histories", self.histories.records()._asdict())
-
-    @classmethod
-    def imported(cls, header: StoreHeader, state: State, most_entities: int) -> Self:
-        store = cls(header.names, most_entities)
-        store.follow(header, state, {cells.UNSAVED: section("histories", state)})
-        return store
-
-    def follow(self, header: StoreHeader, state: State, changes: Changes) -> None:
-        """Become the store that saved these, from the changes since this one's. It empties them."""
-        header = msgspec.convert(msgspec.to_builtins(header), StoreHeader)
-        self.names, self.selections = header.names, header.selections
-        self._selected_at, marks = header.selected_at, np.zeros(2, np.int64)
-        fill(self.stream._asdict() | {"marks": marks}, state)
-        totals = self.stream.totals
-        if not (np.isfinite(totals).all() and -1 <= totals[at.QUICK_CLASS] <= cells.CLASSES):
-            raise ValueError("the entity store's totals mean nothing")
-        self.histories.drop_before(int(marks[0]))
-        self.histories.table.marks[_STORED_MARKS] = marks
-        for generation in sorted(changes):
-            self.histories.put(records_in(changes.pop(generation)), generation)
-        self._plan_values()
-
     def _plan_values(self) -> None:
         for value in (value for each in self.selections for value in each.values):
             self.names.admit(value, self.stream.codes)
         self._program = program_for(self.names, self.selections, self.stream.codes)
         self._work = new_scratch(self._program, len(self.names.numbers))
         self._width = sum(len(each.values) for each in self.selections)
-        self._features = {name: i for i, name in enumerate(features_of(self.names.entities))}
+        self.features = {name: i for i, name in enumerate(features_of(self.names.entities))}
 
     def _rows(self, features: Features, times: F64) -> EntityRows:
-        own, columns = self._features, features.columns
+        own, columns = self.features, features.columns
         token, target = np.zeros(len(columns), np.uint64), np.full(len(columns), -1)
         places = [i for i, (name, text, _) in enumerate(columns) if text and name in own]
         token[places] = [value_token(*columns[i][:2]) for i in places]
         target[places] = [own[columns[i].name] for i in places]
-        rows = EntityRows(features.start, features.column, features.value, times, token, target)
         self._find_numbers(features, target)
-        return rows
+        sparse = features.start, features.column, features.value
+        return EntityRows(*sparse, times, token, target, np.zeros(len(times), np.int64))
 
     def _find_numbers(self, features: Features, target: I64) -> None:
         known = {name: i for i, name in enumerate(self.names.numbers)}
@@ -257,7 +305,8 @@ class EntityStore:
             )
 
 
-def arrivals(rows: int, kind: int) -> Plan:
+def _arrivals(counts: Bools) -> Plan:
     """A plan of rows alone, whose notes are in their order."""
-    nothing = np.zeros(rows)
-    return Plan(np.full(rows, kind, np.uint16), np.arange(rows), nothing, nothing, nothing)
+    plan = new_plan(len(counts))
+    plan.kind[:], plan.row[:] = PREDICT | REPEAT * ~counts, np.arange(len(counts))
+    return plan

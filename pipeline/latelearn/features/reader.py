@@ -8,19 +8,20 @@ from collections.abc import Sequence
 from itertools import compress
 from zlib import crc32
 
+from latelearn.entities.settings import NONE, features_of
 from latelearn.features import roles
 from latelearn.features.fit import Fit
 from latelearn.features.roles import Input, Role
 from latelearn.features.schema import FeatureSettings
-from latelearn.features.tokens import feature_of, value_token, word_count, word_tokens
+from latelearn.features.tokens import word_count, word_tokens
 from latelearn.features.vocabulary import Vocabulary
 from latelearn.formats.features import Column
+from latelearn.formats.hashes import feature_of, value_token
 from latelearn.formats.values.amounts import amount_in
 
 MAX_CATEGORIES = 64  # of one feature with an index of their own; later values share one
 MAX_CATEGORY_LENGTH = 256
 TEXT_WORDS = 4  # from which a value is split into words even if it has an index
-MAX_DISTANCES = 32  # numbers that are set against each entity's own level
 _BUCKETS = 64  # among which a model may divide the values that have no index of their own
 _MAX_TEXTS = 16  # texts seldom recur, so a feature of them stops getting indices sooner
 _LONG_TEXT_WORDS = 8  # from which the text as a whole gives no token
@@ -39,7 +40,7 @@ class Reader:
     ) -> None:
         self._spec, self._vocabulary, self._fit = spec, vocabulary, fit
         self._reads_tokens = reads_tokens
-        self._whole = {*spec.category, *spec.entity}
+        self._whole = {*spec.category, *features_of(spec.entity)}
         self._spellings = vocabulary.schema.spellings
         # Features whose numbers and dates must be turned into text before they are read.
         self.textual = {*self._whole, *spec.text}
@@ -51,17 +52,19 @@ class Reader:
             return "number"
         return "date" if column.is_date else "number" if column.category is None else "text"
 
-    def instruction(self, column: Column, grow: bool) -> bytes:
+    def instruction(self, column: Column | Input, grow: bool) -> bytes:
+        if isinstance(column, Input):  # a value of the entity store
+            return _packed(roles.public_name(column), self._indices([column], grow), [], 0, 0.0)
         name, kind = column.name, self.kind(column)
         tokens, constant = list[int](), None
         if kind == "date":
             columns = [Input(name, part) for part in roles.DATE_PARTS]
             columns += [Input(name, "weekday", argument=day) for day in range(7)]
         elif column.category is None:
-            columns = self._of_number(name)
+            columns = [Input(name)]
         elif kind == "number":
             constant = amount_in(column.category)
-            columns = [] if constant is None else self._of_number(name)
+            columns = [] if constant is None else [Input(name)]
         else:
             spelling, text = self._spellings.get(name), column.category
             columns, tokens = self._of_text(name, spelling.of(text) if spelling else text)
@@ -74,8 +77,10 @@ class Reader:
     def adoption(self, column: Input, grow: bool) -> bytes:
         """For an index of another model's, whose value is ready. Its row keeps its tokens."""
         name, role = column.name, column.role
-        if role in _ENCODINGS or self._vocabulary.argument_of(column) < 0:
-            columns = []  # another model's target encoding or entity is not this one's
+        if role in _ENCODINGS:
+            columns = []  # another model's target encoding is not this one's
+        elif roles.value_of(column):
+            columns = [column] if column in self._vocabulary else []
         elif role == "category":
             columns = self._of_text(name, column.category or "")[0]
             columns = [each for each in columns if each.role in _READY_IN_ADOPTION]
@@ -88,12 +93,6 @@ class Reader:
     def _indices(self, columns: Sequence[Input], grow: bool) -> list[int]:
         indices = [self._vocabulary.index_for(column, grow) for column in columns]
         return [index for index in indices if index >= 0]
-
-    def _of_number(self, name: str) -> list[Input]:
-        vocabulary, entities = self._vocabulary, self._spec.entity
-        has_space = vocabulary.role_counts["distance"] < MAX_DISTANCES * len(entities)
-        distances = (Input(name, "distance", argument=entity) for entity in entities)
-        return [Input(name), *(each for each in distances if has_space or each in vocabulary)]
 
     def _of_text(self, name: str, text: str) -> tuple[list[Input], list[int]]:
         vocabulary = self._vocabulary
@@ -113,8 +112,6 @@ class Reader:
         if is_text or (words > 1 and not has_index):
             tokens += word_tokens(name, text)
             columns.append(Input(name, "length"))
-        if name in self._spec.entity:
-            columns += [Input(name, part) for part in roles.ENTITY_PARTS]
         is_id = not has_index or vocabulary.is_established(other)
         return columns + self._encodings(name, is_text or is_id), tokens
 
@@ -127,7 +124,9 @@ class Reader:
         return [bucket] if bucket in self._vocabulary else []
 
     def _encodings(self, name: str, of_tokens: bool) -> list[Input]:
-        wanted = of_tokens and not self._reads_tokens, name in self._spec.entity
+        # With windows, the entity store has an entity's recent labels.
+        has_no_windows = name in self._spec.entity and self._spec.windows == (NONE,)
+        wanted = of_tokens and not self._reads_tokens, has_no_windows
         chosen = compress(_ENCODINGS, wanted)
         return [Input(name, role, argument=n) for role in chosen for n in range(self.outputs)]
 

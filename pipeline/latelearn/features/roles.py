@@ -1,6 +1,9 @@
 """What a feature index stands for: a feature's name, and a role such as the hour of a date."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
+
+from latelearn.entities.settings import ALL
+from latelearn.entities.values import STATISTICS, Statistic, Value
 
 Kind = Literal["number", "text", "date"]
 # These are stored with a model.
@@ -17,10 +20,7 @@ Role = Literal[
     "days before",
     "day",
     "weekday",
-    "count",  # of an entity's rows
-    "gap",
-    "pace",
-    "distance",  # of a number from an entity's own level
+    Statistic,  # a value of the entity store
     "labels",  # a target encoding
     "recent labels",
 ]
@@ -30,16 +30,17 @@ class Input(NamedTuple):
     name: str  # of the feature
     role: Role = "number"
     category: str | None = None
-    argument: int | str = 0  # the weekday, bucket or output; for a distance, the entity
+    # The weekday, bucket or output. For a value of the entity store it is the subject, except that
+    # a distance belongs to its number, and has the entity here.
+    argument: int | str = 0
+    window: str = ALL
 
 
 FREE = Input("", "free")
 
 # Roles as kernels know them. These are written when a row is encoded,
-VALUE, CATEGORY, HOUR, HOUR_SINE, HOUR_COSINE, AGE, DAY, WEEKDAY = range(8)
-# these from the history of an entity,
-COUNT, GAP, PACE, DISTANCE = range(8, 12)
-# and these from the labels so far, when the row is predicted.
+VALUE, CATEGORY, HOUR, HOUR_SINE, HOUR_COSINE, AGE, DAY, WEEKDAY, OF_ENTITY = range(9)
+# and these from the labels so far, when the row is predicted. They are part of stored keys.
 LABELS, RECENT_LABELS = range(12, 14)
 
 DATE_PARTS: dict[Role, int] = {
@@ -49,7 +50,6 @@ DATE_PARTS: dict[Role, int] = {
     "days before": AGE,
     "day": DAY,
 }
-ENTITY_PARTS: dict[Role, int] = {"count": COUNT, "gap": GAP, "pace": PACE}
 CODES: dict[Role, int] = {
     "number": VALUE,
     "length": VALUE,
@@ -57,13 +57,29 @@ CODES: dict[Role, int] = {
     "other": CATEGORY,
     "bucket": CATEGORY,
     "weekday": WEEKDAY,
-    "distance": DISTANCE,
     "labels": LABELS,
     "recent labels": RECENT_LABELS,
     **DATE_PARTS,
-    **ENTITY_PARTS,
+    **dict.fromkeys(STATISTICS, OF_ENTITY),
 }
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+def input_of(value: Value) -> Input:
+    entity, statistic, window, subject = value
+    if statistic == "distance":
+        return Input(subject, statistic, argument=entity)
+    return Input(entity, statistic, argument=subject or 0, window=window)
+
+
+def value_of(column: Input) -> Value | None:
+    """The inverse, or None for an input that is not from the entity store."""
+    name, role, _, argument, window = column
+    if role == "distance":
+        return Value(str(argument), role, window, name)
+    if role in STATISTICS:
+        return Value(name, cast(Statistic, role), window, str(argument or ""))
+    return None
 
 
 def kind_of(column: Input) -> Kind:
@@ -75,7 +91,7 @@ def kind_of(column: Input) -> Kind:
 
 def public_name(column: Input) -> str:
     """As users see it: `amount`, `colour=red`, or for a derived input `paid_at#hour`."""
-    name, role, category, argument = column
+    name, role, category, argument, _ = column
     match role:
         case "number":
             return name
@@ -89,4 +105,5 @@ def public_name(column: Input) -> str:
             return f"{name}#for {argument}"
         case "labels" | "recent labels":
             return f"{name}#{role} {argument}"
-    return f"{name}#{role}"
+    value = value_of(column)
+    return f"{name}#{value.name if value else role}"

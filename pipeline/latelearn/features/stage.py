@@ -10,9 +10,10 @@ from typing import cast
 
 import numpy as np
 
+from latelearn.entities.values import EntityValues
 from latelearn.features import roles
 from latelearn.features.encoder import Encoder
-from latelearn.features.entities import Entities
+from latelearn.features.entity_inputs import EntityInputs, with_values
 from latelearn.features.fit import Fit
 from latelearn.features.reader import Reader
 from latelearn.features.sample import Sample
@@ -36,12 +37,12 @@ class FeatureStage:
         self, schema: Schema, spec: FeatureSettings, *, max_features: int, reads_tokens: bool
     ) -> None:
         self._spec = spec
-        self._schema, self._vocabulary = schema, Vocabulary(schema, max_features, spec.entity)
+        self._schema, self._vocabulary = schema, Vocabulary(schema, max_features)
         self._fit, self.sample = Fit(self._vocabulary), Sample()
         self._targets = TargetEncoder(is_regression=spec.task == "regression")
         self._reader = Reader(spec, self._vocabulary, self._fit, reads_tokens=reads_tokens)
         self._encoder = Encoder(self._vocabulary, self._reader.instruction)
-        self._entities = Entities(spec.entity) if spec.entity else None
+        self.entities = EntityInputs(spec, schema, self._reader.textual)
         self._rows, self._last_eviction, self._next_eviction = 0, 0, _FIRST_PERIOD
         self._now = np.zeros(1)  # the time of a row that comes with none
         self.ignored = 0  # values that gave the model nothing
@@ -59,27 +60,31 @@ class FeatureStage:
 
     @property
     def histories_dropped(self) -> int:
-        """Entries of ids, words and entities that made way for others."""
-        return self._targets.table.dropped + (self._entities.table.dropped if self._entities else 0)
+        """Entries of ids and words that made way for others."""
+        return self._targets.table.dropped
 
     def take_counts(self, former: "FeatureStage") -> None:
         """Go on counting from where the stage that this one replaces had got to."""
         self.ignored, self.released, self._unfit = former.ignored, former.released, former._unfit
 
     def encode(
-        self, features: Features, times: F64 | None, *, grow: bool = True, counts: bool = True
+        self,
+        features: Features,
+        times: F64 | None,
+        values: EntityValues | None = None,
+        *,
+        grow: bool = True,
+        counts: bool = True,
     ) -> Encoded:
         """Without `grow`, nothing changes. Without `counts`, no unfit row is reported."""
         if self._reader.textual:
             features = as_texts(features, self._reader.textual)
         when = self._now if times is None else times
         rows, ignored, unfit, first = self._encoder.encode(
-            features, when, len(self._fit.usual), grow
+            with_values(features, values) if values else features, when, len(self._fit.usual), grow
         )
         if unfit and counts:
             self._note_unfit(features.between(first, first + 1), unfit, grow)
-        if self._entities:
-            rows = self._entities.filled(rows, when, self._vocabulary.indices, grow)
         if grow and (size := len(rows.start) - 1):
             if self._rows + size > self.sample.next:
                 self.sample.offer(rows, self._rows)
@@ -144,7 +149,6 @@ class FeatureStage:
             | prefixed("vocabulary", self._vocabulary.state())
             | prefixed("target_encoder", self._targets.state())
             | prefixed("sample", self.sample.state())
-            | prefixed("entities", self._entities.state() if self._entities else {})
         )
 
     def restore(self, state: State) -> None:
@@ -153,8 +157,6 @@ class FeatureStage:
         self._reader.outputs, self._now[:] = min(outputs, MAX_OUTPUTS), state["time"]
         self._targets.restore(section("target_encoder", state))
         self.sample.restore(section("sample", state), len(self._schema.columns))
-        if self._entities:
-            self._entities.restore(section("entities", state))
         self._vocabulary.restore(section("vocabulary", state))
         self._fit.count(np.flatnonzero(self._vocabulary.indices.earlier_uses), 1)
         self._fit.find_usual()
@@ -164,7 +166,8 @@ class FeatureStage:
         textual, entities = self._reader.textual, len(self._spec.entity)
         wide = {c.name for c in columns if c.category is not None or c.is_date or c.name in textual}
         numbers = sum(c.category is None for c in columns)
-        return numbers * (1 + entities) + len(wide) * _MOST_INDICES_A_FEATURE
+        groups = len(wide) + entities * (1 + len(self._spec.windows))
+        return numbers + groups * _MOST_INDICES_A_FEATURE
 
     def _note_unfit(self, first: Features, count: int, grow: bool) -> None:
         if grow:

@@ -1,17 +1,16 @@
 """Rows as a model reads them: sparse values by feature index, and tokens.
 
-A token is a hash. Its top 20 bits stand for the feature's name, and the next bit marks a word of a
-text. A row has each token once, and those of one feature together.
+A token is a hash: see formats/hashes.py. A row has each token once, and those of one feature
+together.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from latelearn.formats.hashes import FEATURE_SHIFT, WORD_BIT
 from latelearn.jit.arrays import F32, F64, I32, I64, U64
 from latelearn.jit.compiled import inlined, whole
-
-FEATURE_SHIFT, WORD_BIT = 44, 1 << 43  # in a token
 
 
 class Encoded(NamedTuple):

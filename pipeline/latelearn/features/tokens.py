@@ -1,10 +1,9 @@
-"""Categories, ids and words as 64-bit hashes, laid out as the models' contract says."""
+"""Splits free text into words, and gives their tokens."""
 
 import re
 from functools import lru_cache
-from hashlib import blake2b
 
-from latelearn.features.table import FEATURE_SHIFT, WORD_BIT
+from latelearn.formats.hashes import WORD_BIT, value_token
 
 MAX_WORDS = 256  # different ones, of one text
 MAX_TEXT_LENGTH = 8192  # characters that are searched for words
@@ -13,21 +12,6 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 # A run of letters, with the vowel signs of India's scripts; a run of digits; or one other sign.
 _WORD = re.compile(rf"(?:[^\W\d_{_UNSPACED}]|[\u0900-\u0dff])+|\d+|[^\s.,'_]")
-
-
-def hashed(text: str) -> int:
-    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest, "little")
-
-
-@lru_cache(4096)
-def feature_of(name: str) -> int:
-    """What the contract's `token_feature` gives for this feature's tokens."""
-    return hashed(name) >> FEATURE_SHIFT
-
-
-def value_token(name: str, value: str) -> int:
-    return feature_of(name) << FEATURE_SHIFT | hashed(f"{name}\0{value}") % WORD_BIT
 
 
 def word_count(text: str) -> int:

@@ -2,7 +2,6 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from latelearn.features import roles
 from latelearn.features.roles import FREE, Input, Role
 from latelearn.features.schema import Schema
-from latelearn.features.tokens import hashed
+from latelearn.formats.hashes import hashed
 from latelearn.jit.arrays import F64, I32, I64, State, capacity, enlarged, fill
 
 _SHARE_ROWS = 4096  # over which an index's share of the rows fades
@@ -34,8 +33,8 @@ class IndexTable(NamedTuple):
 class Vocabulary:
     """Indices go to inputs in the order in which rows bring them, the lowest free one first."""
 
-    def __init__(self, schema: Schema, max_features: int, entities: Sequence[str] = ()) -> None:
-        self.schema, self._max_features, self._entities = schema, max_features, entities
+    def __init__(self, schema: Schema, max_features: int) -> None:
+        self.schema, self._max_features = schema, max_features
         kinds = (np.int32,) * 2 + (np.int64,) * 4 + (np.float64,)
         self.indices = IndexTable._make(np.zeros(0, kind) for kind in kinds)
         self.categories = Counter[str]()  # with an index of their own, by feature
@@ -68,13 +67,6 @@ class Vocabulary:
         columns[index : index + 1] = [column]
         self._describe(index, column)
         return index
-
-    def argument_of(self, column: Input) -> int:
-        """As kernels take it. For a part of an entity's history, the entity's number or -1."""
-        if column.role != "distance" and column.role not in roles.ENTITY_PARTS:
-            return int(column.argument)
-        entity = column.argument if column.role == "distance" else column.name
-        return self._entities.index(entity) if entity in self._entities else -1
 
     def is_established(self, column: Input) -> bool:
         """Whether it was used before this period."""
@@ -148,7 +140,7 @@ class Vocabulary:
             return
         self._index_of[column] = index
         self.indices.role[index] = role = roles.CODES[column.role]
-        self.indices.argument[index] = self.argument_of(column)
+        self.indices.argument[index] = column.argument if isinstance(column.argument, int) else 0
         self.indices.name.view(np.uint64)[index] = hashed(column.name)
         self.schema.is_category[index] = role in (roles.CATEGORY, roles.WEEKDAY)
         self._count(column, 1)

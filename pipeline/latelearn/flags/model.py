@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from latelearn.entities.settings import checked_entities, checked_windows
 from latelearn.errors import SettingsError
 from latelearn.flags.parsing import given, label_of_flag, split
 from latelearn.models.registry import MODELS
@@ -48,7 +49,11 @@ class ModelFlags:
     number: tuple[str, ...] = ()
     """Features to read as numbers, even with a unit or a currency beside them."""
     entity: tuple[str, ...] = ()
-    """Features such as a card or a machine, of which each value has a history of its own."""
+    """Features such as a card or a machine, of which each value has a history of its own.
+    `card+merchant` makes a pair an entity."""
+    windows: tuple[str, ...] = ()
+    """The spans of an entity's history, such as 1h,1d,7d or, in rows, 100,1000. By default those
+    that the stream fills."""
     balanced: bool | None = None
     """Correct the probabilities for rare classes."""
     positive: str | None = None
@@ -73,6 +78,8 @@ class ModelFlags:
         positive = self.positive and label_of_flag(self.positive)
         spec: dict[str, Any] = {"name": self.model, "positive": positive, "options": options}
         spec |= {name: tuple(sorted(set(split(getattr(self, name))))) for name in READINGS}
+        spec["entity"] = checked_entities(spec["entity"])
+        spec["windows"] = checked_windows(split(self.windows))
         return given(spec | {name: getattr(self, name) for name in same})
 
 

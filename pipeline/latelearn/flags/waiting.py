@@ -23,6 +23,8 @@ class WaitingFlags:
     """Keep every row this long after its label, for corrections. By default the latest 20,000."""
     max_classes: int | None = None
     """Labels of further classes are refused. By default 1,000."""
+    max_entities: int | None = None
+    """The most cards, merchants and so on that have a history. By default 5,000,000."""
     label_on_expiry: str | None = None
     """The label of a row whose own did not come in time, for streams that label only positives."""
 

@@ -22,6 +22,8 @@ class _Cause(Protocol):
     def value(self) -> Any: ...
     @property
     def effect(self) -> float: ...
+    @property
+    def text(self) -> str: ...
 
 
 class Reason(msgspec.Struct, gc=False):
@@ -30,6 +32,7 @@ class Reason(msgspec.Struct, gc=False):
     feature: str
     value: Any
     effect: float
+    text: str
 
 
 class _Classified(msgspec.Struct, gc=False, omit_defaults=True):
@@ -87,7 +90,7 @@ def encode_predictions(
         records = list(map(_Estimated, predictions.ids, estimates[:, 0].tolist(), intervals, *same))
     for record, own in zip(records, reasons or (), strict=False):
         if own is not None:
-            record.reasons = [Reason(one.feature, one.value, float(one.effect)) for one in own]
+            record.reasons = [Reason(one.feature, one.value, one.effect, one.text) for one in own]
     return list(map(_ENCODER.encode, records))
 
 

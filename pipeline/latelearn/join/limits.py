@@ -22,8 +22,9 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     max_finished_ids: int = 10_000_000  # that are remembered, to know a repeat
     settle_after: float = 0.0
     correction_window: float | None = None  # keep every finished row for this long
+    max_entities: int = 5_000_000  # in the entity store
 
     def __post_init__(self) -> None:
-        for name in ("max_age", "max_waiting", "max_classes", "max_waiting_values"):
+        for name in ("max_age", "max_waiting", "max_classes", "max_waiting_values", "max_entities"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise SettingsError(f"--{name.replace('_', '-')} must be above 0")

@@ -1,16 +1,21 @@
 """What a row's Kafka headers mean: an answer that it has had, and others to be passed on."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from latelearn.entities.served import unpacked
+from latelearn.entities.values import Value
 from latelearn.errors import RecordError
 from latelearn.formats.batches import Answer
 from latelearn.formats.predictions import decode_prediction
+from latelearn.jit.arrays import F64
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Headers
 
 ANSWER = "latelearn-answer"
 ANSWERED_BY = "latelearn-stream"  # whose model gave it: several streams may read one topic
+VALUES = "latelearn-entities"  # the entity store's values that the answer rested on
+_OURS = (ANSWER, ANSWERED_BY, VALUES)
 _FRAMING = 10  # bytes for each header
 
 
@@ -35,6 +40,22 @@ def served_answers(
     return answers
 
 
+def served_values(
+    headers: Sequence[Headers | None],
+    rows: Iterable[int],
+    values: Sequence[Value],
+    counts: Counter[str],
+) -> dict[int, F64]:
+    """For those of these answered rows whose header fits the model's values."""
+    found, wanted = {}, tuple(values)
+    for i in rows:
+        if (inputs := unpacked(dict(headers[i] or ()).get(VALUES), wanted)) is None:
+            counts["answers_other_values"] += 1
+        else:
+            found[i] = inputs
+    return found
+
+
 def passed_on(headers: Headers | None, room: int, counts: Counter[str]) -> Headers | None:
     """None of them if they are too large: the topic would refuse the record, and stop the rest."""
     if not headers:
@@ -46,7 +67,7 @@ def passed_on(headers: Headers | None, room: int, counts: Counter[str]) -> Heade
 
 
 def without_answer(headers: Headers | None) -> Headers | None:
-    return headers and [header for header in headers if header[0] not in (ANSWER, ANSWERED_BY)]
+    return headers and [header for header in headers if header[0] not in _OURS]
 
 
 def _parsed(value: bytes) -> Answer | None:

@@ -22,6 +22,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     features_released: int  # indices that were let go
     rows_unfit: int  # that had an unknown feature in place of a known one
     histories_dropped: int  # of ids, words and entities, to make room for others
+    entities: int = 0  # that have a history
+    entity_bytes: int = 0
     positive: Label | None  # the class that thresholds and ranking scores are about
     overall: Summary
     recent: Summary

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import force_setattr
 
+from latelearn.entities.settings import checked_entities, checked_windows, features_of
 from latelearn.errors import SettingsError
 from latelearn.formats.labels import Label
 
@@ -13,7 +14,6 @@ Task = Literal["classification", "regression"]
 Objective = Literal["mean", "median"]
 Backend = Literal["numba", "torch"]
 READINGS = ("category", "text", "number", "entity")  # fields of `ModelSpec`
-MAX_ENTITIES = 8
 
 
 class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,6 +31,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     text: tuple[str, ...] = ()
     number: tuple[str, ...] = ()
     entity: tuple[str, ...] = ()  # features of which each value has a history of its own
+    windows: tuple[str, ...] = ()  # of those histories; none for the default ones
     balanced: bool = False
     positive: Label | None = None  # the class that thresholds and ranking scores are about
     threshold: float | None = None
@@ -45,13 +46,17 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
             names = getattr(self, reading)
             names = [names] if isinstance(names, str) else names
             force_setattr(self, reading, tuple(sorted(set(names))))
+        force_setattr(self, "entity", checked_entities(self.entity))
+        force_setattr(self, "windows", checked_windows(self.windows))
+        if self.windows and not self.entity:
+            raise SettingsError("--windows needs --entity")
+        named = {reading: set(getattr(self, reading)) for reading in READINGS}
+        named["entity"] = set(features_of(self.entity))
         for first, second in combinations(READINGS, 2):
-            both = sorted(set(getattr(self, first)) & set(getattr(self, second)))
+            both = sorted(named[first] & named[second])
             if both and (first, second) != ("category", "entity"):
                 raise SettingsError(f"{both[0]!r} is named by both --{first} and --{second}")
         if self.task == "regression" and self.classes:
             raise SettingsError("--classes is for classification")
         if self.task != "regression" and self.objective != "mean":
             raise SettingsError("--objective is for --task regression")
-        if len(self.entity) > MAX_ENTITIES:
-            raise SettingsError(f"--entity takes at most {MAX_ENTITIES} features")

@@ -12,6 +12,7 @@ import numpy as np
 from latelearn.errors import SettingsError
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
+from latelearn.formats.hashes import code_of
 from latelearn.jit.arrays import F32, I64, State, copied, enlarged, fill, prefixed, section
 from latelearn.jit.compiled import inlined, kernel, whole
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
@@ -25,7 +26,6 @@ from latelearn.predicting.alert_rate import (
 )
 from latelearn.predicting.intervals import Intervals
 from latelearn.predicting.positive import NamedClass, place_of
-from latelearn.predicting.targets import code_of
 
 _log = logging.getLogger(__name__)
 _PATIENCE = 10_000  # labels, after which a positive class that is still missing is reported

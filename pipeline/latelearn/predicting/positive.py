@@ -2,9 +2,9 @@
 
 import math
 
+from latelearn.formats.hashes import code_of
 from latelearn.formats.labels import Label
 from latelearn.jit.compiled import inlined
-from latelearn.predicting.targets import code_of
 
 _PER_UNIT, _FURTHEST = 64, 16  # of log odds; beyond that a float32 cannot tell a probability from 1
 BINS = 2 * _FURTHEST * _PER_UNIT

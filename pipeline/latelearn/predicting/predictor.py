@@ -4,12 +4,12 @@ It is what a model file and a version hold, and what `serve` and the Python clas
 """
 
 from dataclasses import replace
-from itertools import islice
 from typing import Self
 
 import msgspec
 import numpy as np
 
+from latelearn.entities.values import EntityValues
 from latelearn.errors import StateError
 from latelearn.features.readings import readings
 from latelearn.features.roles import Input
@@ -28,7 +28,7 @@ from latelearn.predicting.calibration import Calibration
 from latelearn.predicting.decisions import Decisions
 from latelearn.predicting.named_classes import NamedClasses
 from latelearn.predicting.positive import other_class
-from latelearn.predicting.reasons import Reason, effects, mean_sizes
+from latelearn.predicting.reasons import Reason, mean_effects, reasons_of
 from latelearn.predicting.weights import Weights
 
 _UNNAMED = "another class"
@@ -99,45 +99,64 @@ class Predictor:
         self.decisions.run(steps, table, schema)
 
     def predict(
-        self, features: Features, times: F64 | None = None, ids: list[str] | None = None
+        self,
+        features: Features,
+        times: F64 | None = None,
+        ids: list[str] | None = None,
+        values: EntityValues | None = None,
     ) -> Predictions:
-        """Answer some rows, and change nothing."""
-        table, size = self._prepared(features, times), len(features)
+        """Answer some rows, and change nothing. Without `values`, the entity store is asked."""
+        values = values or self.features.entities.asked(features, times)
+        table, size = self._prepared(features, times, values), len(features)
         self._run_model(_asking(size), table)
         known = np.array([len(self.classes)] * size, np.int32)
         return self.predictions(table, slice(0, size), ids or [""] * size, known)
 
-    def reasons(self, features: Features, times: F64 | None, n: int) -> list[list[Reason]]:
+    def reasons(
+        self, features: Features, times: F64 | None, n: int, values: EntityValues | None = None
+    ) -> list[list[Reason]]:
         """For each row, up to `n` features that moved its answer most. Nothing changes."""
-        table = self._prepared(features, times, counts=False)
-        found = effects(_rows_of(table), self.schema.columns, self._support)
-        return [
-            [Reason(name, values[name], effect) for name, effect in islice(row.items(), n)]
-            for values, row in zip(features.to_dicts(), found, strict=True)
-        ]
+        values = values or self.features.entities.asked(features, times)
+        rows = _rows_of(self._prepared(features, times, values, counts=False))
+        return list(reasons_of(features, values, rows, self.schema.columns, self._support, n))
 
     def importance(self) -> dict[str, float]:
         """Each feature's mean absolute effect on a sample of recent rows, the largest first."""
         rows = self.features.sample.rows()
         self.features.run(_asking(len(rows.start) - 1), self.table_of(rows))
-        return mean_sizes(effects(rows, self.schema.columns, self._support))
+        return mean_effects(rows, self.schema.columns, self._support)
 
     def readings(self) -> dict[str, str]:
         """How each feature has been read."""
         return readings(self.model.spec, self.schema.columns)
 
-    def _prepared(self, features: Features, times: F64 | None, *, counts: bool = True) -> Table:
-        table = self.table_of(self.features.encode(features, times, grow=False, counts=counts))
+    def _prepared(
+        self,
+        features: Features,
+        times: F64 | None,
+        values: EntityValues | None,
+        *,
+        counts: bool = True,
+    ) -> Table:
+        table = self.table_of(
+            self.features.encode(features, times, values, grow=False, counts=counts)
+        )
         self.features.run(_asking(len(features)), table)
         return table
 
     def _support(self, rows: Encoded) -> F64:
-        """Each row's estimate, or its probability of the class that the first row gets."""
+        """Each row's estimate, or its probability of the positive class.
+
+        Among many classes with none named positive, it is that of the first row's answer.
+        """
         table = self.table_of(rows)
         self._run_model(_asking(len(rows.start) - 1), table)
         if not self.has_classes or np.isnan(answer := table.answer[0, 0]):
             return table.answer[:, 0]
-        return table.probabilities[:, int(answer)].astype(np.float64)
+        positive = self.decisions.positive()
+        if positive < 0 or (len(self.classes) > 2 and self.model.spec.positive is None):
+            positive = int(answer)
+        return table.probabilities[:, positive].astype(np.float64)
 
     def table_of(self, rows: Encoded) -> Table:
         size, classes = len(rows.start) - 1, len(self.schema.classes)

@@ -3,11 +3,12 @@
 import logging
 import unicodedata
 from collections.abc import Iterable, Sequence
-from hashlib import blake2b
 from itertools import islice
 
 import numpy as np
 
+from latelearn.formats.hashes import class_text
+from latelearn.formats.hashes import code_of as code_of
 from latelearn.formats.labels import Label, label_text
 from latelearn.jit.arrays import F64, I64, Bools
 from latelearn.jit.compiled import kernel
@@ -17,7 +18,6 @@ from latelearn.models.spec import Task
 _log = logging.getLogger(__name__)
 _MOST_UNTAUGHT = 4096  # distinct labels that are remembered before any row has been taught them
 _MANY_NUMBERS = 100  # classes that are all numbers
-_SAME = {"true": "1", "false": "0"}  # as in Python, where they are one key of a dict
 # PostgreSQL writes t and f. They may also be letters among others, so only a word joins them.
 _OTHER_SPELLINGS = {
     "t": ("true", "True", "TRUE"),
@@ -25,13 +25,6 @@ _OTHER_SPELLINGS = {
     "true": ("true", "True", "TRUE", "t"),
     "false": ("false", "False", "FALSE", "f"),
 }
-
-
-def code_of(label: Label) -> float:
-    """What stands for a label's text. Checkpoints hold it, so this must never change."""
-    text = label_text(label)
-    digest = blake2b(_SAME.get(text, text).encode(errors="surrogatepass"), digest_size=6)
-    return float(int.from_bytes(digest.digest()))
 
 
 class Numbers:
@@ -200,6 +193,6 @@ def _look_up(codes: F64, numbers: F64, values: F64, found: F64) -> None:
 def _plain(label: Label) -> float | str:
     text = unicodedata.normalize("NFKC", label_text(label)).casefold().strip().rstrip(".")
     try:
-        return float(_SAME.get(text, text))
+        return float(class_text(text))
     except ValueError:
         return text

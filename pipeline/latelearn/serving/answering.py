@@ -11,12 +11,15 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from confluent_kafka import murmur2
 
+from latelearn.entities.values import EntityValues
 from latelearn.errors import LatelearnError
 from latelearn.formats.batches import Rows
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.events import Decoded
 from latelearn.formats.predictions import encode_predictions
 from latelearn.predicting.predictor import Predictor
+from latelearn.serving.fresh import FreshEntities
+from latelearn.serving.row import Row
 from latelearn.serving.settings import MAX_ROWS
 
 _Batch = TypeVar("_Batch")
@@ -38,29 +41,23 @@ class RequestError(LatelearnError):
         self.status, self.reason, self.index = status, reason, index
 
 
-class Row(msgspec.Struct, gc=False):
-    """A caller's record, as the worker will find it on the features topic."""
-
-    offset: int  # its place in the request
-    timestamp: int
-    key: bytes | None
-    value: bytes
-    partition: int = 0
-    answer: bytes = b""
-
-
 class ServedModel(NamedTuple):
     predictor: Predictor
     name: str
     version: int
     time: float  # of its checkpoint
+    entities: FreshEntities | None = None
 
-    def answers(self, rows: Rows, reasons: int, count_unfit: Tally) -> list[bytes]:
+    def answers(
+        self, rows: Rows, values: EntityValues | None, reasons: int, count_unfit: Tally
+    ) -> list[bytes]:
         before = self.predictor.features.rows_unfit
-        predictions = self.predictor.predict(rows.features, rows.times, rows.ids)
+        predictions = self.predictor.predict(rows.features, rows.times, rows.ids, values)
         if unfit := self.predictor.features.rows_unfit - before:
             count_unfit(unfit)
-        causes = self.predictor.reasons(rows.features, rows.times, reasons) if reasons else None
+        causes = (
+            self.predictor.reasons(rows.features, rows.times, reasons, values) if reasons else None
+        )
         return encode_predictions(predictions, self.name, self.version, causes)
 
 
@@ -79,8 +76,13 @@ class Models:
     def is_complete(self) -> bool:
         return all(number in self.by_number for number in range(self.count))
 
-    def answer(self, rows: list[Row], reasons: int, count_unfit: Tally) -> Iterator[None]:
-        """Give each row its key, partition and answer. It yields between steps of the work."""
+    def answer(
+        self, rows: list[Row], reasons: int, count_unfit: Tally, *, counts: bool
+    ) -> Iterator[None]:
+        """Give each row its key, partition and answer. It yields between steps of the work.
+
+        With `counts`, the rows are counted for their entities.
+        """
         step = _STEP_WITH_REASONS if reasons else _STEP
         if self.callers_decoder:
             for row, event in zip(
@@ -105,7 +107,10 @@ class Models:
             if len(parts) > 1:
                 yield
                 batch = _accepted(self.decoder.rows(part))
-            for row, answer in zip(part, model.answers(batch, reasons, count_unfit), strict=True):
+            entities = model.entities
+            values = entities.answer(batch, part, counts=counts) if entities else None
+            answers = model.answers(batch, values, reasons, count_unfit)
+            for row, answer in zip(part, answers, strict=True):
                 row.answer = answer
 
 

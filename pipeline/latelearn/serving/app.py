@@ -14,9 +14,10 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from latelearn.errors import LatelearnError
-from latelearn.serving.answering import UNNAMED, Models, RequestError, Row, split_body
+from latelearn.serving.answering import UNNAMED, Models, RequestError, split_body
 from latelearn.serving.metrics import ServeMetrics
 from latelearn.serving.openapi import DESCRIPTION
+from latelearn.serving.row import Row
 from latelearn.serving.settings import MAX_BODY_BYTES, MAX_REASONS, REQUEST_SECONDS
 
 _log = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ class Service:
         now, deadline = time.time_ns() // 10**6, time.monotonic() + REQUEST_SECONDS
         key = query.key or (None if query.record else UNNAMED)
         rows = [Row(i, now, key, value) for i, value in enumerate(values)]
-        for _ in models.answer(rows, query.reasons, self._metrics.unfit.inc):
+        for _ in models.answer(rows, query.reasons, self._metrics.unfit.inc, counts=query.record):
             await asyncio.sleep(0)
             if time.monotonic() > deadline:
                 why = f"it takes over {REQUEST_SECONDS:g} s to answer: send fewer records at once"

@@ -14,10 +14,10 @@ from latelearn.errors import BrokerError
 from latelearn.kafka.clients.config import producer_config
 from latelearn.kafka.clients.errors import describe
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.headers import ANSWER, ANSWERED_BY
+from latelearn.kafka.headers import ANSWER, ANSWERED_BY, VALUES
 from latelearn.kafka.stream import Topics
-from latelearn.serving.answering import Row
 from latelearn.serving.metrics import ServeMetrics
+from latelearn.serving.row import Row
 
 _log = logging.getLogger(__name__)
 _TUNING = {
@@ -53,6 +53,12 @@ class Recorder:
 
     def record(self, rows: Iterable[Row]) -> None:
         for row in rows:
+            headers: list[tuple[str, str | bytes | None]] = [
+                (ANSWER, row.answer),
+                (ANSWERED_BY, self._stream),
+            ]
+            if row.values:
+                headers.append((VALUES, row.values))
             try:
                 self._producer.produce(
                     self._topic,
@@ -60,7 +66,7 @@ class Recorder:
                     row.key,
                     row.partition,
                     timestamp=row.timestamp,
-                    headers=[(ANSWER, row.answer), (ANSWERED_BY, self._stream)],
+                    headers=headers,
                 )
             except BufferError:
                 self._lose(self._metrics.queue_full, "too many wait for Kafka")

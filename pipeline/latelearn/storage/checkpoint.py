@@ -1,9 +1,10 @@
 """A model's whole state as keyed records for a compacted topic.
 
-Each generation writes two containers. Its *state* holds all that is small (the model, the scores,
-all offsets), and takes turns between two sets of keys, so two generations survive compaction.
-Its *change* holds the waiting entries that have come and gone since the generation before. A
-state needs the changes from its `oldest` to its own.
+Each generation writes up to three containers. Its *state* holds all that is small (the model, the
+scores, all offsets), and takes turns between two sets of keys, so two generations survive
+compaction. Its *change* holds the waiting entries that have come and gone since the generation
+before. Its *entities* are the histories that have changed, apart so that a server can read them
+alone. A state needs the changes and entities from its `oldest` to its own.
 """
 
 import re
@@ -14,20 +15,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-import numpy as np
 
+from latelearn.entities.store import EntityStore
 from latelearn.formats.shape import RecordShape
-from latelearn.jit.arrays import State, section
-from latelearn.join.join import Join
+from latelearn.jit.arrays import State, prefixed, section, without
 from latelearn.join.queues.store import Changes
 from latelearn.storage.container import FORMAT_VERSION, DamagedError, pack, unpack
 from latelearn.storage.migrations import STEPS
 from latelearn.storage.model_file import ModelFile, ModelHeader
 from latelearn.storage.versions import History
-from latelearn.training.learner import LearnerHeader
+from latelearn.training.learner import Learner, LearnerHeader
 
 _T = TypeVar("_T")
-_KEY = re.compile(rb"(\d{1,9})/(state|change)/(\d{1,18})/(\d{1,9})")
+_KEY = re.compile(rb"(\d{1,9})/(state|change|entities)/(\d{1,18})/(\d{1,9})")
 _PART_COUNT = struct.Struct(">I")  # begins each record's value
 # Sizes are in entries. A removed serial is small, and even an empty change costs a record.
 _REMOVED_SIZE, _EMPTY_SIZE, _MOST_WASTE = 0.1, 100, 0.5
@@ -76,7 +76,7 @@ class Journal:
     sizes: dict[int, float] = field(default_factory=dict)
     must_restart: bool = False  # the next change is to hold all that waits, and need no other
 
-    def advance(self, join: Join) -> State:
+    def advance(self, learner: Learner) -> State:
         """Begin the next generation, and return its change.
 
         Old changes fill with entries that have gone. The oldest is let go when it has none left
@@ -85,8 +85,7 @@ class Journal:
         """
         if self.must_restart:
             self.oldest, self.sizes, self.must_restart = self.generation + 1, {}, False
-        counts = [s.count_by_generation(self.oldest, len(self.sizes)) for s in join.stores.values()]
-        new, *alive = np.sum(counts, axis=0).tolist()
+        new, *alive = learner.count_by_generation(self.oldest, len(self.sizes)).tolist()
         waste, live = sum(self.sizes.values()) - sum(alive), sum(alive)
         budget = 2 * new + 10 * _EMPTY_SIZE
         for survivors in alive:
@@ -96,7 +95,7 @@ class Journal:
             budget -= survivors
             self.oldest += 1
         self.generation += 1
-        change = join.save_changes(self.generation, self.oldest)
+        change = learner.save_changes(self.generation, self.oldest)
         self.sizes[self.generation] = _size(change)
         return change
 
@@ -110,11 +109,21 @@ class Loaded(NamedTuple):
     damage: str | None  # why a newer generation could not be used
     is_increment: bool  # `changes` has only those since the generation that was loaded before
 
-    def model(self) -> ModelFile:
+    def model(self, *, with_entities: bool = False) -> ModelFile:
         """Without the rows that wait."""
         learner = self.header.learner
         header = ModelHeader(learner.predictor, learner.limits, read_until=learner.read_until)
-        return ModelFile(header, section("predictor", self.state), {})
+        model = ModelFile(header, section("predictor", self.state), {})
+        return (
+            model.with_store(self.entity_store()) if with_entities and learner.entities else model
+        )
+
+    def entity_store(self) -> EntityStore:
+        """The learner must have one."""
+        learner, state = self.header.learner, section("entities", self.state)
+        assert learner.entities is not None
+        changes = {generation: section("entities", c) for generation, c in self.changes.items()}
+        return EntityStore.restored(learner.entities, state, changes, learner.limits.max_entities)
 
 
 class Archive:
@@ -124,7 +133,7 @@ class Archive:
         self._number = number
         self._with_changes = with_changes
         self._parts: defaultdict[tuple[str, int], dict[int, bytes]] = defaultdict(dict)
-        self._change_parts: dict[int, int] = {}  # how many keys each generation's change has
+        self._change_parts: dict[tuple[str, int], int] = {}  # how many keys each container has
         self._newest = 0
         self._loaded = Journal()  # of the generation that `load` last gave
         self._is_rewritten = False  # that generation has been written again, after a fall back
@@ -137,15 +146,16 @@ class Archive:
         if not match or int(match[1]) != self._number:
             return
         kind, number, index = match[2].decode(), int(match[3]), int(match[4])
-        if kind == "change":
+        if kind != "state":
             self._newest = max(self._newest, number)
-            self._change_parts[number] = max(self._change_parts.get(number, 0), index + 1)
+            known = self._change_parts.get((kind, number), 0)
+            self._change_parts[kind, number] = max(known, index + 1)
             self._is_rewritten |= value is not None and number <= self._loaded.generation
         is_last = kind == "state" and (value or b"").startswith(_PART_COUNT.pack(index + 1))
         self.has_news, self.ends_with_a_generation = True, is_last
         if value is None:
             self._parts[kind, number].pop(index, None)
-        elif kind == "state" or self._with_changes:
+        elif kind != "change" or self._with_changes:
             self._parts[kind, number][index] = value
 
     def load(self) -> Loaded | None:
@@ -189,30 +199,53 @@ class Archive:
     def records(self, snapshot: Snapshot, most_bytes: int) -> Iterator[tuple[bytes, bytes | None]]:
         """What to write, in one transaction. The state comes last."""
         generation = snapshot.header.generation
-        for stale in [
-            g for g in self._change_parts if not snapshot.unneeded_before <= g < generation
-        ]:
-            for index in range(self._change_parts.pop(stale)):
-                yield self._key("change", stale, index), None
-        change = _split(pack("change", generation, snapshot.change), most_bytes)
-        for index, value in enumerate(change):
-            self._change_parts[generation] = index + 1
-            yield self._key("change", generation, index), value
+        for kind, stale in list(self._change_parts):
+            if not snapshot.unneeded_before <= stale < generation:
+                for index in range(self._change_parts.pop((kind, stale))):
+                    yield self._key(kind, stale, index), None
+        changes = {"change": without("entities", snapshot.change)}
+        if snapshot.header.learner.entities:
+            changes["entities"] = section("entities", snapshot.change)
+        for kind, change in changes.items():
+            for index, value in enumerate(_split(pack("change", generation, change), most_bytes)):
+                self._change_parts[kind, generation] = index + 1
+                yield self._key(kind, generation, index), value
         state = _split(pack("checkpoint", snapshot.header, snapshot.state), most_bytes)
         for index, value in enumerate(state):
             yield self._key("state", generation % 2, index), value
 
     def _forget_values(self) -> None:
         """Keep only what `records` needs. A change that was deleted needs no second tombstone."""
-        gone = [g for (kind, g), parts in self._parts.items() if kind == "change" and not parts]
-        for generation in gone:
-            self._change_parts.pop(generation, None)
+        for container, parts in self._parts.items():
+            if not parts:
+                self._change_parts.pop(container, None)
         self._parts.clear()
 
-    def _change(self, generation: int, header: Header) -> State:
-        stored, change, version = unpack("change", int, self._joined("change", generation))
+    def take_entities(self, header: Header) -> Changes:
+        """Without `with_changes`: the entities that have been added, of what this state needs."""
+        found = sorted(
+            n for kind, n in self._parts if kind == "entities" and n <= header.generation
+        )
+        changes = {}
+        for generation in found:
+            if generation in _entity_generations(header):
+                changes[generation] = prefixed(
+                    "entities", self._unpacked("entities", generation)[0]
+                )
+            self._parts.pop(("entities", generation), None)
+            self._change_parts.pop(("entities", generation), None)
+        return changes
+
+    def _unpacked(self, kind: str, generation: int) -> tuple[State, int]:
+        stored, change, version = unpack("change", int, self._joined(kind, generation))
         if stored != generation:
             raise DamagedError("it belongs to another generation")
+        return change, version
+
+    def _change(self, generation: int, header: Header) -> State:
+        change, version = self._unpacked("change", generation)
+        if generation in _entity_generations(header):
+            change |= prefixed("entities", self._unpacked("entities", generation)[0])
         spec = msgspec.to_builtins(header.learner.predictor.spec)
         for step in range(version, FORMAT_VERSION):
             change = STEPS[step].change(change, header.learner.labels, spec)
@@ -230,6 +263,13 @@ class Archive:
         return f"{self._number}/{kind}/{number}/{index}".encode()
 
 
+def _entity_generations(header: Header) -> range:
+    store = header.learner.entities
+    if store is None or store.saved_from is None:
+        return range(0)
+    return range(max(header.oldest, store.saved_from), header.generation + 1)
+
+
 def _split(data: bytes, most_bytes: int) -> Iterator[bytes]:
     starts = range(0, len(data), most_bytes)
     for start in starts:
@@ -238,5 +278,6 @@ def _split(data: bytes, most_bytes: int) -> Iterator[bytes]:
 
 def _size(change: State) -> float:
     entries = sum(len(array) for name, array in change.items() if name.endswith(".serial"))
+    entries += len(change.get("entities.key", ()))
     removed = sum(len(array) for name, array in change.items() if name.endswith(".removed"))
     return entries + _REMOVED_SIZE * removed + _EMPTY_SIZE

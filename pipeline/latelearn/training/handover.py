@@ -12,10 +12,11 @@ import numpy as np
 from latelearn.delays.imputation import ANSWERS, IMPUTED, NOTES
 from latelearn.features.table import Encoded
 from latelearn.formats.features import gather
+from latelearn.formats.hashes import code_of
 from latelearn.jit.arrays import I64, State
 from latelearn.join.queues.payload import Payload, Ragged
 from latelearn.predicting.predictor import Predictor
-from latelearn.predicting.targets import code_of, renumber
+from latelearn.predicting.targets import renumber
 from latelearn.training.waiting_rows import FORMER, encoded_in, groups_of
 
 

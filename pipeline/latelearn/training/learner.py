@@ -5,12 +5,16 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import msgspec
 import numpy as np
 
 from latelearn.delays.correction import Correction
+from latelearn.entities.merging import absorb
+from latelearn.entities.served import impose as impose_values
+from latelearn.entities.store import EntityStore, StoreHeader
+from latelearn.entities.values import EntityValues
 from latelearn.errors import SettingsError
 from latelearn.formats.batches import Answer, Labels, Predictions, Rows
 from latelearn.formats.labels import Label
@@ -26,12 +30,14 @@ from latelearn.metrics.scores.scores import Scores
 from latelearn.metrics.scores.summary import NUMBER
 from latelearn.predicting.predictor import Predictor, PredictorHeader
 from latelearn.predicting.targets import targets_of
-from latelearn.training import handover, waiting_rows
+from latelearn.training import entities, handover, waiting_rows
 from latelearn.training.advice import Advice
 from latelearn.training.monitor import Monitor
 from latelearn.training.pieces import MOST_EVENTS, first_labels, first_rows
 from latelearn.training.planned_steps import classes_known, predictions_first, steps_for
 from latelearn.training.served import impose
+
+_T = TypeVar("_T")
 
 
 class Applied(NamedTuple):
@@ -39,6 +45,7 @@ class Applied(NamedTuple):
     is_repeat: Bools  # by row: it had been seen before, and its answer counts for nothing
     guesses: F64  # [row, baseline]: the latest label and the usual one when it came
     refused: I64  # the labels that would have been one class too many; they changed nothing
+    entity_values: EntityValues | None  # that the rows got
 
 
 class LearnerHeader(msgspec.Struct, frozen=True):
@@ -51,11 +58,13 @@ class LearnerHeader(msgspec.Struct, frozen=True):
     labels_unusable: int = 0
     read_until: tuple[float, float] | None = None  # for a model file that is made from it
     former: str | None = None  # the digest of the predictor before the latest change
+    entities: StoreHeader | None = None
 
 
 class Learner:
     def __init__(self, predictor: Predictor, limits: Limits, labels: list[Label] | None = None):
         self.join = Join(limits, waiting_rows.new_payload(predictor))
+        self.entities = entities.store_for(predictor, self.join, None)
         self._use(predictor, labels or [])
         self._monitor, self._advice = Monitor(predictor.model.spec), Advice(self.join)
         self._former: str | None = None
@@ -72,6 +81,7 @@ class Learner:
         order: U8,
         *,
         served: Mapping[int, Answer] | None = None,
+        served_values: Mapping[int, F64] | None = None,
         now: float = math.inf,
         is_idle: bool = False,
         as_chunk: bool = False,
@@ -79,12 +89,14 @@ class Learner:
         """Take all these rows and labels, in the order that `merge` gave.
 
         `served` has, by a row's place in the batch, the answer that it has had already, which is
-        then the one to be scored. `now` is the wall clock. `is_idle` says that no row is coming.
-        `as_chunk` follows SkipE-RNN's paper: every row is predicted before any is trained on.
+        then the one to be scored. `served_values` has the entity store's inputs to that answer,
+        which are the ones to be trained on. `now` is the wall clock. `is_idle` says that no row is
+        coming. `as_chunk` follows SkipE-RNN's paper: all rows are predicted before any is learnt.
         """
         order, values = order.view(np.uint8), self._targets.values(labels.values)
         sizes = waiting_rows.sizes_of(rows.features)
         parts, row, label = list[tuple[Predictions, Bools, F64]](), 0, 0
+        value_parts = list[EntityValues]()
         self._fit_if_due()
         while not parts or row + label < len(order):
             piece = order[row + label :]
@@ -103,10 +115,14 @@ class Learner:
                 piece,
             )
             is_last = row_stop + label_stop == len(order)
-            classes = len(self.predictor.schema.classes)
-            joined = self.join.apply(batch, classes, now=now, is_idle=is_idle and is_last)
-            answers = {i - row: a for i, a in (served or {}).items() if row <= i < row_stop}
-            parts.append(self._train(batch.rows, joined, answers, as_chunk))
+            joined = self.join.apply(
+                batch, self._further_values(), now=now, is_idle=is_idle and is_last
+            )
+            if given := self._entity_values(batch.rows, joined):
+                impose_values(given, _between(served_values, row, row_stop))
+                value_parts.append(given)
+            self._encode(batch.rows, joined, given)
+            parts.append(self._train(batch.rows, joined, _between(served, row, row_stop), as_chunk))
             self._evict_if_due()
             self._fit_if_due()
             row, label = row_stop, label_stop
@@ -117,20 +133,22 @@ class Learner:
             np.concatenate(is_repeat),
             np.concatenate(guesses),
             np.flatnonzero(np.isnan(values)),
+            EntityValues.concat(value_parts) if value_parts else None,
         )
 
     def replace(self, predictor: Predictor) -> None:
-        """Go on with another model, of any kind. The waiting rows and the scores are kept."""
+        """Go on with any other model. The waiting rows, entities and scores are kept."""
         old, former = self.predictor, handover.digest_of(self.predictor)
         renumbered = self._hand_over(predictor, handover.digest_of(predictor) == self._former)
         predictor.features.take_counts(old.features)
         self._monitor.switch(predictor, renumbered)
         self.correction.switch(renumbered)
+        self.entities = entities.store_for(predictor, self.join, self.entities)
         self._use(predictor, self._targets.seen())
         self._former = former
 
     def absorb(self, other: "Learner") -> None:
-        """Take over another learner's waiting rows, labels, ids and counts, but not its scores."""
+        """Take over another's waiting rows, labels, ids, entities and counts, but not its scores."""
         other._hand_over(self.predictor, is_former=False)
         for each in (self, other):
             handover.forget_former(each.join.payload)
@@ -138,6 +156,8 @@ class Learner:
         other.correction.disown_rows()
         transfer.absorb(self.join, other.join)
         self.correction.note_new_rows()
+        if self.entities and other.entities:
+            absorb(self.entities, other.entities, self.entities.names.entities)
         self.scores.rows += self.join.rows_waiting + len(self.join.expired) - waiting
         self._use(self.predictor, self._targets.seen() + other._targets.seen())
         self._advice, self._former = Advice(self.join), None
@@ -167,12 +187,31 @@ class Learner:
             labels_unusable=self._monitor.labels_unusable,
             read_until=self.join.read_until,
             former=self._former,
+            entities=self.entities.header() if self.entities else None,
         )
 
     def state(self) -> State:
-        """All but what waits, which `join.save_changes` gives."""
+        """All but what waits and the entities' histories, which `save_changes` gives."""
         own = prefixed("predictor", self.predictor.state()) | prefixed("join", self.join.state())
+        own |= prefixed("entities", self.entities.state() if self.entities else {})
         return own | prefixed("correction", self.correction.state()) | self._monitor.state()
+
+    def count_by_generation(self, oldest: int, generations: int) -> I64:
+        """Entries that no generation from `oldest` on holds, then those that each does."""
+        by_store = [s.count_by_generation(oldest, generations) for s in self.join.stores.values()]
+        if self.entities:
+            by_store.append(self.entities.histories.count_by_generation(oldest, generations))
+        counts: I64 = np.sum(by_store, axis=0)
+        return counts
+
+    def save_changes(self, generation: int, oldest_kept: int) -> State:
+        histories = self.entities.save_changes(generation, oldest_kept) if self.entities else {}
+        return self.join.save_changes(generation, oldest_kept) | prefixed("entities", histories)
+
+    def export(self) -> State:
+        """All that `state` lacks, as one change. The record of what is saved is left alone."""
+        histories = self.entities.histories.records()._asdict() if self.entities else {}
+        return self.join.export() | prefixed("entities", histories)
 
     @classmethod
     def restored(
@@ -183,6 +222,7 @@ class Learner:
         learner = cls(predictor, header.limits, header.labels)
         with_former = header.former is not None
         learner.join.rows.payload = waiting_rows.new_payload(predictor, with_former=with_former)
+        learner._follow_entities(header, state, changes)
         learner.join.restore(section("join", state), changes)
         learner._restore_counts(header, state)
         return learner
@@ -207,12 +247,14 @@ class Learner:
             payload = waiting_rows.new_payload(predictor, with_former=header.former is not None)
         self.join.limits = header.limits
         self._use(predictor, header.labels)
+        self._follow_entities(header, state, changes)
         self.join.follow(section("join", state), changes, oldest, payload)
         self._restore_counts(header, state)
 
     def _use(self, predictor: Predictor, labels: list[Label]) -> None:
         limits, task = self.join.limits, predictor.model.spec.task
         self.predictor, expiry = predictor, limits.label_on_expiry
+        predictor.features.entities.store = self.entities
         if expiry is not None and not predictor.has_classes:
             raise SettingsError("--label-on-expiry is for classification")
         self._targets = targets_of(task, predictor.schema.classes, limits.max_classes, labels)
@@ -221,6 +263,18 @@ class Learner:
         if expiry is not None:
             found = self._targets.targets(np.array([self.join.expiry_value]), np.ones(1, np.bool_))
             self._expiry_class = int(np.fmax(found[0], -1))
+
+    def _follow_entities(self, header: LearnerHeader, state: State, changes: Changes) -> None:
+        store, stored, most = self.entities, header.entities, header.limits.max_entities
+        if stored is None:
+            store = None
+        elif store is None or store.saved_from is None or store.saved_from != stored.saved_from:
+            store = EntityStore(stored.names, most)
+        if store and stored:
+            store.histories.most_entities = most
+            own = {generation: section("entities", each) for generation, each in changes.items()}
+            store.follow(stored, section("entities", state), own)
+        self.entities = self.predictor.features.entities.store = store
 
     def _restore_counts(self, header: LearnerHeader, state: State) -> None:
         self._monitor, self._advice = Monitor(self.predictor.model.spec), Advice(self.join)
@@ -231,12 +285,22 @@ class Learner:
         self.predictor.features.ignored = header.features_ignored
         self._former = header.former
 
+    def _further_values(self) -> int:
+        """That each waiting row counts for, beside its features."""
+        kinds = len(self.entities.names.entities) if self.entities else 0
+        return len(self.predictor.schema.classes) + entities.VALUES_AN_ENTITY * kinds
+
+    def _entity_values(self, rows: Rows, joined: Joined) -> EntityValues | None:
+        if self.entities is None:
+            return None
+        given = self.predictor, rows, joined.plan, self.join
+        return entities.run(self.entities, *given, self._targets.seen)
+
     def _train(
         self, rows: Rows, joined: Joined, served: Mapping[int, Answer], as_chunk: bool
     ) -> tuple[Predictions, Bools, F64]:
         """Answer the rows and learn the labels, as the join has planned."""
         predictor, payload = self.predictor, self.join.payload
-        self._encode(rows, joined)
         plan = predictions_first(joined.plan) if as_chunk else joined.plan
         known_before = len(predictor.classes)
         steps, unusable = steps_for(plan, self._targets)
@@ -254,16 +318,18 @@ class Learner:
             payload.columns["baselines"][joined.places, :NUMBER],
         )
 
-    def _encode(self, rows: Rows, joined: Joined) -> None:
+    def _encode(self, rows: Rows, joined: Joined, values: EntityValues | None) -> None:
         """Write the rows into the payload. Repeats leave no trace in the features stage."""
         stage, payload, new = self.predictor.features, self.join.payload, joined.new
         if new.stop - new.start == len(rows):
-            waiting_rows.write(payload, new.start, stage.encode(rows.features, rows.times))
+            waiting_rows.write(payload, new.start, stage.encode(rows.features, rows.times, values))
             return
         for first, is_new in (new.start, True), (new.stop, False):
             chosen = np.flatnonzero((joined.places < new.stop) == is_new)
             features, times = rows.features.take(chosen), rows.times[chosen]
-            encoded = stage.encode(features, times, grow=is_new, counts=is_new)
+            encoded = stage.encode(
+                features, times, values and values.take(chosen), grow=is_new, counts=is_new
+            )
             waiting_rows.write(payload, first, encoded)
 
     def _evict_if_due(self) -> None:
@@ -292,3 +358,8 @@ class Learner:
             handover.renumber_answers(rows.payload, rows.size, renumbered, predictor.outputs)
         rows.mark_changed(rows.live())
         return renumbered
+
+
+def _between(by_row: Mapping[int, _T] | None, first: int, stop: int) -> dict[int, _T]:
+    """Those of these rows, counted from the first."""
+    return {row - first: each for row, each in (by_row or {}).items() if first <= row < stop}

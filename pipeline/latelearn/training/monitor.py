@@ -43,6 +43,7 @@ class Monitor:
         self, predictor: Predictor, join: Join, correction: Correction, similar_classes: int
     ) -> Report:
         model, schema, features = predictor.model, predictor.schema, predictor.features
+        histories = features.entities.store and features.entities.store.histories
         delays, delay_sum = self.delays.histogram()
         positive = predictor.decisions.positive()
         overall, names = self.scores.overall(positive), predictor.classes
@@ -59,7 +60,9 @@ class Monitor:
             features=features.features_in_use,
             features_released=features.released,
             rows_unfit=features.rows_unfit,
-            histories_dropped=features.histories_dropped,
+            histories_dropped=features.histories_dropped + (histories.dropped if histories else 0),
+            entities=len(histories or ()),
+            entity_bytes=histories.bytes_used if histories else 0,
             features_ignored=features.ignored,
             positive=names[positive] if 0 <= positive < len(names) else None,
             overall=overall,

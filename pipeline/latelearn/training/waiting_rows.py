@@ -12,6 +12,7 @@ from latelearn.join.queues.payload import Payload, Ragged
 from latelearn.predicting.predictor import Predictor
 
 BASELINES = 3  # what the scores keep with each row: two guesses, and when it was scored
+ENTITY_NOTES = "entity_notes"  # what the entity store keeps with each row
 _DATE_VALUES, _CATEGORY_VALUES, _MOST_WORDS, _CHARACTERS_A_WORD = 6, 2, 256, 6
 _LONGEST_ID = 40  # characters. A longer text is taken to have words.
 # The groups in which rows keep what the model before the latest change had stored with them.
@@ -29,6 +30,7 @@ def new_payload(predictor: Predictor, *, with_former: bool = False) -> Payload:
         "context": table.context,
         "probabilities": table.probabilities,
         "answer": table.answer,
+        ENTITY_NOTES: np.zeros((0, 0), np.uint64),
         "baselines": np.zeros((0, BASELINES)),
         NOTES: np.zeros((0, NOTE_FIELDS)),
         ANSWERS: np.zeros((0, 0), np.float32),
@@ -63,7 +65,8 @@ def write(payload: Payload, first: int, rows: Encoded) -> None:
     if FORMER.keys() <= payload.groups.keys():
         payload.write(first, _no_former(count))
     for name, column in payload.columns.items():
-        column[first : first + count] = np.nan if name == "answer" else 0
+        if name != ENTITY_NOTES:  # which the store has written already
+            column[first : first + count] = np.nan if name == "answer" else 0
 
 
 def encoded_in(payload: Payload, rows: int | None = None) -> Encoded:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from latelearn.entities.settings import features_of
 from latelearn.formats.batches import Labels, Rows
 from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
@@ -17,10 +18,10 @@ def warm_up(spec: ModelSpec) -> None:
     if ":" in spec.name:
         return
     learner, ids, times = Learner(Predictor(spec), Limits()), list("abcd"), np.arange(4.0)
-    texts = dict.fromkeys(("y", *spec.entity), "a text of several words")
+    texts = dict.fromkeys(("y", *features_of(spec.entity)), "a text of several words")
     rows = Rows(ids, times, Features.from_dicts([{"x": 0, **texts}, {"x": 1}] * 2))
     labels = Labels(ids, times, [0, 1, 0, 1], np.ones(4, np.bool_))
     learner.apply(rows, labels, merge(times, times))
     learner.report()
-    learner.join.rows.count_by_generation(1, 0)
-    Learner.restored(learner.header(), learner.state(), {1: learner.join.save_changes(1, 1)})
+    learner.count_by_generation(1, 0)
+    Learner.restored(learner.header(), learner.state(), {1: learner.save_changes(1, 1)})

@@ -23,13 +23,14 @@ from latelearn.storage.checkpoint import Archive, Loaded
 from latelearn.storage.container import DamagedError
 
 _log = logging.getLogger(__name__)
-_KEY = re.compile(rb"(\d{1,9})/(state|change)/.*")
+_KEY = re.compile(rb"(\d{1,9})/(state|change|entities)/.*")
 
 
 class CheckpointReader:
     """For one thread. It holds two generations of each model, without the rows that wait.
 
     With `only`, it reads that model alone. `on_other` is given the records of no checkpoint.
+    `with_entities` adds the entity store's changes since the checkpoint that `poll` last gave.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class CheckpointReader:
         topics: Topics,
         *,
         only: int | None = None,
+        with_entities: bool = False,
         on_other: Callable[[bytes, bytes | None], object] = lambda *_: None,
     ) -> None:
         self.is_current = False  # whether it has been read to its end once
@@ -54,6 +56,8 @@ class CheckpointReader:
         self._unread: set[int] = set()  # partitions whose end has never been reached
         self._last_change: dict[tuple[int, int], bytes] = {}  # it shows if a state is missing
         self._states: defaultdict[tuple[int, int], dict[bytes, bytes | None]] = defaultdict(dict)
+        self._with_entities = with_entities
+        self._entities: dict[tuple[int, int], Archive] = {}
         self._changed: set[tuple[int, int]] = set()  # a model, and its partition
 
     def poll(self, timeout: float) -> dict[int, Loaded]:
@@ -95,6 +99,7 @@ class CheckpointReader:
                 self._id, self._is_at_end = topic.id, {}
                 for known in self._states, self._last_change, self._unread, self.partitions:
                     known.clear()
+                self._entities.clear()
             count = topic.partitions
             self._assign(
                 range(count) if self._only is None else checkpoint_partitions(self._only, count)
@@ -126,6 +131,10 @@ class CheckpointReader:
             return
         elif match[2] == b"change":
             self._last_change[number, partition] = key
+        elif match[2] == b"entities":
+            if self._with_entities:
+                archive = Archive(number, with_changes=False)
+                self._entities.setdefault((number, partition), archive).add(key, message.value())
         else:
             self._states[number, partition][key] = message.value()
             self._changed.add((number, partition))
@@ -141,6 +150,9 @@ class CheckpointReader:
                 archive.add(key, value)
             try:
                 loaded = archive.load()
+                if loaded and (entities := self._entities.get((number, partition))):
+                    untold = self._news[number].changes if number in self._news else {}
+                    loaded.changes.update(untold | entities.take_entities(loaded.header))
             except DamagedError as error:
                 self.damaged[number] = error
                 continue
@@ -167,13 +179,15 @@ def require_checkpoints(connection: Connection, topics: Topics) -> None:
         raise StateError(f"{topics.checkpoints} has no checkpoint: there is no such topic")
 
 
-def latest_checkpoint(connection: Connection, topics: Topics, partition: int) -> Loaded:
+def latest_checkpoint(
+    connection: Connection, topics: Topics, partition: int, *, with_entities: bool = False
+) -> Loaded:
     """That of the model that reads this partition."""
     require_checkpoints(connection, topics)
-    loaded = _latest_of(connection, topics, 0)
+    loaded = _latest_of(connection, topics, 0, with_entities)
     models = loaded.header.models if isinstance(loaded, Loaded) else None
     if number := partition % models if models else partition:
-        loaded = _latest_of(connection, topics, number)
+        loaded = _latest_of(connection, topics, number, with_entities)
     if isinstance(loaded, DamagedError):
         raise loaded
     offsets = loaded.header.by_partition(loaded.header.offsets, number) if loaded else {}
@@ -184,6 +198,10 @@ def latest_checkpoint(connection: Connection, topics: Topics, partition: int) ->
     return loaded
 
 
-def _latest_of(connection: Connection, topics: Topics, number: int) -> Loaded | DamagedError | None:
-    with closing(CheckpointReader(connection, topics, only=number)) as reader:
+def _latest_of(
+    connection: Connection, topics: Topics, number: int, with_entities: bool
+) -> Loaded | DamagedError | None:
+    with closing(
+        CheckpointReader(connection, topics, only=number, with_entities=with_entities)
+    ) as reader:
         return reader.catch_up().get(number) or reader.damaged.get(number)

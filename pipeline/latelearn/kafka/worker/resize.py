@@ -92,6 +92,7 @@ def _share(context: Context, merged: Start, number: int, models: int, history: H
         copy = Predictor.restored(
             header.predictor, learner.predictor.state(), allow_pickle=allow_pickle
         )
+        copy.features.entities.store = learner.entities and learner.entities.copy()
         learner = Learner(copy, header.limits, header.labels)
         learner.import_waiting(merged.learner.export_waiting())
     return replace(

@@ -12,13 +12,13 @@ import msgspec
 import numpy as np
 
 from latelearn.errors import RecordError
-from latelearn.formats.batches import NO_LABELS, NO_ROWS, Labels, Predictions, Rows
+from latelearn.formats.batches import NO_LABELS, NO_ROWS, Labels, Rows
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.events import Rejected
 from latelearn.formats.predictions import encode_predictions
 from latelearn.formats.registry import Registry
 from latelearn.formats.shape import RecordShape
-from latelearn.kafka.headers import passed_on, served_answers, without_answer
+from latelearn.kafka.headers import passed_on, served_answers, served_values, without_answer
 from latelearn.kafka.inputs.buffer import TopicBuffer
 from latelearn.kafka.inputs.inbox import Inbox, Taken
 from latelearn.kafka.settings import WorkerSettings
@@ -27,7 +27,7 @@ from latelearn.kafka.transport import Partition
 from latelearn.kafka.worker.output import Output
 from latelearn.storage.checkpoint import Header, Journal, Snapshot
 from latelearn.storage.versions import History
-from latelearn.training.learner import Learner
+from latelearn.training.learner import Applied, Learner
 
 
 @dataclass(kw_only=True)
@@ -119,7 +119,7 @@ class Trainer:
         """The next generation. If it is not then written, this trainer must be dropped."""
         journal = self.start.journal
         state, needed_by_last = self.learner.state(), journal.oldest
-        change = journal.advance(self.learner.join)
+        change = journal.advance(self.learner)
         header = Header(
             generation=journal.generation,
             oldest=journal.oldest,
@@ -156,9 +156,19 @@ class Trainer:
         room = self._formats.most_bytes
         served = served_answers(headers, self._topics, room, self.counts) if any(headers) else {}
         answers = {i: answer for i, (answer, _) in served.items()}
+        store = self.learner.entities
+        inputs = (
+            served_values(headers, served, store.selections[0].values, self.counts) if store else {}
+        )
         began = time.perf_counter()
         applied = self.learner.apply(
-            rows, labels.batch, order, served=answers, now=now, is_idle=is_idle
+            rows,
+            labels.batch,
+            order,
+            served=answers,
+            served_values=inputs,
+            now=now,
+            is_idle=is_idle,
         )
         self.learning_seconds += time.perf_counter() - began
         self.steps += 1
@@ -169,7 +179,7 @@ class Trainer:
             )
         if not records:
             return Output([], [], [], None, [])
-        values = self._encode(rows, applied.predictions)
+        values = self._encode(rows, applied)
         for i, (_, value) in served.items():
             values[i] = value
         values = self._formats.rewrite(values)
@@ -184,12 +194,13 @@ class Trainer:
         ]
         return Output(records, keys, values, copies, [])
 
-    def _encode(self, rows: Rows, predictions: Predictions) -> list[bytes]:
-        predictor, reasons = self.learner.predictor, None
+    def _encode(self, rows: Rows, applied: Applied) -> list[bytes]:
+        predictor, predictions, reasons = self.learner.predictor, applied.predictions, None
         if self._reasons and (positive := predictor.decisions.positive()) >= 0:
             flagged = np.flatnonzero(predictions.best == positive)
+            values = applied.entity_values and applied.entity_values.take(flagged)
             found = predictor.reasons(
-                rows.features.take(flagged), rows.times[flagged], self._reasons
+                rows.features.take(flagged), rows.times[flagged], self._reasons, values
             )
             reasons = list(
                 map(dict(zip(flagged.tolist(), found, strict=True)).get, range(len(rows)))

@@ -158,8 +158,8 @@ def _prepare(pending: Pending, given: GivenSettings) -> Predictor:
         raise StateError("the request is not whole: give the command again")
     model = parse_model(pending.model)
     check_trusted(model.header.predictor.spec, given.spec.get("name"))
-    header = given.deciding(model.header.predictor)
-    predictor = Predictor.restored(header, model.arrays, allow_pickle=given.allow_pickle)
+    header = msgspec.structs.replace(model.header, predictor=given.deciding(model.header.predictor))
+    predictor = model._replace(header=header).predictor(allow_pickle=given.allow_pickle)
     warm_up_once(predictor.model.spec)
     predictor.state()  # if it cannot be stored, fail before it is taken
     return predictor

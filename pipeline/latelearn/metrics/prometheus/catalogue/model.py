@@ -25,6 +25,8 @@ METRICS = (
         "histories_dropped",
         "Histories of ids, words and entities that made room for others.",
     ),
+    reported("entities", "entities", "Cards, merchants and so on that have a history."),
+    reported("entity_bytes", "entity_bytes", "Memory that their histories take."),
     reported("hidden_units", "internals.hidden_units", "Hidden units of the whole model."),
     reported("parameters", "internals.parameters", "Trained parameters."),
     reported("units_grown_total", "internals.units_grown", "Hidden units added."),

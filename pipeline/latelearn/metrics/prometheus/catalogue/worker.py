@@ -36,7 +36,8 @@ METRICS = (
         "served_answers_total",
         "Rows that came with an answer from serve, by whether it was used.",
         lambda status: {
-            k: status.counts.get(f"answers_{k}", 0) for k in ("used", "invalid", "other_stream")
+            k: status.counts.get(f"answers_{k}", 0)
+            for k in ("used", "invalid", "other_stream", "other_values")
         },
         "outcome",
     ),

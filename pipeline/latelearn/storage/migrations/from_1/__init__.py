@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from latelearn.formats.hashes import code_of
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, prefixed, section
-from latelearn.predicting.targets import code_of
 from latelearn.storage.migrations.from_1.scores import scores_from_format_1, signals_from_format_1
 
 Migrated = tuple[Any, State]

@@ -4,18 +4,21 @@ from typing import Any
 
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, prefixed, section, without
-from latelearn.storage.migrations.from_2 import delays, join, offsets, predictor
+from latelearn.storage.migrations.from_2 import delays, entities, join, offsets, predictor
 
 
 def model(header: Any, arrays: State) -> tuple[Any, State]:
     header["predictor"], arrays = predictor.migrated(
         header["predictor"], delays.calibration(arrays)
     )
+    header["entities"], store, arrays = entities.split(header["predictor"], arrays)
+    arrays |= prefixed("entities", store)
     if header.get("limits"):
         header["limits"] = join.limits(header["limits"])
     if waiting := section("waiting", arrays):
         waiting = predictor.waiting_rows(
-            header["predictor"]["spec"], delays.change(join.model_file(waiting))
+            header["predictor"]["spec"],
+            entities.waiting_rows(delays.change(join.model_file(waiting))),
         )
         arrays = without("waiting", arrays) | prefixed("waiting", waiting)
     return header, arrays
@@ -28,8 +31,10 @@ def checkpoint(header: Any, arrays: State) -> tuple[Any, State]:
     arrays = join.checkpoint(arrays)
     own = section("predictor", arrays)
     learner["predictor"], own = predictor.migrated(learner["predictor"], delays.calibration(own))
+    learner["entities"], store, own = entities.split(learner["predictor"], own)
+    arrays |= prefixed("entities", store)
     return header, without("predictor", arrays) | prefixed("predictor", own)
 
 
 def change(change: State, labels: list[Label], spec: Any) -> State:
-    return predictor.waiting_rows(spec, delays.change(join.change(change)))
+    return predictor.waiting_rows(spec, entities.waiting_rows(delays.change(join.change(change))))
