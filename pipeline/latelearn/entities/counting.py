@@ -152,7 +152,7 @@ def _add_row(
     header, earlier = table.data[table.start[entity]], work.sums[-1, at.ROW_COUNT]
     before, table.time[table.start[entity]] = table.time[table.start[entity]], time
     if earlier >= 1:
-        gap = np.float32(statistics.log_gap(time - before))
+        gap = np.float32(statistics.log_gap(time, before))
         header[cells.QUICK_GAP] += (gap - header[cells.QUICK_GAP]) / min(earlier, 2.0)
         header[cells.USUAL_GAP] += (gap - header[cells.USUAL_GAP]) / min(earlier, levels.MEMORY)
     if program.distinct_for[kind]:  # it is no pair

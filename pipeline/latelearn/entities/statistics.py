@@ -26,8 +26,8 @@ _Forms = tuple[float, float, float]
 
 
 @inlined
-def log_gap(gap: float) -> float:
-    return math.log(abs(gap) + _LEAST_GAP)
+def log_gap(time: float, before: float) -> float:
+    return math.log(max(abs(time + _LEAST_GAP - before), _LEAST_GAP / 2))
 
 
 @inlined
@@ -209,8 +209,8 @@ def _of_rows(
         count = min(cells.MOST_DISTINCT, sums[window, at.OF_KIND + subject] + 1)
         return (math.log(count), count, math.nan) if work.keys[subject] else _NONE
     if statistic == COUNT_OF_ROWS:
-        count = sums[window, at.ROW_COUNT] + 1
-        return math.log(count), count, _usual(program, work, at.ROW_COUNT, window, time)
+        count = sums[window, at.ROW_COUNT]
+        return math.log1p(count), count + 1, _usual(program, work, at.ROW_COUNT, window, time)
     own, which = work.numbers[program.amounts[subject]], at.OF_AMOUNT + 2 * subject
     count, total = sums[window, which], sums[window, which + 1]
     if statistic == TOTAL:
@@ -248,9 +248,11 @@ def _of_times(table: Table, work: Scratch, statistic: int, header: int, time: fl
     gap, has_gaps = abs(time - table.time[header]), work.sums[-1, at.ROW_COUNT] > 1.5
     usual = table.data[header, cells.USUAL_GAP] if has_gaps else math.nan
     if statistic == GAP:
-        return log_gap(gap), gap, math.exp(usual)
+        return log_gap(time, table.time[header]), gap, math.exp(usual)
     # Rounded as the stored gaps are, so that an even pace is exactly 0 and not noise.
-    lately = (table.data[header, cells.QUICK_GAP] + np.float32(log_gap(gap))) / 2
+    lately = (
+        table.data[header, cells.QUICK_GAP] + np.float32(log_gap(time, table.time[header]))
+    ) / 2
     return (usual - lately, math.exp(lately), math.exp(usual)) if has_gaps else _NONE
 
 

@@ -148,7 +148,7 @@ class Learner:
         self._former = former
 
     def absorb(self, other: "Learner") -> None:
-        """Take over another's waiting rows, labels, ids, entities and counts, but not its scores."""
+        """Take another's waiting rows, labels, ids, entities and counts, but not its scores."""
         other._hand_over(self.predictor, is_former=False)
         for each in (self, other):
             handover.forget_former(each.join.payload)
