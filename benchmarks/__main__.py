@@ -16,6 +16,7 @@ PARTS = {
     "features": "features",
     "labels": "labels",
     "signals": "signals",
+    "backtest": "backtest",
     "serve": "serve",
 }
 

@@ -175,6 +175,8 @@ class Findings:
         fields, counts = {}, self._counts()
         if report.wait_seconds > FIRST_WAIT and limits.max_age is None:
             fields["wait for labels"] = f"grew to {report.wait_seconds / 86400:,.0f} days"
+        if report.corrects_delays:
+            fields["uneven delays"] = "allowed for, by learning from the rows that still wait"
         fields["hidden units"] = str(report.internals.hidden_units)
         fields["learning"] = f"{result.seconds:.2f} s"
         if result.rows_in_open_window or counts["rows_waiting"] == counts.get("rows_without_label"):
@@ -183,7 +185,7 @@ class Findings:
             counts["rows_labelled_on_expiry"] = counts.pop("rows_expired_by_age")
         counts["rows_before_the_first_label"] = result.scores.unanswered
         for name, count in counts.items():
-            if count and name not in _ORDINARY:
+            if count and name not in _ORDINARY and not isinstance(count, bool):
                 fields[_TITLES.get(name, name.replace("_", " "))] = f"{count:,}"
         return fields
 

@@ -21,7 +21,7 @@ from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Scores, Summary
 from latelearn.metrics.scores.summary import NUMBER
 from latelearn.models.spec import ModelSpec
-from latelearn.predicting.targets import targets_of
+from latelearn.predicting.targets import Classes, Numbers
 
 _DIGITS = 7  # of a probability in a prediction record, so that the records give the same scores
 
@@ -40,6 +40,12 @@ class Answers(NamedTuple):
         return type(self)(*parts)
 
 
+class _Quiet(Classes):
+    """The learner has warned of the same classes."""
+
+    def _say(self, topic: str, message: str) -> None: ...
+
+
 class BacktestScores:
     """It has classes of its own, since the data may hold some that the model never learnt.
 
@@ -49,7 +55,9 @@ class BacktestScores:
 
     def __init__(self, spec: ModelSpec, label_on_expiry: Label | None = None) -> None:
         self._scores, self._schema = Scores(spec), Schema()
-        self._targets = targets_of(spec.task, self._schema.classes, 2**31)
+        self._targets = (
+            _Quiet(self._schema.classes, 2**31) if spec.task == "classification" else Numbers()
+        )
         self._has_classes, self._on_expiry = spec.task == "classification", label_on_expiry
         self._open: deque[Answers] = deque()
         self._lacks_labels, self._closed_until = False, -sys.float_info.max
@@ -72,15 +80,18 @@ class BacktestScores:
     ) -> Answers:
         """`guesses` are the baselines', in the model's terms. `counts` picks the rows to score."""
         numbers = np.append(self._numbers(answers.classes), -1)
+        target = self._numbers(truths)
         if answers.estimates is None:
             given = answers.probabilities.astype(np.float64).round(_DIGITS)
-            probabilities = np.zeros((len(given), len(self._schema.classes)), np.float32)
+            probabilities = np.zeros((len(given), max(2, len(self._schema.classes))), np.float32)
             probabilities[:, numbers[:-1].astype(np.intp)] = given
+            if (is_alone := answers.known == 1).any():  # the rest is for a class with no name yet
+                probabilities[is_alone] = 1 - given[is_alone, :1]
+                probabilities[is_alone, int(numbers[0])] = given[is_alone, 0]
             answer = np.where(answers.best < 0, np.nan, numbers[answers.best])[:, None]
             guesses = numbers[np.where(counts[:, None], guesses, -1).astype(np.intp)]
         else:
             answer, probabilities = answers.estimates, answers.probabilities
-        target = self._numbers(truths)
         is_unlabelled = counts & np.isnan(target)
         self._lacks_labels |= self._on_expiry is not None and bool(is_unlabelled.any())
         if self._lacks_labels:
@@ -134,7 +145,8 @@ class BacktestScores:
             values = self._numbers(delivered or [None])
             guesses = [values[-1], values.mean()]
         probabilities = np.array(chances, np.float32).reshape(len(answers), len(texts))
-        predictions = Predictions([], [*texts], probabilities, best, best, estimates)
+        known = np.array([len(answer.probabilities) for answer in answers], np.int32)
+        predictions = Predictions([], [*texts], probabilities, known, best, estimates)
         counts = np.array([truth is not None for truth in truths], np.bool_)
         self.add(
             truths, predictions, np.tile(guesses, (len(answers), 1)), np.zeros(len(counts)), counts

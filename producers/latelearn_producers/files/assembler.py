@@ -105,8 +105,8 @@ class Assembler:
         return value
 
     def _ids(self, cells: Sequence[Any], lines: Sequence[int]) -> list[str]:
-        if self._from_text:
-            cells = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+        if self._from_text and set(map(type, cells)) == {str}:
+            cells = list(map(str.strip, cells))
         return read_ids(cells) or self._file.each(self._id, cells, lines)
 
     def _baseline(self, cell: Any) -> Baseline:
