@@ -98,6 +98,7 @@ class Correction:
             quickness=self._forecast.quickness,
             strata=self._strata if self._schedule.keeps_strata(was_active) else None,
             rows=marks[at.ROWS],
+            labels=marks[at.LABELS],
             run=marks[at.RUN],
             waiting=int(np.count_nonzero(at.numbers_in(self._rows))),
             is_usable=predictor.features.is_known_on_arrival(),

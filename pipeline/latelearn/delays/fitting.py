@@ -12,6 +12,7 @@ from latelearn.delays.strata import MOST_STRATA, ONE_STRATUM, Strata, fit_strata
 from latelearn.jit.arrays import F64, Bools
 
 _LEAST_WAITING = 100  # rows
+_LEAST_PLAIN = 500  # labels
 _UNSEEN_BELOW = 0.5  # the quickness of the slowest class seen, where a named one has yet to come
 
 
@@ -26,6 +27,7 @@ class Situation(NamedTuple):
     quickness: F64  # of the former fit
     strata: Strata | None  # of the former fit, unless they are to be found anew
     rows: float  # so far
+    labels: float  # so far
     run: float  # of the latest labels, that are of one class
     waiting: int  # rows
     is_usable: Bools  # by feature index: its value is known when a row arrives
@@ -36,7 +38,7 @@ class Fit(NamedTuple):
     forecast: Forecast
     census: Census  # by strata, and weighted
     memory: float  # rows
-    is_plain: bool = False  # labels have come, and their delays hardly differ
+    is_plain: bool = False  # many labels have come, and their delays hardly differ
 
     def shares(self) -> F64 | None:
         """Of the classes over all strata, if there is a forecast of them."""
@@ -76,7 +78,7 @@ def fit(sample: Sample, census: Census, situation: Situation) -> Fit:
         census = census._replace(strata=strata.of(scores))
         quickness = _quickness(census, scores, situation)
     else:
-        is_plain = bool(census.has_label.any())
+        is_plain = situation.labels > _LEAST_PLAIN
     if not len(quickness):
         census = census.weighted(situation.rows, memory := census.memory(1.0, 1))
         return Fit(ONE_STRATUM, NO_FORECAST, census, memory, is_plain)

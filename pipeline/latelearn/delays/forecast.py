@@ -91,13 +91,14 @@ def forecast_classes(
         trust = labels / (labels + _DOUBT) * (1 - guessed) ** 3 if learnt.any() else 1.0
         unexplained = max(0.0, seen.left - coming.sum())
         slow = unexplained * (1 if window else survival.left_for(seen, is_slowest))
-        coming += slow * among_slowest
+        lingering = survival.lingering(seen, classes, unexplained - slow)
+        coming += slow * among_slowest + lingering
         unknown[stratum] = coming.sum()
         shares = (known + coming) / (known + coming).sum()
         forecast.expected[stratum] = trust * shares + (1 - trust) * learnt
         forecast.ages[stratum] = ages = seen.delays[-1] * _AGE_GRID
         waiting = survival.still_to_come(seen, ages, classes) + coming
-        waiting += (unexplained - slow) * shares
+        waiting += max(0.0, seen.left - coming.sum()) * shares
         forecast.waiting[stratum] = (waiting + 1e-12) / (shares + 1e-12)
         weights = quickness[seen.targets.astype(np.int64)]
         forecast.turns[stratum] = seen.quantiles(weights, _TURN_GRID, float(coming @ quickness))

@@ -11,7 +11,7 @@ _NEXT_CHECK, _CHECK_EVERY, _NEXT_FIT, _NEXT_LABELS, _NEXT_RUN = range(2, 7)
 _FEWEST_APART, _MOST_UNCHECKED = 16, 2048  # rows
 _MOST_APART, _MOST_APART_IF_IDLE = 3000, 32_768  # rows, unless many more than that wait
 _GROWTH, _GROWTH_IF_IDLE = 1 / 10, 1 / 4  # of the rows
-_LABEL_GROWTH = 0.15
+_LABEL_GROWTH, _LABEL_GROWTH_IF_IDLE = 0.15, 0.5
 _FITS_A_STRATA = 3
 _CHECKS, _CHECKS_IF_SILENT = 4, 6  # between two fits, and times that
 
@@ -51,7 +51,7 @@ class Schedule:
         is_watchful = memory or not has_variety
         checks = _CHECKS if is_watchful else 1
         every = min(apart // checks, _MOST_UNCHECKED)
-        next_labels = int((1 + _LABEL_GROWTH) * labels) + 1 if is_watchful else np.inf
+        next_labels = int((1 + (_LABEL_GROWTH if is_watchful else _LABEL_GROWTH_IF_IDLE)) * labels) + 1
         next_run = np.inf if is_watchful else max(LEAST_RUN, 2 * counts[at.RUN])
         self.marks[_FITS] += 1
         self.marks[_CHECK_EVERY:] = every, rows + apart, next_labels, next_run
@@ -61,7 +61,7 @@ class Schedule:
     def _plan_check(self, counts: F64) -> None:
         """It is sooner in a silence, after which labels may come all at once."""
         marks = self.marks
-        is_silent = counts[at.LABELS] == marks[_LABELS_AT_CHECK] and marks[_NEXT_LABELS] < np.inf
+        is_silent = counts[at.LABELS] == marks[_LABELS_AT_CHECK] and marks[_NEXT_RUN] == np.inf
         every = max(_FEWEST_APART, marks[_CHECK_EVERY] // (_CHECKS_IF_SILENT if is_silent else 1))
         marks[_NEXT_CHECK] = min(counts[at.ROWS] + every, marks[_NEXT_FIT])
         marks[_LABELS_AT_CHECK] = counts[at.LABELS]

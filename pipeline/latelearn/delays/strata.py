@@ -4,12 +4,11 @@ Such a delay does no harm by itself, even if the feature also predicts the label
 compared, and brought into balance, within a stratum.
 """
 
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.delays.groups import centred, cohorts
+from latelearn.delays.groups import centred, cohorts, ranks
 from latelearn.delays.sample import DELAY, NUMBER, TARGET, Sample
 from latelearn.jit.arrays import F64, I64, Array, Bools, enlarged
 
@@ -19,7 +18,6 @@ _MOST_FEATURES, _LEAST_ERRORS = 12, 4.0  # standard errors, of a feature's link 
 _LEAST_EXPLAINED = 0.2  # of the variance of the delay's logarithm
 _RIDGE = 0.01
 _MOST_CLASSES = 3  # the commonest, that are tried
-_NO_FIT = 0.0, np.zeros(0)
 
 
 class Strata(NamedTuple):
@@ -44,39 +42,55 @@ def fit_strata(sample: Sample, has_classes: bool, is_usable: Bools) -> Strata:
     """By the class whose delay the features tell best, as a stay's is told by its departure."""
     kinds = sample.records[:, TARGET] * has_classes  # NaN for a row with no label
     counts = np.bincount(kinds[sample.has_label].astype(np.int64))
-    fits = [
-        _regression(sample.take(kinds == kind), is_usable)
+    candidates = [
+        coefficients
         for kind in np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
         if counts[kind] >= _LEAST_LABELS
+        for coefficients in _regressions(sample.take(kinds == kind), is_usable)
     ]
-    explained, coefficients = max(fits, key=itemgetter(0), default=_NO_FIT)
-    if explained < _LEAST_EXPLAINED:
+    if not candidates:
         return ONE_STRATUM
-    scores = Strata(coefficients, np.zeros(1)).scores(sample)
+    # Labelled rows are the quick ones. The choice goes by all rows, of which those that wait are last.
+    groups = cohorts(np.zeros(len(kinds)), sample.records[:, NUMBER], _COHORT)
+    lateness = ranks(np.nan_to_num(sample.records[:, DELAY], nan=1e300), groups)
+    all_scores = [Strata(each, np.zeros(1)).scores(sample) for each in candidates]
+    best = int(np.argmax([_correlation(centred(each, groups), lateness) for each in all_scores]))
+    coefficients, scores = candidates[best], all_scores[best]
     edges = np.quantile(scores, np.arange(1, MOST_STRATA) / MOST_STRATA)
     # Many rows may have one score. An edge must not split them by a rounding error.
     return Strata(coefficients, np.unique(edges + 1e-4 * scores.std()))
 
 
-def _regression(labelled: Sample, is_usable: Bools) -> tuple[float, F64]:
-    """Of the delay's logarithm, within cohorts: the share explained, and the coefficients."""
+def _correlation(first: F64, second: F64) -> float:
+    return float(first @ second / np.sqrt((first @ first) * (second @ second) + 1e-300))
+
+
+def _regressions(labelled: Sample, is_usable: Bools) -> list[F64]:
+    """Coefficients for the delay's logarithm within cohorts, that explain enough of it.
+
+    One regression has the best feature alone, which holds up further beyond the delays seen.
+    """
     delays, size = labelled.records[:, DELAY], len(labelled.records)
     if not delays.any():
-        return _NO_FIT
+        return []
     groups = cohorts(np.zeros(size), labelled.records[:, NUMBER], _COHORT)
     target = centred(np.log(delays + np.quantile(delays[delays > 0], 0.1)), groups)
     if target.var() < 1e-3 or not len(chosen := _likeliest_features(labelled, target, is_usable)):
-        return _NO_FIT
+        return []
     places = np.full(len(is_usable), len(chosen))
     places[chosen] = np.arange(len(chosen))
     columns = np.zeros((len(chosen) + 1, size))
     columns[places[labelled.indices], labelled.rows_of_entries()] = labelled.values
     inputs = np.stack([centred(column, groups) for column in columns[:-1]])
-    gram = inputs @ inputs.T
-    weights = np.linalg.solve(gram + np.diag(_RIDGE * gram.diagonal() + 1e-9), inputs @ target)
-    coefficients = np.zeros(len(is_usable))
-    coefficients[chosen] = weights
-    return float(1 - (target - weights @ inputs).var() / target.var()), coefficients
+    alone = int(np.argmax([abs(_correlation(column, target)) for column in inputs]))
+    found = []
+    for part in slice(alone, alone + 1), slice(None):
+        gram = inputs[part] @ inputs[part].T
+        ridge = np.diag(_RIDGE * gram.diagonal() + 1e-9)
+        weights = np.linalg.solve(gram + ridge, inputs[part] @ target)
+        if (target - weights @ inputs[part]).var() < (1 - _LEAST_EXPLAINED) * target.var():
+            found.append(np.bincount(chosen[part], weights, len(is_usable)).astype(np.float64))
+    return found
 
 
 def _likeliest_features(labelled: Sample, target: F64, is_usable: Bools) -> I64:

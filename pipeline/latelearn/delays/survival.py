@@ -14,7 +14,7 @@ from latelearn.jit.arrays import F64, I64, Bools
 _FRONTIER = 0.9  # the quantile of the rows' ages beyond which too few are left to go by
 _SLOWEST_DECAY, _USUAL_DECAY = 0.62, 0.6  # of a class's labels, from one third of it to the next
 _BELIEF = 5.0  # in the usual decay, in labels
-_MOST_GROWTH = 4.0  # numbers still to come, as a multiple of those in the frontier's later half
+_MOST_GROWTH = 4.0  # labels still to come, as a multiple of those in the frontier's later half
 _RISE = 1.5  # how far those lie beyond that half's mean, as a multiple of its step from the first
 
 
@@ -86,6 +86,12 @@ def left_for(seen: Incidence, is_slowest: Bools) -> float:
     """
     late, total = (masses_by_class(seen, len(is_slowest), s)[is_slowest].sum() for s in (0.5, 0))
     return float(late / total) if total else 1.0
+
+
+def lingering(seen: Incidence, classes: int, left: float) -> F64:
+    """Rows that have outlasted the slowest class belong to those whose labels still trickle in."""
+    late = _MOST_GROWTH * masses_by_class(seen, classes, 0.5)
+    return late * min(1.0, left / max(float(late.sum()), 1e-300))
 
 
 def still_to_come(seen: Incidence, ages: F64, classes: int) -> F64:

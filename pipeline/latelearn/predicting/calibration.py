@@ -31,7 +31,7 @@ _LEARNT, _LATELY_LEARNT = 1, 2  # labels
 _ANSWERED = 3  # the sum of the latest rows' probabilities, each over the factor that it had
 _SCALED, _FACTOR = 4, 5  # scratch
 # Totals:
-_WINDOW = 0  # labels, over which the answers fade
+_WINDOW = 0  # rows, over which the answers fade
 _DOUBLED = 1  # of those lately learnt, labels that came on top of an imputed one
 _SLOWEST = 2  # the class of those
 _UNBROKEN, _BURST = 3, 4  # labels since the latest row; and the most of those lately
@@ -125,14 +125,19 @@ def _count(level: _Level, steps: Steps, step: int, takes_back: bool) -> None:
             totals[_DOUBLED] += weight
         return
     totals[_DOUBLED] *= (1 - 1 / _MEMORY) * (totals[_DOUBLED] > 1e-6)
-    is_burst = totals[_UNBROKEN] > _LEAST_WINDOW  # after which earlier answers say nothing
-    kept = 1 - 1 / (_LEAST_WINDOW / 4 if is_burst else totals[_WINDOW])
-    kept *= totals[_ROWS] > 1e-6
-    totals[_ROWS] *= kept
+    if totals[_UNBROKEN] > _LEAST_WINDOW:  # after such a burst, earlier answers say nothing
+        _fade_answers(level, _LEAST_WINDOW / 4)
     for c in range(classes.shape[1]):
         lately = classes[_LATELY_LEARNT, c]
         classes[_LATELY_LEARNT, c] *= (1 - 1 / _MEMORY) * (lately > 1e-30)
-        classes[_ANSWERED, c] *= kept
+
+
+@inlined
+def _fade_answers(level: _Level, memory: float) -> None:
+    kept = (1 - 1 / memory) * (level.totals[_ROWS] > 1e-6)
+    level.totals[_ROWS] *= kept
+    for c in range(level.classes.shape[1]):
+        level.classes[_ANSWERED, c] *= kept * (level.classes[_ANSWERED, c] > 1e-30)
 
 
 @inlined
@@ -180,7 +185,10 @@ def _draw_to_forecast(level: _Level, row: F32, is_observed: bool) -> None:
     for c in range(size):
         row[c] = scaled[c] / total
         answered[c] += is_observed * row[c] / factor[c]
-    level.totals[_ROWS] += is_observed
+    if is_observed:
+        level.totals[_ROWS] += 1
+        is_settling = level.totals[_BURST] > _LEAST_WINDOW
+        _fade_answers(level, _LEAST_WINDOW if is_settling else level.totals[_WINDOW])
 
 
 @inlined
