@@ -11,7 +11,7 @@ from latelearn.jit.arrays import F64, I64, Bools
 
 QUANTILES = (0.5, 0.9)  # of each class's delay, that are reported
 _MOST_REPORTED = 16  # classes
-_LEAST_MEMORY = 300  # quick labels in each stratum
+_LEAST_MEMORY = 180  # quick labels in each stratum
 
 
 class Census(NamedTuple):

@@ -8,13 +8,14 @@ import numpy as np
 from latelearn.delays import survival
 from latelearn.delays.census import Census
 from latelearn.delays.strata import MOST_STRATA, Strata
+from latelearn.delays.survival import Incidence
 from latelearn.jit.arrays import F64
 
 TURNS, AGES = 16, 64
 _AGE_GRID = np.linspace(0, 1, AGES) ** 3
 _TURN_GRID = (np.arange(TURNS) + 0.5) / TURNS
 _DOUBT = 10.0  # labels, at which a forecast counts as much as what a trained model expects
-_POOLED = 0.5  # how far a stratum's rows that have yet to tell are taken to be like the others
+_POOLED = 0.8  # how far a stratum's rows that have yet to tell are taken to be like the others
 _GUESSED = 2.0  # labels' worth of belief in the first guess at the rate of positives
 _FIRST_ODDS, _FIRST_SHARE_COME = 50.0, 0.1  # against a positive; and of positives' labels
 
@@ -76,36 +77,39 @@ def forecast_classes(
     If there is a `window`, every row that gets no label within it is of the slowest class.
     """
     forecast, classes = new_forecast(quickness, strata), len(quickness)
-    is_slowest = quickness == quickness.min()
-    among_slowest = is_slowest * (learnt + 1e-3) / (learnt + 1e-3)[is_slowest].sum()
-    unknown = np.zeros(strata)
-    for stratum in range(strata):
-        if not (seen := rows.incidence(stratum)):
-            continue
-        known, coming = (
-            survival.masses_by_class(seen, classes),
-            survival.extrapolated(seen, classes, window or math.inf),
-        )
-        guessed = coming @ quickness / ((known + coming) @ quickness + 1e-300)
-        labels = len(seen.delays)
-        trust = labels / (labels + _DOUBT) * (1 - guessed) ** 3 if learnt.any() else 1.0
-        unexplained = max(0.0, seen.left - coming.sum())
-        slow = unexplained * (1 if window else survival.left_for(seen, is_slowest))
-        lingering = survival.lingering(seen, classes, unexplained - slow)
-        coming += slow * among_slowest + lingering
-        unknown[stratum] = coming.sum()
+    incidences = {stratum: seen for stratum in range(strata) if (seen := rows.incidence(stratum))}
+    outlooks = [_outlook(seen, quickness, learnt, window) for seen in incidences.values()]
+    usual = sum((known + coming) / (known + coming).sum() for known, coming, _ in outlooks)
+    pooled = _POOLED * (len(outlooks) > 1)
+    for (stratum, seen), (known, coming, trust) in zip(incidences.items(), outlooks, strict=True):
+        coming += pooled * (coming.sum() * usual / len(outlooks) - coming)
         shares = (known + coming) / (known + coming).sum()
         forecast.expected[stratum] = trust * shares + (1 - trust) * learnt
         forecast.ages[stratum] = ages = seen.delays[-1] * _AGE_GRID
-        waiting = survival.still_to_come(seen, ages, classes) + coming
-        waiting += max(0.0, seen.left - coming.sum()) * shares
+        never = max(0.0, seen.left - coming.sum())
+        waiting = survival.still_to_come(seen, ages, classes) + coming + never * shares
         forecast.waiting[stratum] = (waiting + 1e-12) / (shares + 1e-12)
         weights = quickness[seen.targets.astype(np.int64)]
         forecast.turns[stratum] = seen.quantiles(weights, _TURN_GRID, float(coming @ quickness))
-    if strata > 1 and (is_seen := ~np.isnan(forecast.expected[:, 0])).any():
-        usual = forecast.expected[is_seen].mean(axis=0)
-        forecast.expected[:] += _POOLED * unknown[:, None] * (usual - forecast.expected)
     return forecast
+
+
+def _outlook(
+    seen: Incidence, quickness: F64, learnt: F64, window: float | None
+) -> tuple[F64, F64, float]:
+    """By class, the shares of rows whose labels come before the frontier and after it.
+
+    Then how far to trust them over what a trained model expects.
+    """
+    classes, is_slowest = len(quickness), quickness == quickness.min()
+    known = survival.masses_by_class(seen, classes)
+    coming = survival.extrapolated(seen, classes, window or math.inf)
+    guessed, labels = coming @ quickness / ((known + coming) @ quickness + 1e-300), len(seen.delays)
+    trust = labels / (labels + _DOUBT) * (1 - guessed) ** 3 if learnt.any() else 1.0
+    unexplained = max(0.0, seen.left - coming.sum())
+    slow = unexplained * (1 if window else survival.left_for(seen, is_slowest))
+    coming += slow * is_slowest * (learnt + 1e-3) / (learnt + 1e-3)[is_slowest].sum()
+    return known, coming + survival.lingering(seen, classes, unexplained - slow), float(trust)
 
 
 def forecast_positives(rows: Census, quickness: F64, learnt: F64, window: float) -> Forecast:
