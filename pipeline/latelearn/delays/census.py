@@ -11,6 +11,7 @@ from latelearn.jit.arrays import F64, I64, Bools
 
 QUANTILES = (0.5, 0.9)  # of each class's delay, that are reported
 _MOST_REPORTED = 16  # classes
+_SILENCES = 6  # that a memory must span
 _LEAST_MEMORY = 180  # quick labels in each stratum
 
 
@@ -21,6 +22,7 @@ class Census(NamedTuple):
     weights: F64
     strata: I64
     rows: float  # that it stands for
+    silence: float  # rows, of the longest recent run during which no label came
 
     @property
     def has_label(self) -> Bools:
@@ -28,26 +30,28 @@ class Census(NamedTuple):
 
     def take(self, chosen: Bools) -> "Census":
         arrays = self._asdict().items()
-        return self._replace(**{name: part[chosen] for name, part in arrays if name != "rows"})
+        return self._replace(**{name: part[chosen] for name, part in arrays if np.ndim(part)})
 
     def incidence(self, stratum: int | None = None) -> Incidence | None:
         """None if no label has come.
 
-        Idle time is left out, so that a week's rows are of one age if labels come once a week.
+        Idle time is no part of a delay, so a label in the first file after its row counts as prompt.
         """
         own = self.ages >= 0 if stratum is None else (self.ages >= 0) & (self.strata == stratum)
-        ages, delays = (self.ages - self.idle)[own], (self.records[:, DELAY] - self.idle)[own]
+        ages, delays = self.ages[own], (self.records[:, DELAY] - self.idle)[own]
         if np.isnan(delays).all():
             return None
-        return survival.incidence(ages, delays, self.records[own, TARGET], self.weights[own])
+        frontier, targets = survival.frontier_of(ages - self.idle[own]), self.records[own, TARGET]
+        return survival.incidence(ages, delays, targets, self.weights[own], frontier)
 
     def memory(self, quickness: F64 | float, strata: int) -> float:
-        """The rows over which to average: enough for a steady rate, and no fewer than a delay."""
+        """The rows over which to average: enough for a steady rate, a delay and a stall."""
         labelled = self.records[self.has_label]
         quick = np.broadcast_to(quickness, len(labelled))
         lag = quick @ labelled[:, LAG] / max(quick.sum(), 1)
         labels = max(quick @ (1 / labelled[:, CHANCE]), 1)
-        return float(max(lag, _LEAST_MEMORY * strata * max(self.rows, 1) / labels))
+        steady = _LEAST_MEMORY * strata * max(self.rows, 1) / labels
+        return float(max(lag, steady, _SILENCES * self.silence))
 
     def weighted(self, rows: float, memory: float) -> "Census":
         """Weights fall slowly, so that the old rows, which alone show long delays, count alike."""
@@ -64,7 +68,8 @@ class Census(NamedTuple):
         if not classes:
             targets = np.where(targets > np.median(targets[rows.has_label]), 1.0, 0.0)
         waits = rows.records[:, DELAY] + held
-        seen = survival.incidence(rows.ages + held, waits, targets, rows.weights)
+        ages = rows.ages + held
+        seen = survival.incidence(ages, waits, targets, rows.weights, survival.frontier_of(ages))
         for label in range(len(delays)):
             if (is_own := 1.0 * (seen.targets == label)) @ seen.masses:
                 delays[label] = seen.quantiles(is_own, np.array(QUANTILES))
@@ -78,7 +83,10 @@ def census_of(records: F64, until: float, count: float) -> Census:
     arrivals = np.sort((starts + delays)[is_dated & ~np.isnan(delays)])
     ages, idle = records[:, WATCHED].copy(), np.zeros(len(records))
     ages[is_dated] = np.fmax(np.fmin(until - starts[is_dated], ages[is_dated]), delays[is_dated])
-    next_arrivals = np.append(arrivals, np.nan)[arrivals.searchsorted(starts[is_dated])]
-    idle[is_dated] = np.nan_to_num(next_arrivals - starts[is_dated])
+    places, weights = arrivals.searchsorted(starts[is_dated]), 1 / records[:, CHANCE]
+    idle[is_dated] = np.nan_to_num(np.append(arrivals, np.nan)[places] - starts[is_dated])
     idle = np.fmin(idle, np.fmin(ages, delays)).clip(0)
-    return Census(records, ages, idle, 1 / records[:, CHANCE], np.zeros(len(ages), np.int64), count)
+    silences = np.bincount(places, weights[is_dated], len(arrivals) + 1)
+    since = silences.sum() - np.cumsum(silences)
+    silence = (silences - since / (2 * _SILENCES))[:-1].max(initial=0)
+    return Census(records, ages, idle, weights, np.zeros(len(ages), np.int64), count, silence)

@@ -100,7 +100,7 @@ def awaits_another_class(rows: Census, run: float, usual_run: int, share: float)
     """
     rows = rows.take(rows.ages >= 0)
     delays, classes = rows.records[:, DELAY], np.zeros(len(rows.ages))
-    seen = incidence(rows.ages, delays, classes, rows.weights, frontier_quantile=1.0)
+    seen = incidence(rows.ages, delays, classes, rows.weights, math.inf)
     if seen.left < _LEAST_LEFT:
         return False
     needed = float(usual_run)

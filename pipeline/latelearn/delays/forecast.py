@@ -78,7 +78,7 @@ def forecast_classes(
     """
     forecast, classes = new_forecast(quickness, strata), len(quickness)
     incidences = {stratum: seen for stratum in range(strata) if (seen := rows.incidence(stratum))}
-    outlooks = [_outlook(seen, quickness, learnt, window) for seen in incidences.values()]
+    outlooks = [_outlook(seen, quickness, learnt, window, strata) for seen in incidences.values()]
     usual = sum((known + coming) / (known + coming).sum() for known, coming, _ in outlooks)
     pooled = _POOLED * (len(outlooks) > 1)
     for (stratum, seen), (known, coming, trust) in zip(incidences.items(), outlooks, strict=True):
@@ -95,7 +95,7 @@ def forecast_classes(
 
 
 def _outlook(
-    seen: Incidence, quickness: F64, learnt: F64, window: float | None
+    seen: Incidence, quickness: F64, learnt: F64, window: float | None, strata: int
 ) -> tuple[F64, F64, float]:
     """By class, the shares of rows whose labels come before the frontier and after it.
 
@@ -103,7 +103,8 @@ def _outlook(
     """
     classes, is_slowest = len(quickness), quickness == quickness.min()
     known = survival.masses_by_class(seen, classes)
-    coming = survival.extrapolated(seen, classes, window or math.inf)
+    has_no_guide = window is None and strata == 1
+    coming = survival.extrapolated(seen, classes, window or math.inf, is_bold=has_no_guide)
     guessed, labels = coming @ quickness / ((known + coming) @ quickness + 1e-300), len(seen.delays)
     trust = labels / (labels + _DOUBT) * (1 - guessed) ** 3 if learnt.any() else 1.0
     unexplained = max(0.0, seen.left - coming.sum())

@@ -13,9 +13,12 @@ from latelearn.jit.arrays import F64, I64, Bools
 
 _FRONTIER = 0.9  # the quantile of the rows' ages beyond which too few are left to go by
 _SLOWEST_DECAY, _USUAL_DECAY = 0.62, 0.6  # of a class's labels, from one third of it to the next
+# A bold guess takes a class that has few labels to be early in its delays.
+_YOUTH, _YOUNG_DECAY = 150.0, 0.2
 _BELIEF = 5.0  # in the usual decay, in labels
 _MOST_GROWTH = 4.0  # labels still to come, as a multiple of those in the frontier's later half
-_RISE = 1.5  # how far those lie beyond that half's mean, as a multiple of its step from the first
+_DYING = 0.1  # the share of labels in that half, below which they are dying out
+_MOST_HALVES = 3.0
 
 
 class Incidence(NamedTuple):
@@ -34,14 +37,16 @@ class Incidence(NamedTuple):
         return np.asarray(np.append(self.delays, 2 * self.frontier)[places])
 
 
-def incidence(
-    ages: F64, delays: F64, targets: F64, weights: F64, *, frontier_quantile: float = _FRONTIER
-) -> Incidence:
+def frontier_of(ages: F64) -> float:
+    place = int(_FRONTIER * (len(ages) - 1))
+    return float(np.partition(ages, place)[place])
+
+
+def incidence(ages: F64, delays: F64, targets: F64, weights: F64, frontier: float) -> Incidence:
     """`delays` is NaN for a row that has had no label by its age."""
     has_label = ~np.isnan(delays)
     ends = np.where(has_label, delays, ages)
-    oldest = np.partition(ages, place := int(frontier_quantile * (len(ages) - 1)))[place]
-    frontier = float(min(oldest, ends.max()))
+    frontier = float(min(frontier, ends.max()))
     order = np.lexsort((~has_label, ends))
     at_risk = np.cumsum(weights[order][::-1])[::-1]
     is_event, order = has_label[order], order[has_label[order]]
@@ -56,19 +61,21 @@ def masses_by_class(seen: Incidence, classes: int, since: float = 0.0) -> F64:
     return np.asarray(np.bincount(_classes(seen), seen.masses * is_late, classes), np.float64)
 
 
-def extrapolated(seen: Incidence, classes: int, window: float = math.inf) -> F64:
+def extrapolated(seen: Incidence, classes: int, window: float = math.inf, *, is_bold: bool = False) -> F64:
     """Each class's share of rows still to come, if its labels go on thinning out as they have.
 
     None comes after the `window`, unless some are known to.
     """
     total, last = masses_by_class(seen, classes), masses_by_class(seen, classes, 0.68)
     middle = masses_by_class(seen, classes, 0.35) - last
-    label = total / np.bincount(_classes(seen), seen.masses > 0, classes).clip(1)
+    labels = np.bincount(_classes(seen), seen.masses > 0, classes).clip(1)
+    label, youth = total / labels, is_bold * _YOUTH / (_YOUTH + labels)
     belief = _BELIEF * label + 1e-300
     decay = (last + _USUAL_DECAY * belief) / (middle + belief)
     former_decay = (middle + _USUAL_DECAY * belief) / (total - middle - last + belief)
     # A decay that has been quickening will go on doing so.
-    decay = (decay * np.sqrt(decay / former_decay).clip(max=1)).clip(max=_SLOWEST_DECAY)
+    decay *= (decay / former_decay).clip(max=1) ** ((1 - youth) / 2)
+    decay = np.minimum(decay + _YOUNG_DECAY * youth, _SLOWEST_DECAY + _YOUNG_DECAY * youth)
     thirds = (
         3 * (window / seen.frontier - 1)
         if seen.delays[-1] < window > seen.frontier > 0
@@ -106,9 +113,13 @@ def expected_numbers(seen: Incidence, ages: F64) -> F64:
     is_late = seen.delays >= min(seen.frontier, seen.delays[-1]) / 2
     late = seen.targets[is_late].mean()
     early = late if is_late.all() else seen.targets[~is_late].mean()
-    beyond = min(seen.left, _MOST_GROWTH * seen.masses[is_late].sum()) + 1e-12
+    late_mass = seen.masses[is_late].sum() + 1e-12
+    # Where labels have died out, the rows that are left will get none.
+    beyond = seen.left * min(1.0, late_mass / (_DYING * seen.masses.sum() + 1e-12)) + 1e-12
+    # At the later half's rate, those rows last so many such halves. Their labels go on as they did.
+    halves = 0.5 + min(beyond / late_mass, _MOST_HALVES)
     masses = np.append(seen.masses, beyond)[::-1]
-    targets = np.append(seen.targets, late + _RISE * (late - early))[::-1]
+    targets = np.append(seen.targets, late + halves * (late - early))[::-1]
     means = (np.cumsum(masses * targets) / np.cumsum(masses))[::-1]
     return np.asarray(means[np.append(0, np.searchsorted(seen.delays, ages, "right"))])
 

@@ -54,6 +54,10 @@ class Calibration:
     def classes(self) -> int:
         return int(self._level.classes.shape[1])
 
+    @property
+    def has_forecast(self) -> bool:
+        return bool(np.count_nonzero(self._level.classes[_FORECAST]))
+
     def learnt_shares(self) -> F64:
         """All 0 unless two classes have been learnt."""
         counts = self._level.classes[_LEARNT].clip(0)
