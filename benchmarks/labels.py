@@ -1,5 +1,6 @@
-"""Probabilities and log loss when labels come for positives alone, or sooner for one class."""
+"""Models whose labels come late and unevenly, beside the same model with every label at once."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -9,30 +10,49 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import label_streams
+from benchmarks.label_streams import DAY
 from benchmarks.ratios import print_table
-from latelearn.backtesting.evaluate import evaluate
-from latelearn.formats.batches import Labels, Predictions, Rows, Scene
+from latelearn.formats.batches import Labels, Rows, Scene
 from latelearn.jit.arrays import F64
+from latelearn.join.merge import merge
+from latelearn.models.spec import ModelSpec
 from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import save_model
 from latelearn.training.learner import Learner
+from latelearn.training.warm_up import warm_up
 from latelearn_producers.data import open_data
 from latelearn_producers.payments import payments
 from latelearn_producers.play import play
 from latelearn_producers.settings import Reading, Scenario
 
-DAY = 86_400.0
-SEEDS, MODELS = range(8), ("panel", "skipe-rnn")
+SEEDS, MODELS = range(3), ("panel", "skipe-rnn", "aux-net")
 COLD_DAYS, WARM_DAYS = (0, 15, 30, 60, 125), (60, 65, 75, 90, 125)
 ON_EXPIRY = {"label_on_expiry": 0, "max_age": 30 * DAY}
 _LEAST_PROBABILITY = 1e-6
 
 
+_HEADER = ["Log loss", "At once", "Predicted ÷ actual", "CPU ÷ at once"]
+
+
 def main(data_dir: Path | None) -> None:
-    for model in MODELS:
-        only_positives(model, SEEDS)
+    warm_up(ModelSpec(name="panel"))
+    made_up()
     if data_dir and (data_dir / "real").is_dir():
-        one_class_sooner(data_dir / "real")
+        business(data_dir / "real")
+    only_positives("panel", SEEDS)
+
+
+def made_up() -> None:
+    lines = []
+    for name in "even", "appointments", "bookings", "returns", "chargebacks", "weekly", "stalled":
+        data = label_streams.stream(getattr(label_streams, name), size=60_000, bias=-2.5)
+        limits = ON_EXPIRY if np.isinf(data.delays).any() else {}
+        scene, truth = Scene(*data.events()[:2]), data.labels.astype(float)
+        p, figures = _beside_at_once(scene, truth, {"name": "panel"}, limits)
+        days = [data.ratio(p, day, day + 1) for day in range(21, 60)]
+        lines.append([name, *figures, f"{min(days):.2f} to {max(days):.2f}"])
+    print_table("Made-up streams: the panel", ["Stream", *_HEADER, "By day, from day 21"], lines)
 
 
 def only_positives(model: str, seeds: Sequence[int]) -> None:
@@ -58,10 +78,7 @@ def _payment_runs(model: str, seed: int) -> tuple[F64, F64, F64, dict[str, F64]]
     times, spec = late.rows.times, {"name": model}
     start = times[0] // DAY * DAY
     turn = start + WARM_DAYS[0] * DAY
-    answers = {
-        f"`--max-age {name}`": _answers(late, GivenSettings(spec=spec, limits=limits).new_learner())
-        for name, limits in (("30d", ON_EXPIRY), ("1h", ON_EXPIRY | {"max_age": 3600.0}))
-    }
+    answers = {"late": _answers(late, GivenSettings(spec=spec, limits=ON_EXPIRY).new_learner())}
     with TemporaryDirectory() as folder:
         for name, history, limits in (
             ("history with the same flags", late, ON_EXPIRY),
@@ -77,29 +94,49 @@ def _payment_runs(model: str, seed: int) -> tuple[F64, F64, F64, dict[str, F64]]
     return (times - start) / DAY, _truth(full), prompt, answers
 
 
-def one_class_sooner(folder: Path) -> None:
-    def read(name: str, limit: int | None = None) -> Scene:
+def business(folder: Path) -> None:
+    def read(name: str) -> Scene:
         columns = Reading(time="time", label_time="label_time")
-        return _whole(open_data(folder / f"{name}.csv.gz", columns), Scenario(limit=limit))
+        return _whole(open_data(folder / f"{name}.csv.gz", columns), Scenario(limit=50_000))
 
-    hotel, commits = read("hotel_cancel", 50_000), read("jit_broadleaf")
+    def line(name: str, scene: Scene, how: str, spec: Any, limits: Any = None) -> list[str]:
+        spec = {"name": "panel"} | spec
+        return [name, how, *_beside_at_once(scene, _truth(scene), spec, limits or {})[1]]
+
+    lines = []
+    for name in "retail_returns", "traffic_fines":
+        scene = read(name)
+        lines += [line(name, scene, model, {"name": model}) for model in MODELS]
+    hotel, commits = read("hotel_cancel"), read("jit_broadleaf")
     waits = ("lead_time", "stays_in_weekend_nights", "stays_in_week_nights")
     days = np.array([1 + sum(map(row.get, waits)) for row in hotel.rows.features.to_dicts()])
     until_departure = replace(hotel, rows=replace(hotel.rows, due=hotel.rows.times + days * DAY))
-    lines = []
-    for stream, setting, scene, limits in (
-        ("hotel_cancel", "none", hotel, {}),
-        ("hotel_cancel", "due at departure", until_departure, {}),
-        ("jit_broadleaf", "none", commits, {}),
-        ("jit_broadleaf", "`--settle-after 90d`", commits, {"settle_after": 90 * DAY}),
-    ):
-        given = GivenSettings(spec={"name": "panel"}, limits=limits | {"max_age": 5000 * DAY})
-        scored = slice(len(scene.rows) // 10, None)
-        p, truth = _answers(scene, given.new_learner())[scored], _truth(scene)[scored]
-        figures = f"{_log_loss(p, truth):.3f}", f"{p.mean():.1%}", f"{truth.mean():.1%}"
-        lines.append([stream, setting, *figures])
-    header = ["Stream", "Setting", "Log loss", "Predicted", "Actual"]
-    print_table("One class comes sooner: the panel, without the first tenth", header, lines)
+    lines += [
+        line("hotel_cancel", hotel, "panel", {}),
+        line("hotel_cancel", until_departure, "panel, due at departure", {}),
+        line("jit_broadleaf", commits, "panel", {}),
+        line(
+            "jit_broadleaf", commits, "panel, `--settle-after 90d`", {}, {"settle_after": 90 * DAY}
+        ),
+        line("incident_hours", read("incident_hours"), "panel (RMSE)", {"task": "regression"}),
+    ]
+    print_table("Business streams", ["Stream", "Model", *_HEADER], lines)
+
+
+def _beside_at_once(scene: Scene, truth: F64, spec: Any, limits: Any) -> tuple[F64, list[str]]:
+    """The answers, and the figures of `_HEADER` without the first tenth of the rows."""
+    rows, is_regression = replace(scene.rows, due=None), spec.get("task") == "regression"
+    values = (truth if is_regression else truth.astype(int)).tolist()
+    at_once = Scene(rows, Labels(rows.ids, rows.times, values, np.ones(len(rows), np.bool_)))
+    runs, seconds, scored = [], [], slice(len(truth) // 10, None)
+    for events, own in (at_once, {}), (scene, limits):
+        learner, began = GivenSettings(spec=spec, limits=own).new_learner(), time.process_time()
+        runs.append(_answers(events, learner))
+        seconds.append(time.process_time() - began)
+    loss = _root_mean_square if is_regression else _log_loss
+    losses = [f"{loss(p[scored], truth[scored]):.4g}" for p in reversed(runs)]
+    ratios = runs[1][scored].sum() / truth[scored].sum(), seconds[1] / seconds[0]
+    return runs[1], [*losses, *(f"{ratio:.2f}" for ratio in ratios)]
 
 
 def _whole(source: Any, scenario: Scenario) -> Scene:
@@ -113,10 +150,12 @@ def _between(scene: Scene, first: float, stop: float) -> Scene:
 
 
 def _answers(scene: Scene, learner: Learner) -> F64:
-    """The probability of class 1 for each row."""
-    parts: list[Predictions] = []
-    evaluate([scene], learner, on_predictions=parts.append)
-    return Predictions.concat(parts).probabilities[:, parts[-1].classes.index(1)].astype(float)
+    """For each row, its estimate or its probability of class 1. Both are 0 while it has none."""
+    order = merge(scene.rows.times, scene.labels.times)
+    answers = learner.apply(scene.rows, scene.labels, order).predictions
+    if answers.estimates is not None:
+        return np.nan_to_num(answers.estimates[:, 0])
+    return answers.probabilities[:, answers.classes.index(1)].astype(float)
 
 
 def _truth(scene: Scene) -> F64:
@@ -126,6 +165,10 @@ def _truth(scene: Scene) -> F64:
 
 def _log_loss(p: F64, truth: F64) -> float:
     return float(-np.log(np.where(truth, p, 1 - p).clip(_LEAST_PROBABILITY)).mean())
+
+
+def _root_mean_square(estimates: F64, truth: F64) -> float:
+    return float(np.sqrt(((estimates - truth) ** 2).mean()))
 
 
 def _cell(p: F64, prompt: F64, truth: F64) -> str:

@@ -5,19 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from latelearn.delays import fitting
-from latelearn.formats.features import Features
-from latelearn.join.limits import Limits
-from tests.delays.streams import (
+from benchmarks.label_streams import (
     DAY,
-    answers,
+    appointments,
     bookings,
     chargebacks,
     durations,
-    positives,
+    even,
     returns,
+    stalled,
     stream,
+    weekly,
 )
+from latelearn.delays import fitting
+from latelearn.formats.features import Features
+from latelearn.join.limits import Limits
+from tests.delays.streams import answers, positives
 from tests.streams import learner_of
 
 ON_EXPIRY = Limits(label_on_expiry=0)
@@ -72,8 +75,8 @@ def test_an_implied_class_gives_way_to_the_one_that_comes():
 
 EVEN = {
     "constant": lambda rng, labels, days, c: np.full(len(c), 5.0),
-    "random": lambda rng, labels, days, c: rng.exponential(8, len(c)),
-    "set by a feature": lambda rng, labels, days, c: c,
+    "random": even,
+    "set by a feature": appointments,
     "drawn by a feature": lambda rng, labels, days, c: rng.exponential(c),
     "mostly never": lambda rng, labels, days, c: rng.choice([2, 9, np.inf, np.inf], len(c)),
     "weekly": lambda rng, labels, days, c: np.ceil(days / 7) * 7 - days,
@@ -116,15 +119,6 @@ def test_a_label_that_is_its_own_delay_is_not_underestimated():
     data = durations()
     estimates = answers(learner_of("panel", task="regression"), data.events())[0].estimates
     assert data.ratio(estimates[:, 0], 6, 20) == pytest.approx(1, abs=0.2)
-
-
-def weekly(rng, labels, days, c):
-    return np.ceil((days + chargebacks(rng, labels, days, c)) / 7) * 7 - days
-
-
-def stalled(rng, labels, days, c):
-    arrivals = days + chargebacks(rng, labels, days, c) / 4
-    return np.where((arrivals > 25) & (arrivals < 28), 28, arrivals) - days
 
 
 @pytest.mark.parametrize("delays", [weekly, stalled])

@@ -3,20 +3,12 @@
 import numpy as np
 import pytest
 
+from benchmarks.label_streams import DAY, bookings, chargebacks, durations, returns, stream
 from latelearn.join.limits import Limits
 from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import model_of, save_model
 from latelearn.training.learner import Learner
-from tests.delays.streams import (
-    DAY,
-    answers,
-    bookings,
-    chargebacks,
-    durations,
-    positives,
-    returns,
-    stream,
-)
+from tests.delays.streams import answers, positives
 from tests.streams import assert_same_state, learner_of
 
 CASES = {

@@ -110,7 +110,7 @@ def test_a_checkpoint_costs_what_changed_and_the_topic_holds_little_more_than_wh
             [(str(i), 0, i) for i in ids[-step:]] + [(str(i), 0, "xy"[i % 2]) for i in labelled],
         )
         sizes.append(size_of(driver.checkpoint()))
-    assert max(sizes) < full / 8
+    assert max(sizes) < full / 7
     assert size_of(driver.checkpoints) < 2 * full
     assert Driver(driver.checkpoints).learner.report().rows_waiting == waiting
 

@@ -35,7 +35,7 @@ class Census(NamedTuple):
     def incidence(self, stratum: int | None = None) -> Incidence | None:
         """None if no label has come.
 
-        Idle time is no part of a delay, so a label in the first file after its row counts as prompt.
+        Idle time is no part of a delay: a label in the first file after its row is prompt.
         """
         own = self.ages >= 0 if stratum is None else (self.ages >= 0) & (self.strata == stratum)
         ages, delays = self.ages[own], (self.records[:, DELAY] - self.idle)[own]

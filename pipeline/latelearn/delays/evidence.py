@@ -9,9 +9,9 @@ from latelearn.delays.census import Census
 from latelearn.delays.groups import centred, cohorts, ranks
 from latelearn.delays.sample import CHANCE, DELAY, LAG, NUMBER, TARGET
 from latelearn.delays.survival import extrapolated, incidence, masses_by_class
+from latelearn.formats.hashes import code_of
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64, I64
-from latelearn.predicting.targets import code_of
 
 _COHORT, _MOST_BINS = 32, 16  # labels in a group; and bins of the strata's scores
 _LEAST_ERRORS = 4.5

@@ -51,7 +51,9 @@ class Schedule:
         is_watchful = memory or not has_variety
         checks = _CHECKS if is_watchful else 1
         every = min(apart // checks, _MOST_UNCHECKED)
-        next_labels = int((1 + (_LABEL_GROWTH if is_watchful else _LABEL_GROWTH_IF_IDLE)) * labels) + 1
+        next_labels = (
+            int((1 + (_LABEL_GROWTH if is_watchful else _LABEL_GROWTH_IF_IDLE)) * labels) + 1
+        )
         next_run = np.inf if is_watchful else max(LEAST_RUN, 2 * counts[at.RUN])
         self.marks[_FITS] += 1
         self.marks[_CHECK_EVERY:] = every, rows + apart, next_labels, next_run

@@ -50,7 +50,7 @@ def fit_strata(sample: Sample, has_classes: bool, is_usable: Bools) -> Strata:
     ]
     if not candidates:
         return ONE_STRATUM
-    # Labelled rows are the quick ones. The choice goes by all rows, of which those that wait are last.
+    # Labelled rows are the quick ones, so the choice goes by all. Those that wait rank last.
     groups = cohorts(np.zeros(len(kinds)), sample.records[:, NUMBER], _COHORT)
     lateness = ranks(np.nan_to_num(sample.records[:, DELAY], nan=1e300), groups)
     all_scores = [Strata(each, np.zeros(1)).scores(sample) for each in candidates]

@@ -13,6 +13,7 @@ from latelearn.jit.arrays import F64, I64, Bools
 
 _FRONTIER = 0.9  # the quantile of the rows' ages beyond which too few are left to go by
 _SLOWEST_DECAY, _USUAL_DECAY = 0.62, 0.6  # of a class's labels, from one third of it to the next
+_SLOWEST_IN_A_WINDOW = 0.55  # by whose end they must have died out
 # A bold guess takes a class that has few labels to be early in its delays.
 _YOUTH, _YOUNG_DECAY = 150.0, 0.2
 _BELIEF = 5.0  # in the usual decay, in labels
@@ -61,7 +62,9 @@ def masses_by_class(seen: Incidence, classes: int, since: float = 0.0) -> F64:
     return np.asarray(np.bincount(_classes(seen), seen.masses * is_late, classes), np.float64)
 
 
-def extrapolated(seen: Incidence, classes: int, window: float = math.inf, *, is_bold: bool = False) -> F64:
+def extrapolated(
+    seen: Incidence, classes: int, window: float = math.inf, *, is_bold: bool = False
+) -> F64:
     """Each class's share of rows still to come, if its labels go on thinning out as they have.
 
     None comes after the `window`, unless some are known to.
@@ -75,7 +78,8 @@ def extrapolated(seen: Incidence, classes: int, window: float = math.inf, *, is_
     former_decay = (middle + _USUAL_DECAY * belief) / (total - middle - last + belief)
     # A decay that has been quickening will go on doing so.
     decay *= (decay / former_decay).clip(max=1) ** ((1 - youth) / 2)
-    decay = np.minimum(decay + _YOUNG_DECAY * youth, _SLOWEST_DECAY + _YOUNG_DECAY * youth)
+    slowest = _SLOWEST_DECAY if window == math.inf else _SLOWEST_IN_A_WINDOW
+    decay = decay.clip(max=slowest) + _YOUNG_DECAY * youth
     thirds = (
         3 * (window / seen.frontier - 1)
         if seen.delays[-1] < window > seen.frontier > 0
