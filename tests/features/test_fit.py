@@ -1,5 +1,6 @@
 """Rows that do not fit the model are counted, and named in one warning."""
 
+import numpy as np
 import pytest
 
 from latelearn import SkipERNN, load
@@ -37,6 +38,21 @@ def test_a_row_that_does_not_fit(bench, caplog, grow, row, has, lacks):
 def test_features_may_come_and_go(bench, caplog, row):
     bench.encode([row])
     assert (bench.stage.rows_unfit, caplog.messages) == (0, [])
+
+
+@pytest.mark.parametrize(("names", "width"), [(100, 1), (1000, 3), (100_000, 5)])
+@pytest.mark.parametrize("constant", [{}, {"amount": 1.0}])
+def test_sparse_rows_fit(caplog, names, width, constant):
+    bench, random = Bench(), np.random.default_rng(0)
+    spelt = [["w", "W"][i % 2] + str(i // 2) for i in range(names)]
+    rows = [
+        dict.fromkeys(map(spelt.__getitem__, random.integers(names, size=width)), 1.0)
+        for _ in range(300)
+    ]
+    bench.feed([row | constant for row in rows])
+    assert (bench.stage.rows_unfit, caplog.messages) == (0, [])
+    bench.encode([rows[0] | {"Amount": 1.0}])
+    assert bench.stage.rows_unfit == len(constant)
 
 
 def test_once_the_new_name_has_been_learnt_its_rows_fit(bench):

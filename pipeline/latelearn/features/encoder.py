@@ -25,6 +25,9 @@ from latelearn.jit.arrays import F64, I32, I64, Array
 from latelearn.jit.compiled import inlined, kernel
 
 MAX_TOKENS = 1024  # of one feature in one row
+# Indices that one row may add, so that a stray wide row leaves the model small. Rows that are wide
+# by nature get the rest in turn.
+MAX_NEW_INDICES, MAX_FIRST_INDICES = 256, 1024
 REAL_TIMES = 1e8  # seconds since 1970. Rows that come with no time are given far smaller ones.
 _LARGEST = 1e100  # so that a sum of squares stays finite
 _CACHED_BYTES = 2**24
@@ -61,10 +64,21 @@ class Encoder:
 
     def encode(self, features: Features, times: F64, usual: int, grow: bool) -> Outcome:
         """`times` has one for each row, or one for all. `usual` counts the usual features."""
-        program, entries, tokens = self._numeric, len(features.column), 0
+        parts = [self._encode_some(features, times, usual, grow)]
+        done = len(parts[0].rows.start) - 1
+        while done < len(features):
+            rest, when = features.between(done, len(features)), times[min(done, len(times) - 1) :]
+            part = self._encode_some(rest, when, usual, grow)
+            parts.append(part._replace(first_unfit=done + part.first_unfit))
+            done += len(part.rows.start) - 1
+        return parts[0] if len(parts) == 1 else _joined(parts)
+
+    def _encode_some(self, features: Features, times: F64, usual: int, grow: bool) -> Outcome:
+        """Up to and with the first row that would add too many indices."""
+        program, entries, tokens, rows = self._numeric, len(features.column), 0, len(features.start)
         if program is None or program.columns != features.columns:
-            program, entries, tokens = self._program(features, grow)
-        rows, indices = len(features.start), self._vocabulary.indices
+            program, entries, tokens, rows = self._program(features, grow)
+        indices = self._vocabulary.indices
         start, index, value = (
             np.empty(rows, np.int64),
             np.empty(entries, np.int32),
@@ -73,7 +87,7 @@ class Encoder:
         token_start = np.empty(rows, np.int64)
         token = np.empty(tokens, np.uint64) if tokens else _NO_TOKENS
         written, tokens_written, *counts = _write(
-            (features.start, features.column, features.value, times),
+            (features.start[:rows], features.column, features.value, times),
             (program.code, program.offset, indices.role, indices.argument, indices.uses),
             (start, index, value, token_start, token),
             *(usual, grow, self._as_is),
@@ -82,20 +96,34 @@ class Encoder:
             index, value, token = index[:written], value[:written], token[:tokens_written]
         return Outcome(Encoded(start, index, value, token_start, token), *counts)
 
-    def _program(self, features: Features, grow: bool) -> tuple[_Program, int, int]:
-        """With the most entries and tokens that the rows can give."""
-        columns, refusals = features.columns, self._vocabulary.refusals
-        order, offset = np.empty(len(columns), np.int64), np.zeros(len(columns), np.int64)
-        order = order[: _first_seen(features.column, offset, order)]
-        find, used = self._cache.get, map(columns.__getitem__, order.tolist())
-        parts = [find(column) or self._instruction(column, grow) for column in used]
-        code = np.frombuffer(bytearray().join(parts), np.int64)
+    def _program(self, features: Features, grow: bool) -> tuple[_Program, int, int, int]:
+        """With the most entries and tokens that its rows can give, and their number plus 1."""
+        columns, vocabulary = features.columns, self._vocabulary
+        (order, first_row, offset), refusals = (
+            np.zeros((3, len(columns)), np.int64),
+            vocabulary.refusals,
+        )
+        order = order[: _first_seen(features.start, features.column, offset, order, first_row)]
+        used = list(map(columns.__getitem__, order.tolist()))
+        parts: list[Any] = list(map(self._cache.get, used))
+        row, most, rows = -1, 0, len(features.start)
+        for i in [i for i, part in enumerate(parts) if part is None]:
+            if first_row[i] + 1 >= rows:
+                break
+            if first_row[i] != row:
+                row, size = int(first_row[i]), len(vocabulary)
+                most = size + MAX_NEW_INDICES if size else MAX_FIRST_INDICES
+            if grow and len(vocabulary) >= most:
+                grow, rows = False, row + 2
+            parts[i] = self._instruction(used[i], grow)
+        order = order[: first_row[: len(order)].searchsorted(rows - 1)]
+        code = np.frombuffer(bytearray().join(parts[: len(order)]), np.int64)
         entries, tokens, widest = _locate(code, order, offset)
         program = _Program(columns, code, offset)
-        is_whole = len(order) == len(columns) and (grow or refusals == self._vocabulary.refusals)
+        is_whole = len(order) == len(columns) and (grow or refusals == vocabulary.refusals)
         if is_whole and widest <= 1 and not tokens:
             self._numeric = program
-        return program, entries, tokens
+        return program, entries, tokens, rows
 
     def _instruction(self, column: Column, grow: bool) -> bytes:
         refusals = self._vocabulary.refusals
@@ -109,15 +137,29 @@ class Encoder:
         return instruction
 
 
+def _joined(parts: list[Outcome]) -> Outcome:
+    start, indices, values, token_start, tokens = zip(*(part.rows for part in parts), strict=True)
+    lengths = (np.concatenate([[0], *map(np.diff, each)]) for each in (start, token_start))
+    ends, token_ends = map(np.cumsum, lengths)
+    index, value, token = map(np.concatenate, (indices, values, tokens))
+    return Outcome(
+        Encoded(ends, index, value, token_ends, token),
+        sum(part.ignored for part in parts),
+        sum(part.unfit for part in parts),
+        next((part.first_unfit for part in parts if part.unfit), 0),
+    )
+
+
 @kernel
-def _first_seen(column: I32, count: I64, order: I64) -> int:
+def _first_seen(start: I64, column: I32, count: I64, order: I64, first_row: I64) -> int:
     """Count each column's entries, and list the columns as the rows first bring them."""
     found = 0
-    for c in column:
-        if count[c] == 0:
-            order[found] = c
-            found += 1
-        count[c] += 1
+    for row in range(len(start) - 1):
+        for c in column[start[row] : start[row + 1]]:
+            if count[c] == 0:
+                order[found], first_row[found] = c, row
+                found += 1
+            count[c] += 1
     return found
 
 

@@ -3,6 +3,9 @@
 Features may come and go, so neither is enough alone. A row does not fit if it has a feature that
 the model does not know, and also lacks one that nearly every row had, or has none that is known.
 Nor does it if the unknown name is a known one in another spelling.
+
+Where rows are sparse, as a document's words are, unknown names are the rule. There a name counts
+only if it is a usual feature's, in another spelling or with another kind of value.
 """
 
 import logging
@@ -19,6 +22,8 @@ from latelearn.jit.arrays import I32, I64
 _log = logging.getLogger(__name__)
 USUAL, UNKNOWN, MISSPELT = 1, 2, 4
 _USUAL_SHARE = 0.99
+# Rows are sparse if so many names have come just once, or if none is in this share of them.
+_SINGLE_NAMES, _DENSE_SHARE = 3, 0.5
 _MOST_WARNINGS = 8
 _MOST_NAMED = 5
 _NOT_SPELLING = re.compile(r"[\s_\-\ufeff]+")
@@ -31,6 +36,8 @@ class Fit:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self.usual: set[Feature] = set()
+        self._is_sparse = False
+        self._usual_spellings: set[str] = set()
         self._known = Counter[Feature]()  # indices
         self._spellings = Counter[str]()
         self._warned: set[tuple[Feature, ...]] = set()
@@ -38,6 +45,8 @@ class Fit:
     def marks(self, name: str, kind: roles.Kind) -> int:
         if self._known[name, kind] or not self._known:
             return USUAL if (name, kind) in self.usual else 0
+        if self._is_sparse:
+            return UNKNOWN * (_spelling(name) in self._usual_spellings)
         is_name_known = any(self._known[name, each] for each in ("number", "text", "date"))
         return UNKNOWN | MISSPELT * (not is_name_known and self._spellings[_spelling(name)] > 0)
 
@@ -50,18 +59,25 @@ class Fit:
             self._known, self._spellings = +self._known, +self._spellings
 
     def find_usual(self) -> bool:
-        """Returns whether they have changed."""
+        """Returns whether anything has changed."""
         indices, columns = self._vocabulary.indices, self._vocabulary.schema.columns
         # A value gives exactly one of these, but for a text's length.
         is_whole = (indices.role <= roles.HOUR) & (indices.share > 0)
         names, group = np.unique(indices.name[is_whole], return_inverse=True)
-        common = names[np.bincount(group, indices.share[is_whole]) >= _USUAL_SHARE]
+        share, uses = (
+            np.bincount(group, a[is_whole]) for a in (indices.share, indices.earlier_uses)
+        )
+        common, before = names[share >= _USUAL_SHARE], (self.usual, self._is_sparse)
+        self._is_sparse = (
+            bool((uses == 1).sum() >= _SINGLE_NAMES) or not (share >= _DENSE_SHARE).any()
+        )
         shares = defaultdict[Feature, float](float)
         for index in np.flatnonzero(is_whole & np.isin(indices.name, common)).tolist():
             if (column := columns[index]).role != "length":
                 shares[column.name, roles.kind_of(column)] += indices.share[index]
-        before, self.usual = self.usual, {f for f, share in shares.items() if share >= _USUAL_SHARE}
-        return before != self.usual
+        self.usual = {feature for feature, share in shares.items() if share >= _USUAL_SHARE}
+        self._usual_spellings = {_spelling(name) for name, _ in self.usual}
+        return before != (self.usual, self._is_sparse)
 
     @property
     def may_warn(self) -> bool:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from latelearn.features.table import Encoded
-from latelearn.jit.arrays import F64, I32, U64, State
+from latelearn.jit.arrays import ANY_COUNT, F64, I32, U64, State, check_range
 
 _MOST_ROWS, _LEAST_ROWS = 128, 2
 _MOST_ITEMS = 8192  # entries and tokens
@@ -22,6 +22,7 @@ class Sample:
 
     def offer(self, rows: Encoded, first: int) -> None:
         """`first` is the number of the first of them."""
+        self.next = max(self.next, first)
         while (row := self.next - first) < len(rows.start) - 1:
             entries, tokens = slice(*rows.start[row : row + 2]), slice(*rows.token_start[row:][:2])
             self._keep(
@@ -47,8 +48,11 @@ class Sample:
     def restore(self, state: State, indices: int) -> None:
         index, value = state["indices"].astype(np.int32), state["value"].astype(np.float64)
         token = state["token"].astype(np.uint64)
-        if len(index) != len(value) or not ((index >= 0) & (index < indices)).all():
-            raise ValueError("the sample of rows was made for other features")
+        check_range("sample", index, indices)
+        check_range("sample", np.diff(state["start"]), indices + 1)
+        check_range("sample", state["next"], ANY_COUNT)
+        if (index.shape, token.ndim) != (value.shape, 1) or index.ndim != 1:
+            raise ValueError("the sample of rows has the wrong shape")
         spans = zip(pairwise(state["start"]), pairwise(state["token_start"]), strict=True)
         for entries, tokens in spans:
             self._keep(index[slice(*entries)], value[slice(*entries)], token[slice(*tokens)])

@@ -97,8 +97,8 @@ def stored(scaler: Scaler) -> State:
     return {name: array.copy() for name, array in zip(_STORED_NAMES, scaler, strict=True)}
 
 
-def restored(state: State) -> Scaler:
-    scaler = new_scaler(len(state["seen"]))
+def restored(state: State, indices: int | None = None) -> Scaler:
+    scaler = new_scaler(len(state["seen"]) if indices is None else indices)
     fill(dict(zip(_STORED_NAMES, scaler, strict=True)), state)
     return scaler
 

@@ -79,9 +79,7 @@ class TargetEncoder:
 
     def restore(self, state: State) -> None:
         self.table.restore(state)
-        self._targets = scaling.restored(section("targets", state))
-        if len(self._targets.seen) != 1:
-            raise ValueError("the labels' scaler has the wrong size")
+        self._targets = scaling.restored(section("targets", state), 1)
 
 
 @inlined

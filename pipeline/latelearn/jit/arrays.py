@@ -16,6 +16,9 @@ I64 = NDArray[np.int64]
 F32 = NDArray[np.float32]
 F64 = NDArray[np.float64]
 State = dict[str, Array]
+ANY_COUNT = 2**60
+# What reading stored arrays raises if they have the wrong names, types, shapes or sizes.
+MISFITS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, MemoryError)
 
 
 def capacity(needed: int) -> int:
@@ -72,3 +75,9 @@ def fill(arrays: Mapping[str, Array], state: State) -> None:
         if (state[name].dtype, state[name].shape) != (array.dtype, array.shape):
             raise ValueError(f"{name!r} was made for other features, classes or options")
         array[...] = state[name]
+
+
+def check_range(name: str, numbers: Any, stop: float, first: float = 0) -> None:
+    """For stored numbers that a kernel will take as indices or counts. NaN is in no range."""
+    if np.size(numbers) and not first <= np.min(numbers) <= np.max(numbers) < stop:
+        raise ValueError(f"{name!r} is out of range")

@@ -4,7 +4,7 @@ import numpy as np
 
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
-from latelearn.jit.arrays import F32, F64, I32, State, enlarged, prefixed, section
+from latelearn.jit.arrays import F32, F64, I32, State, check_range, enlarged, prefixed, section
 from latelearn.jit.compiled import kernel
 from latelearn.join.steps import LEARN, PREDICT, Steps
 from latelearn.models.contract import Internals, Model
@@ -34,7 +34,11 @@ class Balanced(Model):
 
     def restore(self, state: State, schema: Schema) -> None:
         self._model.restore(section("model", state), schema)
-        self._counts = state["counts"].astype(np.float64)
+        self._counts = state["counts"].astype(np.float64).ravel()
+        check_range("counts", len(self._counts), len(schema.classes) + 1)
+
+    def check_contexts(self, contexts: F32, schema: Schema) -> None:
+        self._model.check_contexts(contexts, schema)
 
     def forget(self, indices: I32) -> None:
         self._model.forget(indices)

@@ -24,7 +24,7 @@ import msgspec
 from latelearn.errors import SettingsError
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
-from latelearn.jit.arrays import I32, State
+from latelearn.jit.arrays import F32, I32, State
 from latelearn.join.steps import Steps
 from latelearn.models.spec import ModelSpec, Task
 
@@ -89,7 +89,13 @@ class Model(ABC):
 
     @abstractmethod
     def restore(self, state: State, schema: Schema) -> None:
-        """Make a new model into the one that gave `state`."""
+        """Make a new model into the one that gave `state`.
+
+        Kernels check no index, so it raises ValueError for any array that would lead one astray.
+        """
+
+    def check_contexts(self, contexts: F32, schema: Schema) -> None:  # noqa: B027
+        """Likewise for the contexts of stored rows that wait."""
 
     @abstractmethod
     def forget(self, indices: I32) -> None:

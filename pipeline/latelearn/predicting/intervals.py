@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.jit.arrays import F64, I64, State, copied, fill
+from latelearn.jit.arrays import ANY_COUNT, F64, I64, State, check_range, copied, fill
 from latelearn.jit.compiled import inlined, inner, kernel, whole
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 
@@ -49,7 +49,11 @@ class Intervals:
 
     def restore(self, state: State) -> None:
         fill(self._arrays(), state)
-        seen, latest, ordered, _ = self._windows
+        seen, latest, ordered, control = self._windows
+        check_range("seen", seen, ANY_COUNT)
+        check_range("windows", np.isnan(latest).sum(), 1)
+        check_range("control", control[_LEVEL], 0.5)
+        check_range("control", control[_WAITING], ANY_COUNT)
         ordered[:] = np.sort(np.where(np.arange(_KEPT) < seen[:, None], latest, np.inf))
 
     def _arrays(self) -> State:

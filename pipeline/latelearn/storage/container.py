@@ -10,7 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from latelearn.errors import StateError
-from latelearn.jit.arrays import State
+from latelearn.jit.arrays import MISFITS, State
 from latelearn.storage.migrations import STEPS
 
 FORMAT_VERSION = 3
@@ -59,8 +59,8 @@ def unpack(kind: Kind, header_type: type[_Header], data: bytes) -> tuple[_Header
             header, arrays = getattr(STEPS[version], kind)(msgspec.json.decode(content), arrays)
             content = msgspec.json.encode(header)
         return msgspec.json.decode(content, type=header_type), arrays, envelope.version
-    except (KeyError, msgspec.DecodeError) as error:
-        raise DamagedError(f"its header is unreadable: {error}") from None
+    except MISFITS as error:
+        raise DamagedError(f"its header or arrays are unreadable: {error}") from None
 
 
 @cache

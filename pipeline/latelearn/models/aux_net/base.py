@@ -7,7 +7,16 @@ import numpy as np
 from latelearn.features import scaling
 from latelearn.features.roles import FREE
 from latelearn.features.schema import Schema
-from latelearn.jit.arrays import I32, State, fill, prefixed, section
+from latelearn.jit.arrays import (
+    ANY_COUNT,
+    I32,
+    State,
+    capacity,
+    check_range,
+    fill,
+    prefixed,
+    section,
+)
 from latelearn.models.aux_net import network
 from latelearn.models.aux_net.network import NO_LAYER
 from latelearn.models.aux_net.options import Options, rule_of
@@ -35,9 +44,12 @@ class HedgedNetwork(Model):
 
     def restore(self, state: State, schema: Schema) -> None:
         indices, layers = len(state["layer_of"]), len(state["alpha"])
+        check_range("alpha", layers, self.options.chain + capacity(indices) + 1)
+        check_range("heads", state["heads"].shape[1], capacity(len(schema.classes)) + 1)
         net = network.resized(self.network, indices, layers)
         self.network = net = network.with_classes(net, state["heads"].shape[1])
         fill(network.by_name(net), state)
+        check_range("updates", net.updates, ANY_COUNT)
         self.scaler = scaling.restored(section("scaler", state))
         pairs = list(zip(schema.columns[:indices], net.layer_of.tolist(), strict=True))
         self._auxiliary = {column.name: layer for column, layer in pairs if layer > 0}

@@ -74,7 +74,7 @@ def _gather(
         if scaler.seen[index] == 0:
             continue
         layer = net.layer_of[index]
-        if layer and layer != work.layer[places - 1]:
+        if layer > 0 and layer != work.layer[places - 1] and places < len(work.layer):
             work.layer[places] = layer
             places += 1
         value = scaled(scaler, index, value) if rule.scale_inputs else value

@@ -13,7 +13,7 @@ from latelearn.features.roles import public_name
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import I32, State, fill, prefixed, section
+from latelearn.jit.arrays import I32, State, check_range, fill, prefixed, section
 from latelearn.join.steps import LEARN, PREDICT, Steps
 from latelearn.models.contract import Internals, Model
 from latelearn.models.own.user_errors import raised_in
@@ -121,8 +121,10 @@ class RiverModel(Model):
         self._require_consent()
         pickled, self._classes = state["pickle"].tobytes(), int(state["classes"][0])
         fill({"credit": self._credit}, state)
+        check_range("credit", self._credit, 1)
+        check_range("classes", self._classes, len(schema.classes) + 1)
         if self.spec.task == "regression":
-            self._labels = scaling.restored(section("labels", state))
+            self._labels = scaling.restored(section("labels", state), 1)
         try:
             self._estimator = pickle.loads(pickled)
         except Exception as error:

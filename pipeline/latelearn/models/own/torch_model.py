@@ -19,7 +19,7 @@ from latelearn.errors import LatelearnError, SettingsError
 from latelearn.features import scaling
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
-from latelearn.jit.arrays import I32, State, prefixed, section
+from latelearn.jit.arrays import I32, State, check_range, prefixed, section
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.contract import Internals, Model
 from latelearn.models.own.user_errors import raised_in
@@ -165,8 +165,10 @@ class TorchModel(Model):
     def restore(self, state: State, schema: Schema) -> None:
         self._scaler = scaling.restored(section("scaler", state))
         if self.spec.task == "regression":
-            self._labels = scaling.restored(section("labels", state))
+            self._labels = scaling.restored(section("labels", state), 1)
         features, classes, self._updates = state["counts"].tolist()
+        check_range("counts", features, len(schema.columns) + 2)
+        check_range("counts", classes, len(schema.classes) + 2)
         if self._updates:
             stored = {name: torch.tensor(array) for name, array in section("torch", state).items()}
             with raised_in(self.spec.name), torch.random.fork_rng(devices=[]):

@@ -10,7 +10,18 @@ import numpy as np
 from latelearn.errors import SettingsError
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
-from latelearn.jit.arrays import I32, I64, State, capacity, fill, prefixed, section
+from latelearn.jit.arrays import (
+    ANY_COUNT,
+    F32,
+    I32,
+    I64,
+    State,
+    capacity,
+    check_range,
+    fill,
+    prefixed,
+    section,
+)
 from latelearn.jit.indirect import Linker
 from latelearn.jit.shortcut import Shortcut
 from latelearn.join.steps import Steps
@@ -83,13 +94,23 @@ class Panel(Model):
         return state
 
     def restore(self, state: State, schema: Schema) -> None:
-        self._resize(Sizes(*state["sizes"].tolist()))  # the schema may have grown since
-        fill({"counts": self._panel.counts}, state)
+        sizes, panel = np.zeros(2, np.int64), self._panel
+        fill({"sizes": sizes, "counts": panel.counts}, state)
+        indices, classes = sizes.tolist()  # the schema may have grown since
+        check_range("sizes", indices, capacity(len(schema.columns)) + 1)
+        check_range("sizes", classes, max(2, len(schema.classes)) + 1, 2)
+        check_range("counts", panel.counts, ANY_COUNT)
+        check_range("counts", panel.classes, max(len(schema.classes), panel.is_regression) + 1)
+        self._resize(Sizes(indices, classes))
         for part in self._parts:
             try:
                 part.restore(section(part.name, state), schema)
             except (KeyError, ValueError) as error:
                 raise ValueError(f"in its {part.name}, {error}") from error
+
+    def check_contexts(self, contexts: F32, schema: Schema) -> None:
+        for part in self._parts:
+            part.check_contexts(contexts[:, part.first_context :], schema)
 
     def forget(self, indices: I32) -> None:
         for part in reversed(self._parts):  # a member may ask a shared part where an index was

@@ -68,6 +68,11 @@ class Assembly:
         self.counts = np.zeros(2, np.int64)  # ROWS and CLASSES
         self.shared: dict[type[Part], Any] = {}  # each after those that it needs
 
+    @property
+    def classes(self) -> int:
+        """Learnt so far."""
+        return int(self.counts[CLASSES])
+
     def need(self, kind: type[_Part]) -> _Part:
         """The panel's one part of this kind. It has only those that a member asks for."""
         if kind not in self.shared:
@@ -119,6 +124,13 @@ class Part:
     def restore(self, state: State, schema: Schema) -> None:
         """After `resize`, and after the parts that it needs have been restored."""
         fill(self.stored(), state)
+        self.check()
+
+    def check(self) -> None:
+        """Raise ValueError for restored numbers that would lead a kernel out of its arrays."""
+
+    def check_contexts(self, contexts: F32, schema: Schema) -> None:
+        """Likewise for its own places in the contexts of stored rows."""
 
 
 class Member(Part):

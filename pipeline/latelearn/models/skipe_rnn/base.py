@@ -1,14 +1,21 @@
 """What the compiled model and its twin share: the upkeep of the arrays, without the arithmetic."""
 
 from latelearn.features.schema import Schema
-from latelearn.jit.arrays import I32, State
+from latelearn.jit.arrays import F32, I32, State, check_range
 from latelearn.join.steps import LEARN, OBSERVE
 from latelearn.models.contract import Internals, Model
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.additions.tracker_control import wants_tracker
 from latelearn.models.skipe_rnn.additions.tracker_seeding import start_tracker
 from latelearn.models.skipe_rnn.additions.trend_choice import choose_trends, wants_choice
-from latelearn.models.skipe_rnn.context import CONTEXT_WIDTH, TRENDS
+from latelearn.models.skipe_rnn.context import (
+    CONTEXT_WIDTH,
+    GUESS,
+    LATEST,
+    LENT,
+    SAMPLED_INDEX,
+    TRENDS,
+)
 from latelearn.models.skipe_rnn.forgetting import forget
 from latelearn.models.skipe_rnn.options import Options, settings_of
 from latelearn.models.skipe_rnn.paper.structure import GROWN, PRUNED, UNITS
@@ -33,6 +40,10 @@ class SkipERNNBase(Model):
     def restore(self, state: State, schema: Schema) -> None:
         self._learnt = restored(state, schema)
         self._sizes = (-1, -1)
+
+    def check_contexts(self, contexts: F32, schema: Schema) -> None:
+        check_range("context", contexts[:, [LENT, LATEST, GUESS]], len(schema.classes) + 1)
+        check_range("context", contexts[:, SAMPLED_INDEX], self.max_features + 1)
 
     def forget(self, indices: I32) -> None:
         forget(self._learnt, indices[indices < self._learnt.counts[at.WIDTH]])

@@ -1,8 +1,10 @@
 """The names that SkipE-RNN's arrays are stored under. They are part of the file format."""
 
+import numpy as np
+
 from latelearn.features import scaling
 from latelearn.features.schema import Schema
-from latelearn.jit.arrays import Array, State, fill, prefixed, section
+from latelearn.jit.arrays import ANY_COUNT, Array, State, check_range, fill, prefixed, section
 from latelearn.models.skipe_rnn import state as at
 from latelearn.models.skipe_rnn.context import TRENDS
 from latelearn.models.skipe_rnn.inputs.reading import LANES, input_count
@@ -21,22 +23,22 @@ def stored(learnt: Learnt) -> State:
 
 
 def restored(state: State, schema: Schema) -> Learnt:
-    """The kernels check no index, so the checks here stand between a wrong file and a crash."""
     learnt = resized(new_learnt(0), schema)
     fill(_totals(learnt), state)
-    scaler = scaling.fitted(scaling.restored(section("scaler", state)), schema)
-    if (
-        len(scaler.seen) != len(learnt.scaler.seen)
-        or not 0 <= learnt.counts[at.WIDTH] <= len(schema.columns)
-        or not 0 <= learnt.counts[at.CLASSES] <= len(schema.classes)
-        or not 0 <= learnt.structure.counts[UNITS] <= MAX_UNITS
-        or max(*learnt.tracker.mixtures.size, learnt.tracker.histogram.counts[drift.CELLS])
-        > MAX_COMPONENTS
-    ):
-        raise ValueError("they were made for other features or classes")
+    counts, tracked = learnt.counts, learnt.tracker
+    check_range("indices", counts[at.WIDTH], len(schema.columns) + 1)
+    check_range("classes", counts[at.CLASSES], len(schema.classes) + 1)
+    check_range("counts", np.delete(counts, at.NEW_LABELS), ANY_COUNT)
+    check_range("tracking.new_labels", counts[at.NEW_LABELS], counts[at.LABELS] + 1, -ANY_COUNT)
+    check_range("network.units", learnt.structure.counts[UNITS], MAX_UNITS + 1)
+    sizes = *tracked.mixtures.size, tracked.histogram.counts[drift.CELLS]
+    check_range("tracking.sizes", sizes, MAX_COMPONENTS + 1)
     fill(_arrays(learnt), state)
-    if not 0 <= learnt.trend.source.min() <= learnt.trend.source.max() < len(learnt.trend.level):
-        raise ValueError("their trends are of other features")
+    check_range("mapping.labels", learnt.memory.label, max(1, counts[at.CLASSES]))
+    check_range("tracking.labels", tracked.mixtures.label, max(1, counts[at.CLASSES]))
+    check_range("trends.source", learnt.trend.source, len(learnt.trend.level))
+    scaler = scaling.fitted(scaling.restored(section("scaler", state)), schema)
+    check_range("scaler", len(scaler.seen), len(learnt.scaler.seen) + 1)
     return learnt._replace(scaler=scaler)
 
 

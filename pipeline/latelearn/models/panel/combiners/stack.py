@@ -19,9 +19,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latelearn.features.schema import Schema
 from latelearn.features.table import is_word
 from latelearn.jit import lanes
-from latelearn.jit.arrays import F32, F64, I64, Bools
+from latelearn.jit.arrays import F32, F64, I64, Bools, check_range
 from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
@@ -118,6 +119,11 @@ class Stack(Combiner):
             PREDICT: (_combine, *arguments, of_mean),
             LEARN: train if self.panel.is_regression else (_train_class, *arguments),
         }
+
+    def check_contexts(self, contexts: F32, schema: Schema) -> None:
+        classes = max(1, len(schema.classes))
+        check_range("context", contexts[:, 0], classes + 1)
+        check_range("context", contexts[:, 1:_FIRST_VOTE], classes)
 
     def votes_of(self, member: Member) -> Votes:
         voter = 1 + self.members.index(member)

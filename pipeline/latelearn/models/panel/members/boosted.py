@@ -11,7 +11,7 @@ import numpy as np
 
 from latelearn.features.schema import Schema
 from latelearn.features.target_encoder import Outcome
-from latelearn.jit.arrays import F32, F64, State, by_name, without
+from latelearn.jit.arrays import F32, F64, State, by_name, check_range, without
 from latelearn.jit.compiled import inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
@@ -22,7 +22,7 @@ from latelearn.models.panel.shared.examples import COLUMNS, TARGET, WEIGHT, Batc
 from latelearn.models.panel.shared.labels import InHand, Record
 from latelearn.models.panel.shared.refits import Refitted
 from latelearn.models.panel.trees import fitting
-from latelearn.models.panel.trees.exits import Search, find, new_search
+from latelearn.models.panel.trees.exits import Search, check_trees, find, new_search
 from latelearn.models.panel.trees.fitting import (
     MOST_TREES,
     OUTPUTS,
@@ -72,6 +72,12 @@ class Boosted(Refitted):
         self.learnt = new_ensemble(len(state["value"]))
         super().restore(state, schema)
         self.learnt = indexed(self.learnt)
+
+    def check(self) -> None:
+        trees, outputs = self.learnt.sizes.tolist()
+        check_range("sizes", trees, MOST_TREES + 1)
+        check_range("sizes", outputs, self.panel.classes + 1, min(trees, 1))
+        check_trees(self.learnt.splits, trees)
 
     def size(self, schema: Schema) -> tuple[int, int]:
         return len(self.learnt.value), 0

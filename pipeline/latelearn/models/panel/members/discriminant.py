@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.features.schema import Schema
-from latelearn.jit.arrays import F32, F64, I64, U8, State, enlarged
+from latelearn.jit.arrays import F32, F64, I64, U8, State, check_range, enlarged
 from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
@@ -93,7 +93,8 @@ class Discriminant(Refitted):
         _catch_up(self.learnt, self._work, since)
 
     def restore(self, state: State, schema: Schema) -> None:
-        self._use(_new_model(len(state["column"])))
+        check_range("column", inputs := len(state["column"]), COLUMNS + 1)
+        self._use(_new_model(inputs))
         super().restore(state, schema)
 
     def size(self, schema: Schema) -> tuple[int, int]:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.jit.arrays import F32, I32, I64, enlarged
+from latelearn.jit.arrays import F32, I32, I64, check_range, enlarged
 from latelearn.jit.compiled import inlined, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.panel.combiners.change import Cusum, has_just_changed, labels_since_change
 from latelearn.models.panel.combiners.mixture import ACTIVE_WEIGHT, cusum_of
 from latelearn.models.panel.part import Member, Sizes, Step, Votes
-from latelearn.models.panel.shared.window import LEARNT, ROWS, Point, Ring, Window
+from latelearn.models.panel.shared.window import COLUMNS, LEARNT, ROWS, Point, Ring, Window
 from latelearn.models.panel.trees.growing import (
     NODES,
     U16,
@@ -66,6 +66,12 @@ class Forest(Member):
             PREDICT: (_vote, forest.trees, window.point, work, votes),
             LEARN: (_regrow, forest, window.learnt, cusum_of(self), work, votes, self.panel.seed),
         }
+
+    def check(self) -> None:
+        trees = self.learnt.trees
+        check_range("column", trees.column, COLUMNS)
+        check_range("left", trees.left + (~np.isnan(trees.threshold)).astype(int), NODES)
+        check_range("depth", trees.depth, NODES)
 
     def forget(self, indices: I32) -> None:
         """Make a leaf of every node that splits on one of their columns."""

@@ -15,7 +15,7 @@ import numpy as np
 from latelearn.features.scaling import Scaler, scaled
 from latelearn.features.schema import Schema
 from latelearn.features.table import is_word, token_feature
-from latelearn.jit.arrays import F32, F64, I32, I64, Bools, State, fill
+from latelearn.jit.arrays import F32, F64, I32, I64, Bools, State, check_range, fill
 from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
@@ -103,6 +103,7 @@ class Sparse(Member):
 
     def restore(self, state: State, schema: Schema) -> None:
         cells = np.flatnonzero(np.unpackbits(state["cells"]).view(np.bool_))
+        check_range("cells", cells, _CELLS)
         sums = np.zeros((len(cells), 2), np.float32)
         fill({"sums": sums, "groups": self.learnt.groups}, state)
         self.learnt.sums[cells], self.learnt.used[0] = sums, len(cells)

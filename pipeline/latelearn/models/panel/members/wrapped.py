@@ -58,6 +58,9 @@ class Wrapped(Member):
     def restore(self, state: State, schema: Schema) -> None:
         self._model.restore(state, schema)
 
+    def check_contexts(self, contexts: F32, schema: Schema) -> None:
+        self._model.check_contexts(contexts, schema)
+
     def size(self, schema: Schema) -> tuple[int, int]:
         internals = self._model.internals(schema)
         return internals.parameters, internals.hidden_units

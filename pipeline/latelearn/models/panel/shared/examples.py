@@ -11,6 +11,7 @@ import numpy as np
 
 from latelearn.features.schema import Schema
 from latelearn.jit.arrays import (
+    ANY_COUNT,
     F32,
     F64,
     I32,
@@ -19,6 +20,7 @@ from latelearn.jit.arrays import (
     State,
     by_name,
     capacity,
+    check_range,
     enlarged,
     fill,
 )
@@ -29,7 +31,7 @@ from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.panel import part
 from latelearn.models.panel.part import Part, Sizes, Step
 from latelearn.models.panel.shared import labels
-from latelearn.models.panel.shared.categories import ENCODED, FEATURES, Categories, Summary
+from latelearn.models.panel.shared.categories import CODES, ENCODED, FEATURES, Categories, Summary
 from latelearn.models.panel.shared.labels import InHand, Labels
 from latelearn.models.panel.shared.scaling import Scaling
 
@@ -138,10 +140,21 @@ class Examples(Part):
 
     def restore(self, state: State, schema: Schema) -> None:
         fill(self.stored() | {"totals": self.ring.totals}, state)
+        columns, (oldest, added, width) = self.learnt, self.ring.totals.tolist()
+        check_range("totals", added, ANY_COUNT)
+        check_range("totals", width, COLUMNS + 1)
+        check_range("about", count := len(state["about"]), min(added, RING) + 1)
+        check_range("totals", oldest, added + 1, added - min(count, MOST_ROWS))
+        check_range("column", columns.column, COLUMNS, -1)
+        check_range("source", columns.source, len(columns.column), RETIRED)
+        check_range("origin", columns.origin, 1e101, -1e101)
+        values, about = (np.zeros((count, size), np.float32) for size in (width, 3))
+        fill({"values": values, "about": about}, state)
         self.attend()
-        values, about, (_, added, width) = self.ring
-        rows = _positions(added - len(state["about"]), added)
-        values[rows, :width], about[rows] = state["values"], state["about"]
+        rows = _positions(added - count, added)
+        self.ring.values[rows, :width], self.ring.about[rows] = values, about
+        classes = 0 if self.panel.is_regression else self.panel.classes
+        check_batch(Batch(values, about, *self.layout()), classes)
 
     def layout(self) -> Layout:
         source = self.learnt.source
@@ -173,6 +186,16 @@ class Examples(Part):
 
 def _positions(first: int, stop: int) -> I64:
     return np.arange(first, stop) % RING
+
+
+def check_batch(batch: Batch, classes: int) -> None:
+    """That stored examples can be fitted. `classes` is 0 for numbers."""
+    values, targets = np.nan_to_num(batch.values), np.nan_to_num(batch.about[:, TARGET])
+    check_range("values", np.abs(values), 2 * _LARGEST)
+    check_range("values", values[:, batch.is_code], CODES)
+    check_range("about", targets, classes or _LARGEST, 0 if classes else -_LARGEST)
+    check_range("about", batch.about[:, WEIGHT], _LARGEST, 1e-30)
+    check_range("origin", np.abs(batch.origin), 1e101)
 
 
 def without_corrected(batch: Batch) -> Batch:

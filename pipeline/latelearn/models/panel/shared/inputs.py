@@ -15,6 +15,7 @@ from latelearn.jit.arrays import (
     F32,
     I32,
     I64,
+    check_range,
     enlarged,
 )
 from latelearn.jit.compiled import kernel
@@ -61,6 +62,11 @@ class Inputs(Part):
     def calls(self) -> dict[int, Call]:
         call = _expand, self.learnt, self._scaling.learnt, self.row
         return {PREDICT: (*call, AT_ARRIVAL), LEARN: (*call, AT_LABEL)}
+
+    def check(self) -> None:
+        taken = int(np.count_nonzero(self.learnt.position))
+        check_range("used", self.used, taken + 2, taken + 1)
+        check_range("position", self.learnt.position, self.used)
 
     @property
     def used(self) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.jit.arrays import F64, enlarged
+from latelearn.jit.arrays import ANY_COUNT, F64, check_range, enlarged
 from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN
@@ -55,6 +55,13 @@ class Labels(Part):
         if self.panel.is_regression:
             return {LEARN: (_take_number, self.learnt, self.in_hand, self.panel.of_mean)}
         return {LEARN: (_take_class, self.learnt, self.in_hand)}
+
+    def check(self) -> None:
+        """Kernels tell numbers from classes by the spread."""
+        totals, is_regression = self.learnt.totals, self.panel.is_regression
+        check_range("totals", totals[COUNT], ANY_COUNT)
+        if not (totals[SPREAD] > 0 if is_regression else totals[SPREAD] == 0):
+            raise ValueError("the spread is that of another task")
 
     def attend(self) -> bool:
         if units.wants_change(self.learnt.units):

@@ -14,7 +14,7 @@ import numpy as np
 
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
-from latelearn.jit.arrays import F64, I64, State, by_name, prefixed
+from latelearn.jit.arrays import F64, I64, State, by_name, check_range, prefixed
 from latelearn.jit.compiled import kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
@@ -108,6 +108,18 @@ class Refits(Part):
         self._layout = self._layout._replace(is_code=np.zeros(len(state["layout.is_code"]), bool))
         super().restore(state, schema)
         self.examples.first_needed = int(self.learnt.plan[_FIRST]) if self._is_fitting else None
+
+    def check(self) -> None:
+        (plan, growth), (_, added, width) = self.learnt, self.examples.ring.totals.tolist()
+        check_range("growth", growth, 2 * _GROWTH[1])
+        if self._is_fitting:
+            first, stop, classes = plan[_FIRST:].tolist()
+            check_range("plan", (first, stop), added + 1, max(0, added - examples.RING))
+            check_range("plan", plan[_DUE_EXAMPLES], first + examples.RING + 1, first)
+            least = int(not self.panel.is_regression)
+            check_range("plan", classes, least * self.panel.classes + 1, least)
+            check_range("layout", len(self._layout.is_code), width + 1)
+            examples.check_batch(self.examples.batch(first, stop, self._layout), classes)
 
     @property
     def _is_fitting(self) -> bool:

@@ -12,12 +12,14 @@ import numpy as np
 from latelearn.features.schema import Schema
 from latelearn.jit import lanes
 from latelearn.jit.arrays import (
+    ANY_COUNT,
     F32,
     F64,
     I32,
     I64,
     State,
     by_name,
+    check_range,
     enlarged,
     fill,
 )
@@ -98,6 +100,14 @@ class Window(Part):
     def restore(self, state: State, schema: Schema) -> None:
         fill({"totals": self.learnt.totals}, state)  # which say how many columns are stored
         super().restore(state, schema)
+
+    def check(self) -> None:
+        window, taken = self.learnt, int((self.learnt.column >= 0).sum())
+        check_range("totals", window.totals[LEARNT], ANY_COUNT)
+        check_range("totals", window.totals[USED], min(taken, COLUMNS) + 1, taken)
+        check_range("column", window.column, taken, -1)
+        check_range("indices", window.indices, max(1, len(window.column)))
+        check_range("label", window.label, max(1, self.panel.classes))
 
 
 @kernel

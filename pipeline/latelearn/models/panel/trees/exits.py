@@ -12,7 +12,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from latelearn.jit import lanes
-from latelearn.jit.arrays import F32, I32, I64, U8, U64, Array
+from latelearn.jit.arrays import F32, I32, I64, U8, U64, Array, check_range
 from latelearn.jit.compiled import inlined, kernel
 from latelearn.jit.lanes import WIDTH, load, spread, store
 from latelearn.models.panel.shared.categories import CODES
@@ -64,6 +64,21 @@ def new_splits(nodes: int) -> Splits:
 
 def new_search(columns: int, trees: int) -> Search:
     return Search(np.zeros(columns, np.int64), lanes.zeros(trees), np.zeros(trees, np.int32))
+
+
+def check_trees(splits: Splits, trees: int) -> None:
+    """That stored nodes make so many trees, each with few enough leaves."""
+    nodes = np.arange(len(splits.children))
+    is_split = (splits.children != nodes[:, None]).any(axis=1)
+    children = splits.children[is_split]
+    is_forest = trees <= len(nodes) and np.array_equal(np.sort(children.ravel()), nodes[trees:])
+    if not is_forest or (children <= nodes[is_split, None]).any():
+        raise ValueError("'children' do not make trees")
+    root = nodes.copy()
+    root[children] = nodes[is_split, None]
+    while (root[root] != root).any():
+        root = root[root]
+    check_range("children", np.bincount(root), 2 * MOST_LEAVES)
 
 
 def exits_of(splits: Splits, trees: int) -> Exits:
