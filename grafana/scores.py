@@ -111,6 +111,7 @@ _NUMBERS = [
         )
         for score, meaning in (("mae", "Mean absolute error"), ("rmse", "Root mean squared error"))
     ),
+    _score("Sum ratio", "sum_ratio", "short", "Estimates over labels, summed: 1 is right."),
     _score("Coverage", "coverage", "percentunit", "Labels inside their interval: 90% is right."),
     _score("Interval width", "interval_width", "short", "The mean, in the label's own unit."),
 ]

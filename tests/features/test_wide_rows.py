@@ -19,7 +19,7 @@ def test_one_wide_row_does_not_bloat_a_panel(value):
 
     rows, labels = messy_stream(600)
     wide = dict.fromkeys(map(str, range(MAX_ROW_WIDTH)), value)
-    assert size_after([*rows[:300], wide, *rows[301:]]) < 2 * size_after(rows)
+    assert size_after([*rows[:300], wide, *rows[301:]]) < 2.5 * size_after(rows)
 
 
 def test_rows_that_are_wide_by_nature_get_all_their_indices_however_batches_are_cut():

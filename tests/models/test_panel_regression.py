@@ -66,6 +66,14 @@ def test_bad_labels_at_first_or_in_a_burst_soon_pass(random, rows, times, plus):
     assert abs(estimates(x, spoilt) - labels)[5500:].mean() < 2.5
 
 
+def test_labels_that_span_many_magnitudes_in_clumps_keep_their_unit(random):
+    clumps = random.choice([-6, 0, 3], size=SIZE // 40, p=[0.3, 0.3, 0.4]).repeat(40)
+    labels = np.exp(np.where(random.random(SIZE) < 0.85, clumps, 3) + random.normal(size=SIZE))
+    given = estimates(random.normal(size=(SIZE, 2)), labels)
+    assert given[1000:].max() < labels.max()
+    assert given[4000:].sum() / labels[4000:].sum() == pytest.approx(1, abs=0.15)
+
+
 def test_a_change_from_dollars_to_cents_keeps_what_was_learnt(random):
     x, labels = smooth(random)
     labels[4000:] *= 100

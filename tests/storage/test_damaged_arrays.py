@@ -12,7 +12,7 @@ import pytest
 from latelearn.errors import StateError
 from latelearn.formats.features import Features
 from latelearn.storage.container import pack, unpack
-from latelearn.storage.given import Given
+from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import ModelHeader, save_model
 from tests.models.test_every_model import business_stream
 from tests.streams import learner_of, run, scene_of
@@ -46,7 +46,7 @@ class Stored:
 
     def use(self, arrays):
         self.path.write_bytes(pack("model", self.header, arrays))
-        learner = Given(load=self.path).new_learner()
+        learner = GivenSettings(load=self.path).new_learner()
         run(learner, self.next)
         learner.predictor.reasons(Features.from_dicts(ROWS[:1]), None, 1)
         learner.predictor.model.forget(np.array([1], np.int32))

@@ -16,7 +16,7 @@ import numpy as np
 
 from latelearn.jit.arrays import ANY_COUNT, F64, I64, State, check_range, copied, fill
 from latelearn.jit.compiled import inlined, inner, kernel, whole
-from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
+from latelearn.join.steps import AFTER_IMPUTED, IMPUTED, LEARN, OBSERVE, PREDICT, Steps
 
 MISS_RATE = 0.1
 _LOWEST_LEVEL, _HIGHEST_LEVEL = 0.005, 0.4
@@ -67,13 +67,14 @@ def _follow(windows: _Windows, steps: Steps, answers: F64) -> None:
         kind, answer = steps.kind[step], answers[steps.row[step]]
         if kind & PREDICT and answer[0] < 0 and not windows.control[_HAS_NEGATIVE]:
             answer[0] = 0.0
-        if kind & LEARN and steps.target[step] < 0:
+        if kind & LEARN and steps.target[step] < 0 and not kind & IMPUTED:
             windows.control[_HAS_NEGATIVE] = 1
         if kind & PREDICT and abs(answer[0]) < math.inf and windows.seen[_LABELS]:
             answer[1], answer[2] = _interval(windows, answer[0])
         if kind & OBSERVE:
             windows.control[_WAITING] += 1
-        if kind & LEARN and math.isnan(steps.replaces[step]):
+        is_first = math.isnan(steps.replaces[step]) or kind & AFTER_IMPUTED != 0
+        if kind & LEARN and is_first and not kind & IMPUTED:
             _learn(windows, answer, steps.target[step])
 
 

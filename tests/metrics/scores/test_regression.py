@@ -41,6 +41,9 @@ def test_each_score_is_its_definition():
             errors = labels[rows] - guess[rows]
             assert getattr(summary, f"{prefix}mae") == pytest.approx(abs(errors).mean())
             assert getattr(summary, f"{prefix}rmse") == pytest.approx((errors**2).mean() ** 0.5)
+        assert summary.sum_ratio == pytest.approx(
+            bench.table.answer[rows, 0].sum() / labels[rows].sum()
+        )
         assert summary.coverage == pytest.approx(is_covered(bench, labels)[rows].mean())
         assert summary.interval_width == pytest.approx(np.diff(bench.table.answer[rows, 1:]).mean())
     assert (bench.overall().scored, bench.overall().unanswered) == (SIZE, 11)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.jit.arrays import I64, Array, State, enlarged
+from latelearn.jit.arrays import I64, Array, State, check_range, enlarged
 from latelearn.jit.compiled import kernel
 from latelearn.jit.pages import lengthened
 
@@ -76,6 +76,8 @@ class Payload:
     def restore(self, parts: list[Part], first: int, rows: int) -> None:
         """Fill so many rows from `first` on. It empties `parts` as it goes."""
         parts[:] = [part for part in parts if len(part.chosen)]
+        for part in parts:
+            self._check(part.arrays)
         for name, (start, _) in self.groups.items():
             for part in parts:
                 start[first + part.places + 1] = part.arrays[name][part.chosen]
@@ -86,12 +88,22 @@ class Payload:
 
     def overwrite(self, part: Part) -> bool:
         """Rewrite rows that are here. If any would change in size, do nothing and return False."""
+        self._check(part.arrays)
         for name, (start, _) in self.groups.items():
             lengths = start[part.places + 1] - start[part.places]
             if (lengths != part.arrays[name][part.chosen]).any():
                 return False
         self._fill(part, 0)
         return True
+
+    def _check(self, state: State) -> None:
+        """A kernel copies the items, and trusts the lengths."""
+        for name, (_, arrays) in self.groups.items():
+            lengths = state[name]
+            check_range(name, lengths, 2**31)
+            shapes = {(lengths.dtype, state[key].shape, lengths.ndim) for key in arrays}
+            if shapes != {(np.dtype(np.int64), (lengths.sum(),), 1)}:
+                raise ValueError(f"{name!r} do not add up")
 
     def _fill(self, part: Part, first: int) -> None:
         state, chosen, places = part.arrays, part.chosen, first + part.places

@@ -23,7 +23,9 @@ _LARGEST = 1e140  # an error is cut off here, so that the sum of squares stays f
 _SIZES, _DOUBLINGS_A_SIZE = 48, 8
 
 _SCORED, _LABELS, _LABEL_SUM, _LATEST = range(4)
-_ERROR, _LATEST_ERROR, _MEAN_ERROR, _COVERED, _WIDTH, _TERMS = range(6)
+_ERROR, _LATEST_ERROR, _MEAN_ERROR, _COVERED, _WIDTH = range(5)
+# Every term is a size, so estimates and labels are summed apart above and below 0.
+_ESTIMATE, _ESTIMATE_BELOW, _LABEL, _LABEL_BELOW, _TERMS = range(5, 10)
 _COUNT, _SUM, _SQUARES = range(3)
 
 
@@ -77,6 +79,7 @@ def _summary(scored: int, counts: F64, sums: F64, squares: F64) -> Summary:
         unanswered=scored - int(counts[_ERROR]),
         mae=means[_ERROR],
         rmse=roots[_ERROR],
+        sum_ratio=ratio(sums[_ESTIMATE] - sums[_ESTIMATE_BELOW], sums[_LABEL] - sums[_LABEL_BELOW]),
         coverage=means[_COVERED],
         interval_width=means[_WIDTH],
         last_value_mae=means[_LATEST_ERROR],
@@ -120,8 +123,9 @@ def _count(tally: _Tally, answer: F64, kept: F64, label: float, sign: int) -> No
     low, high, number = answer[1], answer[2], int(kept[NUMBER])
     covered = np.nan if math.isnan(low) or math.isnan(label) else 1.0 * (low <= label <= high)
     latest, mean = kept[LATEST_GUESS], kept[USUAL_GUESS]
-    terms = (label - answer[0], label - latest, label - mean, covered, high - low)
-    for term, value in enumerate(terms):
+    errors = label - answer[0], label - latest, label - mean, covered, high - low
+    parts = max(0.0, answer[0]), min(0.0, answer[0]), max(0.0, label), min(0.0, label)
+    for term, value in enumerate(errors + parts):
         size = np.nan if math.isnan(answer[0] + value + label) else min(abs(value), _LARGEST)
         if tally.totals[_SCORED] - number <= RECENT:
             tally.recent[term, number % RECENT] = size

@@ -30,6 +30,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
 
     mae: float | None = None
     rmse: float | None = None
+    sum_ratio: float | None = None  # the sum of the estimates over that of the labels
     coverage: float | None = None
     interval_width: float | None = None
     last_value_mae: float | None = None

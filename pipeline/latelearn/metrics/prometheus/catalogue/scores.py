@@ -36,6 +36,7 @@ METRICS = (
     *_score("flagged_share", "Share of the rows that were answered as positive"),
     *_score("mae", "Mean absolute error"),
     *_score("rmse", "Root mean squared error"),
+    *_score("sum_ratio", "Sum of the estimates over that of the labels"),
     *_score("coverage", "Share of the labels that lay in their 90% interval"),
     *_score("interval_width", "Mean width of the interval"),
     *_score("last_value_mae", "MAE of repeating the latest label"),

@@ -16,9 +16,11 @@ from latelearn.jit.compiled import inlined
 
 ORIGIN, UNIT = range(2)  # the unit is 0 while all labels have been the same
 # A step is the distance from one label to the next, if they differ. Its mean is of logarithms.
-_STEPS, _USUAL_STEP, _CENTRE, _ODD, _FAR, _HELD, _CHANGES = range(7)
+_STEPS, _USUAL_STEP, _CENTRE, _ODD, _FAR, _HELD, _EXTRA_GAP, _CHANGES = range(8)
 _LATEST = 15  # labels, by which a new origin and unit are chosen
-_ODD_BITS, _ODD_SPREADS = 5.0, 8.0  # from the usual step, and from the usual label
+# Normal labels' steps are so many bits from the usual one. Skewed labels' are an extra gap further.
+_NORMAL_GAP, _SKEWED_GAP = 1.25, 0.75
+_ODD_GAPS, _ODD_SPREADS = 4.0, 8.0  # from the usual step, and from the usual label
 _MOSTLY_ODD, _OFTEN_FAR = 0.75, 0.15  # of the latest labels
 _LONGEST_HOLD = 1000  # labels
 # Labels that change their unit more often than this do so by nature, and are left to the members.
@@ -74,8 +76,11 @@ def watch(units: Units, label: float, distance: float, is_far: bool) -> bool:
     units.latest[(steps + 1) % _LATEST] = label
     own[_STEPS] += 1
     gap = math.log2(step / units.scale[UNIT]) - own[_USUAL_STEP]
-    is_odd = is_far or abs(gap) > _ODD_BITS or distance > _ODD_SPREADS
-    is_odd |= _misfit(units, units.former, label) < _misfit(units, units.scale, label)
+    usual_gap = _NORMAL_GAP + own[_EXTRA_GAP]
+    is_odd = is_far or abs(gap) > _ODD_GAPS * usual_gap or distance > _ODD_SPREADS
+    if own[_EXTRA_GAP] < _SKEWED_GAP:
+        is_odd |= _misfit(units, units.former, label) < _misfit(units, units.scale, label)
+    own[_EXTRA_GAP] = max(0.0, own[_EXTRA_GAP] + (min(abs(gap), _ODD_GAPS * usual_gap) - usual_gap) / 200)
     own[_ODD] += (is_odd + 1e-9 - own[_ODD]) / (_LATEST + 1)
     if not is_odd:
         rate = 1 / min(own[_STEPS], 500)

@@ -28,7 +28,7 @@ from latelearn.jit.indirect import Call
 from latelearn.jit.lanes import WIDTH
 from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.panel.part import SERIAL, Part, Sizes, Step
-from latelearn.models.panel.shared.curves import Curves, Normals, chi_squared
+from latelearn.models.panel.shared.curves import COUNT, Curves, Normals, chi_squared
 
 ROWS = 4096
 COLUMNS = 64
@@ -157,10 +157,14 @@ def _amend(step: Step, window: Ring) -> bool:
 def _admit(step: Step, window: Ring, normals: Normals) -> None:
     """Give a row's features the free columns. Now and then, its best may take the weakest's."""
     may_contest = window.totals[LEARNT] % _CONTEST_EVERY == _CONTEST_EVERY - 1
+    is_wide = len(step.indices) >= COLUMNS and window.totals[USED] < COLUMNS
+    is_wide &= window.totals[LEARNT] > 0
     best, highest = -1, 0.0
     for entry in range(len(step.indices)):
         if window.column[step.indices[entry]] >= 0:
             continue
+        if is_wide and normals.curves[step.indices[entry], step.label, COUNT] < 1.5 * step.weight:
+            continue  # the row may be a stray, whose names never come again
         if window.totals[USED] < COLUMNS:
             _assign(window, window.totals[USED], step.indices[entry], step.values[entry])
             window.totals[USED] += 1

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from latelearn.jit.arrays import State, prefixed, section
+from latelearn.jit.arrays import State, enlarged, prefixed, section
 
 _DEFAULT_MAX_AGE = 30 * 86400.0
 _ACTIONS, _BY_POSITION = 4 | 8 | 16, 4
@@ -36,8 +36,11 @@ def checkpoint(state: State) -> State:
     new |= {f"next_serial.{name}": np.zeros(1, np.int64) for name in ("expired", "ids")}
     new |= {"counters.rows": state["scores.counts"][:1], "clock": clock}
     new |= {"delays": np.zeros(35), "loaded_until": np.full(2, -np.inf)}
-    scores: State = {"scores.withdrawn": np.zeros(1)} if "scores.sums" in state else {}
-    return state | prefixed("join", new) | scores
+    if "scores.sums" in state:  # of a regression
+        state["scores.withdrawn"] = np.zeros(1)
+        state["scores.sums"] = enlarged(state["scores.sums"], 0, 9)
+        state["scores.recent"] = enlarged(state["scores.recent"], 9, fill=np.nan)
+    return state | prefixed("join", new)
 
 
 def model_file(waiting: State) -> State:

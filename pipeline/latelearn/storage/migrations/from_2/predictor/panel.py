@@ -25,7 +25,7 @@ _EXPERTS = {
 }
 _WRAPPED = ("skipe-rnn", "aux-net", "odl")  # their experts followed, with no gaps
 _STACKED = ("sparse", "boosted", "discriminant")
-_UNITS = {"scale": 2, "former": 2, "latest": 15, "watch": 7}
+_UNITS = {"scale": 2, "former": 2, "latest": 15, "watch": 8}
 _FIRST_NAMES = {
     "inputs.scaler.": "scaling.scaler.",
     "inputs.recent": "scaling.recent",
@@ -140,7 +140,7 @@ def _second_stage(old: State, members: set[str], is_regression: bool) -> State:
         "labels.units.scale": np.nan_to_num([origin, unit]),
         "labels.units.latest": np.full(15, np.nan_to_num(origin)),
         "labels.units.watch": np.array(
-            [15, np.log2(spread), old["labels.means"][2, 0], 0, 0, 0, 0]
+            [15, np.log2(spread), old["labels.means"][2, 0], *[0] * 5]
         ),
         "stack.shares": old["stack.shares"][voters],
         "stack.right": old["stack.right"][voters],
