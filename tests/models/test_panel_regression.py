@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from latelearn.errors import SettingsError
+from latelearn.formats.features import Features
 from latelearn.models.spec import ModelSpec
+from latelearn.predicting.predictor import Predictor
 from tests.models.test_weights import answers, told
+from tests.streams import learner_of, run, scene_of
 
 SIZE = 8000
 
@@ -72,6 +75,16 @@ def test_labels_that_span_many_magnitudes_in_clumps_keep_their_unit(random):
     given = estimates(random.normal(size=(SIZE, 2)), labels)
     assert given[1000:].max() < labels.max()
     assert given[4000:].sum() / labels[4000:].sum() == pytest.approx(1, abs=0.15)
+
+
+def test_the_most_extreme_labels_leave_a_model_that_can_be_restored(random):
+    labels = random.choice([-1.7e308, -1e-300, 0, 5e-324, 1, 1e40, 1.7e308], size=60).repeat(25)
+    learner = learner_of("panel", task="regression")
+    rows = [{"x": x} for x in random.normal(size=len(labels))]
+    with np.errstate(all="ignore"):
+        run(learner, scene_of(rows, (labels * random.random(len(labels))).tolist()))
+    restored = Predictor.restored(learner.predictor.header(), learner.predictor.state())
+    assert np.isfinite(restored.predict(Features.from_dicts(rows[:1])).estimates[0, 0])
 
 
 def test_a_change_from_dollars_to_cents_keeps_what_was_learnt(random):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import numpy as np
@@ -43,6 +43,8 @@ class Classifier(Estimator, _Base):
         The spans of those histories, such as "1h" or, in rows, 1000.
     time
         The name under which each row has its time. Without it, the default windows are in rows.
+    classes
+        Labels that get a probability even before any row has had them.
     balanced
         Correct the probabilities for rare classes.
     positive
@@ -72,6 +74,7 @@ class Classifier(Estimator, _Base):
         entity: Sequence[str] = (),
         windows: Sequence[str | int] = (),
         time: str | None = None,
+        classes: Sequence[Label] = (),
         balanced: bool = False,
         positive: Label | None = None,
         threshold: float | None = None,
@@ -87,6 +90,9 @@ class Classifier(Estimator, _Base):
             learn_during_predict,
             time,
             windows=windows,
+            classes=[
+                label_of(label) for label in ([classes] if isinstance(classes, str) else classes)
+            ],
             backend=backend,
             options=options,
             **model,
@@ -101,9 +107,14 @@ class Classifier(Estimator, _Base):
         self.balanced, self.backend = spec.balanced, spec.backend
         self.base_features = list(spec.base_features)
 
+    def _get_params(self) -> dict[str, Any]:
+        """For River's `clone`, which must not take the classes learnt for those that were named."""
+        named = list(self._session.predictor.model.spec.classes)
+        return cast(Any, super())._get_params() | {"classes": named}  # type: ignore[no-any-return]
+
     @property
     def classes(self) -> list[Label]:
-        """The labels learnt so far, in the order of `predict_proba_many`'s columns."""
+        """The labels named or learnt so far, in the order of `predict_proba_many`'s columns."""
         return self._session.predictor.schema.classes[:]
 
     @property
@@ -131,7 +142,7 @@ class Classifier(Estimator, _Base):
         self._decide_by(alert_rate=value, threshold=self.threshold if value is None else None)
 
     def predict_proba_one(self, x: Row) -> dict[Label, float]:
-        """A probability for each class, and so an empty dict before the first label."""
+        """A probability for each class, and so an empty dict while none is known."""
         probabilities = self._answer(x).probabilities[0].tolist()
         total = sum(probabilities) or 1  # float32 leaves it a little off 1
         by_label = defaultdict[Label, float](float)  # an old model may have both True and 1

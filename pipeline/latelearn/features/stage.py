@@ -23,7 +23,7 @@ from latelearn.features.table import Encoded, Table
 from latelearn.features.target_encoder import MAX_OUTPUTS, TargetEncoder, outputs_for
 from latelearn.features.vocabulary import Vocabulary
 from latelearn.formats.features import Column, Features
-from latelearn.jit.arrays import F64, I32, Bools, State, prefixed, section
+from latelearn.jit.arrays import ANY_COUNT, F64, I32, Bools, State, check_range, prefixed, section
 from latelearn.join.steps import Steps
 
 _FIRST_PERIOD, _LONGEST_PERIOD = 64, 8192  # rows between evictions
@@ -152,6 +152,7 @@ class FeatureStage:
         )
 
     def restore(self, state: State) -> None:
+        check_range("counts", state["counts"], ANY_COUNT)
         self._rows, self._last_eviction, self._next_eviction, *rest = state["counts"].tolist()
         outputs, self.released, self._unfit = rest
         self._reader.outputs, self._now[:] = min(outputs, MAX_OUTPUTS), state["time"]

@@ -10,7 +10,7 @@ from latelearn.features import roles
 from latelearn.features.roles import FREE, Input, Role
 from latelearn.features.schema import Schema
 from latelearn.formats.hashes import hashed
-from latelearn.jit.arrays import F64, I32, I64, State, capacity, enlarged, fill
+from latelearn.jit.arrays import F64, I32, I64, State, capacity, check_range, enlarged, fill
 
 _SHARE_ROWS = 4096  # over which an index's share of the rows fades
 _STRAY_USES = 2  # a name that came no more often than this may be an accident
@@ -120,6 +120,10 @@ class Vocabulary:
 
     def restore(self, state: State) -> None:
         fill(self._stored(), state)
+        if len(self) + len(self._free) != len(self.schema.columns):
+            raise ValueError("an input has two indices")
+        days = self.indices.argument[self.indices.role == roles.WEEKDAY]
+        check_range("weekday", days, len(roles.WEEKDAYS))
 
     def _stored(self) -> State:
         indices, size = self.indices, len(self.schema.columns)

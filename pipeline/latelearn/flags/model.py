@@ -40,6 +40,8 @@ class ModelFlags:
     """Whether labels are classes (the default) or numbers."""
     objective: Objective | None = None
     """What a regression estimates. By default the mean, which adds up to the total."""
+    classes: tuple[str, ...] = ()
+    """Classes to give a probability even before a label has had them; commas between."""
     backend: Backend | None = None
     """Compiled kernels (the default), or the model's readable torch twin."""
     category: tuple[str, ...] = ()
@@ -77,6 +79,7 @@ class ModelFlags:
         same = ("task", "objective", "backend", "balanced", "threshold", "alert_rate")
         positive = self.positive and label_of_flag(self.positive)
         spec: dict[str, Any] = {"name": self.model, "positive": positive, "options": options}
+        spec["classes"] = tuple(map(label_of_flag, split(self.classes)))
         spec |= {name: tuple(sorted(set(split(getattr(self, name))))) for name in READINGS}
         spec["entity"] = checked_entities(spec["entity"])
         spec["windows"] = checked_windows(split(self.windows))

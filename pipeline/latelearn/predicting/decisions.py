@@ -47,7 +47,7 @@ class Decisions:
         self._rule = _Rule(
             -1, self._named.is_chosen, float(spec.threshold or 0), float(spec.alert_rate or 0)
         )
-        self._lessons: I64 = np.zeros(0, np.int64)  # by class
+        self._counts: I64 = np.zeros(0, np.int64)  # by class
         self._alerts = new_alert_rate()
         self._intervals = Intervals() if spec.task == "regression" else None
         self._may_warn = bool(self._rule.is_chosen or spec.threshold or spec.alert_rate)
@@ -57,15 +57,15 @@ class Decisions:
         if self._intervals:
             self._intervals.run(steps, table.answer)
             return
-        if len(self._lessons) < len(schema.classes):
+        if len(self._counts) < len(schema.classes):
             self._fit(schema)
-        _decide(self._rule, self._lessons, self._alerts, steps, table)
-        if self._may_warn and self._lessons.sum() >= _PATIENCE:
+        _decide(self._rule, self._counts, self._alerts, steps, table)
+        if self._may_warn and self._counts.sum() >= _PATIENCE:
             self.warn_if_no_positive()
 
     def positive(self) -> int:
         """The positive class's number, or -1 while there is none."""
-        return _positive(self._rule, self._lessons, int(np.count_nonzero(self._lessons)))
+        return _positive(self._rule, self._counts, int(np.count_nonzero(self._counts)))
 
     def warn_if_no_positive(self) -> None:
         """Say, once, that the settings given have no class to act on."""
@@ -83,21 +83,21 @@ class Decisions:
         if self._intervals:
             return prefixed("intervals", self._intervals.state())
         alerts = arrays_of(self._alerts) if self._spec.alert_rate else {}
-        return copied({"lessons": self._lessons} | alerts)
+        return copied({"counts": self._counts} | alerts)
 
     def restore(self, state: State, schema: Schema) -> None:
         if self._intervals:
             self._intervals.restore(section("intervals", state))
             return
-        self._lessons = state["lessons"].astype(np.int64)
-        if self._lessons.ndim != 1 or len(self._lessons) > len(schema.classes):
+        self._counts = state["counts"].astype(np.int64)
+        if self._counts.ndim != 1 or len(self._counts) > len(schema.classes):
             raise ValueError("they were made for other classes")
         self._fit(schema)
         if self._spec.alert_rate and section("alert_rate", state):
             fill(arrays_of(self._alerts), state)
 
     def _fit(self, schema: Schema) -> None:
-        self._lessons = enlarged(self._lessons, len(schema.classes))
+        self._counts = enlarged(self._counts, len(schema.classes))
         self._rule = self._rule._replace(named=self._named.among(schema.classes))
 
 
@@ -116,35 +116,35 @@ def _check(spec: ModelSpec) -> None:
 
 
 @kernel
-def _positive(rule: _Rule, lessons: I64, known: int) -> int:
-    """The named class once it has been taught, or else the rarer of two."""
-    if rule.named >= 0 and lessons[rule.named]:
+def _positive(rule: _Rule, counts: I64, known: int) -> int:
+    """The named class once it has been learnt, or else the rarer of two."""
+    if rule.named >= 0 and counts[rule.named]:
         return rule.named
-    if rule.is_chosen or known != 2 or not (lessons[0] and lessons[1]):
+    if rule.is_chosen or known != 2 or not (counts[0] and counts[1]):
         return -1
-    return int(lessons[1] <= lessons[0])
+    return int(counts[1] <= counts[0])
 
 
 @kernel
-def _decide(rule: _Rule, lessons: I64, alerts: AlertRate, steps: Steps, table: Table) -> None:
+def _decide(rule: _Rule, counts: I64, alerts: AlertRate, steps: Steps, table: Table) -> None:
     known = 0
-    for count in lessons:
+    for count in counts:
         known += count > 0
     has_threshold = rule.threshold > 0 or rule.alert_rate > 0
     for step in range(len(steps.kind)):
         kind, row = steps.kind[step], steps.row[step]
         if kind & LEARN and steps.label[step] >= 0:
-            known += lessons[steps.label[step]] == 0
-            lessons[steps.label[step]] += 1
+            known += counts[steps.label[step]] == 0
+            counts[steps.label[step]] += 1
         if not kind & (PREDICT | OBSERVE):
             continue
         probabilities = table.probabilities[row]
-        positive = _positive(rule, lessons, known) if has_threshold else -1
+        positive = _positive(rule, counts, known) if has_threshold else -1
         probability = np.float64(probabilities[max(0, positive)])
-        best = _likeliest(probabilities, lessons, whole(-1)) if kind & PREDICT and known else -1
+        best = _likeliest(probabilities, counts, whole(-1)) if kind & PREDICT and known else -1
         if best >= 0 and positive >= 0 and known > 1:
             is_above = _is_above(rule, alerts, positive, probability)
-            best = positive if is_above else _likeliest(probabilities, lessons, positive)
+            best = positive if is_above else _likeliest(probabilities, counts, positive)
         if best >= 0:
             table.answer[row, 0] = best
         answer = table.answer[row, 0]
@@ -160,11 +160,11 @@ def _is_above(rule: _Rule, alerts: AlertRate, positive: int, probability: float)
 
 
 @inlined
-def _likeliest(probabilities: F32, lessons: I64, excluded: int) -> int:
+def _likeliest(probabilities: F32, counts: I64, excluded: int) -> int:
     """The first of the likeliest classes, or -1 if the row came before any was known."""
     best, highest = -1, 0.0
-    for c in range(len(lessons)):
-        is_stand_in = best < 0 <= excluded and lessons[c] > 0  # all others may have 0
+    for c in range(len(counts)):
+        is_stand_in = best < 0 <= excluded and counts[c] > 0  # all others may have 0
         if c != excluded and (probabilities[c] > highest or is_stand_in):
             best, highest = c, probabilities[c]
     return best

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from latelearn.entities.values import EntityValues
-from latelearn.errors import StateError
+from latelearn.errors import SettingsError, StateError
 from latelearn.features.readings import readings
 from latelearn.features.roles import Input
 from latelearn.features.schema import Schema
@@ -20,7 +20,7 @@ from latelearn.features.table import Encoded, Table
 from latelearn.formats.batches import Predictions
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import F64, I32, I64, State, prefixed, section
+from latelearn.jit.arrays import F64, I32, I64, MISFITS, State, check_range, prefixed, section
 from latelearn.join.steps import MODEL_BITS, PREDICT, Steps, steps_of
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
@@ -212,15 +212,18 @@ class Predictor:
     @classmethod
     def restored(cls, header: PredictorHeader, state: State, *, allow_pickle: bool = False) -> Self:
         schema = Schema(header.columns[:], classes=header.classes[:], spellings=header.spellings)
-        self = cls(header.spec, allow_pickle=allow_pickle, schema=schema)
         try:
+            self = cls(header.spec, allow_pickle=allow_pickle, schema=schema)
+            check_range("classes", len(header.spec.classes), len(schema.classes) + 1)
             self.features.restore(section("features", state))
             self.calibration.restore(section("calibration", state), len(schema.classes))
             self.model.restore(section("model", state), self.model_schema)
             self._weights.restore(section("weights", state))
             self._named_classes.restore(section("named", state))
             self.decisions.restore(section("decisions", state), self.model_schema)
-        except (KeyError, ValueError) as error:
+        except SettingsError:
+            raise
+        except MISFITS as error:
             raise StateError(f"the stored arrays do not fit {header.spec.name}: {error}") from error
         return self
 

@@ -30,7 +30,7 @@ from latelearn.metrics.scores.scores import Scores
 from latelearn.metrics.scores.summary import NUMBER
 from latelearn.predicting.predictor import Predictor, PredictorHeader
 from latelearn.predicting.targets import targets_of
-from latelearn.training import entities, handover, waiting_rows
+from latelearn.training import entities, handover, stored_rows, waiting_rows
 from latelearn.training.advice import Advice
 from latelearn.training.monitor import Monitor
 from latelearn.training.pieces import MOST_EVENTS, first_labels, first_rows
@@ -170,8 +170,9 @@ class Learner:
 
     def import_waiting(self, state: State) -> None:
         """The inverse, into a new learner."""
-        transfer.import_waiting(self.join, state)
-        self.correction.restore(section("correction", state), self.predictor)
+        with stored_rows.checked(self.join, self.predictor):
+            transfer.import_waiting(self.join, state)
+            self.correction.restore(section("correction", state), self.predictor)
         self.correction.begin_anew()
 
     def report(self) -> Report:
@@ -223,8 +224,9 @@ class Learner:
         with_former = header.former is not None
         learner.join.rows.payload = waiting_rows.new_payload(predictor, with_former=with_former)
         learner._follow_entities(header, state, changes)
-        learner.join.restore(section("join", state), changes)
-        learner._restore_counts(header, state)
+        with stored_rows.checked(learner.join, predictor):
+            learner.join.restore(section("join", state), changes)
+            learner._restore_counts(header, state)
         return learner
 
     def follow(
@@ -248,8 +250,9 @@ class Learner:
         self.join.limits = header.limits
         self._use(predictor, header.labels)
         self._follow_entities(header, state, changes)
-        self.join.follow(section("join", state), changes, oldest, payload)
-        self._restore_counts(header, state)
+        with stored_rows.checked(self.join, predictor, since=min(changes, default=None)):
+            self.join.follow(section("join", state), changes, oldest, payload)
+            self._restore_counts(header, state)
 
     def _use(self, predictor: Predictor, labels: list[Label]) -> None:
         limits, task = self.join.limits, predictor.model.spec.task

@@ -14,11 +14,12 @@ _PIECE = 8192  # rows
 
 
 @contextmanager
-def checked(join: Join, predictor: Predictor) -> Iterator[None]:
-    """Around the code that fills the join."""
+def checked(join: Join, predictor: Predictor, since: int | None = None) -> Iterator[None]:
+    """Around the code that fills the join. Rows saved before generation `since` are not new."""
     try:
         yield
         live = join.rows.live()
+        live = live if since is None else live[join.rows.queue.saved_in[live] >= since]
         for first in range(0, len(live), _PIECE):
             _check(join.rows.payload.export(live[first : first + _PIECE]), predictor)
     except MISFITS as error:
@@ -31,8 +32,6 @@ def _check(rows: State, predictor: Predictor) -> None:
     schema = predictor.model_schema
     check_range("indices", rows["indices"], len(schema.columns))
     check_range("entries", rows["entries"], len(schema.columns) + 1)
-    check_range("values", np.abs(rows["values"]), 1e101)
-    check_range("probabilities", rows["probabilities"], 1.01)
     predictor.model.check_contexts(rows["context"], schema)
     check_range("answer", rows["answer"].shape[1], 2 if predictor.has_classes else 4)
     if predictor.has_classes:

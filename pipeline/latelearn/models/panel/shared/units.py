@@ -22,6 +22,7 @@ _LATEST = 15  # labels, by which a new origin and unit are chosen
 _NORMAL_GAP, _SKEWED_GAP = 1.25, 0.75
 _ODD_GAPS, _ODD_SPREADS = 4.0, 8.0  # from the usual step, and from the usual label
 _MOSTLY_ODD, _OFTEN_FAR = 0.75, 0.15  # of the latest labels
+_LARGEST, _LARGEST_UNIT = 1e15, 1e290  # so that a label fits a float32, and an estimate a float64
 _LONGEST_HOLD = 1000  # labels
 # Labels that change their unit more often than this do so by nature, and are left to the members.
 _MOST_CHANGES, _CHANGES_FADE = 3.5, 1 - 1 / 20_000
@@ -41,7 +42,9 @@ def new_units() -> Units:
 @inlined
 def in_units(units: Units, label: float) -> float:
     origin, unit = units.scale[ORIGIN], units.scale[UNIT]
-    return float((label - origin) / unit if unit else 0.0 * label)
+    if math.isnan(label) or not unit:
+        return 0.0 * label
+    return float(min(_LARGEST, max(-_LARGEST, (label - origin) / unit)))
 
 
 @inlined
@@ -60,7 +63,7 @@ def begin(units: Units, label: float, is_first: bool) -> None:
     if is_first:
         units.scale[ORIGIN] = units.latest[0] = label
     elif not units.scale[UNIT]:
-        units.scale[UNIT] = abs(label - units.scale[ORIGIN])
+        units.scale[UNIT] = min(_LARGEST_UNIT, abs(label - units.scale[ORIGIN]))
 
 
 @inlined
@@ -80,7 +83,9 @@ def watch(units: Units, label: float, distance: float, is_far: bool) -> bool:
     is_odd = is_far or abs(gap) > _ODD_GAPS * usual_gap or distance > _ODD_SPREADS
     if own[_EXTRA_GAP] < _SKEWED_GAP:
         is_odd |= _misfit(units, units.former, label) < _misfit(units, units.scale, label)
-    own[_EXTRA_GAP] = max(0.0, own[_EXTRA_GAP] + (min(abs(gap), _ODD_GAPS * usual_gap) - usual_gap) / 200)
+    own[_EXTRA_GAP] = max(
+        0.0, own[_EXTRA_GAP] + (min(abs(gap), _ODD_GAPS * usual_gap) - usual_gap) / 200
+    )
     own[_ODD] += (is_odd + 1e-9 - own[_ODD]) / (_LATEST + 1)
     if not is_odd:
         rate = 1 / min(own[_STEPS], 500)
@@ -107,7 +112,9 @@ def change(units: Units) -> None:
     scale, former, latest, own = units
     halves = latest / 2  # so that no difference overflows
     steps, size = np.abs(halves - np.roll(halves, 1)), 2.0 ** own[_USUAL_STEP]
-    unit = 2 * np.median(steps[steps > 0]) / size if steps.any() else scale[UNIT]
+    unit = (
+        2 * min(_LARGEST_UNIT, np.median(steps[steps > 0]) / size) if steps.any() else scale[UNIT]
+    )
     middle, before = np.median(latest), scale[ORIGIN] + scale[UNIT] * own[_CENTRE]
     if before and unit / 2 < (multiple := middle / before * scale[UNIT]) < 2 * unit:
         unit = multiple  # their level tells a common factor more exactly than their steps do

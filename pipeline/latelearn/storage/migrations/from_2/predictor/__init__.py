@@ -27,6 +27,7 @@ def migrated(header: Any, arrays: State) -> tuple[Any, State]:
         header["spec"]["objective"] = "median"
     if "decisions.intervals.control" in arrays:  # its estimates were free to go below 0
         arrays["decisions.intervals.control"] = np.append(arrays["decisions.intervals.control"], 1)
+    arrays = features.renamed(arrays, {"decisions.lessons": "decisions.counts"})
     arrays["weights.totals"] = np.zeros(2)
     header, own = features.migrated(header, section("features", arrays))
     return header, without("features", arrays) | prefixed("features", own)
