@@ -52,6 +52,7 @@ def backtest(
     model: str | None = None,
     task: Task | None = None,
     objective: Objective | None = None,
+    classes: Sequence[Label] = (),
     backend: Backend | None = None,
     entity: _Names = (),
     windows: _Names = (),
