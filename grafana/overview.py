@@ -125,8 +125,8 @@ _JOIN = [
         "The time within which half, and nine in ten, of a class's labels come, as it was learnt.",
         "s",
         {
-            "{{class}}, median": highest(level("class_delay_median_seconds"), "class"),
-            "{{class}}, p90": highest(level("class_delay_p90_seconds"), "class"),
+            "{{class}}, median": highest(level("class_delay_median_seconds", "class"), "class"),
+            "{{class}}, p90": highest(level("class_delay_p90_seconds", "class"), "class"),
         },
     ),
 ]
