@@ -91,6 +91,7 @@ class Correction:
             sample, census = sampler.draw()
         situation = fitting.Situation(
             classes=classes,
+            is_median=predictor.model.spec.objective == "median",
             expiry=expiry,
             wait=wait,
             usual_runs=[evidence.usual_run(label, positive) for label in predictor.schema.classes],

@@ -20,6 +20,7 @@ class Situation(NamedTuple):
     """What is known apart from the sample."""
 
     classes: int  # at least 2; or 0 for numbers
+    is_median: bool  # the model estimates the median of numbers
     expiry: int  # the class of a row that gets no label, or -1
     wait: float  # after which it is taken to be of that class
     usual_runs: list[int]  # by class, as `evidence` has them
@@ -60,7 +61,10 @@ class Fit(NamedTuple):
         if not len(quickness):
             return np.zeros(MOST_STRATA)
         targets, usual = labelled.records[:, TARGET], self.forecast.expected @ quickness
-        own = quickness[targets.astype(np.int64)] if len(quickness) > 1 else quickness * targets
+        if len(quickness) > 1:
+            own = quickness[targets.astype(np.int64)]
+        else:
+            own = quickness * targets.clip(*self.forecast.bounds)
         excess = np.nan_to_num(own - usual[labelled.strata]) * labelled.weights
         return np.asarray(np.bincount(labelled.strata, excess, MOST_STRATA), np.float64)
 
@@ -90,7 +94,7 @@ def fit(sample: Sample, census: Census, situation: Situation) -> Fit:
     elif situation.classes:
         tables = forecast.forecast_classes(census, quickness, count, situation.learnt)
     else:
-        tables = forecast.forecast_numbers(census, quickness, count)
+        tables = forecast.forecast_numbers(census, quickness, count, is_median=situation.is_median)
     return Fit(strata, tables, census, memory)
 
 

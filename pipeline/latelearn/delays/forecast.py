@@ -7,6 +7,7 @@ import numpy as np
 
 from latelearn.delays import survival
 from latelearn.delays.census import Census
+from latelearn.delays.sample import TARGET
 from latelearn.delays.strata import MOST_STRATA, Strata
 from latelearn.delays.survival import Incidence
 from latelearn.jit.arrays import F64
@@ -16,18 +17,20 @@ _AGE_GRID = np.linspace(0, 1, AGES) ** 3
 _TURN_GRID = (np.arange(TURNS) + 0.5) / TURNS
 _DOUBT = 10.0  # labels, at which a forecast counts as much as what a trained model expects
 _POOLED = 0.8  # how far a stratum's rows that have yet to tell are taken to be like the others
+_MEDIAN_BOUNDS = 0.2, 0.8  # quantiles
 _GUESSED = 2.0  # labels' worth of belief in the first guess at the rate of positives
 _FIRST_ODDS, _FIRST_SHARE_COME = 50.0, 0.1  # against a positive; and of positives' labels
 
 
 class Forecast(NamedTuple):
-    """All but the first are by stratum. An output is a class, or the one number."""
+    """All but the first two are by stratum. An output is a class, or the one number."""
 
     quickness: F64  # by output; empty while there is nothing to correct
+    bounds: F64  # to which a number is clipped where it counts towards the balance
     expected: F64  # [stratum, output]: the classes' shares or the mean label; NaN if unknown
     turns: F64  # [stratum, TURNS]: ages at which rows are imputed, spread like the quick labels
     ages: F64  # [stratum, AGES]
-    # [stratum, age, output]: the chance that a row of the class still waits, or the mean label then
+    # [stratum, age, output]: the chance that a row of the class still waits, or its likely number
     waiting: F64
 
 
@@ -35,6 +38,7 @@ def new_forecast(quickness: F64, strata: int) -> Forecast:
     outputs = len(quickness)
     return Forecast(
         quickness,
+        np.array([-np.inf, np.inf]),
         np.full((strata, outputs), np.nan),
         np.zeros((strata, TURNS)),
         np.zeros((strata, AGES)),
@@ -58,13 +62,20 @@ def checked(forecast: Forecast, strata: Strata, outputs: int) -> Forecast:
     return forecast
 
 
-def forecast_numbers(rows: Census, quickness: F64, strata: int) -> Forecast:
+def forecast_numbers(rows: Census, quickness: F64, strata: int, *, is_median: bool) -> Forecast:
+    """For a model of the median, it matters how many numbers are high, and not how high."""
     forecast = new_forecast(quickness, strata)
+    if is_median:
+        forecast.bounds[:] = np.quantile(rows.records[rows.has_label, TARGET], _MEDIAN_BOUNDS)
     for stratum in range(strata):
         if seen := rows.incidence(stratum):
-            forecast.ages[stratum] = seen.delays[-1] * _AGE_GRID
-            means = survival.expected_numbers(seen, forecast.ages[stratum])
-            forecast.expected[stratum], forecast.waiting[stratum, :, 0] = means[0], means[1:]
+            whole = survival.completed(seen)
+            forecast.expected[stratum] = np.average(
+                whole.targets.clip(*forecast.bounds), weights=whole.masses
+            )
+            forecast.ages[stratum] = ages = seen.delays[-1] * _AGE_GRID
+            likely = survival.medians_after if is_median else survival.means_after
+            forecast.waiting[stratum, :, 0] = likely(whole, ages)
             forecast.turns[stratum] = seen.delays[len(seen.delays) // 2]
     return forecast
 

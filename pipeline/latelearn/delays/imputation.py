@@ -215,7 +215,8 @@ def _debt_of(imputer: Imputer, stratum: int, target: float, former: float) -> fl
 def _quickness_of(imputer: Imputer, target: float) -> float:
     quickness = imputer.forecast.quickness
     if not imputer.has_classes:
-        return float(quickness[0] * target)
+        bounds = imputer.forecast.bounds
+        return float(quickness[0] * min(max(target, bounds[0]), bounds[1]))
     return float(quickness[int(target)]) if target < len(quickness) else 0.0
 
 

@@ -112,8 +112,8 @@ def still_to_come(seen: Incidence, ages: F64, classes: int) -> F64:
     return np.asarray(np.cumsum(cells.reshape(-1, classes)[::-1], axis=0)[-2::-1], np.float64)
 
 
-def expected_numbers(seen: Incidence, ages: F64) -> F64:
-    """The mean label of all rows, and then of those that still wait at each age."""
+def completed(seen: Incidence) -> Incidence:
+    """With one more number, that stands for those beyond the frontier."""
     is_late = seen.delays >= min(seen.frontier, seen.delays[-1]) / 2
     late = seen.targets[is_late].mean()
     early = late if is_late.all() else seen.targets[~is_late].mean()
@@ -122,10 +122,24 @@ def expected_numbers(seen: Incidence, ages: F64) -> F64:
     beyond = seen.left * min(1.0, late_mass / (_DYING * seen.masses.sum() + 1e-12)) + 1e-12
     # At the later half's rate, those rows last so many such halves. Their labels go on as they did.
     halves = 0.5 + min(beyond / late_mass, _MOST_HALVES)
-    masses = np.append(seen.masses, beyond)[::-1]
-    targets = np.append(seen.targets, late + halves * (late - early))[::-1]
+    return seen._replace(
+        delays=np.append(seen.delays, math.inf),
+        targets=np.append(seen.targets, late + halves * (late - early)),
+        masses=np.append(seen.masses, beyond),
+    )
+
+
+def means_after(whole: Incidence, ages: F64) -> F64:
+    """Of the numbers that come later than each age."""
+    masses, targets = whole.masses[::-1], whole.targets[::-1]
     means = (np.cumsum(masses * targets) / np.cumsum(masses))[::-1]
-    return np.asarray(means[np.append(0, np.searchsorted(seen.delays, ages, "right"))])
+    return np.asarray(means[np.searchsorted(whole.delays, ages, "right")])
+
+
+def medians_after(whole: Incidence, ages: F64) -> F64:
+    order = np.argsort(whole.targets, kind="stable")
+    totals = np.cumsum(whole.masses[order] * (whole.delays[order] > ages[:, None]), axis=1)
+    return np.asarray(whole.targets[order][(totals < totals[:, -1:] / 2).sum(axis=1)])
 
 
 def _classes(seen: Incidence) -> I64:
