@@ -52,14 +52,17 @@ class Decisions:
         self._intervals = Intervals() if spec.task == "regression" else None
         self._may_warn = bool(self._rule.is_chosen or spec.threshold or spec.alert_rate)
 
-    def run(self, steps: Steps, table: Table, schema: Schema) -> None:
-        """Complete `table.answer` for each row that the model has just predicted."""
+    def run(self, steps: Steps, table: Table, schema: Schema, has_forecast: bool = False) -> None:
+        """Complete `table.answer` for each row that the model has just predicted.
+
+        Before the first label there is no answer, unless there is a forecast of the classes.
+        """
         if self._intervals:
             self._intervals.run(steps, table.answer)
             return
         if len(self._counts) < len(schema.classes):
             self._fit(schema)
-        _decide(self._rule, self._counts, self._alerts, steps, table)
+        _decide(self._rule, self._counts, self._alerts, steps, table, has_forecast)
         if self._may_warn and self._counts.sum() >= _PATIENCE:
             self.warn_if_no_positive()
 
@@ -126,7 +129,9 @@ def _positive(rule: _Rule, counts: I64, known: int) -> int:
 
 
 @kernel
-def _decide(rule: _Rule, counts: I64, alerts: AlertRate, steps: Steps, table: Table) -> None:
+def _decide(
+    rule: _Rule, counts: I64, alerts: AlertRate, steps: Steps, table: Table, has_forecast: bool
+) -> None:
     known = 0
     for count in counts:
         known += count > 0
@@ -141,7 +146,8 @@ def _decide(rule: _Rule, counts: I64, alerts: AlertRate, steps: Steps, table: Ta
         probabilities = table.probabilities[row]
         positive = _positive(rule, counts, known) if has_threshold else -1
         probability = np.float64(probabilities[max(0, positive)])
-        best = _likeliest(probabilities, counts, whole(-1)) if kind & PREDICT and known else -1
+        is_asked = kind & PREDICT and (known or has_forecast)
+        best = _likeliest(probabilities, counts, whole(-1)) if is_asked else -1
         if best >= 0 and positive >= 0 and known > 1:
             is_above = _is_above(rule, alerts, positive, probability)
             best = positive if is_above else _likeliest(probabilities, counts, positive)

@@ -96,7 +96,7 @@ class Predictor:
         if self.has_classes:
             self._named_classes.run(steps, table.probabilities)
             self.calibration.run(steps, table.probabilities, len(schema.classes))
-        self.decisions.run(steps, table, schema)
+        self.decisions.run(steps, table, schema, self.calibration.has_forecast)
 
     def predict(
         self,
