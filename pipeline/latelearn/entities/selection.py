@@ -33,6 +33,7 @@ class Evidence(NamedTuple):
     """What the store has seen."""
 
     numbers: Sequence[str]
+    ranked: Sequence[str]  # those, the most like an amount first, once that can be told
     amounts: Sequence[str]
     classes: Sequence[str] | None  # as they first came; None in regression
     windows: Sequence[str]  # the default ones
@@ -50,6 +51,7 @@ class _Rule(NamedTuple):
 _RULES: dict[Statistic, _Rule] = {
     "count": _Rule(OF_ROWS, 0.002, 4),
     "sum": _Rule(OF_ROWS, 0.3, 1),
+    "mean": _Rule(OF_ROWS, 0.3, 2),
     "distinct": _Rule(OF_ROWS, 0.3, 1),
     "label count": _Rule(OF_LABELS, 0.3, 1),
     "rate": _Rule(OF_LABELS, 0.1, 4),
@@ -62,6 +64,7 @@ _IN_NAMED_WINDOWS: tuple[Statistic, ...] = (
     *("label count", "rate", "mean label", "typical label"),
 )
 _WITHOUT_WINDOWS: tuple[Statistic, ...] = ("count", "gap", "pace", "distance")
+_MOST_DISTANCES, _MOST_OTHERS = 16, 2  # for all entities; whose distinct values one has by default
 
 
 def extend(selection: Selection, evidence: Evidence) -> None:
@@ -73,12 +76,13 @@ def extend(selection: Selection, evidence: Evidence) -> None:
 
 def amount_scores(sample: F32) -> F64:
     """By number: how like an amount it is. One has many values, is positive, and varies much."""
-    scores = np.zeros(sample.shape[1])
-    for number, column in enumerate(sample.T.astype(np.float64)):
-        values = column[~np.isnan(column)]
-        if (distinct := len(np.unique(values))) > 2:
-            variation = min(1.0, values.std() / np.abs(values).mean())
-            scores[number] = np.log(distinct) * variation * np.mean(values >= 0) ** 4
+    ordered = np.sort(sample.astype(np.float64), axis=0)
+    count = np.maximum(1, np.count_nonzero(~np.isnan(ordered), axis=0))
+    distinct = 1 + np.count_nonzero(np.diff(ordered, axis=0) > 0, axis=0)
+    deviations = np.nansum(abs(ordered - np.nansum(ordered, axis=0) / count), axis=0)
+    variation = np.minimum(1, deviations / (np.nansum(abs(ordered), axis=0) + 1e-300))
+    positive = np.count_nonzero(ordered >= 0, axis=0) / count
+    scores: F64 = (distinct > 2) * np.log(distinct) * variation * positive**4
     return scores
 
 
@@ -115,9 +119,11 @@ def _subjects(value: Value, selection: Selection, evidence: Evidence) -> Sequenc
         case "sum" | "mean" | "ratio":
             return evidence.amounts
         case "distance":
-            return evidence.numbers if entity in singles else []
+            return _with_distance(selection, evidence, len(singles)) if entity in singles else []
         case "distinct":
-            return [other for other in singles if other != entity] if entity in singles else []
+            place = singles.index(entity) if entity in singles else None
+            others = [] if place is None else singles[place + 1 :] + singles[:place]
+            return others if selection.named_windows else others[:_MOST_OTHERS]
         case "rate":
             is_for_all = value.window == ALL or selection.named_windows
             return _rated(selection, classes or [])[: None if is_for_all else 1]
@@ -128,6 +134,14 @@ def _subjects(value: Value, selection: Selection, evidence: Evidence) -> Sequenc
         case "mean label" | "typical label":
             return [""] if classes is None else []
     return [""]
+
+
+def _with_distance(selection: Selection, evidence: Evidence, entities: int) -> Sequence[str]:
+    most = max(2, _MOST_DISTANCES // entities)
+    if selection.windows == (NONE,) or len(evidence.numbers) <= most:
+        return evidence.numbers
+    chosen = [value.subject for value in selection.values if value.statistic == "distance"]
+    return list(dict.fromkeys([*chosen, *evidence.ranked]))[:most]
 
 
 def _rated(selection: Selection, classes: Sequence[str]) -> list[str]:

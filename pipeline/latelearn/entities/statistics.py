@@ -220,15 +220,17 @@ def _of_rows(
         return _NONE
     mean = total / count
     if statistic == MEAN:
-        is_whole = window == len(program.windows) - 1
-        return (
-            signed_log(mean),
-            mean,
-            math.nan if is_whole else sums[-1, which + 1] / sums[-1, which],
-        )
-    if abs(mean) < 1e-30:
-        return _NONE
-    return signed_log(20 * own / mean), own / mean, math.nan
+        usual = sums[-1, which + 1] / sums[-1, which]
+        if window == len(program.windows) - 1:
+            return signed_log(mean), mean, math.nan
+        return _log_ratio(mean, usual), mean, usual
+    return _log_ratio(own, mean), own / mean, math.nan
+
+
+@inlined
+def _log_ratio(number: float, other: float) -> float:
+    """It also suits a number of 0, or of the other sign."""
+    return signed_log(20 * number / other) if abs(other) > 1e-30 else math.nan
 
 
 @inlined

@@ -248,12 +248,14 @@ class EntityStore:
             filled = (stream.filled - _CHANCE_ROWS) / (rows - self._selected_at)
             stream.filled[:], self._selected_at = 0, rows
             self._find_quick_class()
-        if len(names.amounts) < min(cells.AMOUNTS, len(names.numbers)) and rows >= at.SAMPLE_ROWS:
+        ranked = []
+        if rows >= at.SAMPLE_ROWS:
             scores = selection.amount_scores(stream.sample[:, : len(names.numbers)])
-            best = [names.numbers[i] for i in np.argsort(-scores, kind="stable") if scores[i] > 0]
-            names.admit_numbers([], best)
+            ranked = [names.numbers[i] for i in np.argsort(-scores, kind="stable")]
+            names.admit_numbers([], ranked[: np.count_nonzero(scores)])
         evidence = Evidence(
             numbers=names.numbers,
+            ranked=ranked,
             amounts=names.amounts,
             classes=self._classes(labels()),
             windows=names.default_windows,

@@ -114,13 +114,13 @@ class FeatureStage:
         own.value[self._vocabulary.indices.role[own.indices] >= roles.LABELS] = 0
         return own._replace(token_start=rows.token_start.copy(), token=rows.token.copy())
 
-    def rows_before_eviction(self, columns: Sequence[Column] = ()) -> int:
+    def rows_before_eviction(self, most_indices: int = 0) -> int:
         """How many rows `encode` may take in before this is asked again. At 0, `evict` is due.
 
-        `columns` are those of the rows to come, which might take the last free indices.
+        `most_indices` are those of the rows to come, which might take the last free ones.
         """
         regular, free = max(0, self._next_eviction - self._rows), self._vocabulary.free_count
-        if free > (self._most_indices(columns) if columns else 0):
+        if free > most_indices:
             return regular
         is_due = not free and self._rows > self._last_eviction
         return min(regular, -self._rows % _FULL_PERIOD or _FULL_PERIOD * (not is_due))
@@ -162,8 +162,10 @@ class FeatureStage:
         self._fit.count(np.flatnonzero(self._vocabulary.indices.earlier_uses), 1)
         self._fit.find_usual()
 
-    def _most_indices(self, columns: Sequence[Column]) -> int:
+    def most_indices(self, columns: Sequence[Column]) -> int:
         """That rows with these columns could take."""
+        if not columns:
+            return 0
         textual, entities = self._reader.textual, len(self._spec.entity)
         wide = {c.name for c in columns if c.category is not None or c.is_date or c.name in textual}
         numbers = sum(c.category is None for c in columns)

@@ -19,6 +19,7 @@ from latelearn.jit.compiled import kernel
 Present = float | str | datetime | tuple[str, ...]
 Value = Present | None
 _Key = str | tuple[str, str | None, bool]  # a number's name, or the fields of a `Column`
+_FEW_COLUMNS = 256
 
 
 class Column(NamedTuple):
@@ -115,10 +116,14 @@ class Features:
         )
 
     def between(self, first: int, stop: int) -> Self:
-        """Rows `first` up to `stop`."""
+        """Rows `first` up to `stop`. Ids are columns, and those of other rows are left behind."""
         start = self.start[first : stop + 1]
         entries = slice(start[0], start[-1])
-        return type(self)(self.columns, start - start[0], self.column[entries], self.value[entries])
+        columns, column = self.columns, self.column[entries]
+        if len(columns) > _FEW_COLUMNS + len(column) // 2:
+            used, position = np.unique(column, return_inverse=True)
+            columns, column = [columns[i] for i in used.tolist()], position.astype(np.int32)
+        return type(self)(columns, start - start[0], column, self.value[entries])
 
     def take(self, rows: I64) -> Self:
         start, entries = gather(self.start, rows)

@@ -96,12 +96,13 @@ class Learner:
         order, values = order.view(np.uint8), self._targets.values(labels.values)
         sizes = waiting_rows.sizes_of(rows.features)
         parts, row, label = list[tuple[Predictions, Bools, F64]](), 0, 0
+        most_indices = self.predictor.features.most_indices(rows.features.columns)
         value_parts = list[EntityValues]()
         self._fit_if_due()
         while not parts or row + label < len(order):
             piece = order[row + label :]
             if not as_chunk:  # which would else see its own labels
-                most_rows = self.predictor.features.rows_before_eviction(rows.features.columns)
+                most_rows = self.predictor.features.rows_before_eviction(most_indices)
                 most_rows = min(most_rows, self.correction.rows_before_fit())
                 piece = first_rows(piece[:MOST_EVENTS], most_rows)
             piece = first_labels(piece, self._targets.admit(values[label : label + len(piece)]))
