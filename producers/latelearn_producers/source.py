@@ -12,10 +12,12 @@ from latelearn.errors import DataError
 from latelearn.formats.batches import Baseline
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import F64, I64, Array
+from latelearn.jit.arrays import F64, I64, U64, Array
+from latelearn.join.queues.queue import keys_of
 
 _BLOCK_ROWS = 8192
 _BLOCK_VALUES = 500_000
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +152,17 @@ class Source:
 
 def rows_per_block(width: int) -> int:
     return max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // max(1, width)))
+
+
+def hashes_of(features: Features) -> U64:
+    """One for each row, which depends on its features alone."""
+    keys = keys_of([f"{name}={text}" for name, text, _ in features.columns])
+    entries = keys[features.column] ^ features.value.view(np.uint64)
+    for _ in range(2):
+        entries = (entries ^ entries >> np.uint64(32)) * _ODD
+    totals = np.zeros(len(entries) + 1, np.uint64)
+    np.cumsum(entries, out=totals[1:])
+    return np.asarray(totals[features.start[1:]] - totals[features.start[:-1]])
 
 
 def numbered(count: int) -> tuple[str, ...]:

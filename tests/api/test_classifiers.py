@@ -13,7 +13,6 @@ from river import datasets, evaluate, metrics, preprocessing
 import latelearn
 from latelearn import ODL, AuxNet, LatelearnError, Panel, SkipERNN, load
 from latelearn.api import classifiers, estimator, session
-from latelearn.join.limits import Limits
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.storage.model_file import model_of, write_model
@@ -87,7 +86,7 @@ def test_with_late_labels_both_ways_predict_as_evaluate_does(kind):
 
 
 def test_rows_whose_labels_never_come_are_forgotten(monkeypatch):
-    monkeypatch.setattr(session, "_LIMITS", Limits(max_waiting=5))
+    monkeypatch.setattr(session, "MAX_WAITING", 5)
     model = SkipERNN(learn_during_predict=True)
     for i in range(50):
         model.predict_one({"x": i % 3})

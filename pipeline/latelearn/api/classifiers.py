@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latelearn.api.estimator import Estimator, Names, Row
-from latelearn.api.inputs import label_of, rows_of
+from latelearn.api.inputs import label_of
 from latelearn.formats.batches import Predictions
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F32, I32
@@ -55,6 +55,7 @@ class Classifier(Estimator, _Base):
     learn_during_predict
         Let `predict_one` and `predict_proba_one` also learn what they can from the unlabelled row,
         as the worker does. Choose it when labels are late and each row is predicted once.
+        With entities, batches do so unless this is False.
     backend
         "numba", or "torch" for the slow and readable twin of a paper's model.
     options
@@ -79,7 +80,7 @@ class Classifier(Estimator, _Base):
         positive: Label | None = None,
         threshold: float | None = None,
         alert_rate: float | None = None,
-        learn_during_predict: bool = False,
+        learn_during_predict: bool | None = None,
         backend: Backend = "numba",
         **options: Any,
     ) -> None:
@@ -115,7 +116,7 @@ class Classifier(Estimator, _Base):
     @property
     def classes(self) -> list[Label]:
         """The labels named or learnt so far, in the order of `predict_proba_many`'s columns."""
-        return self._session.predictor.schema.classes[:]
+        return self._session.predictor.classes[:]
 
     @property
     def positive(self) -> Label | None:
@@ -157,8 +158,8 @@ class Classifier(Estimator, _Base):
         return answer.classes[best] if best >= 0 else None
 
     def predict_proba_many(self, X: Any, *, names: Names = None) -> F32:  # noqa: N803
-        """Probabilities by [row, class]."""
-        return self._session.predict(rows_of(X, names)).probabilities
+        """Probabilities by [row, class]. The rows count as they do in `predict_many`."""
+        return self._answer_many(X, names).probabilities
 
     def _as_array(self, predictions: Predictions) -> NDArray[Any]:
         """An array of the labels' own type if they have one and every row has an answer."""

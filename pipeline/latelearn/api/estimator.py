@@ -26,9 +26,9 @@ Row = Mapping[Any, Any]
 
 class Estimator(ABC):
     _name: str
-    learn_during_predict = False
+    learn_during_predict: bool | None = None
 
-    def _start(self, learn_during_predict: bool, time: str | None, **given: Any) -> None:
+    def _start(self, learn_during_predict: bool | None, time: str | None, **given: Any) -> None:
         """`given` holds fields of `ModelSpec`."""
         given |= {name: [given[name]] for name in READINGS if isinstance(given[name], str)}
         windows = [given["windows"]] if isinstance(given["windows"], str) else given["windows"]
@@ -75,7 +75,7 @@ class Estimator(ABC):
         row, label = row_of(x), label_of(y, regression=not self._session.predictor.has_classes)
         if label is None:
             raise DataError("learn_one needs a label")
-        self._session.learn_one(row, label)
+        self._session.learn(Features.from_dicts([row]), [label])
 
     def explain_one(self, x: Row, n: int = 3) -> list[dict[str, Any]]:
         """The `n` features that moved the prediction most, each with its value, effect and text."""
@@ -90,11 +90,16 @@ class Estimator(ABC):
         `X` is a 2-D array in which NaN is absent, a data frame, or a list of dicts. An array's
         columns are `names`, or else x1, x2 and so on. A label of None leaves its row unlabelled.
         """
-        self._play(rows_of(X, names), y, 0)
+        rows = rows_of(X, names)
+        self._session.learn(rows, self._labels(y, len(rows)))
 
     def predict_many(self, X: Any, *, names: Names = None) -> NDArray[Any]:  # noqa: N803
-        """The prediction for each row."""
-        return self._as_array(self._session.predict(rows_of(X, names)))
+        """The prediction for each row.
+
+        With entities, the rows join their histories, and `learn_many` later finds them by their
+        features. So pass each row once, in time order; only the last batch may be asked for again.
+        """
+        return self._as_array(self._answer_many(X, names))
 
     def predict_then_learn(
         self,
@@ -120,18 +125,24 @@ class Estimator(ABC):
         """
         if not isinstance(delay, Integral) or delay < 0:
             raise SettingsError("delay must be a number of rows, 0 or more")
-        return self._as_array(self._play(rows_of(X, names), y, delay))
+        rows = rows_of(X, names)
+        return self._as_array(
+            self._session.predict_then_learn(rows, self._labels(y, len(rows)), delay)
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file that `load` and the command line's `--load` read."""
         self._session.save(path)
 
     def _answer(self, x: Row) -> Predictions:
-        return self._session.predict_one(row_of(x), observe=self.learn_during_predict)
+        row = Features.from_dicts([row_of(x)])
+        return self._session.predict_one(row, counts=self.learn_during_predict)
 
-    def _play(self, rows: Features, y: Any, delay: int) -> Predictions:
-        labels = labels_of(y, len(rows), regression=not self._session.predictor.has_classes)
-        return self._session.predict_then_learn(rows, labels, delay)
+    def _answer_many(self, rows: Any, names: Names) -> Predictions:
+        return self._session.predict_many(rows_of(rows, names), counts=self.learn_during_predict)
+
+    def _labels(self, y: Any, rows: int) -> list[Label | None]:
+        return labels_of(y, rows, regression=not self._session.predictor.has_classes)
 
     @abstractmethod
     def _as_array(self, predictions: Predictions) -> NDArray[Any]: ...

@@ -29,7 +29,7 @@ class Regressor(Estimator, _Base):
         entity: Sequence[str] = (),
         windows: Sequence[str | int] = (),
         time: str | None = None,
-        learn_during_predict: bool = False,
+        learn_during_predict: bool | None = None,
         **options: Any,
     ) -> None:
         readings = {"category": category, "text": text, "number": number, "entity": entity}
@@ -47,12 +47,12 @@ class Regressor(Estimator, _Base):
 
     def predict_interval_one(self, x: Row) -> tuple[float, float] | None:
         """The 90% interval, or None before the first label. It never counts as a new row."""
-        low, high = self.predict_interval_many([x])[0].tolist()
+        _, low, high = cast(F64, self._session.predict(rows_of([x], None)).estimates)[0].tolist()
         return None if math.isnan(low) else (low, high)
 
     def predict_interval_many(self, X: Any, *, names: Names = None) -> F64:  # noqa: N803
         """The 90% intervals, by [row, (low, high)]."""
-        return cast(F64, self._session.predict(rows_of(X, names)).estimates)[:, 1:]
+        return cast(F64, self._answer_many(X, names).estimates)[:, 1:]
 
     def _as_array(self, predictions: Predictions) -> F64:
         return cast(F64, predictions.estimates)[:, 0]

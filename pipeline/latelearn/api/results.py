@@ -41,11 +41,19 @@ class Backtest:
 
     @cached_property
     def model(self) -> Any:
-        """The trained classifier or regressor. Its `save` writes a file for `worker --load`."""
+        """The trained classifier or regressor. Its `save` writes a file for `worker --load`.
+
+        Its `time` is the rows' column of times. A row without it follows on the latest one.
+        """
         name, flags = self.scores["model"], self._finished.prepared.settings.model
         with TemporaryDirectory(prefix="latelearn-") as folder:
             self._finished.save_model(path := Path(folder, "model"))
-            return load(path, own_model=name, allow_pickle=flags.allow_pickle)
+            model = load(path, own_model=name, allow_pickle=flags.allow_pickle)
+        model.time, model._session.needs_time = (
+            self._finished.prepared.input.roles.get("time"),
+            False,
+        )
+        return model
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the verdict and its charts as one HTML file, which needs no network."""

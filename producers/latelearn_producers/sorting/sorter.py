@@ -13,10 +13,8 @@ from latelearn.join.merge import id_numbers
 from latelearn.join.queues.queue import keys_of
 from latelearn_producers.sorting.packing import Packer
 from latelearn_producers.sorting.tables import Tables
-from latelearn_producers.source import Arrival, Block, Source, rows_per_block
+from latelearn_producers.source import Arrival, Block, Source, hashes_of, rows_per_block
 from latelearn_producers.spans import Span, is_within
-
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Sorter:
@@ -96,13 +94,8 @@ class Sorter:
             return id_numbers(block.ids)
         if self._is_sorted:
             return np.zeros(len(block))
-        features = block.features
-        texts = [f"{name}={text}" for name, text, _ in features.columns]
-        entries = (keys_of(texts)[features.column] ^ features.value.view(np.uint64)) * _ODD
-        entries ^= entries >> np.uint64(32)
-        totals = np.cumsum(np.append(np.uint64(0), entries * _ODD))[features.start]
-        hashes: U64 = np.diff(totals) ^ keys_of(list(map(str, block.labels)))
-        return (hashes * _ODD).astype(np.float64)
+        hashes = hashes_of(block.features) ^ keys_of(list(map(str, block.labels)))
+        return hashes.astype(np.float64)
 
     def _block(self, batch: Any) -> Block:
         source, times = self._source, _floats(batch["time"])

@@ -66,7 +66,7 @@ class Tables:
         self._has_classes = has_classes
         self._codes: defaultdict[tuple[type, Label], int] = defaultdict(count().__next__)
         folder = tempfile.mkdtemp(prefix="latelearn-")
-        self._database = duckdb.connect(
+        connection = duckdb.connect(
             config={
                 "memory_limit": _MEMORY,
                 "threads": min(_MOST_THREADS, os.cpu_count() or 1),
@@ -74,8 +74,9 @@ class Tables:
                 "preserve_insertion_order": False,
             }
         )
-        weakref.finalize(self, _close, self._database, folder)
-        self._run(f"SET enable_progress_bar = false; {_TABLES}")
+        weakref.finalize(self, _close, connection, folder)
+        self._database = connection.cursor()  # which draws no progress bar of its own
+        self._run(_TABLES)
 
     def add_rows(self, keys: U64, turns: F64, times: F64, others: Mapping[str, Any]) -> I64:
         """Returns their positions. `others` are columns that come back as they are."""
