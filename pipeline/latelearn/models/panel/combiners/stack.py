@@ -322,6 +322,7 @@ def _train_number(
             estimate = max(estimate, record.totals[labels.LOWEST])
             scale *= math.sqrt(0.5 + 0.5 * abs(average - usual(record, 0)) / spread)
         bound = np.inf if of_mean else 1.0
+        scale = scale if of_mean else min(scale, labels.typical(record))
         pull = _pull(target - average, scale, bound) - _pull(former - average, scale, bound)
         for voter in range(len(stack.shares)):
             work.gradient[voter] = pull * _pull(work.inputs[voter, 0], scale, 1.0)

@@ -20,7 +20,7 @@ LATEST, RECENT, USUAL = range(3)
 COUNT, SPREAD, LOWEST, _EXCESS = range(4)
 # What the label in hand says, and the level and count from before it came. A residual is
 # the distance from the usual label, in spreads, and is about class 1 where there are classes.
-# The reach is the spread, to which members limit an error to estimate a median, or else infinite.
+# The reach is `typical`, to which members limit an error to estimate a median, or else infinite.
 TARGET, FORMER, RESIDUAL, FORMER_RESIDUAL, LEVEL, REACH, COUNT_BEFORE = range(7)
 _WILDEST = 30.0  # spreads from the usual label, to which a label is drawn in
 _ABSURD = 30.0  # times as far, where it is taken for a mistake
@@ -92,6 +92,12 @@ def _size(labels: Record) -> float:
 
 
 @inlined
+def typical(labels: Record) -> float:
+    """The spread, unless a long tail has made that far more than labels mostly differ by."""
+    return float(min(labels.totals[SPREAD], 1.5 * units.usual_step(labels.units)))
+
+
+@inlined
 def _reach(labels: Record) -> float:
     return float(_size(labels) * min(_WILDEST, 5 + labels.totals[COUNT] / 10))
 
@@ -144,7 +150,7 @@ def _take_number(step: Step, labels: Record, in_hand: InHand, of_mean: int) -> b
     label[TARGET], label[RESIDUAL] = target, (target - level) / totals[SPREAD]
     label[FORMER], label[FORMER_RESIDUAL] = former, (former - level) / totals[SPREAD]
     label[LEVEL], label[COUNT_BEFORE] = level, totals[COUNT]
-    label[REACH] = np.inf if of_mean else totals[SPREAD]
+    label[REACH] = np.inf if of_mean else typical(labels)
     totals[COUNT] += step.added > 0
     if step.label >= 0 and labels.units.scale[UNIT]:
         rate = min(1.0, step.weight / min(totals[COUNT] + 3, 500))

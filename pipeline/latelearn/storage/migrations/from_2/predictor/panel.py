@@ -139,7 +139,7 @@ def _second_stage(old: State, members: set[str], is_regression: bool) -> State:
         "labels.totals": np.array([labels, spread * is_regression, 0, 0]),
         "labels.units.scale": np.nan_to_num([origin, unit]),
         "labels.units.latest": np.full(15, np.nan_to_num(origin)),
-        "labels.units.watch": np.array([15, np.log2(spread), old["labels.means"][2, 0], *[0] * 5]),
+        "labels.units.watch": np.array([500, np.log2(spread), old["labels.means"][2, 0], *[0] * 5]),
         "stack.shares": old["stack.shares"][voters],
         "stack.right": old["stack.right"][voters],
         "stack.weights": old["stack.weights"][inputs],
