@@ -15,7 +15,7 @@ from latelearn.jit.arrays import F32, F64, State, by_name, check_range, without
 from latelearn.jit.compiled import inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
-from latelearn.models.panel.combiners.stack import cast_scores, to_probabilities
+from latelearn.models.panel.combiners.pooling import cast_scores, to_probabilities
 from latelearn.models.panel.part import Sizes, Step, Votes
 from latelearn.models.panel.shared import labels
 from latelearn.models.panel.shared.examples import COLUMNS, TARGET, WEIGHT, Batch, Point

@@ -18,7 +18,7 @@ from latelearn.jit.arrays import F32, F64, I64, U8, State, check_range, enlarged
 from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
-from latelearn.models.panel.combiners.stack import cast_scores, softmax
+from latelearn.models.panel.combiners.pooling import cast_scores, softmax
 from latelearn.models.panel.part import Sizes, Step, Votes
 from latelearn.models.panel.shared.examples import COLUMNS, TARGET, WEIGHT, Batch, Point
 from latelearn.models.panel.shared.refits import Refitted

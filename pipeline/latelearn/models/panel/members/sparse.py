@@ -19,7 +19,7 @@ from latelearn.jit.arrays import F32, F64, I32, I64, Bools, State, check_range, 
 from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
-from latelearn.models.panel.combiners.stack import cast_scores, to_probabilities
+from latelearn.models.panel.combiners.pooling import cast_scores, to_probabilities
 from latelearn.models.panel.part import Member, Sizes, Step, Votes
 from latelearn.models.panel.shared import labels
 from latelearn.models.panel.shared.categories import ENCODED, Categories, Summary
