@@ -13,6 +13,7 @@ PARTS = {
     "takeover": "kafka.takeover",
     "models": "models",
     "accuracy": "accuracy",
+    "entities": "entities.comparison",
     "features": "features",
     "labels": "labels",
     "signals": "signals",

@@ -7,6 +7,7 @@ from statistics import mean
 from typing import Any
 
 from benchmarks import business
+from benchmarks.entities import comparison
 from benchmarks.model_peers import FOREST, LOGISTIC, TREE, WABBIT, cached_accuracies
 from benchmarks.model_streams import HELD_OUT, TUNED_ON, Stream, from_benchmark, from_river
 from benchmarks.ratios import print_table
@@ -32,6 +33,7 @@ Cells = list[Sequence[float]]  # a line of a table: a few figures for each strea
 
 def main(data_dir: Path | None) -> None:
     business.main(data_dir)
+    comparison.main(data_dir)
     late_labels(data_dir)
     haphazard_inputs(data_dir)
     sharp_boundaries("Many classes and sharp boundaries", TUNED_ON)

@@ -70,10 +70,9 @@ def _mean(total: F64, count: F64) -> F64:
 
 
 def _refitted(stream: BusinessStream, matrix: F64, categories: list[int]) -> F64:
-    """Until there are enough final labels for a fit, the answer is their mean or median."""
     labels, known_from, step = stream.labels, stream.known_from(), len(matrix) // _REFITS + 1
     settings = _SETTINGS | {"objective": "binary" if stream.classes else "l1"}
-    answers = np.full(len(matrix), 0.5 if stream.classes else 0.0)
+    answers = _before_the_first_fit(stream)
     for first in range(step, len(matrix), step):
         known, part = (
             np.flatnonzero(known_from <= first)[-_LATEST_ROWS:],
@@ -84,6 +83,14 @@ def _refitted(stream: BusinessStream, matrix: F64, categories: list[int]) -> F64
             data = lightgbm.Dataset(matrix[older], labels[older], categorical_feature=categories)
             check = data.create_valid(matrix[newest], labels[newest])
             answers[part] = lightgbm.train(settings, data, valid_sets=[check]).predict(matrix[part])
-        elif len(known):
-            answers[part] = labels[known].mean() if stream.classes else np.median(labels[known])
     return answers
+
+
+def _before_the_first_fit(stream: BusinessStream) -> F64:
+    """The share of the rows so far that have had a positive label, or else 0."""
+    rows = np.arange(len(stream.times))
+    if not stream.classes:
+        return np.zeros(len(rows))
+    positives = np.sort(stream.label_times[stream.labels == 1]).searchsorted(stream.times)
+    shares: F64 = (positives + 0.5) / (rows + 1)
+    return shares

@@ -36,6 +36,7 @@ class Evidence(NamedTuple):
     ranked: Sequence[str]  # those, the most like an amount first, once that can be told
     amounts: Sequence[str]
     classes: Sequence[str] | None  # as they first came; None in regression
+    has_even_delays: bool  # no class is known sooner, so the latest labels are a fair sample
     windows: Sequence[str]  # the default ones
     filled: dict[str, F64]  # by entity: `Stream.filled`, as shares of the rows
 
@@ -54,11 +55,12 @@ _RULES: dict[Statistic, _Rule] = {
     "mean": _Rule(OF_ROWS, 0.3, 2),
     "distinct": _Rule(OF_ROWS, 0.3, 1),
     "label count": _Rule(OF_LABELS, 0.3, 1),
-    "rate": _Rule(OF_LABELS, 0.1, 4),
-    "typical label": _Rule(OF_LABELS, 0.1, 4),
+    "rate": _Rule(OF_LABELS, 0.1, 3),
+    "typical label": _Rule(OF_LABELS, 0.1, 3),
 }
 _OVER_ALL: tuple[Statistic, ...] = ("ratio", "rate", "mean label", "typical label")
-_WINDOWLESS: tuple[Statistic, ...] = ("age", "gap", "pace", "distance", "last labels", "streak")
+_WINDOWLESS: tuple[Statistic, ...] = ("age", "gap", "pace", "distance")
+_OF_LATEST_LABELS: tuple[Statistic, ...] = ("last labels", "streak")
 _IN_NAMED_WINDOWS: tuple[Statistic, ...] = (
     *("count", "sum", "mean", "ratio", "distinct"),
     *("label count", "rate", "mean label", "typical label"),
@@ -95,7 +97,8 @@ def _wanted(selection: Selection, entity: str, evidence: Evidence) -> Iterator[V
         for statistic in _WITHOUT_WINDOWS:
             yield from values(statistic)
         return
-    for statistic in (*_WINDOWLESS, *_OVER_ALL):
+    latest = _OF_LATEST_LABELS if evidence.has_even_delays else ()
+    for statistic in (*_WINDOWLESS, *_OVER_ALL, *latest):
         yield from values(statistic)
     for window in selection.named_windows:
         for statistic in _IN_NAMED_WINDOWS:

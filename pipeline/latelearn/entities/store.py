@@ -258,6 +258,7 @@ class EntityStore:
             ranked=ranked,
             amounts=names.amounts,
             classes=self._classes(labels()),
+            has_even_delays=self._has_even_delays(),
             windows=names.default_windows,
             filled=dict(zip(names.entities, filled, strict=False)),
         )
@@ -273,6 +274,11 @@ class EntityStore:
         texts = {code_of(label): class_text(label) for label in labels}
         has_come = self.stream.labels[: cells.CLASSES, at.LABELS_NOW] > 0
         return [texts[code] for code in self.stream.codes[has_come].tolist() if code in texts]
+
+    def _has_even_delays(self) -> bool:
+        classes = np.count_nonzero(self.stream.labels[:, at.ARRIVALS] >= _LEAST_DELAYS)
+        is_even = classes >= 2 and self.stream.totals[at.QUICK_CLASS] < 0
+        return bool(is_even or not self.names.has_classes)
 
     def _find_quick_class(self) -> None:
         """One whose labels take under half as long as those of the commonest other."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latelearn.entities.settings import NONE
 from latelearn.features.schema import Schema
 from latelearn.features.target_encoder import Outcome
 from latelearn.jit.arrays import F32, F64, State, by_name, check_range, without
@@ -58,7 +59,9 @@ class Boosted(Refitted):
         }
 
     def fit(self, batch: Batch, classes: int, examples: int) -> Ensemble:
-        return fitting.fit(batch, classes, self.panel.seed + examples)
+        spec, seed = self.panel.spec, self.panel.seed + examples
+        has_windows = bool(spec.entity) and spec.windows != (NONE,)
+        return fitting.fit(batch, classes, seed, searches_tails=has_windows)
 
     def take_over(self, fitted: Ensemble, since: Batch) -> None:
         self.learnt, spread = fitted, self.examples.labels.learnt.totals[labels.SPREAD]

@@ -29,6 +29,8 @@ _SETTINGS = {
     "force_col_wise": True,
     "verbosity": -1,
 }
+# A rare class may begin at a threshold far out in a column's tail, which 63 bins cannot place.
+_FINE_BINS, _RARE = {"max_bin": 255, "bin_construct_sample_cnt": 20_000}, 0.1
 
 
 class _Recipe(NamedTuple):
@@ -68,8 +70,8 @@ def indexed(ensemble: Ensemble) -> Ensemble:
     return ensemble._replace(exits=exits_of(ensemble.splits, int(ensemble.sizes[TREES])))
 
 
-def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
-    """`classes` is 0 for regression."""
+def fit(batch: Batch, classes: int, seed: int, *, searches_tails: bool = False) -> Ensemble:
+    """`classes` is 0 for regression. `searches_tails` spends more time where a class is rare."""
     if not batch.values.size or classes == 1 or classes > MOST_CLASSES:
         return new_ensemble()
     recipe = {0: _FOR_NUMBERS, 2: _FOR_TWO_CLASSES}.get(classes, _FOR_MORE_CLASSES)
@@ -90,6 +92,8 @@ def fit(batch: Batch, classes: int, seed: int) -> Ensemble:
         "categorical_feature": ",".join(map(str, np.flatnonzero(batch.is_code))),
         "seed": seed % 2**31,
     }
+    if searches_tails and classes == 2 and not _RARE < targets.mean() < 1 - _RARE:
+        settings |= _FINE_BINS
     rounds = min(recipe.rounds, MOST_TREES // outputs)
     weights *= recency / recency.mean()
     model = lightgbm_api.train(batch.values, targets, weights, settings, rounds)
