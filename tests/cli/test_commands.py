@@ -92,6 +92,8 @@ def test_rows_whose_window_is_open_are_said_to_be_unscored(run, tmp_path):
     assert "2,000 scored, 1,000 not scored because" in text
     for line in r"positive class +fraud \(10 rows", r"accuracy .* majority 99\.", "merchant +id ":
         assert re.search(f"^{line}", text, re.M)
+    later = [f"{3000 + i},{line.partition(',')[2]}" for i, line in enumerate(lines)]
+    (tmp_path / "data.csv").write_text("\n".join(["at,merchant,label", *later]))
     assert run(*data, "--load", "model", "--json")["rows_in_open_window"] == 1000
 
 

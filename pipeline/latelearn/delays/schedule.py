@@ -1,5 +1,7 @@
 """When the delays are learnt anew. It goes by counts, so no result depends on a batch's end."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from latelearn.delays import imputation as at
@@ -8,12 +10,21 @@ from latelearn.jit.arrays import F64
 
 _FITS, _LABELS_AT_CHECK = 0, 1
 _NEXT_CHECK, _CHECK_EVERY, _NEXT_FIT, _NEXT_LABELS, _NEXT_RUN = range(2, 7)
-_FEWEST_APART, _MOST_UNCHECKED = 16, 2048  # rows
-_MOST_APART, _MOST_APART_IF_IDLE = 3000, 32_768  # rows, unless many more than that wait
-_GROWTH, _GROWTH_IF_IDLE = 1 / 10, 1 / 4  # of the rows
-_LABEL_GROWTH, _LABEL_GROWTH_IF_IDLE = 0.15, 0.5
+_LEAST_UNCHECKED, _MOST_UNCHECKED = 32, 2048  # rows
+_CHECKS, _CHECKS_IF_SILENT = 3, 8  # between two fits, and times that
+_SILENCE = 3  # labels that were to be expected between two checks
 _FITS_A_STRATA = 3
-_CHECKS, _CHECKS_IF_SILENT = 4, 6  # between two fits, and times that
+
+
+class _Pace(NamedTuple):
+    """A fit is due when the rows, or the labels, have grown by a share."""
+
+    rows: float
+    labels: float
+    most_rows: float  # unless many more than that wait
+
+
+_CLOSE, _IDLE, _PLAIN = _Pace(1 / 8, 0.2, 3000), _Pace(1 / 4, 0.5, 32_768), _Pace(1, 1, 65_536)
 
 
 class Schedule:
@@ -43,17 +54,15 @@ class Schedule:
     def note_fit(self, counts: F64, memory: float, waiting: int, has_variety: bool) -> None:
         """`memory` is 0 unless the correction is on. Labels with no variety are all alike."""
         rows, labels = counts[at.ROWS], counts[at.LABELS]
-        if memory:
-            apart = min(_GROWTH * rows, max(_MOST_APART, memory / 4))
-        else:
-            apart = min(_GROWTH_IF_IDLE * rows, _MOST_APART_IF_IDLE)
-        apart = int(max(_FEWEST_APART, apart, waiting / 16))
-        is_watchful = memory or not has_variety
-        checks = _CHECKS if is_watchful else 1
-        every = min(apart // checks, _MOST_UNCHECKED)
-        next_labels = (
-            int((1 + (_LABEL_GROWTH if is_watchful else _LABEL_GROWTH_IF_IDLE)) * labels) + 1
-        )
+        is_watchful = memory or not (has_variety or counts[at.IS_PLAIN])
+        pace = _CLOSE if is_watchful else _PLAIN if counts[at.IS_PLAIN] else _IDLE
+        if not (labels or memory):  # there is nothing to fit before the first
+            pace = _PLAIN
+        apart = min(pace.rows * rows, max(pace.most_rows, memory / 4))
+        apart = int(max(2 * _LEAST_UNCHECKED, apart, waiting / 16))
+        every = apart if labels else min(apart, int(_CLOSE.rows * rows))
+        every = min(every // (_CHECKS if is_watchful else 1), _MOST_UNCHECKED)
+        next_labels = int((1 + pace.labels) * labels) + 1
         next_run = np.inf if is_watchful else max(LEAST_RUN, 2 * counts[at.RUN])
         self.marks[_FITS] += 1
         self.marks[_CHECK_EVERY:] = every, rows + apart, next_labels, next_run
@@ -63,7 +72,10 @@ class Schedule:
     def _plan_check(self, counts: F64) -> None:
         """It is sooner in a silence, after which labels may come all at once."""
         marks = self.marks
-        is_silent = counts[at.LABELS] == marks[_LABELS_AT_CHECK] and marks[_NEXT_RUN] == np.inf
-        every = max(_FEWEST_APART, marks[_CHECK_EVERY] // (_CHECKS_IF_SILENT if is_silent else 1))
+        every, labels = marks[_CHECK_EVERY], counts[at.LABELS]
+        was_expected = not labels or labels * every > _SILENCE * counts[at.ROWS]
+        if labels == marks[_LABELS_AT_CHECK] and was_expected and marks[_NEXT_RUN] == np.inf:
+            every //= _CHECKS_IF_SILENT
+        every = max(_LEAST_UNCHECKED, every)
         marks[_NEXT_CHECK] = min(counts[at.ROWS] + every, marks[_NEXT_FIT])
         marks[_LABELS_AT_CHECK] = counts[at.LABELS]

@@ -15,7 +15,8 @@ _FRONTIER = 0.9  # the quantile of the rows' ages beyond which too few are left 
 _SLOWEST_DECAY, _USUAL_DECAY = 0.62, 0.6  # of a class's labels, from one third of it to the next
 _SLOWEST_IN_A_WINDOW = 0.55  # by whose end they must have died out
 # A bold guess takes a class that has few labels to be early in its delays.
-_YOUTH, _YOUNG_DECAY = 150.0, 0.2
+_YOUTH, _YOUNG_DECAY = 400.0, 0.22
+_SMALL_SHARE = 0.25  # of rows, below which it is made: there too high a guess costs little
 _BELIEF = 5.0  # in the usual decay, in labels
 _MOST_GROWTH = 4.0  # labels still to come, as a multiple of those in the frontier's later half
 _DYING = 0.1  # the share of labels in that half, below which they are dying out
@@ -72,7 +73,8 @@ def extrapolated(
     total, last = masses_by_class(seen, classes), masses_by_class(seen, classes, 0.68)
     middle = masses_by_class(seen, classes, 0.35) - last
     labels = np.bincount(_classes(seen), seen.masses > 0, classes).clip(1)
-    label, youth = total / labels, is_bold * _YOUTH / (_YOUTH + labels)
+    label = total / labels
+    youth = is_bold * _YOUTH / (_YOUTH + labels) * (1 - total / _SMALL_SHARE).clip(0)
     belief = _BELIEF * label + 1e-300
     decay = (last + _USUAL_DECAY * belief) / (middle + belief)
     former_decay = (middle + _USUAL_DECAY * belief) / (total - middle - last + belief)

@@ -36,6 +36,7 @@ _DOUBLED = 1  # of those lately learnt, labels that came on top of an imputed on
 _SLOWEST = 2  # the class of those
 _UNBROKEN, _BURST = 3, 4  # labels since the latest row; and the most of those lately
 _ROWS = 5  # that have been answered lately
+_IS_ROUGH = 6  # 1 if the forecast is only good until the model has had some labels
 
 
 class _Level(NamedTuple):
@@ -47,7 +48,9 @@ class Calibration:
     """`takes_back` says whether the model unlearns a label that another replaces."""
 
     def __init__(self, *, takes_back: bool, adjusts: bool) -> None:
-        self._level = _Level(np.zeros((_FACTOR + 1, 0)), enlarged(np.array([_MEMORY]), _ROWS + 1))
+        self._level = _Level(
+            np.zeros((_FACTOR + 1, 0)), enlarged(np.array([_MEMORY]), _IS_ROUGH + 1)
+        )
         self._takes_back, self._adjusts = takes_back, adjusts
 
     @property
@@ -67,11 +70,12 @@ class Calibration:
         if classes > self.classes:
             self._level = self._level._replace(classes=enlarged(self._level.classes, 0, classes))
 
-    def expect(self, shares: F64, slowest: int, lag: float) -> None:
+    def expect(self, shares: F64, slowest: int, lag: float, *, is_rough: bool) -> None:
         """`lag` is a label's delay in rows. The level cannot be known much more finely."""
         self.make_room(len(shares))
         self._level.classes[_FORECAST] = enlarged(shares, self.classes)
         self._level.totals[[_WINDOW, _SLOWEST]] = max(_LEAST_WINDOW, lag / 4), slowest
+        self._level.totals[_IS_ROUGH] = is_rough
 
     def expect_nothing(self) -> None:
         self._level.classes[[_FORECAST, _ANSWERED]] = self._level.totals[_ROWS] = 0
@@ -182,6 +186,8 @@ def _draw_to_forecast(level: _Level, row: F32, is_observed: bool) -> None:
             wanted = _shift(forecast[c], answered[c], rows)
             lag = _shift(forecast[c], max(0.0, classes[_LATELY_LEARNT, c]), max(0.0, lately))
             leeway = _LEEWAY + _MEMORY_ERRORS / math.sqrt(_MEMORY * forecast[c])
+            if level.totals[_IS_ROUGH]:
+                lag = leeway = 0.0
             leeway += _LABEL_ERRORS / math.sqrt(labels + 1) + upheaval
             factor[c] = math.exp(min(max(wanted, min(lag, 0) - leeway), max(lag, 0) + leeway))
         scaled[c] = factor[c] * ((1 - blend) * row[c] + blend * forecast[c])
@@ -192,7 +198,7 @@ def _draw_to_forecast(level: _Level, row: F32, is_observed: bool) -> None:
     if is_observed:
         level.totals[_ROWS] += 1
         is_settling = level.totals[_BURST] > _LEAST_WINDOW
-        _fade_answers(level, _LEAST_WINDOW if is_settling else level.totals[_WINDOW])
+        _fade_answers(level, _LEAST_WINDOW / 2 if is_settling else level.totals[_WINDOW])
 
 
 @inlined

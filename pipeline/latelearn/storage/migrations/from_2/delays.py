@@ -18,7 +18,7 @@ def calibration(predictor: State) -> State:
     doubled, none = strength * lately[is_positive].sum(), np.zeros(len(learnt))
     return without("late_positives", predictor) | {
         "calibration.classes": np.stack((none, learnt, lately, none)),
-        "calibration.totals": np.array([_MEMORY, doubled, slowest, 0.0, 0.0, 0.0]),
+        "calibration.totals": np.array([_MEMORY, doubled, slowest, 0.0, 0.0, 0.0, 0.0]),
     }
 
 
