@@ -106,3 +106,23 @@ def test_a_stream_that_is_empty_or_not_there_is_named(topics, stream):
         backtest(**stream | {"stream": "nothing"})
     with pytest.raises(LatelearnError, match="--delay is not for a --stream"):
         backtest(**stream, delay=5)
+
+
+def test_two_tables_that_are_replayed_give_their_backtest_again(broker, topics, tmp_path):
+    frame = orders(600).drop(columns="old")
+    withdrawn = frame[:50].assign(label=None, label_time=frame.label_time + DAY)
+    rows, labels = two_tables(frame)[0], two_tables(pd.concat([frame, withdrawn]))[1]
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    latelearn(
+        "replay",
+        "rows.csv",
+        "--labels",
+        "labels.csv",
+        connection=broker,
+        topics=topics,
+        cwd=tmp_path,
+    )
+    replayed = backtest(stream=topics.stream, bootstrap_servers=broker.bootstrap_servers)
+    assert (replayed.scores["labels_withdrawn"], replayed.scores["scored"]) == (50, 550)
+    pd.testing.assert_frame_equal(replayed.predictions, backtest(rows, labels).predictions)

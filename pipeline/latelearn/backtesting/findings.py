@@ -60,7 +60,7 @@ SCORES = {
     "interval_width": Score("interval width", amount),
 }
 # Any other count in the report is of something dropped, held or corrected, and is printed.
-_ORDINARY = ("rows", "labels", "classes", "features")
+_ORDINARY = ("rows", "labels", "classes", "features", "entity_bytes", "labels_imputed")
 _TITLES = {
     "rows_repeated": "rows with a repeated id",
     "rows_without_label": "rows without a label",

@@ -6,11 +6,11 @@ import shutil
 import tempfile
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count, groupby, islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import msgspec
@@ -25,6 +25,7 @@ from latelearn_producers.sorting.final_labels import LabelEvent, Outcome, RowEve
 _log = logging.getLogger(__name__)
 _MEMORY, _MOST_THREADS = "600MB", 2  # each thread needs a good part of that
 _BATCH = 1 << 16
+_Answer = TypeVar("_Answer")
 
 _TABLES = """
 CREATE TABLE labels (
@@ -130,8 +131,10 @@ class Tables:
         The last is null for a row that just has its final label. Else it is JSON, with the time
         and the value of each label that follows the row.
         """
-        with _plain_errors():
-            yield from self._database.cursor().sql(_LABELLED).order(order).to_arrow_reader(size)
+        cursor = self._database.cursor()
+        reader = _awaited(cursor, lambda: cursor.sql(_LABELLED).order(order).to_arrow_reader(size))
+        while (batch := _awaited(cursor, lambda: next(reader, None))) is not None:
+            yield batch
 
     def labels_of(self, values: list[Any]) -> list[Label | None]:
         if not self._has_classes:
@@ -149,19 +152,17 @@ class Tables:
             yield from outcomes(rows, labels, wait) if rows else ()
 
     def _events(self) -> Iterator[tuple[Any, ...]]:
-        with _plain_errors():
-            result = self._database.cursor().execute(_EVENTS)
-            while events := result.fetchmany(_BATCH):
-                yield from events
+        cursor = self._database.cursor()
+        _awaited(cursor, lambda: cursor.execute(_EVENTS))
+        while events := _awaited(cursor, lambda: cursor.fetchmany(_BATCH)):
+            yield from events
 
     def _insert(self, name: str, columns: dict[str, Any], *, is_new: bool = False) -> None:
-        with _plain_errors():
-            part = self._database.from_arrow(pa.table(columns))
-            (part.create if is_new else part.insert_into)(name)
+        part = self._database.from_arrow(pa.table(columns))
+        _awaited(self._database, lambda: (part.create if is_new else part.insert_into)(name))
 
     def _run(self, query: str) -> list[tuple[Any, ...]]:
-        with _plain_errors():
-            return self._database.execute(query).fetchall()
+        return _awaited(self._database, lambda: self._database.execute(query).fetchall())
 
 
 def _columns(found: Sequence[Outcome]) -> dict[str, Any]:
@@ -175,15 +176,17 @@ def _columns(found: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (duckdb.Error, RuntimeError, OSError) as error:
-        if "interrupt" in str(error).lower():
-            raise KeyboardInterrupt from None
-        cause = str(error).partition("\n")[0]
-        raise DataError(f"cannot sort the rows in {tempfile.gettempdir()}: {cause}") from error
+def _awaited(cursor: duckdb.DuckDBPyConnection, query: Callable[[], _Answer]) -> _Answer:
+    """In a thread of its own, since DuckDB would notice Ctrl-C only when it had finished."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(query).result()
+        except KeyboardInterrupt:
+            cursor.interrupt()
+            raise
+        except (duckdb.Error, OSError) as error:
+            cause = str(error).partition("\n")[0]
+            raise DataError(f"cannot sort the rows in {tempfile.gettempdir()}: {cause}") from error
 
 
 def _close(database: duckdb.DuckDBPyConnection, folder: str) -> None:

@@ -146,4 +146,7 @@ def _feature(assembler: Assembler, name: str, column: Any, rows: Sequence[int]) 
 def _listed(column: Any) -> list[Any]:
     if pa.types.is_timestamp(column.type):  # Python's dates have no nanoseconds
         return list(column.cast(pa.timestamp("us"), safe=False).to_numpy().tolist())
-    return list(column.to_pylist(maps_as_pydicts="lossy"))
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    as_dicts = "lossy" if pa.types.is_nested(column.type) else None  # which is ten times as slow
+    return list(column.to_pylist(maps_as_pydicts=as_dicts))
