@@ -5,8 +5,9 @@ import json
 from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Fetched, Record
+from latelearn.kafka.worker.output import Formats
 from latelearn.kafka.worker.restore import Inputs, begin, load
-from latelearn.kafka.worker.trainer import Formats, Trainer
+from latelearn.kafka.worker.trainer import Trainer
 from latelearn.storage.checkpoint import Archive
 from latelearn.storage.given import GivenSettings
 
@@ -42,7 +43,15 @@ def deliver(buffer, values, now, behind=None, *, is_heard=True):
 class Driver:
     """`checkpoints` is the compacted topic, as a dict. It can be handed to the next driver."""
 
-    def __init__(self, checkpoints=None, given=None, settings=None, kept=(0, 10**9), topics=TOPICS):
+    def __init__(
+        self,
+        checkpoints=None,
+        given=None,
+        settings=None,
+        kept=(0, 10**9),
+        topics=TOPICS,
+        formats=None,
+    ):
         self.checkpoints = {} if checkpoints is None else checkpoints
         self.archive, settings = Archive(0), settings or WorkerSettings()
         for key, value in self.checkpoints.items():
@@ -58,7 +67,7 @@ class Driver:
         start = begin(
             inputs, load("it", self.archive, settings), given or GivenSettings(), settings
         )
-        self.trainer = Trainer(start, topics, settings, Formats())
+        self.trainer = Trainer(start, topics, settings, formats or Formats())
         self.learner, self.now, self.dead_letters = self.trainer.learner, NOW, []
 
     def poll(self, rows=(), labels=(), *, after=0.0, rows_behind=0, labels_behind=0, is_heard=True):

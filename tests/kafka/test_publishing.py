@@ -5,8 +5,12 @@ from collections import Counter
 
 import pytest
 
+from latelearn.formats.schemas import avro
+from latelearn.formats.schemas.own import PREDICTION
 from latelearn.kafka.headers import served_answers
 from latelearn.kafka.stream import Topics
+from latelearn.kafka.worker.output import Formats
+from tests.kafka.driver import Driver, row
 from tests.kafka.simulation import TOPICS, Cluster, feed
 
 ROW = {"id": "a", "features": {"x": 1}, "time": 10}
@@ -60,7 +64,15 @@ def test_the_answer_in_a_header_is_the_one_published_and_scored(label):
 
 
 @pytest.mark.parametrize(
-    "bad", [None, b"\xff", b'{"id": "a", "prediction": 1, "probabilities": {"1": 7}, "model": ""}']
+    "bad",
+    [
+        None,
+        b"\xff",
+        b'{"id": "a", "prediction": 1, "probabilities": {"1": 7}, "model": ""}',
+        b'{"id": "of another row", "prediction": 1, "model": ""}',
+        b'{"id": "a", "prediction": 1%b, "model": ""}' % (b"0" * 400),
+    ],
+    ids=range(5),
 )
 def test_a_row_with_an_invalid_answer_is_answered_anew(bad):
     cluster = Cluster()
@@ -83,10 +95,54 @@ def test_the_answer_of_another_stream_on_the_same_topic_is_not_repeated(stream, 
 def test_an_answer_that_names_no_stream_belongs_to_the_stream_whose_topic_it_is_on():
     headers = [[("latelearn-answer", b'{"id": "a", "prediction": 1, "model": "m"}')]]
     used = [
-        bool(served_answers(headers, Topics(stream="b", features_topic=topic), 999, Counter()))
+        bool(
+            served_answers(
+                headers, ["a"], Topics(stream="b", features_topic=topic), list, Counter()
+            )
+        )
         for topic in ("a.features", "b.features", "orders")
     ]
     assert used == [False, True, True]
+
+
+def test_an_answer_that_does_not_fit_the_avro_schema_is_invalid():
+    write, counts = avro.writer(PREDICTION, b""), Counter()
+    answer = b'{"id": "a", "prediction": 1, "model": "m", "version": %b}'
+    headers = [[("latelearn-answer", answer % version)] for version in (b'"one"', b"1")]
+    used = served_answers(headers, "aa", TOPICS, lambda one: write(json.loads(*one)), counts)
+    assert (list(used), counts["answers_invalid"]) == ([1], 1)
+
+
+def test_headers_that_describe_a_rows_value_go_with_no_other():
+    cluster = Cluster()
+    kept = ["traceparent", "ce_traceparent", "tenant", "__key_schema_id", "__Key_TypeId__"]
+    dropped = ["__TypeId__", "__KeyTypeId__", "__value_schema_id", "Content-Type", "contentType"]
+    dropped += ["content-encoding", "apicurio.value.globalId", "ce_type", "ce_dataschema"]
+    for value in ROW, b"bad":
+        cluster.append(TOPICS.features, 0, "a", value, [(name, b"x") for name in dropped + kept])
+    _, (prediction,) = answered(cluster)
+    assert [name for name, _ in prediction.headers] == kept
+    assert not dict(cluster.logs[TOPICS.dead_letters][0].records[0].headers).keys() & dropped
+
+
+def test_a_prediction_that_is_too_large_keeps_its_likeliest_classes():
+    cluster = Cluster()
+    for i in range(200):
+        cluster.append(TOPICS.features, 0, str(i), {"features": {"x": i % 3}, "time": i})
+        cluster.append(TOPICS.labels, 0, str(i), {"label": f"class {i}".ljust(250, "."), "time": i})
+    process, predictions = answered(cluster)
+    assert len(predictions) == 200
+    assert max(len(one.value) for one in predictions) < 40_000
+    last = json.loads(predictions[-1].value)
+    assert max(last["probabilities"].values()) == last["probabilities"][last["prediction"]]
+    assert 50 < sample(process, "predictions_shortened_total") < 100
+
+
+def test_a_row_whose_prediction_cannot_fit_is_a_dead_letter():
+    driver = Driver(formats=Formats(most_bytes=200))
+    answers = driver.poll([row("a" * 99, 1), row("b", 2)])
+    assert [answer["id"] for answer in answers] == ["b"]
+    assert [one.error.reason for _, one in driver.dead_letters] == ["too_large"]
 
 
 def test_only_flagged_rows_have_reasons():

@@ -9,10 +9,14 @@ from msgspec.structs import replace as changed
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from latelearn.metrics.delays import ClassDelay
 from latelearn.metrics.prometheus.metrics import MAX_SERIES, Metrics
 from latelearn.metrics.prometheus.route_metrics import RouteMetrics
+from latelearn.metrics.signals.signals import SignalReport
 from tests.deploy.tools import ROOT, run_tool
 from tests.streams import learner_of
+
+NAMED = {"class", "feature", "layer"}
 
 
 @pytest.fixture
@@ -94,8 +98,40 @@ def test_a_features_name_stays_text_and_promtool_accepts_the_page(metrics, statu
     names = ['a"} 1\nlatelearn_fake{b="', "back\\slash", "größe"]
     metrics.update(3, with_layers(status, dict.fromkeys([*names, "\ud800"], 0.25)))
     layers = {s.labels["layer"] for s in samples(metrics) if "layer" in s.labels}
-    assert layers == {*names, "\\ud800"}
+    assert layers == {names[0].replace("\n", "\\n"), *names[1:], "\\ud800"}
     run_tool("promtool", "check", "metrics", text=generate_latest(metrics.registry).decode())
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("fraud", "fraud"),
+        ("@timestamp", "@timestamp"),
+        ("order.total_2024", "order.total_2024"),
+        ("to ann.lee@example.com", "to *"),
+        ("https://example.com/ann", "*"),
+        ("called.+44 20 7946 0958", "called.+*"),
+        ("seen.192.0.2.17", "seen.*"),
+        ("user.123e4567-e89b-12d3-a456-426614174000", "user.*"),
+        ("\x1b[31mred\x9b", "\\x1b[31mred\\x9b"),
+        ("why? " * 400, "why? " * 16),
+    ],
+    ids=range(10),
+)
+def test_no_label_shows_a_personal_value_or_an_escape(metrics, status, name, shown):
+    signals = SignalReport(feature_drift={name: 2.0}, feature_alarms={name: 1})
+    delays = [ClassDelay(name, 1.0, 2.0)]
+    report = changed(status.report, positive=name, class_delays=delays, signals=signals)
+    metrics.update(3, with_layers(replace(status, report=report), {name: 0.5}))
+    found = [s.labels[k] for s in samples(metrics) for k in s.labels.keys() & NAMED]
+    assert found == [shown] * 6
+
+
+def test_names_that_are_shown_alike_share_one_series(metrics, status):
+    by_name = {"a@example.com": 2, "b@example.com": 3}
+    signals = SignalReport(feature_drift=by_name, feature_alarms=by_name)
+    metrics.update(3, replace(status, report=changed(status.report, signals=signals)))
+    assert [s.value for s in samples(metrics) if "feature" in s.labels] == [3, 5]
 
 
 def test_a_scrape_sees_one_moment_while_partitions_come_and_go(metrics, status):

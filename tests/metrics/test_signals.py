@@ -174,14 +174,10 @@ def test_a_constant_that_changes_has_moved_and_in_time_is_usual_again():
     assert (report.drifted_features, moved(report)) == (0, {"a": 1})
 
 
-def test_a_category_that_takes_over_and_a_new_name_are_named(rng):
+def test_a_new_name_is_listed_and_a_category_that_takes_over_goes_by_its_feature(rng):
     rows = [{"colour": colour} for colour in rng.choice(["red", "blue"], CHANGE).tolist()]
     rows += [{"colour": "red", "new": 1.5}] * 1000
-    assert moved(Bench().feed(Features.from_dicts(rows))).keys() == {
-        "colour=red",
-        "colour=blue",
-        "new",
-    }
+    assert moved(Bench().feed(Features.from_dicts(rows))).keys() == {"colour", "new"}
 
 
 def test_among_many_features_the_list_stays_short_and_holds_the_mover(rng):

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import ExitStack
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -45,18 +46,24 @@ def trained():
 def start():
     """Starts a server with these models, one for each partition."""
 
-    def start_one(*models, shape=None, token=None):
+    def start_one(*models, shape=None, token=None, most_bytes=1 << 20):
         decoder = Decoder(shape or RecordShape())
         by_partition = {number: model for number, model in enumerate(models) if model}
         source = SimpleNamespace(problem="not read yet", is_alive=lambda: True)
         source.models = Models(decoder, len(models), len(models), by_partition) if models else None
         port, recorded = free_port(), []
-        service = Service(source, recorded.extend, ServeMetrics("test"), token)
+        sink = SimpleNamespace(record=recorded.extend, most_bytes=most_bytes)
+        service = Service(source, sink, ServeMetrics("test"), token)
         site = listen(service, Listening(port=port))
         run(site.__aenter__())
-        stack.callback(lambda: run(site.__aexit__(None, None, None)))
+        stop = cache(lambda: run(site.__aexit__(None, None, None)))
+        stack.callback(stop)
         return SimpleNamespace(
-            port=port, source=source, recorded=recorded, post=lambda *a, **k: post(port, *a, **k)
+            port=port,
+            source=source,
+            recorded=recorded,
+            stop=stop,
+            post=lambda *a, **k: post(port, *a, **k),
         )
 
     def run(coroutine):

@@ -1,6 +1,7 @@
 """A server's entities, beside a real trainer whose checkpoints it follows."""
 
 import json
+import tracemalloc
 
 import msgspec
 import numpy as np
@@ -10,6 +11,7 @@ from latelearn.formats.decoder import Decoder
 from latelearn.formats.shape import RecordShape
 from latelearn.kafka.headers import ANSWER, VALUES
 from latelearn.kafka.transport import Fetched, Record
+from latelearn.serving import fresh
 from latelearn.serving.answering import ServedModel
 from latelearn.serving.fresh import FreshEntities
 from latelearn.serving.row import Row
@@ -123,3 +125,17 @@ def test_the_worker_trains_on_the_values_that_were_served():
     columns = [driver.learner.predictor.schema.columns[i] for i in entries["indices"][:40]]
     count = next(i for i, each in enumerate(columns) if (each.role, each.window) == ("count", "1h"))
     assert entries["values"][count] == pytest.approx(np.log(4))
+
+
+def test_large_rows_that_no_checkpoint_covers_are_let_go(checkpoints, monkeypatch):
+    monkeypatch.setattr(fresh, "MOST_BYTES", 100_000)
+    driver = driver_of(dict(checkpoints))
+    driver.trainer.start.journal.must_restart = True
+    server = Server(driver)
+    tracemalloc.start()
+    for i in range(200):
+        server.answer(row(f"big{i}", NOW, card="c") | {"padding": "x" * 30_000})
+    held = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, __file__)])
+    tracemalloc.stop()
+    assert sum(each.size for each in held.statistics("filename")) < 300_000
+    assert server.count("c") == 200

@@ -3,9 +3,11 @@
 import gzip
 import json
 import re
+import select
 import socket
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from itertools import count
 from types import SimpleNamespace
@@ -14,10 +16,11 @@ import pytest
 from confluent_kafka import murmur2
 
 from latelearn.formats.shape import RecordShape
-from latelearn.serving import app
+from latelearn.serving import app, bodies
 from latelearn.serving.metrics import ServeMetrics
-from latelearn.serving.settings import MAX_BODY_BYTES, MAX_ROWS
+from latelearn.serving.settings import MAX_BODY_BYTES, MAX_BYTES_IN_FLIGHT, MAX_ROWS
 from tests.deploy.tools import ROOT
+from tests.integration.harness import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -164,7 +167,7 @@ def test_a_compressed_body_is_limited_by_its_full_size(start, model):
 
 def test_time_is_limited(start, model, monkeypatch):
     server = start(model)
-    monkeypatch.setattr(app, "REQUEST_SECONDS", 0.05)
+    monkeypatch.setattr(bodies, "REQUEST_SECONDS", 0.05)
     with socket.create_connection(("127.0.0.1", server.port), 30) as caller:
         caller.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{")
         assert caller.recv(99).startswith(b"HTTP/1.1 408")
@@ -174,6 +177,65 @@ def test_time_is_limited(start, model, monkeypatch):
     monkeypatch.setattr(app, "REQUEST_SECONDS", 5)  # each look at that clock takes a second
     status, error = server.post([row()] * 100, "?reasons=2")
     assert (status, error["reason"], server.recorded) == (413, "too_much_work", [])
+
+
+def begin_request(server, body, sent):
+    caller = socket.create_connection(("127.0.0.1", server.port), 30)
+    head = b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(body)
+    caller.sendall(head + body[:sent])
+    return caller
+
+
+def test_bodies_in_flight_are_limited_together_and_small_ones_still_get_in(start, model):
+    server, body = start(model), json.dumps(row()).encode().ljust(MAX_BODY_BYTES)
+    fitting = MAX_BYTES_IN_FLIGHT // MAX_BODY_BYTES
+    with ExitStack() as stack:
+        silent = [stack.enter_context(begin_request(server, body, 0)) for _ in range(2 * fitting)]
+        callers = [stack.enter_context(begin_request(server, body, -1)) for _ in range(fitting + 1)]
+        (refused,) = select.select(callers + silent, [], [], 5)[0]
+        answer = refused.recv(999)
+        assert answer.startswith(b"HTTP/1.1 503")
+        assert b"Retry-After: 1" in answer
+        assert server.post(row())[0] == 200
+        callers.remove(refused)
+        callers[0].sendall(b" ")
+        assert callers[0].recv(99).startswith(b"HTTP/1.1 200")
+    wait_for(lambda: server.post(body)[0] == 200, "room")
+
+
+def test_a_body_that_is_arriving_when_the_server_stops_is_answered(start, model):
+    server, body = start(model), json.dumps(row()).encode()
+    with begin_request(server, body, 5) as caller, ThreadPoolExecutor() as pool:
+        assert get(server, "/healthz")[0] == 200
+        stopped = pool.submit(server.stop)
+        time.sleep(0.5)
+        caller.sendall(body[5:])
+        answer = caller.recv(999)
+        stopped.result(5)
+    assert answer.startswith(b"HTTP/1.1 200")
+    assert b"Connection: close" in answer
+    assert len(server.recorded) == 1
+
+
+def test_a_row_that_kafka_would_not_take_is_refused_unless_it_is_only_asked_about(start, model):
+    server, rows = start(model, most_bytes=1000), [row(), row(amount="x" * 1000)]
+    status, error = server.post(rows)
+    assert (status, error["reason"], error["index"], server.recorded) == (413, "too_large", 1, [])
+    assert server.post(rows, "?record=false")[0] == 200
+
+
+@pytest.mark.parametrize(
+    "line",
+    [b": Bearer sesame" + b"x" * 9000, b": Bearer sesame\x01", b" Bearer sesame"],
+    ids=range(3),
+)
+def test_a_malformed_request_is_logged_without_its_token(start, model, caplog, line):
+    server = start(model, token="sesame")
+    with socket.create_connection(("127.0.0.1", server.port), 30) as caller:
+        caller.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nAuthorization%b\r\n\r\n" % line)
+        assert b" 400 " in caller.recv(99)
+    assert "not valid HTTP" in caplog.text
+    assert "sesame" not in caplog.text
 
 
 def test_a_token_guards_predictions_alone(start, model):

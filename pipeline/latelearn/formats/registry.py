@@ -198,4 +198,4 @@ def _is_numeric_setting(name: str, value: Any) -> bool:
 
 
 def _without_logins(text: str) -> str:
-    return re.sub(r"[^\s/,]*@", "", text)
+    return re.sub(r"(?<=://)[^\s,]*@|[^\s/,]*@|\bBearer .*", "", text)

@@ -10,8 +10,13 @@ from contextlib import closing, contextmanager
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, TopicPartition
 
-from latelearn.kafka.clients.admin import free_failed_clients, new_admin
-from latelearn.kafka.clients.config import ANSWER_SECONDS, consumer_config, producer_config
+from latelearn.kafka.clients.admin import free_failed_clients
+from latelearn.kafka.clients.config import (
+    ANSWER_SECONDS,
+    TRANSACTION_SECONDS,
+    consumer_config,
+    producer_config,
+)
 from latelearn.kafka.clients.errors import failing_as
 from latelearn.kafka.clients.fetcher import problem_of, records_of
 from latelearn.kafka.clients.sender import Sender
@@ -20,7 +25,6 @@ from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import current_metadata
 from latelearn.kafka.transport import Committed, Metadata, Partition, Record, UnavailableError
 
-_TRANSACTION_SECONDS = 60
 _SILENT_SECONDS = 15
 
 
@@ -31,7 +35,7 @@ class Cluster:
     def metadata(self) -> Metadata:
         """Each takeover, and each attempt of `route`, begins with this."""
         free_failed_clients()
-        return current_metadata(new_admin(self.connection), self.topics)
+        return current_metadata(self.connection, self.topics)
 
     def committed(
         self, group: str, partitions: Collection[Partition]
@@ -93,7 +97,7 @@ class Cluster:
             config = producer_config(self.connection, {"linger.ms": 1})
             return Sender(config | metadata.batch_config | unbounded)
         tuning = {"compression.type": "lz4", "queue.buffering.max.kbytes": 32 << 10}
-        own = {"transactional.id": name, "transaction.timeout.ms": _TRANSACTION_SECONDS * 1000}
+        own = {"transactional.id": name, "transaction.timeout.ms": TRANSACTION_SECONDS * 1000}
         sender = Sender(producer_config(self.connection, tuning) | metadata.batch_config | own)
         sender.fence()
         return sender

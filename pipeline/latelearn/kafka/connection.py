@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from latelearn.errors import SettingsError
-from latelearn.kafka.config_file import ConfigFile
+from latelearn.kafka.config_file import ConfigFile, java
 
 Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
@@ -116,16 +116,32 @@ class Connection:
             "ssl.certificate.location": self.schema_registry_cert_file,
             "ssl.key.location": self.schema_registry_key_file,
         }
-        settings = _given(self.config_file.registry) | _given(flags)
-        url = settings.get("url", "")
-        # A provider's template has these lines even for those who have no registry.
-        if not url or _PLACEHOLDER.search(url):
+        if not self._has_registry:
             if _given(flags):
                 raise SettingsError("the registry's other flags need --schema-registry-url")
             return None
+        from_file = _given(self.config_file.registry)
+        settings = java.for_registry(from_file, self.client_settings()) | _given(flags)
         _check_filled_in(settings, self.config_file.registry)
         _check_files(settings)
         return settings
+
+    def unused_settings(self) -> tuple[str, ...]:
+        """Those of the file that have no effect, by name."""
+        file, is_oauth = self.config_file, self.sasl_mechanism == "OAUTHBEARER"
+        applies = {"ssl.": self.uses_tls, "sasl.": self.uses_sasl, "sasl.oauthbearer.": is_oauth}
+        applies |= dict.fromkeys(("sasl.username", "sasl.password"), not is_oauth)
+        prefixes = tuple(prefix for prefix, does in applies.items() if not does)
+        names = [name for name in file.client if name.startswith(prefixes)]
+        if not self._has_registry and "url" not in file.registry:
+            names += [f"{name} (there is no schema.registry.url)" for name in file.registry]
+        return (*file.unused, *names)
+
+    @property
+    def _has_registry(self) -> bool:
+        """A provider's template has its lines even for those who have none."""
+        url = self.schema_registry_url or self.config_file.registry.get("url")
+        return bool(url and not _PLACEHOLDER.search(url))
 
     def _check_login(self, settings: dict[str, str]) -> None:
         login = [settings.get(name) for name in ("sasl.username", "sasl.password")]

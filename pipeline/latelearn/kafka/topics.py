@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import combinations
 from typing import Any
 
 from confluent_kafka import (
@@ -32,6 +33,7 @@ _MOST_REPLICAS = 3
 _WIDE = {"max.message.bytes": str(MAX_MESSAGE_BYTES)}
 # The newest segment is never compacted, so its size bounds what a restore reads in vain.
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)}
+_NOT_ALLOWED = {KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST, KafkaError.POLICY_VIOLATION}
 
 
 def ensure_topics(
@@ -41,7 +43,7 @@ def ensure_topics(
     if partitions is not None and partitions < 1:
         raise SettingsError("--partitions must be at least 1")
     connect(connection)
-    metadata = persistently(lambda: _ensure(new_admin(connection), topics, partitions, models))
+    metadata = persistently(lambda: _ensure(connection, topics, partitions, models))
     if metadata.policies[topics.checkpoints] not in ("compact", None):
         raise SettingsError(
             f"retention would delete the models in {topics.checkpoints}: "
@@ -50,18 +52,19 @@ def ensure_topics(
     return metadata
 
 
-def current_metadata(admin: AdminClient, topics: Topics) -> Metadata:
+def current_metadata(connection: Connection, topics: Topics) -> Metadata:
     """For a stream that is running: its inputs are for others to create again."""
+    admin = new_admin(connection)
     found = describe_topics(admin, topics.all)
     if missing := {topics.features, topics.labels} - found.keys():
         raise UnavailableError(f"the topic {min(missing)} has been deleted")
-    return _metadata(
-        admin, _completed(admin, topics, found, len(found[topics.features].partitions))
-    )
+    count = len(found[topics.features].partitions)
+    return _metadata(connection, admin, _completed(admin, topics, found, count))
 
 
-def metadata_of(admin: AdminClient, names: Iterable[str]) -> Metadata:
-    return _metadata(admin, describe_topics(admin, names))
+def metadata_of(connection: Connection, names: Iterable[str]) -> Metadata:
+    admin = new_admin(connection)
+    return _metadata(connection, admin, describe_topics(admin, names))
 
 
 def warn_of_risks(metadata: Metadata, topics: Topics) -> None:
@@ -80,7 +83,10 @@ def warn_of_risks(metadata: Metadata, topics: Topics) -> None:
         )
 
 
-def _ensure(admin: AdminClient, topics: Topics, partitions: int | None, models: int) -> Metadata:
+def _ensure(
+    connection: Connection, topics: Topics, partitions: int | None, models: int
+) -> Metadata:
+    admin = new_admin(connection)
     found = describe_topics(admin, topics.all)
     counts = [len(found[n].partitions) for n in (topics.features, topics.labels) if n in found]
     count = counts[0] if counts else partitions or models
@@ -89,7 +95,7 @@ def _ensure(admin: AdminClient, topics: Topics, partitions: int | None, models: 
             f"the stream has {count} partitions already, not {partitions}: "
             "leave out --partitions, or choose another --stream"
         )
-    return _metadata(admin, _completed(admin, topics, found, count))
+    return _metadata(connection, admin, _completed(admin, topics, found, count))
 
 
 def _completed(
@@ -115,21 +121,48 @@ def _create(admin: AdminClient, topics: Topics, names: Collection[str], count: i
         topics.dead_letters: _WIDE,
         topics.checkpoints: _COMPACTED,
     }
-    new = [NewTopic(n, count, replicas, config=safety | configs.get(n, {})) for n in names]
-    for name, future in admin.create_topics(new, request_timeout=REQUEST_SECONDS / 2).items():
+    for name in names:
+        _create_one(admin, name, count, replicas, safety | configs.get(name, {}))
+
+
+def _create_one(
+    admin: AdminClient, name: str, count: int, replicas: int, wanted: dict[str, str]
+) -> None:
+    """Managed services refuse the settings that they look after, each in its own words."""
+    for config in _with_ever_fewer(wanted):
+        new = [NewTopic(name, count, replicas, config=config)]
         try:
-            future.result()
+            admin.create_topics(new, request_timeout=REQUEST_SECONDS / 2)[name].result()
         except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise failure(error.args[0], f"cannot create the topic {name}") from None
+            cause = error.args[0]
+            if cause.code() == KafkaError.TOPIC_ALREADY_EXISTS:
+                return
+            if cause.code() not in _NOT_ALLOWED:
+                break
+        else:
+            if refused := ", ".join(sorted(wanted.keys() - config.keys())):
+                _log.warning("%s has the cluster's own %s, as it refused ours", name, refused)
+            return
+    raise failure(cause, f"cannot create the topic {name}")
 
 
-def _metadata(admin: AdminClient, found: dict[str, Any]) -> Metadata:
+def _with_ever_fewer(config: dict[str, str]) -> Iterator[dict[str, str]]:
+    """Compaction is never left out: retention would delete the models."""
+    optional = sorted(config.keys() - {"cleanup.policy"}, reverse=True)
+    for count in range(len(optional) + 1):
+        for left_out in combinations(optional, count):
+            yield {name: value for name, value in config.items() if name not in left_out}
+
+
+def _metadata(connection: Connection, admin: AdminClient, found: dict[str, Any]) -> Metadata:
+    most = int(connection.config_file.client.get("message.max.bytes", MAX_MESSAGE_BYTES))
     configs = {name: _config(admin, name) for name in found}
     return Metadata(
         partitions={name: len(topic.partitions) for name, topic in found.items()},
         message_bytes={
-            name: min(MAX_MESSAGE_BYTES, int(c.get("max.message.bytes", _KAFKA_MESSAGE_BYTES)))
+            name: min(
+                most, MAX_MESSAGE_BYTES, int(c.get("max.message.bytes") or _KAFKA_MESSAGE_BYTES)
+            )
             for name, c in configs.items()
         },
         ids={name: info.id for name, info in topic_infos(found).items()},

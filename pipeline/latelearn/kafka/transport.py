@@ -16,8 +16,9 @@ from latelearn.errors import BrokerError
 Partition = tuple[str, int]  # a topic and a partition
 Headers = list[tuple[str, bytes | None]]
 Entry = tuple[bytes, bytes | None]  # a key of a compacted topic, and its value or a tombstone
+UNREADABLE: Headers = [("", None)]  # this very list stands for headers that cannot be decoded
 SILENT_SECONDS = 20.0  # after which brokers that do not answer are reported
-_HEADROOM = 8 << 10  # for a record's key, headers and framing
+_HEADROOM = 8 << 10  # for framing, and for the short keys of our own records
 
 
 def decoded_bytes(partitions: int) -> int:
@@ -84,7 +85,7 @@ class Metadata:
     """What the cluster says of a stream's topics."""
 
     partitions: dict[str, int]
-    message_bytes: dict[str, int]  # the most that each topic takes
+    message_bytes: dict[str, int]  # the most that each topic takes, and that our clients may send
     ids: dict[str, str]  # empty where the brokers give topics no ids
     policies: dict[str, str | None]  # cleanup.policy, or None if we may not see it
     replicas: dict[str, int]
@@ -95,6 +96,7 @@ class Metadata:
         return {"batch.size": min(self.message_bytes.values()) // 2}
 
     def largest_value(self, topic: str) -> int:
+        """A key and headers that come from a user's record count as a part of it."""
         limit = self.message_bytes[topic]
         return max(limit // 2, limit - _HEADROOM)
 

@@ -77,11 +77,11 @@ class Models:
         return all(number in self.by_number for number in range(self.count))
 
     def answer(
-        self, rows: list[Row], reasons: int, count_unfit: Tally, *, counts: bool
+        self, rows: list[Row], reasons: int, count_unfit: Tally, most_bytes: int, *, counts: bool
     ) -> Iterator[None]:
         """Give each row its key, partition and answer. It yields between steps of the work.
 
-        With `counts`, the rows are counted for their entities.
+        `most_bytes` limits a row with its key. With `counts`, rows are counted for their entities.
         """
         step = _STEP_WITH_REASONS if reasons else _STEP
         if self.callers_decoder:
@@ -93,6 +93,10 @@ class Models:
         for row, id_ in zip(rows, batch.ids, strict=True):
             if not row.key or row.key is UNNAMED:
                 row.key = id_.encode()
+            if row.size > most_bytes:
+                why = f"the record is over {most_bytes} bytes, which is all that Kafka would take"
+                status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+                raise RequestError(status, "too_large", why, row.offset)
             row.partition = murmur2(row.key, self.partitions)
             groups[row.partition % self.count].append(row)
         parts = [

@@ -4,8 +4,7 @@ import asyncio
 import hmac
 import logging
 import time
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import NamedTuple, Protocol
 
@@ -15,6 +14,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from latelearn.errors import LatelearnError
 from latelearn.serving.answering import UNNAMED, Models, RequestError, split_body
+from latelearn.serving.bodies import Bodies
 from latelearn.serving.metrics import ServeMetrics
 from latelearn.serving.openapi import DESCRIPTION
 from latelearn.serving.row import Row
@@ -22,6 +22,7 @@ from latelearn.serving.settings import MAX_BODY_BYTES, MAX_REASONS, REQUEST_SECO
 
 _log = logging.getLogger(__name__)
 _COUNTS = {str(count): count for count in range(MAX_REASONS + 1)}
+_SECONDS_TO_ARRIVE = 0.05  # for a request that was on its way
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -30,6 +31,12 @@ class ModelSource(Protocol):
     problem: str  # why there are none, or not all
 
     def is_alive(self) -> bool: ...
+
+
+class RowSink(Protocol):
+    most_bytes: int  # of a row with its key
+
+    def record(self, rows: list[Row]) -> None: ...
 
 
 class _Query(NamedTuple):
@@ -42,16 +49,17 @@ class Service:
     def __init__(
         self,
         source: ModelSource,
-        record: Callable[[list[Row]], None],
+        sink: RowSink,
         metrics: ServeMetrics,
         token: str | None,
     ) -> None:
-        self._source, self._record, self._metrics = source, record, metrics
+        self._source, self._sink, self._metrics = source, sink, metrics
         self._token = token and token.strip().encode()  # a secret's file ends in a newline
-        self._has_been_ready = False
+        self._bodies = Bodies()
+        self._has_been_ready = self._is_stopping = False
 
     def application(self) -> web.Application:
-        app = web.Application(client_max_size=MAX_BODY_BYTES)
+        app = web.Application()
         app.router.add_post("/predict", self._predict)
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._readiness)
@@ -59,18 +67,30 @@ class Service:
         app.router.add_get("/openapi.json", self._describe)
         return app
 
+    async def finish_requests(self) -> None:
+        """For when it no longer listens. Each connection is closed after its next answer."""
+        self._is_stopping = True
+        deadline = time.monotonic() + 2 * REQUEST_SECONDS
+        await asyncio.sleep(_SECONDS_TO_ARRIVE)
+        while self._bodies.in_flight and time.monotonic() < deadline:
+            await asyncio.sleep(_SECONDS_TO_ARRIVE)
+
     async def _predict(self, request: web.Request) -> web.Response:
         began = time.perf_counter()
         try:
             self._check_token(request.headers.get("Authorization", ""))
             query = _parsed(request.query) if request.query_string else _Query()
-            response = _json(await self.answer(await _body(request), query))
+            response = _json(await self.answer(await self._bodies.read(request), query))
         except RequestError as error:
             response = _refusal(error)
         except Exception as error:  # a user's own model can raise anything
             _log.error("no answer: %r", error, exc_info=not isinstance(error, LatelearnError))
             why = "the model failed: the server's log says why"
             response = _refusal(RequestError(HTTPStatus.INTERNAL_SERVER_ERROR, "failed", why))
+        finally:
+            self._bodies.release(request)
+        if self._is_stopping:
+            response.force_close()
         self._metrics.requests(response.status).inc()
         self._metrics.request_seconds.observe(time.perf_counter() - began)
         return response
@@ -83,13 +103,15 @@ class Service:
         now, deadline = time.time_ns() // 10**6, time.monotonic() + REQUEST_SECONDS
         key = query.key or (None if query.record else UNNAMED)
         rows = [Row(i, now, key, value) for i, value in enumerate(values)]
-        for _ in models.answer(rows, query.reasons, self._metrics.unfit.inc, counts=query.record):
+        most_bytes = self._sink.most_bytes if query.record else MAX_BODY_BYTES
+        unfit = self._metrics.unfit.inc
+        for _ in models.answer(rows, query.reasons, unfit, most_bytes, counts=query.record):
             await asyncio.sleep(0)
             if time.monotonic() > deadline:
                 why = f"it takes over {REQUEST_SECONDS:g} s to answer: send fewer records at once"
                 raise RequestError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_much_work", why)
         if query.record:
-            self._record(rows)
+            self._sink.record(rows)
         self._metrics.rows.inc(len(rows))
         return b"[%b]" % b",".join([row.answer for row in rows]) if is_list else rows[0].answer
 
@@ -134,23 +156,6 @@ def _parsed(parameters: Mapping[str, str]) -> _Query:
     raise RequestError(HTTPStatus.BAD_REQUEST, "bad_parameter", why)
 
 
-async def _body(request: web.Request) -> bytes:
-    try:
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, 0)
-        async with nullcontext() if request.content.is_eof() else asyncio.timeout(REQUEST_SECONDS):
-            return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        why = f"the body is over {MAX_BODY_BYTES} bytes"
-        raise RequestError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large", why) from None
-    except TimeoutError:
-        why = f"the body did not arrive within {REQUEST_SECONDS:g} s"
-        raise RequestError(HTTPStatus.REQUEST_TIMEOUT, "too_slow", why) from None
-    except (web.RequestPayloadError, ConnectionError):
-        why = "the body is cut short, or is not compressed as its header says"
-        raise RequestError(HTTPStatus.BAD_REQUEST, "not_json", why) from None
-
-
 def _json(body: bytes, status: int = HTTPStatus.OK.value) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json")
 
@@ -161,6 +166,8 @@ def _refusal(error: RequestError) -> web.Response:
     response = _json(body, error.status.value)
     if error.status == HTTPStatus.UNAUTHORIZED:
         response.headers["WWW-Authenticate"] = "Bearer"
+    elif error.status == HTTPStatus.SERVICE_UNAVAILABLE:
+        response.headers["Retry-After"] = "1"
     return response
 
 

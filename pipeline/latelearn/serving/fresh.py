@@ -6,7 +6,7 @@ so the rows that are still pending are then counted again, for those entities al
 """
 
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -18,12 +18,13 @@ from latelearn.features.entity_inputs import EntityInputs
 from latelearn.formats.batches import Rows
 from latelearn.formats.decoder import Decoder
 from latelearn.jit.arrays import U64, Bools, section
-from latelearn.kafka.headers import VALUES
+from latelearn.kafka.headers import VALUES, size_of_headers
 from latelearn.kafka.transport import Record
 from latelearn.serving.row import Row
 from latelearn.storage.checkpoint import Loaded
 
 MOST_ROWS = 50_000  # that are pending, and that are remembered so as to know a repeat
+MOST_BYTES = 256 << 20  # of those rows
 _UNSEEN = -1  # the offset of a row that has been answered here, until it shows on the topic
 _SECONDS_TO_SHOW = 600.0
 
@@ -41,6 +42,7 @@ class FreshEntities:
         self._store = loaded.entity_store()
         self._pending = OrderedDict[str, _Pending]()
         self._values = OrderedDict[str, bytes | None]()  # by id: those that a server gave the row
+        self._sizes, self._total_size = deque[int](), 0  # of the same rows
 
     def answer(self, rows: Rows, records: Sequence[Row], *, counts: bool) -> EntityValues:
         """With `counts`, each record gets its values. A retry gets those that it had before."""
@@ -52,7 +54,9 @@ class FreshEntities:
             for i, (id_, record) in enumerate(zip(rows.ids, records, strict=True)):
                 if (inputs := served.unpacked(self._values.get(id_), values.values)) is not None:
                     served.impose(values, {i: inputs})
-                record.values = self._values[id_] = served.packed(values, i)
+                record.values = served.packed(values, i)
+                if id_ in self._values:
+                    self._values[id_] = record.values
             return values
 
     def add(self, rows: Rows, records: Sequence[Record]) -> int:
@@ -101,7 +105,10 @@ class FreshEntities:
         for i, id_ in enumerate(ids):
             if id_ not in self._values:
                 is_new[i], self._values[id_], self._pending[id_] = True, None, rows[i]
-        for _ in range(len(self._values) - MOST_ROWS):
+                self._sizes.append(_size_of(rows[i].record))
+                self._total_size += self._sizes[-1]
+        while len(self._values) > MOST_ROWS or self._total_size > MOST_BYTES:
+            self._total_size -= self._sizes.popleft()
             self._pending.pop(self._values.popitem(last=False)[0], None)
         return is_new
 
@@ -126,3 +133,8 @@ class FreshEntities:
             rows = decoder.rows([each.record for each in self._pending.values()]).batch
             features = self._reading.as_read(rows.features, self._store)
             self._store.take_rows(features, rows.times, np.ones(len(rows), np.bool_), overwritten)
+
+
+def _size_of(record: Record | Row) -> int:
+    headers = record.headers if isinstance(record, Record) else None
+    return len(record.value or b"") + size_of_headers(headers or [])

@@ -44,6 +44,8 @@ class ServeMetrics:
         unrecorded = counter("unrecorded_rows", "Rows answered but lost, by reason.", "reason")
         self.queue_full = unrecorded.labels(stream, "queue_full")
         self.not_delivered = unrecorded.labels(stream, "not_delivered")
+        dropped = counter("headers_dropped", "Rows recorded without their answer, as too large.")
+        self.headers_dropped = dropped.labels(stream)
         self.queued = gauge("queued_rows", "Rows on their way to Kafka.").labels(stream)
         self.kafka_up = gauge("kafka_up", "1 while the models can be followed.").labels(stream)
         failures = counter("model_failures", "Checkpoints that could not be used.")

@@ -52,7 +52,7 @@ _ERRORS = {
     "408": "The body did not arrive in time.",
     "413": f"Over {MAX_BODY_BYTES} bytes or {MAX_ROWS} records, or too much work for one request.",
     "500": "The model failed.",
-    "503": "There is no model yet.",
+    "503": "There is no model yet, or too many large bodies are in flight.",
 }
 _PREDICT = {
     "operationId": "predict",

@@ -12,10 +12,12 @@ from prometheus_client import Counter
 
 from latelearn.errors import BrokerError
 from latelearn.kafka.clients.config import producer_config
-from latelearn.kafka.clients.errors import describe
+from latelearn.kafka.clients.errors import describe, failing_as
 from latelearn.kafka.connection import Connection
-from latelearn.kafka.headers import ANSWER, ANSWERED_BY, VALUES
+from latelearn.kafka.headers import ANSWER, ANSWERED_BY, VALUES, size_of_headers
 from latelearn.kafka.stream import Topics
+from latelearn.kafka.topics import metadata_of
+from latelearn.kafka.transport import Headers
 from latelearn.serving.metrics import ServeMetrics
 from latelearn.serving.row import Row
 
@@ -33,7 +35,8 @@ class Recorder:
     """Rows queue in memory while Kafka is away. Each is counted, as recorded or as lost."""
 
     def __init__(self, connection: Connection, topics: Topics, metrics: ServeMetrics) -> None:
-        self._topic, self._metrics = topics.features, metrics
+        self.most_bytes = 0  # of a row with its key. It is known once the topic has been found.
+        self._connection, self._topic, self._metrics = connection, topics.features, metrics
         self._stream = topics.stream.encode()
         self._config = producer_config(connection, _TUNING) | {"on_delivery": self._count}
         self._producer = Producer(self._config)
@@ -42,23 +45,25 @@ class Recorder:
         metrics.queued.set_function(lambda: self._queued)
 
     def partition_count(self) -> int:
-        """Asks the cluster. Any thread may call it."""
+        """Asks the cluster. It must have succeeded once before any row is recorded."""
         try:
             topic = self._producer.list_topics(self._topic, timeout=3).topics[self._topic]
         except KafkaException as error:
             raise BrokerError(f"cannot reach Kafka: {describe(error)}") from None
         if not topic.partitions:
             raise BrokerError(f"cannot use {self._topic}: {topic.error and topic.error.str()}")
+        if not self.most_bytes:
+            self._keep_to_limit()
         return len(topic.partitions)
 
     def record(self, rows: Iterable[Row]) -> None:
         for row in rows:
-            headers: list[tuple[str, str | bytes | None]] = [
-                (ANSWER, row.answer),
-                (ANSWERED_BY, self._stream),
-            ]
+            headers: Headers = [(ANSWER, row.answer), (ANSWERED_BY, self._stream)]
             if row.values:
                 headers.append((VALUES, row.values))
+            if row.size + size_of_headers(headers) > self.most_bytes:
+                self._metrics.headers_dropped.inc()
+                headers = []  # so the worker answers it anew
             try:
                 self._producer.produce(
                     self._topic,
@@ -66,7 +71,7 @@ class Recorder:
                     row.key,
                     row.partition,
                     timestamp=row.timestamp,
-                    headers=headers,
+                    headers=headers,  # type: ignore[arg-type]
                 )
             except BufferError:
                 self._lose(self._metrics.queue_full, "too many wait for Kafka")
@@ -93,6 +98,17 @@ class Recorder:
         if self._queued:
             _log.error("%d answered rows were not recorded: Kafka did not take them", self._queued)
         self._give_up()
+
+    def _keep_to_limit(self) -> None:
+        """The broker would refuse a whole batch that is over the topic's limit."""
+        metadata = metadata_of(self._connection, [self._topic])
+        if self._topic not in metadata.partitions:
+            raise BrokerError(f"there is no topic {self._topic}")
+        self._config |= metadata.batch_config
+        producer = Producer(self._config)
+        with failing_as("cannot reach Kafka"):
+            producer.list_topics(self._topic, timeout=3)  # else the first rows would wait for this
+        self._producer, self.most_bytes = producer, metadata.largest_value(self._topic)
 
     def _give_up(self) -> None:
         with suppress(KafkaException):

@@ -13,3 +13,7 @@ class Row(msgspec.Struct, gc=False):
     partition: int = 0
     answer: bytes = b""
     values: bytes = b""  # of the entity store
+
+    @property
+    def size(self) -> int:
+        return len(self.key or b"") + len(self.value)

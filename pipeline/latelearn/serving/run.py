@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 
 from latelearn.errors import SettingsError
 from latelearn.formats.shape import RecordShape
@@ -19,7 +21,7 @@ from latelearn.serving.app import Service
 from latelearn.serving.following import Follower, Trust
 from latelearn.serving.metrics import ServeMetrics
 from latelearn.serving.recording import Recorder
-from latelearn.serving.settings import IDLE_SECONDS, REQUEST_SECONDS, Listening
+from latelearn.serving.settings import IDLE_SECONDS, REQUEST_SECONDS, SMALL_BODY_BYTES, Listening
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ def run_server(
         follower = Follower(
             connection, topics, recorder.partition_count, trust, metrics, callers_shape
         )
-        service = Service(follower, recorder.record, metrics, listening.token)
+        service = Service(follower, recorder, metrics, listening.token)
 
         async def main() -> None:
             async with listen(service, listening):
@@ -57,6 +59,7 @@ async def listen(service: Service, listening: Listening) -> AsyncIterator[None]:
     runner = web.AppRunner(
         service.application(),
         access_log=None,
+        read_bufsize=SMALL_BODY_BYTES,  # each connection has one, outside the limit on bodies
         keepalive_timeout=IDLE_SECONDS,
         shutdown_timeout=REQUEST_SECONDS,
     )
@@ -75,4 +78,19 @@ async def listen(service: Service, listening: Listening) -> AsyncIterator[None]:
             _log.warning("whoever reaches this port can ask, and add rows: set LATELEARN_TOKEN")
         yield
     finally:
+        for site in runner.sites:
+            await site.stop()
+        await service.finish_requests()  # first, since `cleanup` stops reading their bodies
         await runner.cleanup()
+
+
+def _without_the_request(record: logging.LogRecord) -> bool:
+    """The error for a malformed request quotes it, perhaps with the caller's token."""
+    error = record.exc_info and record.exc_info[1]
+    if isinstance(error, HttpProcessingError | web.RequestPayloadError):
+        record.msg, record.args = "a request is not valid HTTP: %s", (type(error).__name__,)
+        record.exc_info = None
+    return True
+
+
+server_logger.addFilter(_without_the_request)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from latelearn.errors import SettingsError
 
 MAX_BODY_BYTES = 4 << 20
+MAX_BYTES_IN_FLIGHT = 64 << 20  # of all the bodies that are arriving or being answered
+SMALL_BODY_BYTES = 16 << 10  # up to which a body is let in all the same
 MAX_ROWS = 1000
 MAX_REASONS = 100
 REQUEST_SECONDS = 10.0  # to send the body, and as long again to answer it

@@ -2,10 +2,12 @@
 
 import logging
 
+import certifi
 import pytest
 
 from latelearn.errors import SettingsError
-from latelearn.kafka.clients.config import consumer_config, producer_config
+from latelearn.formats.registry import open_registry
+from latelearn.kafka.clients.config import check_tuning, consumer_config, producer_config
 from latelearn.kafka.clients.login import client_config
 from latelearn.kafka.connection import Connection
 
@@ -138,9 +140,10 @@ def test_a_setting_that_would_break_a_guarantee_is_refused_by_name(connect, line
         (JAVA + "ssl.truststore.location=trust.jks", "keytool -list -rfc"),
         (JAVA + "ssl.keystore.location=own.jks", "keytool -importkeystore"),
         (JAVA + "sasl.login.callback.handler.class=com.example.Ours", "is Java code"),
+        (JAVA + "max.request.size=1MB", "max.request.size must be a number of bytes"),
         ("#" * (2 << 20), "over 1 MiB"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_file_that_cannot_be_used_names_the_cause_and_no_secret(connect, text, cause):
     with pytest.raises(SettingsError, match=cause) as refusal:
@@ -189,3 +192,88 @@ def test_the_registrys_lines_go_to_its_client_alone(connect):
     }
     with pytest.raises(SettingsError, match=r"basic\.auth\.user\.info .* placeholder"):
         connect(text).registry_config()
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (JAVA + "delivery.timeout.ms=120000", "delivery.timeout.ms"),
+        (JAVA + "send.buffer.bytes=131072", "send.buffer.bytes"),
+        (f"[live]\n{CLEAN}[trial]\nmetadata.broker.list=three.test", "broker.list (all but the"),
+        (CLEAN + "sasl.oauthbearer.scope=kafka", "sasl.oauthbearer.scope"),
+        ("sasl.mechanism=SCRAM-SHA-512\nssl.ca.pem=text", "sasl.mechanism, ssl.ca.pem"),
+        (CLEAN + "basic.auth.user.info=a:b", "user.info (there is no schema.registry.url)"),
+        (CLEAN + "schema.registry.ssl.endpoint.identification.algorithm=", "identification"),
+    ],
+    ids=range(7),
+)
+def test_a_setting_that_has_no_effect_is_named_and_stops_no_client(connect, caplog, text, named):
+    check_tuning(connect(text))
+    assert named in caplog.text
+    assert SECRET not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "line", ["max.in.flight.requests.per.connection=10", "retries=0", "fetch.max.bytes=1000"]
+)
+def test_tuning_that_librdkafka_would_refuse_later_is_refused_at_once(connect, line):
+    with pytest.raises(SettingsError, match=rf"client.properties: .*{line[:7]}"):
+        check_tuning(connect(CLEAN + line))
+
+
+REGISTRY = "schema.registry.url=https://registry.test\n"
+
+
+def test_the_registry_gets_its_truststore_and_inherits_the_brokers_login(connect):
+    lines = f"""
+        schema.registry.ssl.truststore.location={certifi.where()}
+        schema.registry.ssl.truststore.type=PEM
+        basic.auth.credentials.source=SASL_INHERIT
+    """
+    settings = connect(JAVA + REGISTRY + lines, sasl_password="other").registry_config()
+    assert settings == {
+        "url": "https://registry.test",
+        "ssl.ca.location": certifi.where(),
+        "basic.auth.user.info": "KEY:other",
+    }
+    assert open_registry(settings)
+
+
+def test_the_registry_inherits_the_brokers_oauth_login(connect):
+    lines = """
+        security.protocol=SASL_SSL
+        sasl.mechanism=OAUTHBEARER
+        sasl.oauthbearer.token.endpoint.url=https://login.test/token
+        sasl.jaas.config=OAuthBearerLoginModule required clientId='id' clientSecret='word' \\
+          scope='kafka' extension_identityPoolId='pool';
+        bearer.auth.credentials.source=SASL_OAUTHBEARER_INHERIT
+        bearer.auth.logical.cluster=lsrc
+        bearer.auth.scope=schemas
+    """
+    assert {
+        name.removeprefix("bearer.auth."): value
+        for name, value in connect(REGISTRY + lines).registry_config().items()
+    } == {
+        "url": "https://registry.test",
+        "credentials.source": "OAUTHBEARER",
+        "issuer.endpoint.url": "https://login.test/token",
+        "client.id": "id",
+        "client.secret": "word",
+        "scope": "schemas",
+        "logical.cluster": "lsrc",
+        "identity.pool.id": "pool",
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("schema.registry.ssl.truststore.location=a.jks", "as schema.registry.ssl.ca.location"),
+        ("schema.registry.ssl.keystore.location=a.p12", "openssl pkcs12"),
+        ("basic.auth.credentials.source=SASL_INHERIT", "needs a user and a password"),
+        ("basic.auth.credentials.source=VAULT", "must be USER_INFO"),
+    ],
+)
+def test_a_registrys_setting_that_cannot_be_followed_is_refused(connect, line, cause):
+    with pytest.raises(SettingsError, match=cause):
+        connect(REGISTRY + line).registry_config()

@@ -1,7 +1,6 @@
 """When a row or a label happened, in seconds since 1970. A date without a zone is in UTC."""
 
 import re
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -21,6 +20,7 @@ from latelearn.jit.arrays import F64
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _MOST_SECONDS = 1e11  # the year 5138, so a larger time is in a smaller unit
+_LARGEST = 1e25  # so that the span between two times is finite in a float32
 _SPREADSHEET_EPOCH = 25_569  # the number that a spreadsheet has for 1 January 1970
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _ALL_DIGITS = re.compile(r"(?:%[YymdHMSjf])+")  # a format, such as %Y%m%d
@@ -46,8 +46,8 @@ def seconds_of(value: Any, rules: TimeRules) -> float | None:
         return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
     if type(value) not in (int, float):
         raise RecordError("wrong_shape", f"the time {shown(given)} {_fault(given, rules)}")
-    if abs(value) > sys.float_info.max:
-        raise RecordError("infinite_value", "the time is infinite")
+    if abs(value) > _LARGEST:
+        raise RecordError("infinite_value", "the time is infinite, or too large in any unit")
     return float(_in_seconds(np.float64(value), rules.unit))
 
 
@@ -59,7 +59,7 @@ def read_times(cells: Sequence[Any], rules: TimeRules) -> F64:
             return _since_1970(cells)
         if not rules.format and kinds <= {int, float, NoneType}:
             numbers = np.fromiter(cells, np.float64, len(cells))
-            if not np.count_nonzero(np.isinf(numbers)):
+            if not np.count_nonzero(abs(numbers) > _LARGEST):
                 seconds: F64 = _in_seconds(numbers, rules.unit)
                 return seconds
         if not rules.format and kinds == {str}:

@@ -15,7 +15,7 @@ from latelearn.kafka.checkpoints.version_records import (
     split,
     version_keys,
 )
-from latelearn.kafka.clients.admin import new_admin, persistently
+from latelearn.kafka.clients.admin import persistently
 from latelearn.kafka.clients.config import producer_config
 from latelearn.kafka.clients.sender import Sender
 from latelearn.kafka.connection import Connection
@@ -107,7 +107,7 @@ def _change(
     wait: float,
 ) -> dict[int, Result]:
     topic, id_ = topics.checkpoints, uuid.uuid4().hex
-    metadata = persistently(lambda: metadata_of(new_admin(connection), [topic]))
+    metadata = persistently(lambda: metadata_of(connection, [topic]))
     newest = max(loaded.header.history.current for loaded in reader.latest.values())
     number = max(int(time.time()), newest + 1)
     sender = Sender(producer_config(connection) | metadata.batch_config)

@@ -18,6 +18,7 @@ from latelearn.kafka.clients.config import (
     CONTACT_SECONDS,
     REQUEST_SECONDS,
     base_config,
+    check_tuning,
 )
 from latelearn.kafka.clients.errors import describe, failure
 from latelearn.kafka.connection import Connection
@@ -52,6 +53,8 @@ def connect(connection: Connection) -> AdminClient:
         admin = AdminClient(config)
     except KafkaException as error:
         raise BrokerError(f"cannot set up a client for {where}: {describe(error)}") from None
+    if connection.kafka_config:
+        check_tuning(connection)
     deadline = time.monotonic() + CONTACT_SECONDS
     while time.monotonic() < deadline:
         try:

@@ -5,6 +5,10 @@ from collections.abc import Mapping
 from threading import Thread
 from typing import Any, Protocol
 
+from confluent_kafka import Consumer, KafkaException, Producer
+
+from latelearn.errors import SettingsError
+from latelearn.kafka.clients.errors import describe
 from latelearn.kafka.clients.login import client_config
 from latelearn.kafka.connection import Connection
 
@@ -12,6 +16,7 @@ CONTACT_SECONDS = 8.0
 REQUEST_SECONDS = 30.0
 ANSWER_SECONDS = 10.0  # for a question, with its login; it is then better put again
 CLOSING_SECONDS = 5.0
+TRANSACTION_SECONDS = 60
 MAX_MESSAGE_BYTES = 8 << 20  # of the topics that we create for output
 
 # A frozen broker closes no connection, so only these get a client away from it.
@@ -21,6 +26,7 @@ _TIMING = {
     "topic.metadata.refresh.interval.ms": 5000,
     "metadata.max.age.ms": 900_000,
 }
+_CONNECTING = ("bootstrap.", "security.", "sasl.", "ssl.", "oauth_cb")
 
 
 class Closable(Protocol):
@@ -68,3 +74,20 @@ def consumer_config(
         "enable.partition.eof": True,
         "isolation.level": "read_committed",
     }
+
+
+def check_tuning(connection: Connection) -> None:
+    """librdkafka finds settings that contradict each other only when it makes such a client.
+
+    The clients that are made here have no address, so they reach nothing.
+    """
+    own = {"transactional.id": "-", "transaction.timeout.ms": TRANSACTION_SECONDS * 1000}
+    producer, consumer = (
+        {name: value for name, value in config.items() if not name.startswith(_CONNECTING)}
+        for config in (producer_config(connection) | own, consumer_config(connection, "-"))
+    )
+    try:
+        Producer(producer)
+        Consumer(consumer).close()
+    except KafkaException as error:
+        raise SettingsError(f"{connection.kafka_config}: {describe(error)}") from None

@@ -13,7 +13,14 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from latelearn.kafka.clients.errors import failure
-from latelearn.kafka.transport import Fetched, Record, RefusedError, decoded_bytes
+from latelearn.kafka.transport import (
+    UNREADABLE,
+    Fetched,
+    Headers,
+    Record,
+    RefusedError,
+    decoded_bytes,
+)
 
 _BATCH = 8192
 # Of all partitions together. One that runs further ahead than its share is no longer fetched.
@@ -38,10 +45,22 @@ def records_of(messages: Sequence[Message], *, with_headers: bool = False) -> li
         map(itemgetter(1), map(Message.timestamp, messages)),
         map(Message.key, messages),
         map(Message.value, messages),
-        map(Message.headers, messages) if with_headers else repeat(None),
+        _headers_of(messages) if with_headers else repeat(None),
         repeat(messages[0].partition()),
     )
     return list(map(Record, *fields))
+
+
+def _headers_of(messages: Sequence[Message]) -> list[Headers | None]:
+    """The client fails on a name that is not UTF-8. Asked again, it would crash the process."""
+    found: list[Any] = []
+    rest = map(Message.headers, messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(rest)  # keeps what came before an exception
+        except (SystemError, UnicodeDecodeError):
+            found.append(UNREADABLE)
+    return found
 
 
 def problem_of(error: KafkaError, topic: str) -> str | None:

@@ -24,8 +24,8 @@ _MSK_HOST = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com")
 def client_config(connection: Connection) -> dict[str, Any]:
     """Put mere tuning before these, so that the user's file can change it, and the rest after."""
     config: dict[str, Any] = _DEFAULTS | connection.client_settings()
-    if connection.config_file.unused:
-        _report_unused(connection.kafka_config, connection.config_file.unused)
+    if unused := connection.unused_settings():
+        _report_unused(connection.kafka_config, unused)
     if "debug" in config:
         _library_log.setLevel(logging.DEBUG)
     if connection.sasl_mechanism == "AWS_MSK_IAM":
@@ -36,7 +36,7 @@ def client_config(connection: Connection) -> dict[str, Any]:
 
 @cache
 def _report_unused(path: Path, names: tuple[str, ...]) -> None:
-    _log.warning("%s: not used, as latelearn has its own settings: %s", path, ", ".join(names))
+    _log.warning("%s: these settings are not used: %s", path, ", ".join(names))
 
 
 def _msk_region(servers: str) -> str:

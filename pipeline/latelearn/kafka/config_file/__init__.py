@@ -21,9 +21,11 @@ _ALIASES = {
     "compression.codec": "compression.type",
     "queue.buffering.max.ms": "linger.ms",
     "message.send.max.retries": "retries",
+    "max.in.flight": "max.in.flight.requests.per.connection",
+    "fetch.message.max.bytes": "max.partition.fetch.bytes",
     "sasl.oauthbearer.client.credentials.client.id": "sasl.oauthbearer.client.id",
     "sasl.oauthbearer.client.credentials.client.secret": "sasl.oauthbearer.client.secret",
-}
+} | java.RENAMED
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 # What the guarantees rest on: the values that agree with them, and what any other would do.
 _FIXED: dict[str, tuple[tuple[str, ...], str]] = {
@@ -47,18 +49,21 @@ _SET_BY_US = {
     "heartbeat.interval.ms",
     "max.poll.interval.ms",
     "transaction.timeout.ms",
+    "delivery.timeout.ms",
+    "message.timeout.ms",
     "batch.size",
     "enable.partition.eof",
     "enable.auto.offset.store",
     "delivery.report.only.error",
 }
+_LEAST_MESSAGE_BYTES = 1000  # librdkafka's
 _REGISTRY = re.compile(r"schema\.registry\.(.+)|((?:basic|bearer)\.auth\..+)")
 
 
 @dataclass(frozen=True, repr=False)
 class ConfigFile:
     client: dict[str, str] = field(default_factory=dict)  # by librdkafka's names
-    registry: dict[str, str] = field(default_factory=dict)  # by SchemaRegistryClient's
+    registry: dict[str, str] = field(default_factory=dict)  # without their prefix
     unused: tuple[str, ...] = ()
 
     @classmethod
@@ -69,20 +74,30 @@ class ConfigFile:
             raise SettingsError(f"{path}: {error}") from None
 
     @classmethod
-    def _sorted(cls, properties: dict[str, str]) -> Self:
-        client, registry, unused = {}, {}, []
-        for name, value in java.translated(properties).items():
+    def _sorted(cls, lines: list[tuple[str, str]]) -> Self:
+        properties, client, registry, unused = dict[str, str](), {}, {}, []
+        for name, value in lines:
             known_as = _ALIASES.get(name, name)
-            if match := _REGISTRY.fullmatch(name):
-                registry[match[1] or match[2]] = value
-            elif known_as in _FIXED:
-                agreeing, harm = _FIXED[known_as]
-                if value.lower() not in agreeing:
-                    must = f"must be {agreeing[0]} or left out" if agreeing else "must be left out"
-                    raise SettingsError(f"{name} {must}: {harm}")
-            elif name in _SET_BY_US or java.has_no_counterpart(name):
+            _check(name, known_as, value)
+            if properties.get(known_as, value) != value:
+                unused.append(f"{name} (all but the last)")
+            properties[known_as] = value
+        for name, value in java.translated(properties).items():
+            if name in _SET_BY_US or java.has_no_counterpart(name):
                 unused.append(name)
-            elif value:
-                client[known_as] = value
-        registry.pop("basic.auth.credentials.source", None)  # the Python client has one source
+            elif match := _REGISTRY.fullmatch(name):
+                registry[match[1] or match[2]] = value
+            elif value and name not in _FIXED:
+                client[name] = value
         return cls(client, registry, tuple(unused))
+
+
+def _check(name: str, known_as: str, value: str) -> None:
+    if known_as in _FIXED:
+        agreeing, harm = _FIXED[known_as]
+        if value.lower() not in agreeing:
+            must = f"must be {agreeing[0]} or left out" if agreeing else "must be left out"
+            raise SettingsError(f"{name} {must}: {harm}")
+    is_size = value.isdecimal() and int(value) >= _LEAST_MESSAGE_BYTES
+    if known_as == "message.max.bytes" and value and not is_size:
+        raise SettingsError(f"{name} must be a number of bytes, from {_LEAST_MESSAGE_BYTES} up")

@@ -9,12 +9,14 @@ _MOST_CHARACTERS = 1 << 20
 _SETTING = re.compile(r"([a-z][a-z0-9_]*(?:\.[a-z0-9_]+)*)\s*[=:]\s*(.*)")
 _NO_SETTING = re.compile(r"|[#!;].*|\[[\w -]+\]")  # the last is the heading of an .ini file
 # A backslash escapes in Java's dialect. In librdkafka's it is a part of a password or a path.
-_SIGN_OF_JAVA = re.compile(r"^\s*(sasl\.jaas\.config|ssl\.\w+store\.type)|\\:\d|,\s*\\$", re.M)
+_SIGN_OF_JAVA = re.compile(
+    r"^\s*(sasl\.jaas\.config|(schema\.registry\.)?ssl\.\w+store\.type)|\\:\d|,\s*\\$", re.M
+)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 
 
-def read_properties(path: Path) -> dict[str, str]:
+def read_properties(path: Path) -> list[tuple[str, str]]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(_MOST_CHARACTERS + 1)
@@ -25,7 +27,7 @@ def read_properties(path: Path) -> dict[str, str]:
     if len(text) > _MOST_CHARACTERS:
         raise SettingsError("it is over 1 MiB, so it is no properties file")
     is_java = bool(_SIGN_OF_JAVA.search(text))
-    properties, lines = {}, enumerate(map(str.strip, text.split("\n")), 1)
+    properties, lines = [], enumerate(map(str.strip, text.split("\n")), 1)
     for number, line in lines:
         if _NO_SETTING.fullmatch(line):
             continue
@@ -40,7 +42,7 @@ def read_properties(path: Path) -> dict[str, str]:
             raise SettingsError(f"the quotes around {name} would be a part of it: take them away")
         if re.search(r"\s#", value) and name != "sasl.jaas.config":
             raise SettingsError(f"the comment after {name} would be a part of it: give it a line")
-        properties[name] = _ESCAPE.sub(_unescaped, value) if is_java else value
+        properties.append((name, _ESCAPE.sub(_unescaped, value) if is_java else value))
     return properties
 
 

@@ -20,7 +20,7 @@ from latelearn.kafka.clients.admin import describe_topics, new_admin, topic_info
 from latelearn.kafka.clients.poller import Poller
 from latelearn.kafka.cluster import Cluster
 from latelearn.kafka.dead_letters import send_dead_letter
-from latelearn.kafka.headers import passed_on
+from latelearn.kafka.headers import passed_on, size_of_key
 from latelearn.kafka.inputs.buffer import TopicBuffer
 from latelearn.kafka.inputs.inbox import Inbox, Taken
 from latelearn.kafka.inputs.offsets import OffsetRange, checked_offset, start_offsets
@@ -186,10 +186,12 @@ class Copier:
         (copies, records, rejected), room = taken, self._metadata.largest_value(topic)
         keys, values, headers = [], [], []
         for key, value, record in zip(copies.keys, copies.values, records, strict=True):
-            if len(value) <= min(MAX_RECORD_BYTES, room):
+            left = room - len(value) - size_of_key(key)
+            if len(value) <= MAX_RECORD_BYTES and left >= 0:
                 keys.append(key)
                 values.append(value)
-                headers.append(passed_on(cast(Record, record).headers, room - len(value), counts))
+                own = cast(Record, record).headers
+                headers.append(passed_on(own, left, counts, has_same_key=key is record.key))
             else:
                 why = "the record is too large once it is flattened"
                 rejected.append(Rejected(record, RecordError("too_large", why)))

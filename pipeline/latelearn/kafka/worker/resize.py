@@ -15,8 +15,9 @@ from latelearn.kafka.checkpoints.version_records import part_bytes
 from latelearn.kafka.checkpoints.writer import CheckpointWriter
 from latelearn.kafka.transport import Entry, UnavailableError
 from latelearn.kafka.worker.context import Context
+from latelearn.kafka.worker.output import Formats
 from latelearn.kafka.worker.restore import begin, inputs_of, load
-from latelearn.kafka.worker.trainer import Formats, Start, Trainer
+from latelearn.kafka.worker.trainer import Start, Trainer
 from latelearn.kafka.worker.versioning import Versioning
 from latelearn.predicting.predictor import Predictor
 from latelearn.storage.checkpoint import Journal

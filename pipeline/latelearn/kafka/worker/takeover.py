@@ -9,11 +9,12 @@ from latelearn.kafka.checkpoints.writer import CheckpointWriter
 from latelearn.kafka.transport import Metadata, UnavailableError
 from latelearn.kafka.worker.checkpointer import Checkpointer, InMemoryState
 from latelearn.kafka.worker.context import Context
+from latelearn.kafka.worker.output import Formats
 from latelearn.kafka.worker.resize import resize
 from latelearn.kafka.worker.restore import begin, inputs_of, load, model_name
 from latelearn.kafka.worker.standby import Standby
 from latelearn.kafka.worker.task import Task
-from latelearn.kafka.worker.trainer import Formats, Trainer
+from latelearn.kafka.worker.trainer import Trainer
 from latelearn.kafka.worker.versioning import warm_up_once
 from latelearn.storage.checkpoint import Loaded
 from latelearn.training.learner import Learner

@@ -3,10 +3,9 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,15 +15,14 @@ from latelearn.formats.batches import NO_LABELS, NO_ROWS, Labels, Rows
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.events import Rejected
 from latelearn.formats.predictions import encode_predictions
-from latelearn.formats.registry import Registry
 from latelearn.formats.shape import RecordShape
-from latelearn.kafka.headers import passed_on, served_answers, served_values, without_answer
+from latelearn.kafka.headers import served_answers, served_values
 from latelearn.kafka.inputs.buffer import TopicBuffer
 from latelearn.kafka.inputs.inbox import Inbox, Taken
 from latelearn.kafka.settings import WorkerSettings
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.transport import Partition
-from latelearn.kafka.worker.output import Output
+from latelearn.kafka.worker.output import Formats, Output, predictions_output
 from latelearn.storage.checkpoint import Header, Journal, Snapshot
 from latelearn.storage.versions import History
 from latelearn.training.learner import Applied, Learner
@@ -45,14 +43,6 @@ class Start:
     history: History = field(default_factory=History)
     dead_letters: dict[str, int] = field(default_factory=dict)
     fallbacks: int = 0
-
-
-class Formats(NamedTuple):
-    """How records are read and written."""
-
-    registry: Registry | None = None
-    rewrite: Callable[[list[bytes]], list[bytes]] = list  # predictions, from JSON
-    most_bytes: int = 1 << 19  # of a prediction with its headers
 
 
 class Trainer:
@@ -153,8 +143,10 @@ class Trainer:
     def _apply(self, taken: Taken[Rows, Labels], now: float) -> Output:
         (rows, records, _), labels, order, is_idle = taken
         headers = list(map(attrgetter("headers"), records))
-        room = self._formats.most_bytes
-        served = served_answers(headers, self._topics, room, self.counts) if any(headers) else {}
+        served = {}
+        if any(headers):
+            rewrite = self._formats.rewrite
+            served = served_answers(headers, rows.ids, self._topics, rewrite, self.counts)
         answers = {i: answer for i, (answer, _) in served.items()}
         store = self.learner.entities
         inputs = (
@@ -182,17 +174,7 @@ class Trainer:
         values = self._encode(rows, applied)
         for i, (_, value) in served.items():
             values[i] = value
-        values = self._formats.rewrite(values)
-        keys = list(map(attrgetter("key"), records))
-        if None in keys:  # a compacted topic would refuse it
-            keys = [id_ if key is None else key for key, id_ in zip(keys, rows.ids, strict=True)]
-        if not any(headers):
-            return Output(records, keys, values, None, [])
-        copies = [
-            passed_on(without_answer(own), room - len(value), self.counts)
-            for own, value in zip(headers, values, strict=True)
-        ]
-        return Output(records, keys, values, copies, [])
+        return predictions_output(taken.rows, values, self._formats, self.counts)
 
     def _encode(self, rows: Rows, applied: Applied) -> list[bytes]:
         predictor, predictions, reasons = self.learner.predictor, applied.predictions, None

@@ -4,11 +4,12 @@ The worker hands over a snapshot once a batch, and all else happens when Prometh
 thread writes, and it replaces whole dicts, so a scrape needs no lock.
 """
 
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
 from itertools import accumulate
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +24,15 @@ from latelearn.metrics.delays import DELAY_BUCKETS
 from latelearn.metrics.prometheus.catalogue import CATALOGUE
 from latelearn.metrics.prometheus.catalogue.metric import Metric
 from latelearn.metrics.prometheus.status import PartitionStatus
+from latelearn.metrics.terminal.text import printable
 
 MAX_SERIES = 32  # of one metric and partition; those with the largest values are kept
 LATENCY_BUCKETS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0, 3600.0)
 _LATENCY_BOUNDS = np.array(LATENCY_BUCKETS)
 _LABELS = ("stream", "model", "partition")  # a model goes by the first partition that it reads
+_LONGEST_NAME = 80  # characters
+# Addresses, hexadecimal ids, and numbers as long as a telephone's or a card's.
+_PERSONAL = re.compile(r"(?<!\S)\S+(@|://)\S+|[0-9a-fA-F:-]{16,}|\d[\d .()-]{5,}\d")
 
 
 class _Owned(NamedTuple):
@@ -120,17 +125,26 @@ class Metrics(Collector):
 
 def _family(metric: Metric, partitions: Iterable[_Owned]) -> Family:
     kind = CounterMetricFamily if metric.name.endswith("_total") else GaugeMetricFamily
+    merged = add if kind is CounterMetricFamily else max
     names = (*_LABELS, metric.label) if metric.label else _LABELS
     family = kind(f"latelearn_{metric.name}", metric.meaning, labels=names)
     for labels, status, _ in partitions:
         reading = metric.read(status)
         if isinstance(reading, Mapping):
+            series: dict[str, float] = {}
             for name, value in nlargest(MAX_SERIES, reading.items(), key=itemgetter(1)):
-                # A feature's name may hold a lone surrogate, which would fail the whole scrape.
-                family.add_metric((*labels, name.encode(errors="backslashreplace").decode()), value)
+                shown = _label_value(name)
+                series[shown] = merged(series[shown], value) if shown in series else value
+            for shown, value in series.items():
+                family.add_metric((*labels, shown), value)
         elif reading is not None:
             family.add_metric(labels, reading)
     return family
+
+
+def _label_value(name: str) -> str:
+    """Classes and the names of features come from users' records, and this page has no login."""
+    return printable(_PERSONAL.sub("*", name))[:_LONGEST_NAME]
 
 
 def _buckets(bounds: Sequence[float], counts: Sequence[int]) -> list[tuple[str, float]]:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.features.roles import public_name
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.jit.arrays import F64, I32, I64, Bools, capacity, enlarged
@@ -96,18 +95,19 @@ def all_moves(drift: InputDrift) -> int:
 
 
 def listed(drift: InputDrift, schema: Schema) -> tuple[dict[str, float], dict[str, int]]:
-    """The score of each listed feature, and how many times it has moved."""
-    indices = drift.listed[drift.listed < drift.totals[_INDICES]]
-    indices = (
-        indices[[_is_watched(schema, index) for index in indices.tolist()]]
-        if len(indices)
-        else indices
-    )
-    names = [public_name(schema.columns[index]) for index in indices.tolist()]
-    return (
-        dict(zip(names, drift.score[indices].tolist(), strict=True)),
-        dict(zip(names, drift.counts[indices, _MOVES].tolist(), strict=True)),
-    )
+    """The score of each listed feature, and how many times it has moved.
+
+    A feature stands for all its categories, which are users' values and must not be named.
+    """
+    known, columns = drift.totals[_INDICES], schema.columns
+    indices = [i for i in drift.listed.tolist() if i < known and _is_watched(schema, i)]
+    score = {columns[index].name: 0.0 for index in indices}
+    moves = dict.fromkeys(score, 0)
+    for index in {*indices, *np.flatnonzero(drift.counts[:known, _MOVES]).tolist()}:
+        if (name := columns[index].name) in score:
+            score[name] = max(score[name], float(drift.score[index]))
+            moves[name] += int(drift.counts[index, _MOVES])
+    return score, moves
 
 
 @inlined

@@ -43,8 +43,13 @@ METRICS = (
     ),
     Metric(
         "headers_dropped_total",
-        "Rows whose headers were too large to be copied to their prediction.",
+        "Rows whose headers could not be read, or were too large to be copied to their prediction.",
         lambda status: status.counts.get("headers_dropped", 0),
+    ),
+    Metric(
+        "predictions_shortened_total",
+        "Predictions that lost their reasons or least likely classes, to fit their topic.",
+        lambda status: status.counts.get("predictions_shortened", 0),
     ),
     Metric(
         "tombstones_total",
