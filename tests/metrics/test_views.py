@@ -7,7 +7,7 @@ import pytest
 from rich.console import Console
 
 from latelearn.backtesting.evaluate import Point
-from latelearn.backtesting.plot import plot_trace
+from latelearn.backtesting.report.plot import plot_trace
 from latelearn.errors import SettingsError
 from latelearn.metrics.scores.scores import Summary
 from latelearn.metrics.terminal.chart import line_chart

@@ -5,19 +5,22 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from latelearn.backtesting.leaks import Leaks
-from latelearn.backtesting.recording import Recording
 from latelearn.backtesting.scoring import BacktestScores
 from latelearn.errors import DataError, SettingsError
 from latelearn.formats.batches import Predictions, Scene
 from latelearn.join.merge import LABEL, merge
 from latelearn.metrics.report import Report
-from latelearn.metrics.scores.baseline import Comparison
 from latelearn.metrics.scores.scores import Summary
 from latelearn.training.learner import Learner
+
+if TYPE_CHECKING:
+    from latelearn.backtesting.recording import Recording
+    from latelearn.metrics.scores.baseline import Comparison
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Result:
     rows_in_open_window: int = 0  # not scored, since a missing label does not yet mean a negative
     leaks: Sequence[str] = ()  # features that alone all but give the label
     counts: Mapping[str, int] = field(default_factory=dict)  # of what was amiss in the data
-    baseline: Comparison | None = None
+    baseline: "Comparison | None" = None
 
 
 def evaluate(
@@ -51,7 +54,7 @@ def evaluate(
     chunk: int | None = None,
     trace_every: int | None = None,
     on_predictions: Callable[[Predictions], None] | None = None,
-    recording: Recording | None = None,
+    recording: "Recording | None" = None,
     skips_further_classes: bool = False,
 ) -> Result:
     """Run a stream through `learner`.

@@ -2,18 +2,20 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from latelearn.backtesting.evaluate import Result
 from latelearn.formats.labels import label_text
 from latelearn.join.limits import FIRST_WAIT
-from latelearn.metrics.scores.baseline import Comparison
 from latelearn.metrics.scores.difference import CONFIDENCE, Difference
 from latelearn.metrics.scores.summary import CLASSIFICATION_SCORES, REGRESSION_SCORES, amount
 from latelearn.models.spec import READINGS
 from latelearn.training.learner import Learner
+
+if TYPE_CHECKING:
+    from latelearn.metrics.scores.baseline import Comparison
 
 _log = logging.getLogger(__name__)
 _MOST_FEATURES = 20
@@ -83,14 +85,14 @@ def error_of(learner: Learner) -> str:
     return "mae" if learner.predictor.model.spec.objective == "median" else "rmse"
 
 
-def _as_json(found: Comparison) -> dict[str, Any]:
+def _as_json(found: "Comparison") -> dict[str, Any]:
     """The baseline's own scores are at the top, as the model's are in the whole."""
     fields = msgspec.to_builtins(msgspec.structs.replace(found, later=None))
     later = {"later": _as_json(found.later)} if found.later else {}
     return dict(fields.pop("baseline") | fields | later)
 
 
-def _compared(found: Comparison, name: str) -> tuple[str, ...]:
+def _compared(found: "Comparison", name: str) -> tuple[str, ...]:
     score, difference = SCORES[name], found.difference[name]
     both = score.show(found.model[name]), score.show(found.baseline[name])
     return score.title, *both, score.signed(difference.value), score.interval(difference)

@@ -16,8 +16,8 @@ from latelearn_producers.files.file import Frame
 from latelearn_producers.play import expected_rows, play
 from latelearn_producers.settings import Reading, Scenario, parse_delay
 from latelearn_producers.sorting.ordered import in_order
+from latelearn_producers.sorting.spans import Span
 from latelearn_producers.source import Source
-from latelearn_producers.spans import Span
 
 _log = logging.getLogger(__name__)
 Data = str | Path | Frame

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from latelearn.backtesting.evaluate import Result, evaluate
 from latelearn.backtesting.findings import Findings, error_of
 from latelearn.backtesting.playing import Data, Playing
-from latelearn.backtesting.recording import Recording
 from latelearn.backtesting.settings import Settings
 from latelearn.backtesting.watching import collected_warnings, progress
 from latelearn.entities.settings import ROWS
@@ -28,9 +27,10 @@ from latelearn.training.warm_up import warm_up
 from latelearn_producers.clock import TICKS_PER_SECOND
 from latelearn_producers.files.file import Frame
 from latelearn_producers.settings import Scenario, parse_delay
-from latelearn_producers.spans import parse_span
+from latelearn_producers.sorting.spans import parse_span
 
 if TYPE_CHECKING:
+    from latelearn.backtesting.recording import Recording
     from latelearn.backtesting.stream import Backlog
     from latelearn.backtesting.tables import Tables
 
@@ -78,7 +78,7 @@ class Finished:
     prepared: Prepared
     findings: Findings
     warnings: list[str]
-    recording: Recording | None
+    recording: "Recording | None"
     id_type: Any = None  # in Arrow's terms
 
     @property
@@ -122,7 +122,7 @@ class Finished:
         if outputs.examples:
             self.tables.write_examples(outputs.examples)
         if outputs.plot:
-            from latelearn.backtesting.plot import plot_trace
+            from latelearn.backtesting.report.plot import plot_trace
 
             trace, by_date = self.findings.result.trace, self.time_unit is None
             plot_trace(trace, self.prepared.title, outputs.plot, by_date=by_date)
@@ -148,9 +148,7 @@ def run(
             scenes = prepared.scenes(on_progress)
         keeps_rows |= bool(outputs.report or outputs.examples)
         if keeps_rows or settings.reading.baseline:
-            amount, unit = parse_delay(settings.scenario.delay)
-            delay = int(amount) if unit == "rows" else 0
-            recording = Recording(learner, with_features=keeps_rows, delay=delay)
+            recording = _new_recording(learner, settings.scenario, with_features=keeps_rows)
         warm_up(learner.predictor.model.spec)
         with progress("Learning", prepared.input.total, is_shown=shows_progress) as on_progress:
             result = _learn(prepared, scenes, recording, on_progress)
@@ -176,10 +174,19 @@ def _open(data: Data | None, labels: Frame | None, settings: Settings) -> "Playi
     return Playing(data, *groups, labels=labels, regression=settings.model.task == "regression")
 
 
+def _new_recording(learner: Learner, scenario: Scenario, *, with_features: bool) -> "Recording":
+    from latelearn.backtesting.recording import Recording
+
+    amount, unit = parse_delay(scenario.delay)
+    return Recording(
+        learner, with_features=with_features, delay=int(amount) if unit == "rows" else 0
+    )
+
+
 def _learn(
     prepared: Prepared,
     scenes: Iterator[Scene],
-    recording: Recording | None,
+    recording: "Recording | None",
     on_progress: Callable[[int], None],
 ) -> Result:
     learner, settings, total = prepared.learner, prepared.settings, prepared.input.total

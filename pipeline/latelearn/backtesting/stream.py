@@ -24,8 +24,8 @@ from latelearn.join.queues.queue import keys_of
 from latelearn.kafka.inputs.backlog import read_backlog
 from latelearn.kafka.stream import Topics
 from latelearn_producers.sorting.final_labels import CORRECTS, UNKNOWN, UNSCORED
+from latelearn_producers.sorting.spans import Span, is_within
 from latelearn_producers.sorting.tables import Tables
-from latelearn_producers.spans import Span, is_within
 
 _log = logging.getLogger(__name__)
 _SHAPE = [each.name for each in fields(ShapeFlags)]

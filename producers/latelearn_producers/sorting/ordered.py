@@ -8,8 +8,8 @@ from typing import NamedTuple
 from latelearn.errors import SettingsError
 from latelearn.join.limits import FIRST_WAIT
 from latelearn_producers.sorting.scan import Scan, scan
+from latelearn_producers.sorting.spans import Span
 from latelearn_producers.source import Source
-from latelearn_producers.spans import Span
 
 _log = logging.getLogger(__name__)
 

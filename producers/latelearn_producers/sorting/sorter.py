@@ -12,9 +12,9 @@ from latelearn.jit.arrays import F64, I64, U64
 from latelearn.join.merge import id_numbers
 from latelearn.join.queues.queue import keys_of
 from latelearn_producers.sorting.packing import Packer
+from latelearn_producers.sorting.spans import Span, is_within
 from latelearn_producers.sorting.tables import Tables
 from latelearn_producers.source import Arrival, Block, Source, hashes_of, rows_per_block
-from latelearn_producers.spans import Span, is_within
 
 
 class Sorter:

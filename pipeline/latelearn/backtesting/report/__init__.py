@@ -1,1 +1,1 @@
-"""The report: one HTML page that needs no network and runs no script."""
+"""The report, one HTML page that needs no network and runs no script; and the plot."""
