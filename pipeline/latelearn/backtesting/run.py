@@ -23,6 +23,7 @@ from latelearn.formats.values.times import TimeRules
 from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import save_model
 from latelearn.storage.versions import FIRST
+from latelearn.training.learner import Learner
 from latelearn.training.warm_up import warm_up
 from latelearn_producers.clock import TICKS_PER_SECOND
 from latelearn_producers.files.file import Frame
