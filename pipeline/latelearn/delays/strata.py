@@ -16,7 +16,7 @@ MOST_STRATA = 6
 _LEAST_LABELS, _COHORT = 60, 200
 _MOST_FEATURES, _LEAST_ERRORS = 12, 4.0  # standard errors, of a feature's link to the delay
 _LEAST_EXPLAINED = 0.2  # of the variance of the delay's logarithm
-_RIDGE = 0.01
+_RIDGE, _NOISE = 0.01, 3.0  # the second in variances of a slope
 _MOST_CLASSES = 3  # the commonest, that are tried
 
 
@@ -25,11 +25,9 @@ class Strata(NamedTuple):
     edges: F64  # between the strata's scores
 
     def scores(self, sample: Sample) -> F64:
-        if not len(self.edges):
-            return np.zeros(len(sample.records))
-        coefficients = enlarged(self.coefficients, sample.indices.max(initial=0) + 1)
-        terms = coefficients[sample.indices] * sample.values
-        return np.asarray(np.bincount(sample.rows_of_entries(), terms, len(sample.records)), float)
+        return (
+            _scores(self.coefficients, sample) if len(self.edges) else np.zeros(len(sample.records))
+        )
 
     def of(self, scores: F64) -> I64:
         return np.searchsorted(self.edges, scores)
@@ -53,7 +51,7 @@ def fit_strata(sample: Sample, has_classes: bool, is_usable: Bools) -> Strata:
     # Labelled rows are the quick ones, so the choice goes by all. Those that wait rank last.
     groups = cohorts(np.zeros(len(kinds)), sample.records[:, NUMBER], _COHORT)
     lateness = ranks(np.nan_to_num(sample.records[:, DELAY], nan=1e300), groups)
-    all_scores = [Strata(each, np.zeros(1)).scores(sample) for each in candidates]
+    all_scores = [_scores(each, sample) for each in candidates]
     best = int(np.argmax([_correlation(centred(each, groups), lateness) for each in all_scores]))
     coefficients, scores = candidates[best], all_scores[best]
     edges = np.quantile(scores, np.arange(1, MOST_STRATA) / MOST_STRATA)
@@ -88,9 +86,28 @@ def _regressions(labelled: Sample, is_usable: Bools) -> list[F64]:
         gram = inputs[part] @ inputs[part].T
         ridge = np.diag(_RIDGE * gram.diagonal() + 1e-9)
         weights = np.linalg.solve(gram + ridge, inputs[part] @ target)
-        if (target - weights @ inputs[part]).var() < (1 - _LEAST_EXPLAINED) * target.var():
-            found.append(np.bincount(chosen[part], weights, len(is_usable)).astype(np.float64))
-    return found
+        found.append(np.bincount(chosen[part], weights, len(is_usable)).astype(np.float64))
+    # A feature may have more categories than were chosen. Each gets what the others leave over.
+    found[-1] += _slopes(labelled, target - weights @ inputs, is_usable)
+    left = [centred(_scores(each, labelled), groups) - target for each in found]
+    most = (1 - _LEAST_EXPLAINED) * target.var()
+    return [each for each, errors in zip(found, left, strict=True) if errors.var() < most]
+
+
+def _slopes(labelled: Sample, target: F64, is_usable: Bools) -> F64:
+    """Each feature's own, shrunk by its noise."""
+    values, size = labelled.values.astype(np.float64), len(is_usable)
+    sums = np.bincount(labelled.indices, values * target[labelled.rows_of_entries()], size)
+    squares = np.bincount(labelled.indices, values**2, size) + 1e-300
+    signal = (1 - _NOISE * target.var() * squares / (sums**2 + 1e-300)).clip(0)
+    return np.asarray(is_usable * signal * sums / squares)
+
+
+def _scores(coefficients: F64, sample: Sample) -> F64:
+    terms = (
+        enlarged(coefficients, sample.indices.max(initial=0) + 1)[sample.indices] * sample.values
+    )
+    return np.asarray(np.bincount(sample.rows_of_entries(), terms, len(sample.records)), float)
 
 
 def _likeliest_features(labelled: Sample, target: F64, is_usable: Bools) -> I64:

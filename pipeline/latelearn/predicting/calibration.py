@@ -189,6 +189,7 @@ def _draw_to_forecast(level: _Level, row: F32, is_observed: bool) -> None:
             if level.totals[_IS_ROUGH]:
                 lag = leeway = 0.0
             leeway += _LABEL_ERRORS / math.sqrt(labels + 1) + upheaval
+            leeway *= 1 - forecast[c]  # the other classes move the other way
             factor[c] = math.exp(min(max(wanted, min(lag, 0) - leeway), max(lag, 0) + leeway))
         scaled[c] = factor[c] * ((1 - blend) * row[c] + blend * forecast[c])
         total += scaled[c]
