@@ -144,8 +144,9 @@ _PACE = [
         "short",
         {
             "standby copies": of_processes("standby_models"),
-            "stalled partitions": total(level("partitions_stalled", "input")),
+            "stalled partitions": of_processes("partitions_stalled"),
         },
+        owner="{{stream}}",
     ),
     curves(
         "Prediction latency",
