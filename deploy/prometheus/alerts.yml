@@ -253,7 +253,7 @@ groups:
           summary: "A partition of {{ $labels.input }} delivers nothing to {{ $labels.stream }}"
           description: >-
             It has records, but the worker cannot fetch them. The rows of other partitions are still
-            answered. Labels wait for stalled rows, so the model may not be learning. Look for a
+            answered, and their labels learnt. Look for a
             partition without a leader, or a broker that the worker cannot reach.
 
       - alert: LatelearnCheckpointStale

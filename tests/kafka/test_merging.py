@@ -9,7 +9,7 @@ from latelearn.formats.batches import NO_LABELS, NO_ROWS
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.shape import RecordShape
 from latelearn.join.merge import AHEAD, LABEL, merge
-from latelearn.kafka.inputs.buffer import STALL_SECONDS, TopicBuffer
+from latelearn.kafka.inputs.buffer import LABEL_STALL_SECONDS, STALL_SECONDS, TopicBuffer
 from latelearn.kafka.inputs.inbox import Inbox
 from latelearn.kafka.transport import Fetched
 from tests.kafka.driver import NOW, deliver, label, record, row
@@ -169,6 +169,22 @@ def test_labels_wait_for_the_rows_of_a_stalled_partition():
     events += [e for _ in range(20) for e in live.poll(after=1, **stalled)]
     assert events == ["r3"]
     assert live.poll({1: [1, 4]}, heard=[0, 2]) == ["r1", "+r2", "r4"]
+
+
+@pytest.mark.parametrize("rows_behind", [{1: 1}, {}], ids=["with rows", "with no word"])
+def test_labels_wait_for_a_stalled_partition_for_half_a_minute_and_only_once(rows_behind):
+    live, stalled = Live(), {"rows_behind": rows_behind, "heard": [0, 2]}
+    waits = [live.poll({0: [3]}, {0: [2]}, after=1, **stalled)]
+    waits += [live.poll(after=1, **stalled) for _ in range(int(LABEL_STALL_SECONDS) + 2)]
+    assert waits.index(["+r2"]) == pytest.approx(LABEL_STALL_SECONDS, abs=1)
+    assert live.poll({0: [5], 2: [6]}, {0: [4]}, **stalled) == ["+r4", "r5", "r6"]
+
+
+def test_labels_wait_out_any_time_in_which_no_partition_is_heard():
+    live = Live()
+    events = live.poll({0: [3]}, {0: [2]}, after=1)
+    events += [e for _ in range(100) for e in live.poll(after=1)]
+    assert (events + live.poll(heard=[0, 2], after=2), len(live.inbox.labels)) == (["r3"], 1)
 
 
 def test_history_that_is_replayed_live_waits_to_hear_of_the_idle_partitions():

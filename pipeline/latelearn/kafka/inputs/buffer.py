@@ -19,6 +19,8 @@ from latelearn.join.merge import LOOKAHEAD, Merged, Partitions, id_numbers, merg
 from latelearn.kafka.transport import Fetched, Record, UnavailableError, decoded_bytes
 
 STALL_SECONDS = 3.0  # the longest that a partition which delivers nothing holds up live rows
+# And labels. It outlasts a change of leader, which therefore lets no label pass a row.
+LABEL_STALL_SECONDS = 30.0
 _BATCH = 12_000  # records of all partitions that are decoded at once
 _LEAST_LOOKAHEAD = 64
 _MOST_REJECTED = 16_384
@@ -54,6 +56,7 @@ class PartitionState:
     held: int = 0
     first_held: int = 0  # the offset
     waited: float = 0.0  # how long it has held up the others since it last delivered
+    unheard: float = 0.0  # how long it has neither delivered nor confirmed, while others have
     share: float = 1.0  # of the recent records, times the number of partitions
     rejected: deque[Rejected] = field(default_factory=deque)
     loads: deque[tuple[int, int]] = field(default_factory=deque)  # each fetch's end and bytes
@@ -66,6 +69,11 @@ class PartitionState:
     @property
     def lag(self) -> int:
         return max(0, max(self.end or 0, self.backlog_end) - self.applied)
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether even labels no longer wait for it."""
+        return self.unheard >= LABEL_STALL_SECONDS and self.position >= self.backlog_end
 
     @property
     def is_at_end(self) -> bool:
@@ -156,7 +164,9 @@ class TopicBuffer(Generic[B]):
 
     def note_wait(self, seconds: float) -> None:
         """Records have been waiting, which is the fault of the partitions with none to merge."""
+        is_any_heard = any(state.unheard < STALL_SECONDS for state in self.partitions.values())
         for state in self.partitions.values():
+            state.unheard += seconds * (is_any_heard and not state.held)
             if state.held <= self._lookahead * (not state.is_at_end) and not self._is_full(state):
                 state.waited += seconds
 
@@ -262,6 +272,9 @@ def _note(state: PartitionState, fetched: Fetched, now: float) -> None:
         state.loads.append((fetched.position, fetched.size))
     if fetched.records or (state.is_at_end and fetched.position < (fetched.end or 0)):
         state.waited = 0.0
+    is_confirmed = fetched.told_at > state.confirmed_at and fetched.position >= (fetched.end or 0)
+    if fetched.records or is_confirmed:
+        state.unheard = 0.0
     if fetched.told_at or (fetched.end or 0) < (state.end or 0):
         state.confirmed_at = fetched.told_at
     state.position, state.end = fetched.position, fetched.end

@@ -2,7 +2,8 @@
 
 A partition that is known to have more records is waited for. Beyond that, rows cannot wait and
 labels can. So a row goes as soon as it is fetched, while a label is held until no partition can
-still have an earlier row. A live run can make a label later than its time, but never earlier.
+still have an earlier row. A live run can make a label later than its time, but never earlier,
+unless a partition of rows is out of reach for longer than `LABEL_STALL_SECONDS`.
 """
 
 import math
@@ -137,6 +138,7 @@ class Inbox(Generic[_Rows, _Labels]):
             (last, state.watermark, confirmed_at)
             for state, count, last in zip(states, counts, last_at.tolist(), strict=True)
             if count == state.held
+            and not state.is_given_up
             and (confirmed_at := state.confirmed_at * state.is_at_end) < latest
         ]
         if not unsure:
@@ -149,7 +151,7 @@ class Inbox(Generic[_Rows, _Labels]):
 
     def _silent_until(self) -> float:
         """When all leaders last confirmed that there are no more rows, if none has come lately."""
-        states = self.rows.partitions.values()
+        states = [state for state in self.rows.partitions.values() if not state.is_given_up]
         until = min((state.confirmed_at * state.is_at_end for state in states), default=math.inf)
         return until if until - self.rows.arrived_at >= SILENCE_SECONDS else -math.inf
 
