@@ -27,7 +27,7 @@ class Bench:
         self.spec, self.table = ModelSpec(**spec), table_of(outputs)
         self.schema = Schema(classes=list(classes) if outputs.ndim == 2 else [])
         self.decisions, self.scores = Decisions(self.spec), Scores(self.spec)
-        known = {"lessons": np.ones(len(self.schema.classes), np.int64)}
+        known = {"counts": np.ones(len(self.schema.classes), np.int64)}
         self.decisions.restore(self.decisions.state() | known, self.schema)
         self.kept = np.zeros((len(outputs), 3))
 
