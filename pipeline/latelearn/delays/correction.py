@@ -17,6 +17,7 @@ from latelearn.delays.schedule import Schedule
 from latelearn.delays.strata import MOST_STRATA, ONE_STRATUM, Strata
 from latelearn.features.table import Table
 from latelearn.jit.arrays import F64, I32, I64, State, copied, enlarged, prefixed, section
+from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.store import Store
 from latelearn.join.state import Plan
 from latelearn.join.steps import GONE, IMPUTED, LEARN, OBSERVE, Steps, steps_of
@@ -26,12 +27,12 @@ _MOST_IMPUTED = 1 << 12  # in one call of the kernel
 
 
 class Correction:
-    """`rows` is the join's store. Each call is given the predictor, which may be replaced."""
+    """`rows` is the join's store, and `payload` has them as the model does, which may change."""
 
-    def __init__(self, rows: Store, predictor: Predictor) -> None:
-        self._rows, self._schedule = rows, Schedule()
+    def __init__(self, rows: Store, payload: Payload, predictor: Predictor) -> None:
+        self._rows, self._payload, self._schedule = rows, payload, Schedule()
         self._marks, self._debts = at.new_marks(), np.zeros(MOST_STRATA)
-        self._sampler, self._queues = Sampler(rows, self._marks), at.new_queues(0, 0)
+        self._sampler, self._queues = Sampler(rows, payload, self._marks), at.new_queues(0, 0)
         self._strata, self._forecast = ONE_STRATUM, NO_FORECAST
         self._learnt = predictor.calibration.learnt_shares()
         self._queued_layout = -1  # of the store, for which the queues were filled
@@ -101,7 +102,7 @@ class Correction:
             rows=marks[at.ROWS],
             labels=marks[at.LABELS],
             run=marks[at.RUN],
-            waiting=int(np.count_nonzero(at.numbers_in(self._rows))),
+            waiting=int(np.count_nonzero(at.numbers_in(self._rows, self._payload))),
             is_usable=predictor.features.is_known_on_arrival(),
         )
         fit = fitting.fit(sample, census, situation)
@@ -149,7 +150,7 @@ class Correction:
 
     def restore(self, state: State, predictor: Predictor) -> None:
         """After the join. `state` is empty if the stream's delays have never been followed."""
-        numbers = at.numbers_in(self._rows)
+        numbers = at.numbers_in(self._rows, self._payload)
         numbers *= self._rows.queue.alive[: len(numbers)]
         if not state:
             self.disown_rows()
@@ -170,7 +171,7 @@ class Correction:
 
     def disown_rows(self) -> None:
         """The waiting rows pass to a count that is not theirs, and so stay out of its sample."""
-        numbers = at.numbers_in(self._rows)
+        numbers = at.numbers_in(self._rows, self._payload)
         numbers[:] = -abs(numbers)
 
     def note_new_rows(self) -> None:
@@ -184,8 +185,8 @@ class Correction:
             self._queues = at.new_queues(len(forecast.turns), len(rows.queue.alive))
             self._queued_layout = rows.layouts
             if predictor.has_classes and not predictor.model.spec.balanced:
-                rows.payload.widen(ANSWERS, len(forecast.quickness))
-        columns = rows.payload.columns
+                self._payload.widen(ANSWERS, len(forecast.quickness))
+        columns = self._payload.columns
         imputer = Imputer(
             has_classes=predictor.has_classes,
             seed=predictor.model.spec.seed,

@@ -21,6 +21,7 @@ from latelearn.jit.compiled import inlined, inner, kernel, whole
 from latelearn.jit.randomness import uniform
 from latelearn.join.queues import heap
 from latelearn.join.queues.heap import Heap
+from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.store import Store
 from latelearn.join.steps import AFTER_IMPUTED, GONE, LEARN, OBSERVE, Steps
 
@@ -93,9 +94,9 @@ def new_queues(strata: int, rows: int) -> tuple[F64, I32, I64]:
     return np.empty(shape), np.empty(shape, np.int32), np.zeros(strata, np.int64)
 
 
-def numbers_in(rows: Store) -> F64:
+def numbers_in(rows: Store, payload: Payload) -> F64:
     """A view of each row's number."""
-    return rows.payload.columns[NOTES][: rows.size, NUMBER]
+    return payload.columns[NOTES][: rows.size, NUMBER]
 
 
 @kernel

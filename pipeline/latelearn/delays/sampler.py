@@ -9,6 +9,7 @@ from latelearn.delays import sample
 from latelearn.delays.census import Census, census_of
 from latelearn.delays.sample import CHANCE, FIELDS, HELD, NUMBER, START, TARGET, WATCHED, Sample
 from latelearn.jit.arrays import F64, I32, I64, State, prefixed, section
+from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.store import Store
 from latelearn.predicting.targets import renumber
 
@@ -22,7 +23,8 @@ _LABELS_TO_STALL = 10  # before so many have come, silence is no stall
 class Sampler:
     """`marks` are those that the kernel keeps."""
 
-    def __init__(self, rows: Store, marks: F64) -> None:
+    def __init__(self, rows: Store, payload: Payload, marks: F64) -> None:
+        self._payload = payload
         self._rows, self._marks, self._parts = rows, marks, [sample.EMPTY]
         # By class, then for any other row: the age in rows up to which all are sampled.
         self.reaches: F64 = np.full(1, _LABELS)
@@ -49,7 +51,7 @@ class Sampler:
     def draw(self) -> tuple[Sample, Census]:
         """As of the latest label, so that a stall in the labels is not taken for their absence."""
         marks, queue = self._marks, self._rows.queue
-        numbers = at.numbers_in(self._rows)
+        numbers = at.numbers_in(self._rows, self._payload)
         rows = np.flatnonzero(numbers > marks[at.SAMPLED_FROM])
         ages = marks[at.ROWS] + 1 - numbers[rows]
         reach = self._scale() * _WAITING * ages.max(initial=1) / max(len(rows), 1)
@@ -105,5 +107,5 @@ class Sampler:
         return self._parts[0]
 
     def _with_features(self, records: F64, rows: I64) -> Sample:
-        start, entries = self._rows.payload.groups["entries"]
+        start, entries = self._payload.groups["entries"]
         return sample.sample_of(records, start[rows], start[rows + 1], *entries.values())

@@ -66,10 +66,12 @@ class Names(msgspec.Struct, kw_only=True):
 
 
 def program_for(names: Names, selections: Sequence[Selection], codes: F64) -> Program:
+    """The first selection decides what is counted."""
     values = [value for selection in selections for value in selection.values]
+    counted = [value for selection in selections[:1] for value in selection.values]
     defaults = list(map(length_of, names.default_windows))
-    named = [window for selection in selections for window in selection.named_windows]
-    windows = np.unique([*defaults, *map(length_of, named + [v.window for v in values])])
+    named = [window for selection in selections[:1] for window in selection.named_windows]
+    windows = np.unique([*defaults, *map(length_of, named + [v.window for v in counted])])
     lines = sorted(
         (
             names.entities.index(value.entity),
@@ -85,7 +87,7 @@ def program_for(names: Names, selections: Sequence[Selection], codes: F64) -> Pr
     features, distinct_for = features_of(names.entities), np.zeros(cells.KINDS)
     for kind, entity in enumerate(names.entities):
         if len(parts_of(entity)) == 1:  # until a window has been chosen, any may be
-            asked = (length_of(v.window) for v in values if v[:2] == (entity, "distinct"))
+            asked = (length_of(v.window) for v in counted if v[:2] == (entity, "distinct"))
             distinct_for[kind] = max(asked, default=np.inf)
     amounts = np.full(cells.AMOUNTS, -1)
     amounts[: len(names.amounts)] = list(map(names.numbers.index, names.amounts))

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Self
 
 import msgspec
@@ -13,7 +14,7 @@ from latelearn.entities import state as at
 from latelearn.entities.histories import Histories, records_in
 from latelearn.entities.program import Names, program_for
 from latelearn.entities.selection import Evidence, Selection
-from latelearn.entities.settings import features_of
+from latelearn.entities.settings import are_in_rows, features_of
 from latelearn.entities.state import EntityRows, new_scratch, new_stream
 from latelearn.entities.values import EntityValues
 from latelearn.errors import SettingsError, StateError
@@ -43,7 +44,10 @@ class StoreHeader(msgspec.Struct, frozen=True):
 
 
 class EntityStore:
-    """`selections` has one for each model that is served, and results come in their order."""
+    """`selections` has one for each model that is served, and results come in their order.
+
+    The first alone decides what is counted, and is stored. A second one only reads.
+    """
 
     def __init__(self, names: Names, most_entities: int) -> None:
         self.names, self.selections = names, list[Selection]()
@@ -71,6 +75,25 @@ class EntityStore:
                 place = len(known) if len(known) < cells.KINDS else spare[0]
                 known[place : place + 1] = [entity]
         self._select(list)
+
+    def counts_all_of(self, other: Selection) -> bool:
+        """Whether a model with this selection would lack nothing, if it were served beside."""
+        names, codes, own = self.names, self.stream.codes, self._program
+        if not set(other.entities) <= set(names.entities):
+            return False
+        wanted = program_for(names, [other], codes)
+        kinds = list(map(names.entities.index, other.entities))
+        return bool(
+            are_in_rows(other.windows) == names.in_rows
+            and len(wanted.values) == len(other.values)
+            and np.isin(wanted.windows, own.windows).all()
+            and (wanted.distinct_for[kinds] <= own.distinct_for[kinds]).all()
+        )
+
+    def serve_beside(self, other: Selection | None) -> None:
+        """A second model, or none any more. The first one's values stay just as they would be."""
+        self.selections[1:] = [deepcopy(other)] if other else []
+        self._plan_values()
 
     def run(
         self,
@@ -106,7 +129,7 @@ class EntityStore:
         return self.take_rows(features, when, np.zeros(size, np.bool_))
 
     def header(self) -> StoreHeader:
-        own = StoreHeader(self.names, self.selections, self._selected_at, self.saved_from)
+        own = StoreHeader(self.names, self.selections[:1], self._selected_at, self.saved_from)
         return msgspec.convert(msgspec.to_builtins(own), StoreHeader)  # a deep copy
 
     def state(self) -> State:
@@ -191,7 +214,7 @@ class EntityStore:
                 widths.append([len(each.values) for each in self.selections])
 
     def _plan_values(self) -> None:
-        for value in (value for each in self.selections for value in each.values):
+        for value in (value for each in self.selections[:1] for value in each.values):
             self.names.admit(value, self.stream.codes)
         self._program = program_for(self.names, self.selections, self.stream.codes)
         self._work = new_scratch(self._program, len(self.names.numbers))

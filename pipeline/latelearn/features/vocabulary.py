@@ -79,6 +79,7 @@ class Vocabulary:
         share += (uses / rows - share) * min(1, rows / min(all_rows, _SHARE_ROWS))
         share[share < 1e-9] = 0
         idle[:] = np.where(uses > 0, 0, idle + rows)
+        idle[len(self.schema.columns) :] = 0  # spare room, which is not stored
         earlier_uses += uses
         uses[:] = 0
         return new

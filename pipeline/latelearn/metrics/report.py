@@ -3,6 +3,7 @@
 import msgspec
 
 from latelearn.formats.labels import Label
+from latelearn.metrics.challenge import ChallengeReport
 from latelearn.metrics.delays import ClassDelay
 from latelearn.metrics.scores.scores import Summary
 from latelearn.metrics.signals.signals import SignalReport
@@ -55,3 +56,4 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     labels_imputed: int
     internals: Internals
     signals: SignalReport
+    challenge: ChallengeReport = ChallengeReport()

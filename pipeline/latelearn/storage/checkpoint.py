@@ -278,6 +278,6 @@ def _split(data: bytes, most_bytes: int) -> Iterator[bytes]:
 
 def _size(change: State) -> float:
     entries = sum(len(array) for name, array in change.items() if name.endswith(".serial"))
-    entries += len(change.get("entities.key", ()))
+    entries += sum(len(array) for name, array in change.items() if name.endswith("entities.key"))
     removed = sum(len(array) for name, array in change.items() if name.endswith(".removed"))
     return entries + _REMOVED_SIZE * removed + _EMPTY_SIZE

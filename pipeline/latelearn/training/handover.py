@@ -10,14 +10,15 @@ import msgspec
 import numpy as np
 
 from latelearn.delays.imputation import ANSWERS, IMPUTED, NOTES
+from latelearn.errors import SettingsError
 from latelearn.features.table import Encoded
 from latelearn.formats.features import gather
 from latelearn.formats.hashes import code_of
-from latelearn.jit.arrays import I64, State
+from latelearn.jit.arrays import I64, State, copied
 from latelearn.join.queues.payload import Payload, Ragged
 from latelearn.predicting.predictor import Predictor
 from latelearn.predicting.targets import renumber
-from latelearn.training.waiting_rows import FORMER, encoded_in, groups_of
+from latelearn.training.waiting_rows import ENTITY_NOTES, FORMER, encoded_in, groups_of
 
 
 def digest_of(predictor: Predictor) -> str:
@@ -28,19 +29,30 @@ def digest_of(predictor: Predictor) -> str:
     return digest.hexdigest()
 
 
-def add_classes(old: Predictor, new: Predictor) -> I64:
+def check_task(old: Predictor, new: Predictor) -> None:
+    if new.has_classes != old.has_classes:
+        tasks = new.model.spec.task, old.model.spec.task
+        raise SettingsError("the model is for {}, and the stream for {}".format(*tasks))
+
+
+def share_classes(old: Predictor, new: Predictor) -> I64:
     """Give `new` the classes that only `old` has. Returns the new number of each old class."""
     classes, codes = new.schema.classes, set(map(code_of, new.schema.classes))
     classes += [label for label in old.schema.classes if code_of(label) not in codes]
     numbers = {code_of(label): number for number, label in enumerate(classes)}
-    renumbered = [numbers[code_of(label)] for label in old.schema.classes]
-    if old.outputs > len(renumbered):  # it awaits a second class
-        new.calibration.make_room(2)
-        renumbered.append(int(renumbered[0] == 0))
-    return np.array(renumbered, np.int64)
+    return np.array([numbers[code_of(label)] for label in old.schema.classes], np.int64)
 
 
-def hand_over(
+def add_classes(old: Predictor, new: Predictor) -> I64:
+    """Likewise, with the second class that `old` may only be awaiting."""
+    renumbered = share_classes(old, new)
+    if old.outputs == len(renumbered):
+        return renumbered
+    new.calibration.make_room(2)
+    return np.append(renumbered, int(renumbered[0] == 0))
+
+
+def translate(
     payload: Payload, rows: int, old: Predictor, new: Predictor, *, is_former: bool = False
 ) -> None:
     """`is_former` says that `new` is the predictor whose inputs and contexts the rows have kept."""
@@ -53,19 +65,51 @@ def hand_over(
         context[noted] = arrays["former_context"][: start[rows]].reshape(context[noted].shape)
     else:
         incoming = new.features.adopt(outgoing, old.features)
-    _keep_as_former(payload, outgoing)
     payload.write(0, {"entries": groups_of(incoming)["entries"]})
     payload.columns["context"] = context
 
 
-def renumber_answers(payload: Payload, rows: int, renumbered: I64, classes: int) -> None:
+def renumber_answers(payload: Payload, rows: int, renumbered: I64, new: Predictor) -> None:
+    if not new.has_classes:
+        return
     columns = payload.columns
-    probabilities = np.zeros((len(columns["probabilities"]), max(2, classes)), np.float32)
+    probabilities = np.zeros((len(columns["probabilities"]), max(2, new.outputs)), np.float32)
     probabilities[:rows, renumbered] = columns["probabilities"][:rows, : len(renumbered)]
     columns["probabilities"] = probabilities
     columns[ANSWERS] = np.zeros((len(probabilities), 0), np.float32)
-    for numbers in columns["answer"], columns["baselines"][:, :2], columns[NOTES][:, IMPUTED]:
+    for numbers in columns["answer"], columns[NOTES][:, IMPUTED]:
         renumber(numbers[:rows], renumbered)
+    if "baselines" in columns:
+        renumber(columns["baselines"][:rows, :2], renumbered)
+
+
+def copy_rows(source: Payload, target: Payload, rows: int) -> None:
+    """Into a new payload, the groups and columns that both have."""
+    target.enlarge(len(source.columns["context"]))
+    target.write(0, groups_of(encoded_in(source, rows)))
+    for name in (target.columns.keys() & source.columns.keys()) - {ENTITY_NOTES, "context"}:
+        target.widen(name, width := source.columns[name].shape[1])
+        target.columns[name][:rows, :width] = source.columns[name][:rows]
+
+
+def take_inputs(payload: Payload, other: Payload) -> None:
+    """In place of its own, what another model needs to learn the rows. Their answers stay."""
+    payload.groups |= other.groups
+    payload.columns |= {name: other.columns[name] for name in ("context", NOTES, ANSWERS)}
+
+
+def as_former(payload: Payload, rows: int) -> dict[str, Ragged]:
+    """A copy of the rows' inputs and contexts, as the groups that keep them through a change."""
+    encoded, context = encoded_in(payload, rows), payload.columns["context"]
+    starts = np.zeros((2, len(context) + 1), np.int64)
+    starts[0, : rows + 1], starts[1, : rows + 1] = encoded.start, np.arange(rows + 1)
+    entries: State = {"former_indices": encoded.indices, "former_values": encoded.value}
+    return {
+        "former_entries": Ragged(starts[0], copied(entries)),
+        "former_contexts": Ragged(
+            starts[1] * context.shape[1], {"former_context": context[:rows].reshape(-1)}
+        ),
+    }
 
 
 def forget_former(payload: Payload) -> None:
@@ -85,15 +129,4 @@ def _former_or_adopted(payload: Payload, rows: Encoded, old: Predictor, new: Pre
         start=np.concatenate((start[:first], kept + adopted.start)),
         indices=np.concatenate((arrays["former_indices"][:kept], adopted.indices)),
         value=np.concatenate((arrays["former_values"][:kept], adopted.value)),
-    )
-
-
-def _keep_as_former(payload: Payload, rows: Encoded) -> None:
-    context, count = payload.columns["context"], len(rows.start) - 1
-    starts = np.zeros((2, len(context) + 1), np.int64)
-    starts[0, : count + 1], starts[1, : count + 1] = rows.start, np.arange(count + 1)
-    entries: State = {"former_indices": rows.indices.copy(), "former_values": rows.value.copy()}
-    payload.groups["former_entries"] = Ragged(starts[0], entries)
-    payload.groups["former_contexts"] = Ragged(
-        starts[1] * context.shape[1], {"former_context": context[:count].reshape(-1)}
     )

@@ -1,16 +1,17 @@
-"""Join, predictor and scores together: test-then-train for one model, with no I/O.
+"""Join, model and scores together: test-then-train for a stream's rows, with no I/O.
 
 `evaluate`, the worker and the Python classes all run this.
 """
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple, Self, TypeVar
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from latelearn.delays.correction import Correction
+from latelearn.entities.histories import Histories
 from latelearn.entities.merging import absorb
 from latelearn.entities.served import impose as impose_values
 from latelearn.entities.store import EntityStore, StoreHeader
@@ -18,26 +19,28 @@ from latelearn.entities.values import EntityValues
 from latelearn.errors import SettingsError
 from latelearn.formats.batches import Answer, Labels, Predictions, Rows
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import F64, I64, U8, Bools, State, prefixed, section
+from latelearn.jit.arrays import F64, I64, U8, Bools, State, prefixed, section, without
 from latelearn.join import transfer
 from latelearn.join.join import Batch, Join, Joined
 from latelearn.join.limits import Limits
-from latelearn.join.merge import labels_in
-from latelearn.join.queues.store import Changes
+from latelearn.join.queues.store import Changes, Store
 from latelearn.join.steps import PREDICT, REPEAT
 from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Scores
 from latelearn.metrics.scores.summary import NUMBER
+from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor, PredictorHeader
 from latelearn.predicting.targets import targets_of
 from latelearn.training import entities, handover, stored_rows, waiting_rows
 from latelearn.training.advice import Advice
+from latelearn.training.challenge import Challenge, ChallengeHeader
+from latelearn.training.challenger import PART, Challenger, Origin, Taken
 from latelearn.training.monitor import Monitor
-from latelearn.training.pieces import MOST_EVENTS, first_labels, first_rows
+from latelearn.training.pieces import pieces_of
 from latelearn.training.planned_steps import classes_known, predictions_first, steps_for
+from latelearn.training.running_model import RunningModel
 from latelearn.training.served import impose
-
-_T = TypeVar("_T")
+from latelearn.training.waiting_rows import ENTITY_NOTES
 
 
 class Applied(NamedTuple):
@@ -59,20 +62,41 @@ class LearnerHeader(msgspec.Struct, frozen=True):
     read_until: tuple[float, float] | None = None  # for a model file that is made from it
     former: str | None = None  # the digest of the predictor before the latest change
     entities: StoreHeader | None = None
+    challenge: ChallengeHeader = ChallengeHeader()
 
 
 class Learner:
     def __init__(self, predictor: Predictor, limits: Limits, labels: list[Label] | None = None):
         self.join = Join(limits, waiting_rows.new_payload(predictor))
-        self.entities = entities.store_for(predictor, self.join, None)
-        self._use(predictor, labels or [])
+        entities.serve(predictor, None, self.join, self.join.payload)
+        self._champion = RunningModel(predictor, self.join.rows, self.join.payload)
+        self._challenge = Challenge(self.join)
+        self._know_labels(labels or [])
         self._monitor, self._advice = Monitor(predictor.model.spec), Advice(self.join)
         self._former: str | None = None
-        self.correction = Correction(self.join.rows, predictor)
+
+    @property
+    def predictor(self) -> Predictor:
+        """The one that answers."""
+        return self._champion.predictor
+
+    @property
+    def entities(self) -> EntityStore | None:
+        return self.predictor.features.entities.store
 
     @property
     def scores(self) -> Scores:
         return self._monitor.scores
+
+    @property
+    def challenger(self) -> Challenger | None:
+        return self._challenge.challenger
+
+    @property
+    def specs(self) -> list[ModelSpec]:
+        """Of the models that it runs."""
+        models = self._champion, self.challenger and self.challenger.model
+        return [each.predictor.model.spec for each in models if each]
 
     def apply(
         self,
@@ -93,92 +117,106 @@ class Learner:
         which are the ones to be trained on. `now` is the wall clock. `is_idle` says that no row is
         coming. `as_chunk` follows SkipE-RNN's paper: all rows are predicted before any is learnt.
         """
-        order, values = order.view(np.uint8), self._targets.values(labels.values)
+        values = self._targets.values(labels.values)
         sizes = waiting_rows.sizes_of(rows.features)
-        parts, row, label = list[tuple[Predictions, Bools, F64]](), 0, 0
-        most_indices = self.predictor.features.most_indices(rows.features.columns)
-        value_parts = list[EntityValues]()
+        batch = Batch(rows, sizes, labels, values, order.view(np.uint8))
+        self._champion.expect(rows.features.columns)
+        self._challenge.attempt(lambda own: own.model.expect(rows.features.columns))
+        self.scores.guess_at_first(self._expiry_class)
         self._fit_if_due()
-        while not parts or row + label < len(order):
-            piece = order[row + label :]
-            if not as_chunk:  # which would else see its own labels
-                most_rows = self.predictor.features.rows_before_eviction(most_indices)
-                most_rows = min(most_rows, self.correction.rows_before_fit())
-                piece = first_rows(piece[:MOST_EVENTS], most_rows)
-            piece = first_labels(piece, self._targets.admit(values[label : label + len(piece)]))
-            label_stop = label + labels_in(piece)
-            row_stop = row + len(piece) - (label_stop - label)
-            batch = Batch(
-                rows if row_stop - row == len(rows) else rows.between(row, row_stop),
-                sizes[row:row_stop],
-                labels.between(label, label_stop),
-                values[label:label_stop],
-                piece,
-            )
-            is_last = row_stop + label_stop == len(order)
+        most_rows = None if as_chunk else self._rows_before_pause  # or it would see its own labels
+        parts = []
+        for piece in pieces_of(batch, most_rows, self._targets.admit):
             joined = self.join.apply(
-                batch, self._further_values(), now=now, is_idle=is_idle and is_last
+                piece.batch, self._further_values(), now=now, is_idle=is_idle and piece.is_last
             )
-            if given := self._entity_values(batch.rows, joined):
-                impose_values(given, _between(served_values, row, row_stop))
-                value_parts.append(given)
-            self._encode(batch.rows, joined, given)
-            parts.append(self._train(batch.rows, joined, _between(served, row, row_stop), as_chunk))
-            self._evict_if_due()
+            given = piece.own(served), piece.own(served_values)
+            parts.append(self._train(piece.batch.rows, joined, *given, as_chunk))
+            if len(gone := self._champion.evict_if_due()):
+                self._monitor.signals.forget(gone)
             self._fit_if_due()
-            row, label = row_stop, label_stop
         self._advice.consider(self.join)
-        predictions, is_repeat, guesses = zip(*parts, strict=True)
+        predictions, is_repeat, guesses, entity_values = zip(*parts, strict=True)
         return Applied(
             Predictions.concat(predictions),
             np.concatenate(is_repeat),
             np.concatenate(guesses),
             np.flatnonzero(np.isnan(values)),
-            EntityValues.concat(value_parts) if value_parts else None,
+            entity_values[0] and EntityValues.concat(entity_values),
         )
 
     def replace(self, predictor: Predictor) -> None:
         """Go on with any other model. The waiting rows, entities and scores are kept."""
-        old, former = self.predictor, handover.digest_of(self.predictor)
-        renumbered = self._hand_over(predictor, handover.digest_of(predictor) == self._former)
-        predictor.features.take_counts(old.features)
-        self._monitor.switch(predictor, renumbered)
-        self.correction.switch(renumbered)
-        self.entities = entities.store_for(predictor, self.join, self.entities)
-        self._use(predictor, self._targets.seen())
-        self._former = former
+        handover.check_task(self.predictor, predictor)
+        self._challenge.end("was dropped when the champion was changed")
+        with self._changing_to(predictor, self.entities):
+            is_former = handover.digest_of(predictor) == self._former
+            self._champion.hand_over(predictor, is_former=is_former)
+
+    def challenge(self, predictor: Predictor, origin: Origin) -> None:
+        """Run this model beside the champion, in place of any that does."""
+        handover.check_task(self.predictor, predictor)
+        self._challenge.end(f"made way for {origin.source}")
+        self._challenge.challenger = Challenger.begun(origin, predictor, self._champion, self.join)
+
+    def end_challenge(self, why: str) -> None:
+        self._challenge.end(why)
+
+    def promote(self) -> None:
+        """The challenger answers from now on. Waiting rows are scored by the answers they had."""
+        assert self.challenger is not None
+        model, own_store, payload = (
+            self.challenger.model,
+            self.challenger.own_store,
+            self.join.payload,
+        )
+        self._challenge.end("was promoted")
+        store = self.entities
+        if own_store:  # a copy of it is saved whole, and so replaces the one that servers have
+            store, model.predictor.features.entities.store = own_store.copy(), None
+            payload.columns[ENTITY_NOTES] = model.payload.columns[ENTITY_NOTES]
+        with self._changing_to(model.predictor, store) as renumbered:
+            handover.renumber_answers(payload, self.join.rows.size, renumbered, model.predictor)
+            handover.take_inputs(payload, model.payload)
+            self._champion = model.on(payload)
 
     def absorb(self, other: "Learner") -> None:
         """Take another's waiting rows, labels, ids, entities and counts, but not its scores."""
-        other._hand_over(self.predictor, is_former=False)
+        handover.check_task(other.predictor, self.predictor)
+        store = other.entities
         for each in (self, other):
+            each.end_challenge("was dropped when the number of models changed")
             handover.forget_former(each.join.payload)
+        other._champion.hand_over(self.predictor)
         waiting = self.join.rows_waiting + len(self.join.expired)
-        other.correction.disown_rows()
+        other._champion.correction.disown_rows()
         transfer.absorb(self.join, other.join)
-        self.correction.note_new_rows()
-        if self.entities and other.entities:
-            absorb(self.entities, other.entities, self.entities.names.entities)
+        self._champion.correction.note_new_rows()
+        if self.entities and store:
+            absorb(self.entities, store, self.entities.names.entities)
         self.scores.rows += self.join.rows_waiting + len(self.join.expired) - waiting
-        self._use(self.predictor, self._targets.seen() + other._targets.seen())
+        self._know_labels(self._targets.seen() + other._targets.seen())
         self._advice, self._former = Advice(self.join), None
 
     def export_waiting(self, *, has_ids: bool = True, has_times: bool = True) -> State:
         """For a model file: the rows that wait, and what has been learnt of their delays."""
         state = transfer.export_waiting(self.join, has_ids=has_ids, has_times=has_times)
-        delays = self.correction.state() if self.correction.is_active else {}
-        return state | prefixed("correction", delays)
+        correction = self._champion.correction
+        delays = correction.state() if correction.is_active else {}
+        return without(f"rows.{PART}", state) | prefixed("correction", delays)
 
     def import_waiting(self, state: State) -> None:
         """The inverse, into a new learner."""
-        with stored_rows.checked(self.join, self.predictor):
-            transfer.import_waiting(self.join, state)
-            self.correction.restore(section("correction", state), self.predictor)
-        self.correction.begin_anew()
+        join, correction = self.join, self._champion.correction
+        with stored_rows.fitting(self.predictor):
+            transfer.import_waiting(join, state)
+            stored_rows.check(join.rows, join.payload, self.predictor)
+            correction.restore(section("correction", state), self.predictor)
+        correction.begin_anew()
 
     def report(self) -> Report:
-        similar = self._targets.similar_classes
-        return self._monitor.report(self.predictor, self.join, self.correction, similar)
+        similar, challenge = self._targets.similar_classes, self._challenge.report()
+        return self._monitor.report(self._champion, self.join, similar, challenge)
 
     def header(self) -> LearnerHeader:
         return LearnerHeader(
@@ -190,30 +228,37 @@ class Learner:
             read_until=self.join.read_until,
             former=self._former,
             entities=self.entities.header() if self.entities else None,
+            challenge=self._challenge.header(),
         )
 
     def state(self) -> State:
-        """All but what waits and the entities' histories, which `save_changes` gives."""
-        own = prefixed("predictor", self.predictor.state()) | prefixed("join", self.join.state())
-        own |= prefixed("entities", self.entities.state() if self.entities else {})
-        return own | prefixed("correction", self.correction.state()) | self._monitor.state()
+        """All but what waits and the entities' histories, which `save_changes` gives.
+
+        It comes before `header`, since a challenger may fail here.
+        """
+        state = self._champion.state() | self._challenge.state() | self._monitor.state()
+        state |= prefixed("entities", self.entities.state() if self.entities else {})
+        return state | prefixed("join", self.join.state())
 
     def count_by_generation(self, oldest: int, generations: int) -> I64:
         """Entries that no generation from `oldest` on holds, then those that each does."""
-        by_store = [s.count_by_generation(oldest, generations) for s in self.join.stores.values()]
-        if self.entities:
-            by_store.append(self.entities.histories.count_by_generation(oldest, generations))
-        counts: I64 = np.sum(by_store, axis=0)
+        stores: list[Store | Histories] = [*self.join.stores.values()]
+        stores += [store.histories for store in self._entity_stores().values()]
+        counts: I64 = np.sum([s.count_by_generation(oldest, generations) for s in stores], axis=0)
         return counts
 
     def save_changes(self, generation: int, oldest_kept: int) -> State:
-        histories = self.entities.save_changes(generation, oldest_kept) if self.entities else {}
-        return self.join.save_changes(generation, oldest_kept) | prefixed("entities", histories)
+        changes = self.join.save_changes(generation, oldest_kept)
+        for name, store in self._entity_stores().items():
+            changes |= prefixed(name, store.save_changes(generation, oldest_kept))
+        return changes
 
     def export(self) -> State:
         """All that `state` lacks, as one change. The record of what is saved is left alone."""
-        histories = self.entities.histories.records()._asdict() if self.entities else {}
-        return self.join.export() | prefixed("entities", histories)
+        changes = self.join.export()
+        for name, store in self._entity_stores().items():
+            changes |= prefixed(name, store.histories.records()._asdict())
+        return changes
 
     @classmethod
     def restored(
@@ -222,12 +267,7 @@ class Learner:
         arrays = section("predictor", state)
         predictor = Predictor.restored(header.predictor, arrays, allow_pickle=allow_pickle)
         learner = cls(predictor, header.limits, header.labels)
-        with_former = header.former is not None
-        learner.join.rows.payload = waiting_rows.new_payload(predictor, with_former=with_former)
-        learner._follow_entities(header, state, changes)
-        with stored_rows.checked(learner.join, predictor):
-            learner.join.restore(section("join", state), changes)
-            learner._restore_counts(header, state)
+        learner._load(predictor, header, state, changes, None, allow_pickle)
         return learner
 
     def follow(
@@ -243,22 +283,50 @@ class Learner:
 
         `changes` are those since its own generation, and `oldest` the first that the new one needs.
         """
-        arrays, payload = section("predictor", state), None
+        arrays = section("predictor", state)
         predictor = Predictor.restored(header.predictor, arrays, allow_pickle=allow_pickle)
-        width = self.predictor.model.context_width
-        if (header.former, predictor.model.context_width) != (self._former, width):
-            payload = waiting_rows.new_payload(predictor, with_former=header.former is not None)
-        self.join.limits = header.limits
-        self._use(predictor, header.labels)
-        self._follow_entities(header, state, changes)
-        with stored_rows.checked(self.join, predictor, since=min(changes, default=None)):
-            self.join.follow(section("join", state), changes, oldest, payload)
-            self._restore_counts(header, state)
+        self._load(predictor, header, state, changes, oldest, allow_pickle)
 
-    def _use(self, predictor: Predictor, labels: list[Label]) -> None:
-        limits, task = self.join.limits, predictor.model.spec.task
-        self.predictor, expiry = predictor, limits.label_on_expiry
-        predictor.features.entities.store = self.entities
+    def _load(
+        self,
+        predictor: Predictor,
+        header: LearnerHeader,
+        state: State,
+        changes: Changes,
+        oldest: int | None,
+        allow_pickle: bool,
+    ) -> None:
+        """Without `oldest`, into a new learner."""
+        join, since = self.join, None if oldest is None else min(changes, default=None)
+        join.limits, most = header.limits, header.limits.max_entities
+        store = entities.restored(self.entities, header.entities, state, changes, most)
+        predictor.features.entities.store = store
+        payload = waiting_rows.new_payload(predictor, with_former=header.former is not None)
+        former = self.challenger and self.challenger.origin
+        challenger = self._challenge.read(header.challenge, state, changes, payload, allow_pickle)
+        is_same = header.former == self._former and former == (challenger and challenger.origin)
+        is_same &= predictor.model.context_width == self.predictor.model.context_width
+        with stored_rows.fitting(predictor):
+            if oldest is None:
+                join.rows.payload = payload
+                join.restore(section("join", state), changes)
+            else:
+                join.follow(section("join", state), changes, oldest, None if is_same else payload)
+            stored_rows.check(join.rows, join.payload, predictor, since)
+            self._champion = RunningModel.restored(predictor, join.rows, join.payload, state)
+            self._monitor, self._advice = Monitor(predictor.model.spec), Advice(join)
+            self._monitor.restore(state)
+        if challenger:
+            self._challenge.restore(challenger, self._champion, since)
+        self._know_labels(header.labels)
+        self._monitor.labels_unusable = header.labels_unusable
+        predictor.features.ignored = header.features_ignored
+        self._former = header.former
+
+    def _know_labels(self, labels: list[Label]) -> None:
+        """Those that the join's values may stand for, in the terms of the present predictor."""
+        limits, predictor = self.join.limits, self.predictor
+        expiry, task = limits.label_on_expiry, predictor.model.spec.task
         if expiry is not None and not predictor.has_classes:
             raise SettingsError("--label-on-expiry is for classification")
         self._targets = targets_of(task, predictor.schema.classes, limits.max_classes, labels)
@@ -268,49 +336,47 @@ class Learner:
             found = self._targets.targets(np.array([self.join.expiry_value]), np.ones(1, np.bool_))
             self._expiry_class = int(np.fmax(found[0], -1))
 
-    def _follow_entities(self, header: LearnerHeader, state: State, changes: Changes) -> None:
-        store, stored, most = self.entities, header.entities, header.limits.max_entities
-        if stored is None:
-            store = None
-        elif store is None or store.saved_from is None or store.saved_from != stored.saved_from:
-            store = EntityStore(stored.names, most)
-        if store and stored:
-            store.histories.most_entities = most
-            own = {generation: section("entities", each) for generation, each in changes.items()}
-            store.follow(stored, section("entities", state), own)
-        self.entities = self.predictor.features.entities.store = store
-
-    def _restore_counts(self, header: LearnerHeader, state: State) -> None:
-        self._monitor, self._advice = Monitor(self.predictor.model.spec), Advice(self.join)
-        self._monitor.restore(state)
-        self.correction = Correction(self.join.rows, self.predictor)
-        self.correction.restore(section("correction", state), self.predictor)
-        self._monitor.labels_unusable = header.labels_unusable
-        self.predictor.features.ignored = header.features_ignored
-        self._former = header.former
+    def _entity_stores(self) -> dict[str, EntityStore]:
+        """By their stored names."""
+        stores = {"entities": self.entities}
+        stores[f"{PART}.entities"] = self.challenger.own_store if self.challenger else None
+        return {name: store for name, store in stores.items() if store}
 
     def _further_values(self) -> int:
         """That each waiting row counts for, beside its features."""
         kinds = len(self.entities.names.entities) if self.entities else 0
         return len(self.predictor.schema.classes) + entities.VALUES_AN_ENTITY * kinds
 
-    def _entity_values(self, rows: Rows, joined: Joined) -> EntityValues | None:
-        if self.entities is None:
-            return None
-        given = self.predictor, rows, joined.plan, self.join
-        return entities.run(self.entities, *given, self._targets.seen)
+    def _rows_before_pause(self) -> int:
+        most = self._champion.rows_before_pause()
+        return min(most, self.challenger.rows_before_pause()) if self.challenger else most
+
+    def _fit_if_due(self) -> None:
+        self._champion.fit_if_due(self._expiry_class, self.join.wait)
+        self._challenge.attempt(lambda own: own.fit_if_due(self._expiry_class))
 
     def _train(
-        self, rows: Rows, joined: Joined, served: Mapping[int, Answer], as_chunk: bool
-    ) -> tuple[Predictions, Bools, F64]:
+        self,
+        rows: Rows,
+        joined: Joined,
+        served: Mapping[int, Answer],
+        served_values: Mapping[int, F64],
+        as_chunk: bool,
+    ) -> tuple[Predictions, Bools, F64, EntityValues | None]:
         """Answer the rows and learn the labels, as the join has planned."""
-        predictor, payload = self.predictor, self.join.payload
+        champion, predictor, labels = self._champion, self.predictor, self._targets.seen
+        by_model = entities.run(champion, rows, joined.plan, self.join, labels)
+        if values := by_model[0] if by_model else None:
+            impose_values(values, served_values)
+        champion.encode(rows, joined, values)
         plan = predictions_first(joined.plan) if as_chunk else joined.plan
         known_before = len(predictor.classes)
         steps, unusable = steps_for(plan, self._targets)
         classes = predictor.classes
-        table = waiting_rows.table_in(payload, len(classes))
-        self.correction.run(plan, steps, table, predictor)
+        table = champion.train(plan, steps)
+        self._challenge.attempt(
+            lambda own: own.take(Taken(rows, joined, plan, steps, by_model, labels))
+        )
         known = classes_known(steps, known_before, len(classes), len(rows))
         for i, answer in served.items():
             impose(answer, table, int(joined.places[i]), classes[: known[i]])
@@ -319,51 +385,21 @@ class Learner:
         return (
             predictor.predictions(table, joined.places, rows.ids, known),
             plan.kind[plan.kind & PREDICT > 0] & REPEAT > 0,
-            payload.columns["baselines"][joined.places, :NUMBER],
+            champion.payload.columns["baselines"][joined.places, :NUMBER],
+            values,
         )
 
-    def _encode(self, rows: Rows, joined: Joined, values: EntityValues | None) -> None:
-        """Write the rows into the payload. Repeats leave no trace in the features stage."""
-        stage, payload, new = self.predictor.features, self.join.payload, joined.new
-        if new.stop - new.start == len(rows):
-            waiting_rows.write(payload, new.start, stage.encode(rows.features, rows.times, values))
-            return
-        for first, is_new in (new.start, True), (new.stop, False):
-            chosen = np.flatnonzero((joined.places < new.stop) == is_new)
-            features, times = rows.features.take(chosen), rows.times[chosen]
-            encoded = stage.encode(
-                features, times, values and values.take(chosen), grow=is_new, counts=is_new
-            )
-            waiting_rows.write(payload, first, encoded)
-
-    def _evict_if_due(self) -> None:
-        """Free unused feature indices, in the predictor and in the rows that wait."""
-        is_due = self.predictor.features.rows_before_eviction() == 0
-        if is_due and len(gone := self.predictor.evict()):
-            rows = self.join.rows
-            rows.mark_changed(waiting_rows.drop_features(rows.payload, rows.size, gone))
-            self._monitor.signals.forget(gone)
-            self.correction.forget(gone)
-
-    def _fit_if_due(self) -> None:
-        if not self.correction.rows_before_fit():
-            self.scores.guess_at_first(self._expiry_class)
-            self.correction.fit_if_due(self.predictor, self._expiry_class, self.join.wait)
-
-    def _hand_over(self, predictor: Predictor, is_former: bool) -> I64:
-        """Returns the new number of each class."""
-        old, rows = self.predictor, self.join.rows
-        if predictor.has_classes != old.has_classes:
-            tasks = predictor.model.spec.task, old.model.spec.task
-            raise SettingsError("the model is for {}, and the stream for {}".format(*tasks))
+    @contextmanager
+    def _changing_to(self, predictor: Predictor, store: EntityStore | None) -> Iterator[I64]:
+        """Around the code that makes it the champion. Gives the new number of each class."""
+        old, join = self.predictor, self.join
+        digest, former = handover.digest_of(old), handover.as_former(join.payload, join.rows.size)
         renumbered = handover.add_classes(old, predictor)
-        handover.hand_over(rows.payload, rows.size, old, predictor, is_former=is_former)
-        if predictor.has_classes:
-            handover.renumber_answers(rows.payload, rows.size, renumbered, predictor.outputs)
-        rows.mark_changed(rows.live())
-        return renumbered
-
-
-def _between(by_row: Mapping[int, _T] | None, first: int, stop: int) -> dict[int, _T]:
-    """Those of these rows, counted from the first."""
-    return {row - first: each for row, each in (by_row or {}).items() if first <= row < stop}
+        yield renumbered
+        join.payload.groups |= former
+        join.rows.mark_changed(join.rows.live())
+        predictor.features.take_counts(old.features)
+        self._monitor.switch(predictor, renumbered)
+        entities.serve(predictor, store, join, join.payload)
+        self._know_labels(self._targets.seen())
+        self._former = digest

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from latelearn.delays.correction import Correction
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.jit.arrays import I64, State, prefixed, section
 from latelearn.join.join import Join
 from latelearn.join.state import Plan
 from latelearn.join.steps import REPEAT, SCORE, Steps
+from latelearn.metrics.challenge import ChallengeReport
 from latelearn.metrics.delays import ClassDelay, Delays, delay_ratio
 from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Scores
@@ -18,6 +18,7 @@ from latelearn.metrics.scores.summary import ratio
 from latelearn.metrics.signals.signals import Signals
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
+from latelearn.training.running_model import RunningModel
 
 
 class Monitor:
@@ -40,8 +41,9 @@ class Monitor:
         self.signals.switch()
 
     def report(
-        self, predictor: Predictor, join: Join, correction: Correction, similar_classes: int
+        self, champion: RunningModel, join: Join, similar_classes: int, challenge: ChallengeReport
     ) -> Report:
+        predictor, correction = champion.predictor, champion.correction
         model, schema, features = predictor.model, predictor.schema, predictor.features
         histories = features.entities.store and features.entities.store.histories
         delays, delay_sum = self.delays.histogram()
@@ -78,6 +80,7 @@ class Monitor:
             labels_imputed=correction.labels_imputed,
             internals=model.internals(schema),
             signals=self.signals.report(schema),
+            challenge=challenge,
             **join.counters(),
         )
 

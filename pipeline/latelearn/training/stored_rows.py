@@ -7,25 +7,30 @@ import numpy as np
 
 from latelearn.errors import StateError
 from latelearn.jit.arrays import MISFITS, State, check_range
-from latelearn.join.join import Join
+from latelearn.join.queues.payload import Payload
+from latelearn.join.queues.store import Store
 from latelearn.predicting.predictor import Predictor
 
 _PIECE = 8192  # rows
 
 
 @contextmanager
-def checked(join: Join, predictor: Predictor, since: int | None = None) -> Iterator[None]:
-    """Around the code that fills the join. Rows saved before generation `since` are not new."""
+def fitting(predictor: Predictor) -> Iterator[None]:
+    """Around code that reads stored rows."""
     try:
         yield
-        live = join.rows.live()
-        live = live if since is None else live[join.rows.queue.saved_in[live] >= since]
-        for first in range(0, len(live), _PIECE):
-            _check(join.rows.payload.export(live[first : first + _PIECE]), predictor)
     except MISFITS as error:
         raise StateError(
             f"the stored rows do not fit {predictor.model.spec.name}: {error}"
         ) from error
+
+
+def check(rows: Store, payload: Payload, predictor: Predictor, since: int | None = None) -> None:
+    """Rows that were saved before the generation `since` have been checked already."""
+    live = rows.live()
+    live = live if since is None else live[rows.queue.saved_in[live] >= since]
+    for first in range(0, len(live), _PIECE):
+        _check(payload.export(live[first : first + _PIECE]), predictor)
 
 
 def _check(rows: State, predictor: Predictor) -> None:
@@ -35,5 +40,6 @@ def _check(rows: State, predictor: Predictor) -> None:
     predictor.model.check_contexts(rows["context"], schema)
     check_range("answer", rows["answer"].shape[1], 2 if predictor.has_classes else 4)
     if predictor.has_classes:
-        classes = np.nan_to_num(np.c_[rows["answer"], rows["baselines"][:, :2]])
+        guesses = rows.get("baselines", rows["answer"])[:, :2]
+        classes = np.nan_to_num(np.c_[rows["answer"], guesses])
         check_range("answer", classes, max(2, len(schema.classes)), -1)

@@ -23,6 +23,14 @@ FORMER: dict[str, dict[str, type]] = {
 
 
 def new_payload(predictor: Predictor, *, with_former: bool = False) -> Payload:
+    """For the model that answers. It also has what the stream keeps, whatever the model."""
+    payload = model_payload(predictor)
+    payload.columns["baselines"] = np.zeros((0, BASELINES))
+    payload.groups |= _no_former(0) if with_former else {}
+    return payload
+
+
+def model_payload(predictor: Predictor) -> Payload:
     start, none = np.zeros(1, np.int64), np.zeros(0)
     empty = Encoded(start, none.astype(np.int32), none, start.copy(), none.astype(np.uint64))
     table = predictor.table_of(empty)
@@ -31,11 +39,10 @@ def new_payload(predictor: Predictor, *, with_former: bool = False) -> Payload:
         "probabilities": table.probabilities,
         "answer": table.answer,
         ENTITY_NOTES: np.zeros((0, 0), np.uint64),
-        "baselines": np.zeros((0, BASELINES)),
         NOTES: np.zeros((0, NOTE_FIELDS)),
         ANSWERS: np.zeros((0, 0), np.float32),
     }
-    return Payload({**groups_of(empty), **(_no_former(0) if with_former else {})}, columns)
+    return Payload(groups_of(empty), columns)
 
 
 def sizes_of(features: Features) -> F64:

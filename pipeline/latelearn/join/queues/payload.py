@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latelearn.jit.arrays import I64, Array, State, check_range, enlarged
+from latelearn.jit.arrays import I64, Array, State, check_range, enlarged, prefixed, section
 from latelearn.jit.compiled import kernel
 from latelearn.jit.pages import lengthened
 
@@ -27,18 +27,24 @@ class Part(NamedTuple):
     places: I64  # where they go
     generation: int  # of the checkpoint that holds them
 
+    def within(self, name: str) -> "Part":
+        return self._replace(arrays=section(name, self.arrays))
+
 
 class Payload:
     """The names of the groups, their arrays and the columns are also their stored names."""
 
     def __init__(self, groups: Mapping[str, Ragged], columns: Mapping[str, Array]) -> None:
         self.groups, self.columns = dict(groups), dict(columns)  # a column is by [row, place]
+        self.nested: dict[str, Payload] = {}  # for the same rows, and stored under these names
 
     def enlarge(self, rows: int) -> None:
         for name, group in self.groups.items():
             self.groups[name] = group._replace(start=lengthened(group.start, rows + 1))
         for name, column in self.columns.items():
             self.columns[name] = lengthened(column, rows)
+        for payload in self.nested.values():
+            payload.enlarge(rows)
 
     def widen(self, name: str, width: int) -> None:
         if width > self.columns[name].shape[1]:
@@ -63,6 +69,8 @@ class Payload:
             start[: len(packed)] = packed
         for column in self.columns.values():
             move_to_front(column, live)
+        for payload in self.nested.values():
+            payload.pack(live)
 
     def export(self, rows: I64) -> State:
         state = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
@@ -71,11 +79,15 @@ class Payload:
             for key, items in arrays.items():
                 state[key] = np.empty(lengths.sum(), items.dtype)
                 _copy(items, start[rows], state[key], np.cumsum(lengths) - lengths, lengths)
+        for name, payload in self.nested.items():
+            state |= prefixed(name, payload.export(rows))
         return state
 
     def restore(self, parts: list[Part], first: int, rows: int) -> None:
         """Fill so many rows from `first` on. It empties `parts` as it goes."""
         parts[:] = [part for part in parts if len(part.chosen)]
+        for name, payload in self.nested.items():
+            payload.restore([part.within(name) for part in parts], first, rows)
         for part in parts:
             self._check(part.arrays)
         for name, (start, _) in self.groups.items():
@@ -87,12 +99,14 @@ class Payload:
             self._fill(parts.pop(), first)
 
     def overwrite(self, part: Part) -> bool:
-        """Rewrite rows that are here. If any would change in size, do nothing and return False."""
+        """Rewrite rows that are here. It gives up, with False, if any would change in size."""
         self._check(part.arrays)
         for name, (start, _) in self.groups.items():
             lengths = start[part.places + 1] - start[part.places]
             if (lengths != part.arrays[name][part.chosen]).any():
                 return False
+        if not all(payload.overwrite(part.within(name)) for name, payload in self.nested.items()):
+            return False
         self._fill(part, 0)
         return True
 

@@ -40,9 +40,21 @@ class Judged(NamedTuple):
         return cls(terms, np.zeros(len(errors), np.int64))
 
     @property
+    def weights(self) -> F64:
+        return np.asarray(self.terms[_ROWS])
+
+    @property
+    def is_positive(self) -> I64:
+        return np.asarray(self.terms[_POSITIVES], np.int64)
+
+    @property
     def losses(self) -> F64:
         """The log loss, or the absolute error."""
         return np.asarray(self.terms[_LOSS])
+
+    @property
+    def squares(self) -> F64:
+        return np.asarray(self.terms[_SQUARES])
 
 
 class Totals(NamedTuple):
@@ -83,6 +95,13 @@ class Totals(NamedTuple):
             }
         return {name: float(value) for name, value in scores.items()}
 
+    def mirrored(self) -> "Totals":
+        """Of two classes, with the other one as the positive."""
+        sums, rows = self.sums.copy(), self.sums[_ROWS]
+        sums[_FOUND] += rows - sums[_POSITIVES] - sums[_FLAGGED]
+        sums[[_POSITIVES, _FLAGGED, _PREDICTED]] = rows - sums[[_POSITIVES, _FLAGGED, _PREDICTED]]
+        return Totals(sums, self.ranks[::-1, ::-1])
+
     def recall_at(self, flagged: float) -> float:
         """If that many rows were flagged, from the highest score down."""
         ranks = np.pad(self.ranks[:, ::-1], ((0, 0), (1, 0))).cumsum(axis=1)
@@ -96,7 +115,7 @@ class Tally:
     def add(self, groups: I64, rows: Judged, weights: F64 | float = 1.0) -> None:
         """A negative weight takes a row back."""
         np.add.at(self.sums, groups, (rows.terms * weights).T)
-        np.add.at(self.ranks, (groups, rows.terms[_POSITIVES].astype(np.intp), rows.bins), weights)
+        np.add.at(self.ranks, (groups, rows.is_positive, rows.bins), weights)
 
     def halve(self) -> None:
         """Join the groups in pairs, which leaves the second half empty."""
