@@ -18,7 +18,7 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableSort,
 )
 
-from grafana import internals, overview, scores, services
+from grafana import challenge, internals, overview, scores, services
 from grafana.panels import SOURCE
 from grafana.queries import changes
 
@@ -42,7 +42,8 @@ def as_json() -> str:
         .annotation(_changes())
     )
     ids = count(1)
-    rows = overview.GLANCE | scores.ROWS | overview.ROWS | services.ROWS | internals.ROWS
+    rows = overview.GLANCE | scores.ROWS | challenge.ROWS | overview.ROWS
+    rows |= services.ROWS | internals.ROWS
     for title, lines in rows.items():
         dashboard.with_row(Row(title).id(next(ids)))
         for line in lines:
@@ -52,7 +53,7 @@ def as_json() -> str:
 
 
 def _changes() -> AnnotationQuery:
-    marks = AnnotationQuery().name("Rollbacks and replacements").datasource(SOURCE)
+    marks = AnnotationQuery().name("Changes of model").datasource(SOURCE)
     marks.enable(True).icon_color("purple").expr(changes()).step("15s")
     return marks.title_format("{{kind}}").text_format("{{stream}}")
 

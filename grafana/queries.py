@@ -66,7 +66,7 @@ def quantile(share: float, histogram: str) -> str:
 
 
 def changes() -> str:
-    """Rollbacks and replacements in the last step. The latter may change the label `model`."""
+    """Changes of model in the last step, which may change the label `model`."""
     counts = f"latelearn_model_changes_total{{{OF_STREAM}}}"
     earlier = f"max_over_time({counts}[1h] offset $__interval)"
     return f"max by (stream, kind) ({counts}) > max by (stream, kind) ({earlier})"

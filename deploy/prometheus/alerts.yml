@@ -383,6 +383,21 @@ groups:
             real change in the world needs no action, but trust the estimated accuracy less until
             labels for the new rows have come.
 
+      - alert: LatelearnChallengerFailed
+        expr: |
+          max by (stream, partition) (latelearn_challenger_failures_total)
+          > max by (stream, partition) (
+              max_over_time(latelearn_challenger_failures_total[6h] offset 1h)
+              or 0 * latelearn_challenger_failures_total
+            )
+        labels:
+          severity: warning
+        annotations:
+          summary: "The challenger of {{ $labels.stream }}/{{ $labels.partition }} has failed"
+          description: >-
+            It has been dropped, and the champion goes on unharmed. `latelearn model compare` and
+            the worker's log give the error. Mend that, and run `latelearn model challenge` again.
+
   # These counters belong to a process and begin at 0 with it, so increase() is right for them.
   - name: latelearn-serve-and-route
     rules:

@@ -204,6 +204,10 @@ CASES = {
         "newly listed": ({MOVES: "_x30 1x60"}, [31], [29, 48]),
         "listed but still": ({MOVES: "0x60"}, [], [1, 30]),
     },
+    "ChallengerFailed": {
+        "once": ({"challenger_failures_total": "0x9 1x90"}, [11], [8, 75]),
+        "before the first scrape": ({"challenger_failures_total": "1x90"}, [1], [65]),
+    },
     "ServeLosesRows": {"a full queue": ({LOST: "0x9 40x30"}, [11], [8, 22])},
     "ServeWithoutKafka": {
         "one of two": ({"serve_kafka_up": "1x30", "serve_kafka_up @b": "1x9 0x20"}, [13], [11])

@@ -94,6 +94,11 @@ class Faults:
         time.sleep(self._random.uniform(0, 1))
         self._live.workers[3].restart()
 
+    def promote_and_kill_the_worker(self):
+        self._live.promote()
+        time.sleep(self._random.uniform(0, 1))
+        self._live.workers[3].restart()
+
     def restart_each_broker_in_turn(self):
         for node in self._brokers.nodes.values():
             node.stop()

@@ -2,7 +2,7 @@
 
 - `plain` has two models and three workers, which publish at least once.
 - `once` has one model and a worker with --exactly-once.
-- `routed` has `route` in front of a worker with --exactly-once, and its model is rolled back.
+- `routed` has `route` in front of a worker with --exactly-once, and its model is changed.
 
 The rows have six partitions and the labels four. --max-idle has each wait for all the others. The
 order of events is then the same in every run, so the first two must end as an unbroken run does.
@@ -20,15 +20,17 @@ from dataclasses import replace
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from latelearn.kafka.checkpoints.commands import histories, roll_back
+from latelearn.kafka.checkpoints.commands import conclude, histories, roll_back, send_model
 from latelearn.kafka.checkpoints.reader import latest_checkpoint
 from latelearn.kafka.clients.config import consumer_config, producer_config
 from latelearn.kafka.clients.sender import Sender
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics
 from latelearn.models.spec import ModelSpec
+from latelearn.predicting.predictor import Predictor
+from latelearn.storage.model_file import model_of
 from latelearn.training.warm_up import warm_up
-from tests.integration.harness import WorkerProcess, create, read, wait_for
+from tests.integration.harness import PATIENCE, WorkerProcess, create, read, wait_for
 from tests.streams import assert_same_state
 
 PARTITIONS, LABEL_PARTITIONS, KEPT = 6, 4, 6
@@ -63,7 +65,7 @@ class Service:
 class Live:
     def __init__(self, connection, folder, name="live"):
         self.connection, self._folder = connection, folder
-        self.rows = self.rollbacks = 0
+        self.rows, self.changes = 0, Counter()
         self.plain = Topics(stream=name)
         inputs = {"features_topic": self.plain.features, "labels_topic": self.plain.labels}
         self.once = Topics(stream=f"{name}-once", **inputs)
@@ -126,7 +128,14 @@ class Live:
             h.versions[-1].number for h in histories(self.connection, self.routed).values()
         )
         roll_back(self.connection, self.routed, str(newest), wait=0)
-        self.rollbacks += 1
+        self.changes["rollback"] += 1
+
+    def promote(self):
+        """A new challenger, likewise."""
+        model = model_of(Predictor(ModelSpec(seed=self.changes.total() + 1)))
+        send_model(self.connection, self.routed, "challenge", model, "a test", PATIENCE)
+        conclude(self.connection, self.routed, "promote", wait=0)
+        self.changes["promote"] += 1
 
     def assert_unbroken(self):
         self._stop.set()
@@ -162,7 +171,7 @@ class Live:
         copies = Counter(int(key) for _, key, _ in self._predictions(self.routed))
         assert copies == Counter(range(self.rows + PARTITIONS))
         for history in histories(self.connection, self.routed).values():
-            assert history.changes.get("rollback", 0) == self.rollbacks
+            assert history.changes == self.changes
             assert len(history.versions) <= KEPT
 
     def _service(self, topics, *flags, **how):

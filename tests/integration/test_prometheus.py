@@ -14,11 +14,15 @@ import pytest
 import yaml
 
 from grafana.dashboard import PATH
+from latelearn.kafka.checkpoints.commands import send_model
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import ensure_topics
 from latelearn.local_broker.broker import free_port
+from latelearn.models.spec import ModelSpec
+from latelearn.predicting.predictor import Predictor
+from latelearn.storage.model_file import model_of
 from tests.deploy.tools import DEPLOY, tool
-from tests.integration.harness import Process, WorkerProcess, latelearn, wait_for, write
+from tests.integration.harness import PATIENCE, Process, WorkerProcess, latelearn, wait_for, write
 from tests.integration.serving import ServeProcess
 
 DASHBOARD = json.loads(PATH.read_text())
@@ -97,6 +101,8 @@ def prometheus(broker, tmp_path_factory):
         ports = [*(each.port for each in (*workers, serve)), route_port]
         stack.enter_context(prometheus.scraping(ports, folder))
         wait_until_all("latelearn_predictions_total == 0")
+        untrained = model_of(Predictor(ModelSpec(seed=1)))
+        send_model(broker, first, "challenge", untrained, "a test", PATIENCE)
         for topics in flags:
             write(broker, topics.features, [("bad", b"{oops")])
             latelearn("replay", "synthetic-sea", *SCENARIO, connection=broker, topics=topics)
@@ -139,6 +145,7 @@ def test_the_panels_show_what_happened(prometheus):
         return [series["value"] for series in prometheus.query(query)]
 
     assert shown("Dead letters") == [1, 1, 1, 1]
+    assert [ROWS / 2 < labels <= ROWS for labels in shown("Labels compared")] == [True]
     assert shown("Lag") == [0, 0, 0, 0]
     assert [0.8 < area < 1 for area in shown("Recent ROC AUC")] == [True] * len(MODELS)
     assert [0 < error < 0.35 for error in shown("Recent MAE")] == [True]

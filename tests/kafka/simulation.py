@@ -351,9 +351,11 @@ def feed(cluster, numbers, delay=3):
         cluster.append(TOPICS.labels, i % label_partitions, str(i), label)
 
 
-def request_change(cluster, model, kind="replace", id_="ab", models=1):
+def request_change(cluster, model, kind="replace", id_="ab", models=1, challenge=None):
     """As the command line does."""
-    request = ChangeRequest(id=id_, kind=kind, source="a test", number=int(cluster.now))
+    request = ChangeRequest(
+        id=id_, kind=kind, source="a test", number=int(cluster.now), challenge=challenge
+    )
     for number in range(models):
         for key, value in request_entries(number, request, split(model, 30_000)):
             cluster.append(

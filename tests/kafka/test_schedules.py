@@ -68,12 +68,12 @@ def disturb(cluster, settings):
     cluster.rebalance()
 
 
-def is_finished(cluster, expected, changes):
+def is_finished(cluster, expected, requests):
     tasks = {n: task for process in cluster.processes for n, task in process.worker.tasks.items()}
     return len(tasks) == len(expected) and all(
         task.checkpointer.saved
         and task.checkpointer.saved.offsets == expected[number].header.offsets
-        and len(task.trainer.history.outcomes) == changes
+        and len(task.trainer.history.outcomes) == requests
         and not task.checkpointer.is_busy
         for number, task in tasks.items()
     )
@@ -88,6 +88,7 @@ def play(seed):
         "keep_versions": 3,
         "models": models,
     }
+    is_promotion = seed % 9 == 3  # one change in three
     is_merged = models > 1 and not changes and seed % 7 < 4
     if is_merged:  # the workers that go on beside the change were given no --models
         cluster.start(**settings)
@@ -105,7 +106,11 @@ def play(seed):
     )
     for chunk in range(CHUNKS):
         feed(cluster, range(chunk * CHUNK, (chunk + 1) * CHUNK))
-        if changes and chunk == change_at:
+        if is_promotion and chunk == 0:
+            request_change(cluster, another_model(), "challenge", "aa", models)
+        if is_promotion and chunk == change_at:
+            request_change(cluster, b"", "promote", "bb", models, challenge="aa")
+        elif changes and chunk == change_at:
             request_change(cluster, another_model(), models=models)
         if is_merged and chunk == change_at:
             models, settings = 1, settings | {"models": 1, "change_settings": True}
@@ -127,7 +132,7 @@ def play(seed):
         cluster.rebalance()
     cluster.tick()
     expected, expected_answers = unbroken(partitions, models)
-    while not is_finished(cluster, expected, changes):
+    while not is_finished(cluster, expected, changes + is_promotion):
         assert cluster.now - healed_at < 30, "a model is not served"
         cluster.tick(1)
     published, stored = answers(cluster), [cluster.stored(n) for n in range(models)]
@@ -140,6 +145,7 @@ def play(seed):
         history = one.header.history
         assert (one.damage, sum(history.changes.values())) == (None, changes)
         assert one.header.learner.predictor.spec.seed == 99 * changes
+        assert one.header.learner.challenge.challenger is None
         if not (changes or is_merged):
             assert_same_state(one.state, expected[number].state)
             assert all(answer in expected_answers for answer in published)

@@ -8,6 +8,7 @@ from cyclopts import App, Parameter, config
 
 from latelearn.cli import (
     broker,
+    challenge,
     demo,
     evaluate,
     model,
@@ -48,13 +49,18 @@ for _command in (
     reproduce.reproduce,
 ):
     app.command(_command)
-_models = App(name="model", help="Look at a stored model, export it, roll it back or replace it.")
+_models = App(
+    name="model", help="Look at a stored model, export it, change it, or try another beside it."
+)
 for _subcommand in (
     model.inspect,
     model.export,
     versions.versions,
     versions.rollback,
     versions.replace,
+    challenge.challenge,
+    challenge.compare,
+    challenge.promote,
 ):
     _models.command(_subcommand)
 app.command(_models)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from latelearn.kafka.checkpoints.commands import Result
     from latelearn.storage.versions import Version
 
-_WAIT_SECONDS = 120.0  # a worker may have to compile a model of another kind
+WAIT_SECONDS = 120.0  # a worker may have to compile a model of another kind
 _SCORES = ("accuracy", "log_loss", "roc_auc", "pr_auc", "mae", "coverage")
 
 
@@ -59,8 +59,8 @@ def versions(
 
 def rollback(
     *,
-    to: str,
-    wait: float = _WAIT_SECONDS,
+    to: str | None = None,
+    wait: float = WAIT_SECONDS,
     topics: flags.TopicsGroup = Topics(),
     connection: flags.ConnectionGroup = Connection(),
 ) -> None:
@@ -69,21 +69,22 @@ def rollback(
     Parameters
     ----------
     to
-        A version, or an ISO 8601 time for the last one before it.
+        A version, or an ISO 8601 time for the last one before it. By default, the latest change
+        is undone.
     wait
         Seconds to wait for the workers. The request stands even if none has answered.
     """
     from latelearn.kafka.checkpoints.commands import roll_back
 
     start_logging()
-    _report(roll_back(connection, topics, to, wait))
+    report_results(roll_back(connection, topics, to, wait))
 
 
 def replace(
     file: Path,
     /,
     *,
-    wait: float = _WAIT_SECONDS,
+    wait: float = WAIT_SECONDS,
     topics: flags.TopicsGroup = Topics(),
     connection: flags.ConnectionGroup = Connection(),
 ) -> None:
@@ -96,11 +97,26 @@ def replace(
     wait
         Seconds to wait for the workers. The request stands even if none has answered.
     """
-    from latelearn.kafka.checkpoints import commands as changing
+    from latelearn.kafka.checkpoints.commands import send_model
     from latelearn.storage.model_file import read_model
 
     start_logging()
-    _report(changing.replace(connection, topics, read_model(file), printable(file.name), wait))
+    model, source = read_model(file), printable(file.name)
+    report_results(send_model(connection, topics, "replace", model, source, wait))
+
+
+def report_results(results: dict[int, "Result"], outcome: str | None = None) -> None:
+    """The `outcome` of a request that makes no new version."""
+    for number, (version, refusal) in results.items():
+        if version and outcome:
+            print(f"model {number} {outcome}")
+        elif version:
+            print(f"model {number} has version {version}; to undo, roll back to {version - 1}")
+        elif not refusal:
+            print(f"model {number} has not answered: it will change when a worker takes it")
+    for number, (_, refusal) in results.items():
+        if refusal:
+            raise StateError(f"model {number} stays as it is: {refusal}")
 
 
 def _facts(version: "Version", partition: int) -> dict[str, Any]:
@@ -119,14 +135,3 @@ def _cell(value: object) -> str:
         if isinstance(value, float)
         else printable("" if value is None else str(value))
     )
-
-
-def _report(results: dict[int, "Result"]) -> None:
-    for number, (version, refusal) in results.items():
-        if version:
-            print(f"model {number} has version {version}; to undo, roll back to {version - 1}")
-        elif not refusal:
-            print(f"model {number} has not answered: it will change when a worker takes it")
-    for number, (_, refusal) in results.items():
-        if refusal:
-            raise StateError(f"model {number} stays as it is: {refusal}")

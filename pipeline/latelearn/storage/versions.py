@@ -5,15 +5,17 @@ the running model has gone on learning. The first is number 1. Later numbers are
 that one number means one moment in every model of a stream, although they never talk to each other.
 """
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import msgspec
 
 from latelearn.models.spec import ModelSpec
 
 FIRST = 1
-Change = Literal["rollback", "replace"]
-Cause = Literal["start", "interval", "before rollback", "before replace", "resize"] | Change
+Change = Literal["rollback", "replace", "promote"]
+Before = Literal["before rollback", "before replace", "before promote"]
+Cause = Literal["start", "interval", "resize"] | Change | Before
+BEFORE: dict[Change, Before] = dict(zip(get_args(Change), get_args(Before), strict=True))
 
 
 class Version(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,7 +34,7 @@ class Outcome(msgspec.Struct, frozen=True):
     """What became of a request to change the model."""
 
     request: str
-    version: int | None = None  # the new one
+    version: int | None = None  # that answers afterwards
     refusal: str | None = None
 
 
@@ -54,6 +56,9 @@ class History(msgspec.Struct, frozen=True, kw_only=True):
     def at_number(self, number: int) -> Version | None:
         """A model that learnt nothing in an interval kept no version: its last one holds."""
         return next((v for v in reversed(self.versions) if v.number <= number), None)
+
+    def before_last_change(self) -> Version | None:
+        return next((v for v in reversed(self.versions) if v.cause in BEFORE.values()), None)
 
     def at_time(self, time: float) -> Version | None:
         return next((v for v in reversed(self.versions) if v.time <= time), None)

@@ -2,14 +2,17 @@
 
 import time
 import uuid
-from collections.abc import Mapping
-from contextlib import closing, suppress
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from latelearn.errors import SettingsError, StateError
 from latelearn.kafka.checkpoints.reader import CheckpointReader, require_checkpoints
 from latelearn.kafka.checkpoints.version_records import (
     ChangeRequest,
+    Kind,
     part_bytes,
     request_entries,
     split,
@@ -23,8 +26,11 @@ from latelearn.kafka.settings import parse_time
 from latelearn.kafka.stream import Topics
 from latelearn.kafka.topics import metadata_of
 from latelearn.kafka.transport import UnavailableError
+from latelearn.metrics.challenge import ChallengeReport, Comparison
+from latelearn.metrics.scores.paired import pooled
+from latelearn.storage.checkpoint import Loaded
 from latelearn.storage.model_file import ModelFile, parse_model
-from latelearn.storage.versions import Change, History, Version
+from latelearn.storage.versions import History, Version
 
 
 class Result(NamedTuple):
@@ -34,13 +40,19 @@ class Result(NamedTuple):
     refusal: str | None = None
 
 
+def latest_checkpoints(connection: Connection, topics: Topics) -> dict[int, Loaded]:
+    with _reading(connection, topics) as reader:
+        return dict(sorted(reader.latest.items()))
+
+
 def histories(connection: Connection, topics: Topics) -> dict[int, History]:
-    require_checkpoints(connection, topics)
-    with closing(CheckpointReader(connection, topics)) as reader:
-        return _histories(reader, topics)
+    latest = latest_checkpoints(connection, topics)
+    return {number: loaded.header.history for number, loaded in latest.items()}
 
 
-def roll_back(connection: Connection, topics: Topics, to: str, wait: float) -> dict[int, Result]:
+def roll_back(
+    connection: Connection, topics: Topics, to: str | None, wait: float
+) -> dict[int, Result]:
     chosen = choose(histories(connection, topics), to)
     keys = {n: version_keys(n, version.number, version.parts) for n, version in chosen.items()}
     parts: dict[bytes, bytes | None] = {key: None for own in keys.values() for key in own}
@@ -62,19 +74,54 @@ def roll_back(connection: Connection, topics: Topics, to: str, wait: float) -> d
         return _change(connection, topics, reader, "rollback", {n: model(n) for n in chosen}, wait)
 
 
-def replace(
-    connection: Connection, topics: Topics, model: ModelFile, source: str, wait: float
+def send_model(
+    connection: Connection,
+    topics: Topics,
+    kind: Literal["replace", "challenge"],
+    model: ModelFile,
+    source: str,
+    wait: float,
 ) -> dict[int, Result]:
     data = model._replace(waiting={}).to_bytes()  # the stream keeps its own waiting rows
-    require_checkpoints(connection, topics)
-    with closing(CheckpointReader(connection, topics)) as reader:
-        models = dict.fromkeys(_histories(reader, topics), (data, source))
-        return _change(connection, topics, reader, "replace", models, wait)
+    with _reading(connection, topics) as reader:
+        models = dict.fromkeys(reader.latest, (data, source))
+        return _change(connection, topics, reader, kind, models, wait)
 
 
-def choose(histories: Mapping[int, History], to: str) -> dict[int, Version]:
-    """The version of each model that `--to` means."""
-    if to.isdecimal():
+def conclude(
+    connection: Connection, topics: Topics, kind: Literal["promote", "end"], wait: float
+) -> dict[int, Result]:
+    """Only the challenger that is there now is promoted, and only if every model has it."""
+    with _reading(connection, topics) as reader:
+        id_, source = "any", ""
+        if kind == "promote":
+            found = comparison_in(reader.latest)
+            id_, source = found.id, found.source
+        models = dict.fromkeys(reader.latest, (b"", source))
+        return _change(connection, topics, reader, kind, models, wait, id_)
+
+
+def comparison_in(checkpoints: Mapping[int, Loaded]) -> Comparison:
+    """Over all the stream's models."""
+    found = []
+    for number, loaded in sorted(checkpoints.items()):
+        report = msgspec.convert(loaded.header.report.get("challenge", {}), ChallengeReport)
+        if report.comparison is None:
+            hint = report.ending or "`latelearn model challenge FILE` starts one"
+            raise StateError(f"model {number} has no challenger: {hint}")
+        found.append(report.comparison)
+    if len({each.id for each in found}) > 1:
+        raise StateError("not all models have taken the latest challenger: do their workers run?")
+    return msgspec.structs.replace(found[0], scores=pooled([each.scores for each in found]))
+
+
+def choose(histories: Mapping[int, History], to: str | None) -> dict[int, Version]:
+    """The version of each model that `--to` means. Without it, that before the latest change."""
+    if to is None:
+        found = {n: history.before_last_change() for n, history in histories.items()}
+        if None in found.values():
+            raise SettingsError("there is no change to undo: give --to a version or a time")
+    elif to.isdecimal():
         if not any(v.number == int(to) for history in histories.values() for v in history.versions):
             raise SettingsError(f"there is no version {to}: `latelearn model versions` lists them")
         found = {n: history.at_number(int(to)) for n, history in histories.items()}
@@ -92,19 +139,24 @@ def choose(histories: Mapping[int, History], to: str) -> dict[int, Version]:
     return {number: version for number, version in found.items() if version}
 
 
-def _histories(reader: CheckpointReader, topics: Topics) -> dict[int, History]:
-    if not (latest := reader.catch_up()):
-        raise StateError(f"{topics.checkpoints} has no checkpoint: start a worker first")
-    return {number: latest[number].header.history for number in sorted(latest)}
+@contextmanager
+def _reading(connection: Connection, topics: Topics) -> Iterator[CheckpointReader]:
+    """It has caught up."""
+    require_checkpoints(connection, topics)
+    with closing(CheckpointReader(connection, topics)) as reader:
+        if not reader.catch_up():
+            raise StateError(f"{topics.checkpoints} has no checkpoint: start a worker first")
+        yield reader
 
 
 def _change(
     connection: Connection,
     topics: Topics,
     reader: CheckpointReader,
-    kind: Change,
+    kind: Kind,
     models: Mapping[int, tuple[bytes, str]],
     wait: float,
+    challenge: str | None = None,
 ) -> dict[int, Result]:
     topic, id_ = topics.checkpoints, uuid.uuid4().hex
     metadata = persistently(lambda: metadata_of(connection, [topic]))
@@ -114,7 +166,7 @@ def _change(
     entries = {
         model: request_entries(
             model,
-            ChangeRequest(id=id_, kind=kind, source=source, number=number),
+            ChangeRequest(id=id_, kind=kind, source=source, number=number, challenge=challenge),
             split(data, part_bytes(metadata, topic)),
         )
         for model, (data, source) in models.items()
@@ -125,7 +177,7 @@ def _change(
             for key, value in own[part]:
                 sender.send(topic, [key], [value], reader.partitions[model])
         sender.flush()
-    return _results(reader, id_, list(models), wait)
+    return _results(reader, id_, sorted(models), wait)
 
 
 def _results(

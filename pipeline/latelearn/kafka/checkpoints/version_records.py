@@ -7,23 +7,25 @@ of the checkpoint that first holds the new model, so it takes effect exactly onc
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from latelearn.kafka.transport import Entry, Metadata
 from latelearn.storage.versions import Change
 
+Kind = Change | Literal["challenge", "end"]
 _PART_BYTES = 512 << 10
 _REQUEST_KEY = re.compile(rb"(\d{1,9})/request/([0-9a-f]{1,32})/(\d{1,9}|end)")
 
 
 class ChangeRequest(msgspec.Struct, frozen=True, kw_only=True):
     id: str
-    kind: Change
+    kind: Kind
     source: str
     number: int  # for the version that keeps the model being replaced; the new one follows it
     parts: int = 0
+    challenge: str | None = None  # the id of the one to promote or end. Those hold no model.
 
 
 class Pending(NamedTuple):

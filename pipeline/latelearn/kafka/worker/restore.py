@@ -24,6 +24,7 @@ from latelearn.storage.container import DamagedError
 from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import check_trusted
 from latelearn.storage.versions import History
+from latelearn.training.challenge import ChallengeHeader, failure
 from latelearn.training.learner import Learner, LearnerHeader
 
 _log = logging.getLogger(__name__)
@@ -124,16 +125,15 @@ def begin(
     if given.load:
         _log.info("%s has a checkpoint, so --load is not used", name)
     watermarks = header.by_partition(header.watermarks, inputs.number)
+    learner = learner or Learner.restored(
+        learner_header(header, given), loaded.state, loaded.changes, allow_pickle=given.allow_pickle
+    )
+    if header.learner.challenge.challenger and not learner.challenger:
+        _log.error("%s has lost its challenger: %s", name, learner.report().challenge.ending)
     return Start(
         number=inputs.number,
         models=inputs.models,
-        learner=learner
-        or Learner.restored(
-            learner_header(header, given),
-            loaded.state,
-            loaded.changes,
-            allow_pickle=given.allow_pickle,
-        ),
+        learner=learner,
         shape=given.overriding(header.learner.limits, header.shape)[1],
         offsets=offsets,
         watermarks={where: time for where, time in watermarks.items() if time is not None},
@@ -148,8 +148,16 @@ def begin(
 def learner_header(header: Header, given: GivenSettings) -> LearnerHeader:
     """The stored one, with what the flags change."""
     limits, _ = given.overriding(header.learner.limits, header.shape)
-    predictor = given.deciding(header.learner.predictor)
-    return msgspec.structs.replace(header.learner, limits=limits, predictor=predictor)
+    predictor, challenge = given.deciding(header.learner.predictor), header.learner.challenge
+    if own := challenge.challenger:
+        try:
+            check_trusted(own.predictor.spec, given.spec.get("name"))
+            own = msgspec.structs.replace(own, predictor=given.deciding(own.predictor))
+            challenge = msgspec.structs.replace(challenge, challenger=own)
+        except SettingsError as error:
+            challenge = ChallengeHeader(None, challenge.failures + 1, failure(own.origin, error))
+    changed = {"limits": limits, "predictor": predictor, "challenge": challenge}
+    return msgspec.structs.replace(header.learner, **changed)
 
 
 def _afresh(inputs: Inputs, given: GivenSettings, offsets: dict[Partition, int]) -> Start:

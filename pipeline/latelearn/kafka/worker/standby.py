@@ -8,7 +8,7 @@ from latelearn.kafka.checkpoints.log import CheckpointLog
 from latelearn.kafka.transport import Fetched, Record, TopicInfo
 from latelearn.kafka.worker.context import Context
 from latelearn.kafka.worker.restore import learner_header, model_name
-from latelearn.kafka.worker.versioning import warm_up_once
+from latelearn.kafka.worker.versioning import warm_up_models
 from latelearn.storage.checkpoint import Loaded
 from latelearn.storage.container import DamagedError
 from latelearn.storage.model_file import check_trusted
@@ -104,7 +104,7 @@ class Standby:
             self.learner.follow(header, state, changes, oldest, allow_pickle=given.allow_pickle)
         else:
             self.learner = Learner.restored(header, state, changes, allow_pickle=given.allow_pickle)
-        warm_up_once(self.learner.predictor.model.spec)
+        warm_up_models(self.learner)
         self._is_unusable = False
 
     def _add_unread(self) -> None:

@@ -15,7 +15,7 @@ from latelearn.kafka.worker.restore import begin, inputs_of, load, model_name
 from latelearn.kafka.worker.standby import Standby
 from latelearn.kafka.worker.task import Task
 from latelearn.kafka.worker.trainer import Trainer
-from latelearn.kafka.worker.versioning import warm_up_once
+from latelearn.kafka.worker.versioning import warm_up_models
 from latelearn.storage.checkpoint import Loaded
 from latelearn.training.learner import Learner
 
@@ -54,7 +54,7 @@ def take_over(
         return take_over(number, wanted, context, None, None, may_be_stale=may_be_stale)
     inputs = inputs_of(context, writer, models, may_be_stale=may_be_stale)
     start = begin(inputs, loaded, context.given, settings, in_memory and in_memory.start, learner)
-    warm_up_once(start.learner.predictor.model.spec)
+    warm_up_models(start.learner)
     trainer = Trainer(start, context.topics, settings, formats, inputs.ends, began)
     if loaded:
         how, took = "took over" if learner else "restored", transport.now() - began

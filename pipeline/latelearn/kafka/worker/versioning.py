@@ -1,11 +1,14 @@
-"""Keeps versions of one model, and changes it when asked to.
+"""Keeps versions of one model, and changes it or its challenger when asked to.
 
 All of it is stored by the next checkpoint's transaction, together with the state that it belongs
 to. A crash before then undoes it, and the next owner finds the request still there.
 """
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -25,12 +28,15 @@ from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import check_trusted, model_of, parse_model
-from latelearn.storage.versions import FIRST, Cause, Outcome, Version
+from latelearn.storage.versions import BEFORE, FIRST, Cause, Change, Outcome, Version
+from latelearn.training.challenger import Origin
+from latelearn.training.learner import Learner
 from latelearn.training.warm_up import warm_up
 
 _log = logging.getLogger(__name__)
 _OUTCOMES_KEPT = 8
 _warm: list[ModelSpec] = []
+_Prepared = tuple[ChangeRequest, Predictor, Origin]
 
 
 class Versioning:
@@ -40,7 +46,7 @@ class Versioning:
         self.unsaved: list[Entry] = []  # for the next checkpoint
         self._number, self._trainer, self._part_bytes = number, trainer, part_bytes
         self._interval, self._most = settings.version_interval, settings.keep_versions
-        self._preparing: tuple[Pending, Future[Predictor]] | None = None
+        self._preparing: tuple[Pending, Future[_Prepared] | None] | None = None
         if not trainer.history.versions:
             self._keep(FIRST, now, "start", trainer.history.loaded_from)
         last = trainer.history.versions[-1]
@@ -67,17 +73,19 @@ class Versioning:
     def obey(
         self, requests: Requests, given: GivenSettings, executor: Executor, now: float
     ) -> None:
-        """The new model is built in a thread, since it may have to be compiled."""
+        """A new model is built in a thread, since it may have to be compiled."""
         if self._preparing is None and (pending := requests.next()):
-            self._preparing = pending, executor.submit(_prepare, pending, given)
-        if self._preparing is None or not self._preparing[1].done():
+            self._preparing = pending, None
+            if not (pending.request and pending.request.challenge):
+                self._preparing = pending, executor.submit(_prepare, pending, given)
+        if self._preparing is None or ((prepared := self._preparing[1]) and not prepared.done()):
             return
-        (pending, prepared), self._preparing = self._preparing, None
-        refusal = None
+        pending, self._preparing, refusal = self._preparing[0], None, None
         try:
-            predictor = prepared.result()
-            if pending.request:
-                self._change(pending.request, predictor, now)
+            if prepared:
+                self._take(*_result(prepared), now)
+            elif pending.request:
+                self._conclude(pending.request, now)
         except LatelearnError as error:
             refusal = str(error)
             _log.error("model %d stays as it is: %s", self._number, refusal)
@@ -87,16 +95,33 @@ class Versioning:
         self._trainer.history = history.updated(outcomes=outcomes)
         self.unsaved += requests.remove(pending.id)
 
-    def _change(self, request: ChangeRequest, predictor: Predictor, now: float) -> None:
-        trainer, kind = self._trainer, request.kind
-        number, former = (
-            max(request.number, trainer.history.current + 1),
-            trainer.learner.predictor,
-        )
-        before = self._described(
-            number, now, "before rollback" if kind == "rollback" else "before replace"
-        )
-        trainer.learner.replace(predictor)
+    def _take(
+        self, request: ChangeRequest, predictor: Predictor, origin: Origin, now: float
+    ) -> None:
+        learner = self._trainer.learner
+        if request.kind == "rollback" or request.kind == "replace":
+            self._change(request, request.kind, partial(learner.replace, predictor), now)
+        else:
+            learner.challenge(predictor, origin)
+            _log.info("model %d now has the challenger %s", self._number, origin.source)
+
+    def _conclude(self, request: ChangeRequest, now: float) -> None:
+        learner = self._trainer.learner
+        if request.kind == "end":
+            learner.end_challenge("was dropped on request")
+            return
+        learner.state()  # a challenger that cannot be stored fails here, while it still may
+        if not learner.challenger or learner.challenger.origin.id != request.challenge:
+            raise StateError(f"the challenger {learner.report().challenge.ending}")
+        self._change(request, "promote", learner.promote, now)
+
+    def _change(
+        self, request: ChangeRequest, kind: Change, switch: Callable[[], None], now: float
+    ) -> None:
+        trainer, former = self._trainer, self._trainer.learner.predictor
+        number = max(request.number, trainer.history.current + 1)
+        before = self._described(number, now, BEFORE[kind])
+        switch()
         self._add(*before)
         self._keep(number + 1, now, kind, request.source)
         history, spec = trainer.history, former.model.spec
@@ -146,20 +171,38 @@ class Versioning:
         return time // self._interval * self._interval
 
 
-def warm_up_once(spec: ModelSpec) -> None:
+def warm_up_models(learner: Learner) -> None:
+    champion, *challengers = learner.specs
+    _warm_up_once(champion)
+    for spec in challengers:
+        with suppress(Exception):  # it will fail again in the learner, which then drops it
+            _warm_up_once(spec)
+
+
+def _warm_up_once(spec: ModelSpec) -> None:
     if spec not in _warm:
         warm_up(spec)
         compile_merge()
         _warm.append(spec)
 
 
-def _prepare(pending: Pending, given: GivenSettings) -> Predictor:
-    if pending.request is None:
+def _result(prepared: Future[_Prepared]) -> _Prepared:
+    try:
+        return prepared.result()
+    except LatelearnError:
+        raise
+    except Exception as error:  # a user's own model can raise anything
+        raise StateError(f"the new model failed: {error!r}") from error
+
+
+def _prepare(pending: Pending, given: GivenSettings) -> _Prepared:
+    if (request := pending.request) is None:
         raise StateError("the request is not whole: give the command again")
     model = parse_model(pending.model)
     check_trusted(model.header.predictor.spec, given.spec.get("name"))
     header = msgspec.structs.replace(model.header, predictor=given.deciding(model.header.predictor))
     predictor = model._replace(header=header).predictor(allow_pickle=given.allow_pickle)
-    warm_up_once(predictor.model.spec)
+    _warm_up_once(predictor.model.spec)
     predictor.state()  # if it cannot be stored, fail before it is taken
-    return predictor
+    read_until = header.read_until[0] if header.read_until else None
+    return request, predictor, Origin(request.id, request.source, read_until)

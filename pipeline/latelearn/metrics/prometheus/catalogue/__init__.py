@@ -3,6 +3,7 @@
 The names are public. docs/monitoring.md lists them, and a test keeps the two in step.
 """
 
-from latelearn.metrics.prometheus.catalogue import join, model, scores, signals, worker
+from latelearn.metrics.prometheus.catalogue import challenge, join, model, scores, signals, worker
 
-CATALOGUE = (*scores.METRICS, *signals.METRICS, *join.METRICS, *model.METRICS, *worker.METRICS)
+_PARTS = scores, challenge, signals, join, model, worker
+CATALOGUE = tuple(metric for part in _PARTS for metric in part.METRICS)

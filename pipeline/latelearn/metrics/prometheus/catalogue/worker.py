@@ -28,8 +28,8 @@ METRICS = (
     Metric("model_version", "The version that predictions name.", attrgetter("version")),
     Metric(
         "model_changes_total",
-        "Times that the model was rolled back or replaced, by kind.",
-        lambda status: {"rollback": 0, "replace": 0, **status.changes},
+        "Times that the model was rolled back, replaced or promoted, by kind.",
+        lambda status: {"rollback": 0, "replace": 0, "promote": 0, **status.changes},
         "kind",
     ),
     Metric(
