@@ -24,6 +24,9 @@ class Balanced(Model):
         self._model = model
         self._counts: F64 = np.zeros(0)
 
+    def context_width_for(self, classes: int, tokens: int) -> int:
+        return self._model.context_width_for(classes, tokens)
+
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         self._model.run(steps, table, schema)
         self._counts = enlarged(self._counts, len(schema.classes))

@@ -79,6 +79,10 @@ class Model(ABC):
         self.spec = msgspec.structs.replace(self.spec, options=stored)
         return options
 
+    def context_width_for(self, classes: int, tokens: int) -> int:
+        """What is enough of `context_width`, with so many classes and tokens in a row at most."""
+        return self.context_width
+
     @abstractmethod
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         """Take the steps in order."""

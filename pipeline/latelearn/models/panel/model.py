@@ -28,7 +28,8 @@ from latelearn.join.steps import Steps
 from latelearn.models.contract import Internals, Model, Standing
 from latelearn.models.panel.combiners.mixture import Mixture
 from latelearn.models.panel.combiners.stack import Stack
-from latelearn.models.panel.loop import ANY_STEP, PHASES, take_steps
+from latelearn.models.panel.contexts import layout_of, unpacked, width_for
+from latelearn.models.panel.loop import ANY_STEP, PHASES, Contexts, take_steps
 from latelearn.models.panel.members import MEMBERS
 from latelearn.models.panel.part import SERIAL, Assembly, Part, Sizes
 from latelearn.models.spec import ModelSpec, Task
@@ -61,12 +62,17 @@ class Panel(Model):
         for part in self._parts:
             part.first_context = self.context_width
             self.context_width += part.context_width
+        self._layout = layout_of(self._parts, self.context_width)
+        self._in_hand = np.zeros(self.context_width, np.float32)
         self.max_features = min(member.max_features for member in members)
         self.reads_tokens = any(member.reads_tokens for member in members)
         self.reads_tokens &= not any(member.needs_encodings for member in members)
         self._take_steps = Shortcut(take_steps)
         self._linker = Linker(ANY_STEP)
         self._resize(Sizes())
+
+    def context_width_for(self, classes: int, tokens: int) -> int:
+        return width_for(self._layout, classes, tokens)
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         indices, classes = capacity(len(schema.columns)), max(2, len(schema.classes))
@@ -75,10 +81,11 @@ class Panel(Model):
         if sum(part.begin(steps, table, schema) for part in self._parts):
             self._calls = None
         step, counts = 0, self._panel.counts
+        contexts = Contexts(self._layout, table.context.view(np.uint8), self._in_hand)
         while step < len(steps.kind):
             calls, tokens = self._link() if self._calls is None else self._calls, self._sizes.tokens
             settings = self._starts, counts, tokens, int(self._panel.is_regression)
-            step = self._take_steps(calls, *settings, steps, table, step)
+            step = self._take_steps(calls, *settings, steps, table, contexts, step)
             if step < len(steps.kind):
                 row = steps.row[step]
                 if (needed := int(table.token_start[row + 1] - table.token_start[row])) > tokens:
@@ -109,6 +116,7 @@ class Panel(Model):
                 raise ValueError(f"in its {part.name}, {error}") from error
 
     def check_contexts(self, contexts: F32, schema: Schema) -> None:
+        contexts = unpacked(self._layout, contexts)
         for part in self._parts:
             part.check_contexts(contexts[:, part.first_context :], schema)
 

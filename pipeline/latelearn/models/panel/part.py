@@ -6,6 +6,7 @@ judge the members by what those knew before the label.
 """
 
 from abc import ABC, abstractmethod
+from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -41,6 +42,17 @@ class Step(NamedTuple):
     replaces: float
     weight: float
     added: int  # labels: 1, or 0 for a correction, or -1 for a withdrawal
+
+
+class Kept(Enum):
+    """What a place in a context holds with up to two classes, by which it is packed."""
+
+    NOTHING = auto()
+    NUMBER = auto()  # any float32
+    COUNT = auto()  # a whole number below 256
+    FAVOURITE = auto()  # a vote as the mixture notes it
+    PROBABILITY = auto()  # or NaN
+    BY_TOKEN = auto()  # a whole number below 2**24. A row has at most one for each of its tokens.
 
 
 class Sizes(NamedTuple):
@@ -92,6 +104,10 @@ class Part:
 
     def build(self) -> None:
         """Make the first arrays, and ask the panel for the shared parts that this one needs."""
+
+    def context_kinds(self) -> list[Kept]:
+        """One for each of its places. With none, no context is packed."""
+        return []
 
     def resize(self, sizes: Sizes) -> None:
         """Called before the first step, and whenever the sizes have grown."""

@@ -17,7 +17,7 @@ from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, s
 from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.contract import Standing
 from latelearn.models.panel.combiners.change import Cusum, new_cusum, note_label
-from latelearn.models.panel.part import Combiner, Member, Sizes, Step, Votes
+from latelearn.models.panel.part import Combiner, Kept, Member, Sizes, Step, Votes
 from latelearn.models.panel.shared.labels import Labels, Record, impurity
 
 ACTIVE_WEIGHT = 0.05  # the neighbours and the forest work less while their weight is below this
@@ -27,7 +27,7 @@ _SHARPNESS = 0.25  # a weight falls by e for each 1 / this of regret
 # Where a class is rare, all losses are small. Between these impurities, sharpness makes up for it.
 _RARE, _RAREST = 0.1, 0.02
 _OWN_PART = 0.4
-_FRACTION = 0.998  # keeps a probability of 1 clear of the next class's number
+FRACTION = 0.998  # keeps a probability of 1 clear of the next class's number
 
 
 class Weights(NamedTuple):
@@ -59,6 +59,9 @@ class Mixture(Combiner):
         self._in_use = (np.arange(width) < experts).astype(np.float32)
         regret, right, scored = (np.zeros(size, np.float32) for size in (width, width, 1))
         self.learnt = Weights(self._in_use / self._in_use.sum(), regret, right, scored, new_cusum())
+
+    def context_kinds(self) -> list[Kept]:
+        return [Kept.FAVOURITE if is_used else Kept.NOTHING for is_used in self._in_use]
 
     def resize(self, sizes: Sizes) -> None:
         classes, width = sizes.classes, self.context_width
@@ -139,7 +142,7 @@ def _combine(step: Step, mixture: Weights, work: _Scratch, at: int) -> bool:
             vote = load(votes, (c, first))
             favourite = if_less(highest, vote, c, favourite)
             highest = lanes.maximum(vote, highest)
-        store(step.context, at + first, highest * _FRACTION + favourite + 1.0)
+        store(step.context, at + first, highest * FRACTION + favourite + 1.0)
     return False
 
 
@@ -148,7 +151,7 @@ def _recalled(context: F32, first: int, classes: int) -> tuple[Lanes, Lanes, Lan
     """The favourite class, what it got above the others, and what each of those got."""
     note = load(context, first)
     whole = lanes.floor(note)
-    highest = (note - whole) * (1 / _FRACTION)
+    highest = (note - whole) * (1 / FRACTION)
     other = (spread(1.0) - highest) * (1 / (classes - 1))
     return lanes.minimum(whole, classes) - 1.0, highest - other, other
 

@@ -40,7 +40,7 @@ from latelearn.models.panel.combiners.stack_training import (
     train_class,
     train_number,
 )
-from latelearn.models.panel.part import Assembly, Combiner, Member, Sizes, Votes
+from latelearn.models.panel.part import Assembly, Combiner, Kept, Member, Sizes, Votes
 from latelearn.models.panel.shared.labels import USUAL, Labels
 
 _MIXTURE_SHARE = 0.7
@@ -67,6 +67,12 @@ class Stack(Combiner):
             covariance=variance * identity,
             totals=np.zeros(SWING + 1),
         )
+
+    def context_kinds(self) -> list[Kept]:
+        vote = [Kept.NUMBER] if self.panel.is_regression else [Kept.PROBABILITY] * 2
+        vote += [Kept.NOTHING] * (VOTE_WIDTH - len(vote))
+        classes = [Kept.COUNT, Kept.NOTHING, Kept.COUNT, Kept.NOTHING]  # the first listed is 0
+        return classes + vote * (len(self._first_shares) + USUAL)
 
     def resize(self, sizes: Sizes) -> None:
         inputs, width = len(self.learnt.weights), max(sizes.classes, VOTE_WIDTH)

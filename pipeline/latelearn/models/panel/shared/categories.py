@@ -19,7 +19,7 @@ from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.hash_table import Entries, has_room
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
-from latelearn.models.panel.part import Part, Step
+from latelearn.models.panel.part import Kept, Part, Step
 from latelearn.models.panel.shared import labels
 from latelearn.models.panel.shared.labels import InHand, Labels, Record
 
@@ -62,6 +62,9 @@ class Categories(Part):
             np.zeros((FEATURES, CODES), np.int64),
             np.zeros(FEATURES, np.int64),
         )
+
+    def context_kinds(self) -> list[Kept]:
+        return [Kept.BY_TOKEN] * ENCODED
 
     def calls(self) -> dict[int, Call]:
         arguments = self.learnt, self._weights.entries, self.summary, self.first_context
