@@ -139,12 +139,15 @@ def test_a_payload_that_does_not_fit_its_schema_is_a_bad_record():
 def test_an_estimate_has_its_interval_and_a_prediction_its_version_and_reasons():
     nothing = np.zeros((2, 0), np.float32), np.zeros(2, np.int32), np.full(2, -1, np.int32)
     estimates = np.array([[np.nan] * 3, [12.5, 8.1, 19]])
-    reasons = [None, [SimpleNamespace(feature="a", value="x", effect=np.float32(0.5))]]
+    reasons = [
+        None,
+        [SimpleNamespace(feature="a", value="x", effect=np.float32(0.5), text="a is x")],
+    ]
     records = encode_predictions(
         Predictions(["a", "b"], [], *nothing, estimates=estimates), "panel", 3, reasons
     )
     same = {"model": "panel", "version": 3}
-    why = {"reasons": [{"feature": "a", "value": "x", "effect": 0.5}]}
+    why = {"reasons": [{"feature": "a", "value": "x", "effect": 0.5, "text": "a is x"}]}
     assert list(map(json.loads, records)) == [
         {"id": "a", "prediction": None, "interval": None, **same},
         {"id": "b", "prediction": 12.5, "interval": [8.1, 19], **same, **why},
