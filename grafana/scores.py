@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders import timeseries
 
 from grafana.panels import curves, figure
-from grafana.queries import level, mean, pooled
+from grafana.queries import level, mean, pooled, speed, total
 
 
 def _recent(score: str) -> str:
@@ -88,7 +88,11 @@ _POSITIVES = [
         "Calibration", "calibration", "none", "Predicted positives over actual ones: 1 is right."
     ),
     _score(
-        "Precision", "precision", "percentunit", "Of the flagged rows, those that were positive."
+        "Precision",
+        "precision",
+        "percentunit",
+        "Of the flagged rows, those that were positive, with the recent 95% interval.",
+        {"at least": "precision_low", "at most": "precision_high"},
     ),
     _score("Recall", "recall", "percentunit", "Of the positive rows, those that were flagged."),
     _score(
@@ -97,6 +101,34 @@ _POSITIVES = [
         "percentunit",
         "Rows answered with the positive class. This needs no labels.",
         {"positives": "positive_share"},
+    ),
+]
+
+_ACTING = [
+    curves(
+        "Beside the system in use",
+        "Recent scores of the model and of --baseline-field, on the same rows.",
+        "none",
+        {
+            "{{score}}": mean(level("recent_score_beside_baseline", "score"), "score"),
+            "{{score}}, baseline": mean(level("recent_baseline_score", "score"), "score"),
+        },
+    ),
+    curves(
+        "Amounts",
+        "With --amount: the sums over the rows scored since the model began.",
+        "short",
+        {
+            "caught": total(level("amount_caught")),
+            "missed": total(level("amount_missed")),
+            "wrongly flagged": total(level("amount_wrongly_flagged")),
+        },
+    ),
+    curves(
+        "Rows turned away",
+        "Rows a second that were declined, let through to explore, or said to have no label.",
+        "short",
+        {kind: total(speed(f"rows_{kind}_total")) for kind in ("declined", "explored", "unknown")},
     ),
 ]
 
@@ -119,5 +151,6 @@ _NUMBERS = [
 ROWS = {
     "Is the model right?": [_CLASSES[:2], _CLASSES[2:]],
     "Does it find the positives?": [_POSITIVES[:3], _POSITIVES[3:]],
+    "What comes of acting on it?": [_ACTING],
     "Are its numbers right?": [_NUMBERS],
 }

@@ -49,7 +49,8 @@ def open_tables(
 ) -> tuple[Source, Source]:
     """Rows, and labels that have their ids. The times in the labels' blocks are the labels' own."""
     known = open_reader(File(_found(labels), reading, regression=regression, holds="labels"))
-    columns = {name for role, name in known.roles.items() if role != "id"} | {"label"}
+    columns = {name for role, name in known.roles.items() if role not in ("id", "unknown")}
+    columns.add("label")
     return open_reader(File(_found(rows), reading, holds="rows", label_columns=columns)), known
 
 

@@ -136,6 +136,8 @@ def _scenes(
         ids = block.ids or list(map(str, range(position, position + len(block))))
         times, dates, labels = schedule.advance(block, ids, following)
         is_scored = np.arange(position, position + len(block)) >= scenario.initial_labels
-        rows = Rows(ids, times, mask.apply(block.features, position), block.due, block.baseline)
+        is_scored &= ~block.unknown
+        features = mask.apply(block.features, position)
+        rows = Rows(ids, times, features, block.due, block.baseline, block.weights)
         yield kind(rows, labels, block.labels, is_scored, dates, is_withheld=withholds)
         position += len(block)

@@ -57,6 +57,8 @@ class _Row(msgspec.Struct, gc=False, omit_defaults=True):
     features: Any
     time: float
     due: float | None = None
+    weight: float | None = None
+    baseline: float | str | None = None
 
 
 class _Label(msgspec.Struct, gc=False, omit_defaults=True):
@@ -65,6 +67,7 @@ class _Label(msgspec.Struct, gc=False, omit_defaults=True):
     time: float
     score: bool = True
     correction: bool = False
+    unknown: bool = False
 
 
 class _Records(NamedTuple):
@@ -191,11 +194,17 @@ def _encoded(scene: Scene, departures: Departures) -> tuple[_Records, _Records]:
     if rows.due is not None:  # each stays as long after its row as it was
         moved = rows.due + (row_times - rows.times)
         dues = [None if math.isnan(due) else due for due in moved.tolist()]
-    row_records = map(_Row, rows.ids, _objects(rows.features), row_times.tolist(), dues)
-    withdraws = (value is None for value in labels.values)
-    label_records = map(
-        _Label, labels.ids, labels.values, label_times.tolist(), labels.scored.tolist(), withdraws
-    )
+    weights: Iterable[float | None] = repeat(None)
+    if rows.weights is not None:
+        weights = [None if weight == 1 else weight for weight in rows.weights.tolist()]
+    further = dues, weights, rows.baseline or repeat(None)
+    row_records = map(_Row, rows.ids, _objects(rows.features), row_times.tolist(), *further)
+    unknown = [False] * len(labels) if labels.unknown is None else labels.unknown.tolist()
+    withdraws = [
+        value is None and not own for value, own in zip(labels.values, unknown, strict=True)
+    ]
+    flags = labels.scored.tolist(), withdraws, unknown
+    label_records = map(_Label, labels.ids, labels.values, label_times.tolist(), *flags)
     encode = msgspec.json.Encoder().encode
     return (
         _Records(rows.ids, list(map(encode, row_records))),

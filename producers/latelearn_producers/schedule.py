@@ -21,6 +21,7 @@ class _Owed(NamedTuple):
     due: F64  # a position for a delay in rows, else ticks
     ids: Array
     values: Array
+    unknown: Array
 
     def at(self, which: slice | Array) -> Self:
         return type(self)(*(part[which] for part in self))
@@ -51,6 +52,7 @@ class Schedule:
             marks + self._waits(block.waits, len(block)),
             np.array(ids, object),
             np.array(block.labels, object),
+            np.zeros(len(block), np.bool_),
         )
         labelled = np.array([label is not None for label in block.labels])
         is_initial = np.arange(first, stop) < self._scenario.initial_labels
@@ -73,6 +75,7 @@ class Schedule:
                 label_ticks / TICKS_PER_SECOND,
                 initial.values.tolist() + due.values.tolist(),
                 np.arange(len(label_ticks)) >= len(initial.ids),
+                unknown=np.append(initial.unknown, due.unknown) if due.unknown.any() else None,
             ),
         )
 
@@ -107,12 +110,16 @@ class Schedule:
         usual = np.setdiff1d(np.flatnonzero(labelled), list(own))
         others = np.repeat(list(own), list(map(len, own.values())))
         arrivals = list(chain.from_iterable(own.values()))
-        waits = None if block.waits is None else np.array([wait for wait, _ in arrivals])
+        times = None if block.waits is None else np.array([each.wait for each in arrivals])
+        waits = self._waits(times, len(others))
+        is_unknown = np.array([each.is_unknown for each in arrivals], np.bool_)
+        waits[is_unknown & (times is None or np.isnan(waits))] = 0  # that is known at once
         places = np.append(usual, others)
         every = _Owed(
-            np.append(final.due[usual], marks[others] + self._waits(waits, len(others))),
+            np.append(final.due[usual], marks[others] + waits),
             final.ids[places],
-            np.append(final.values[usual], np.array([label for _, label in arrivals], object)),
+            np.append(final.values[usual], np.array([each.label for each in arrivals], object)),
+            np.append(final.unknown[usual], is_unknown),
         )
         order = np.argsort(places, kind="stable")
         return every.at(order[rows[places[order]]])

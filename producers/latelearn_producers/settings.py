@@ -35,6 +35,8 @@ class Reading:
     baseline: str | None = None
     """The column of the system in use: its score for the positive class, its class or its
     estimate. It is no feature, and `evaluate` scores it beside the model."""
+    weight: str | None = None
+    """The column that says how much each row counts, in learning and in scores."""
     time_format: str | None = None
     """The format of times that are not ISO 8601, as for strptime: '%d/%m/%Y %H:%M'."""
     time_unit: TimeUnit | None = None

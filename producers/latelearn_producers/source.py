@@ -12,7 +12,7 @@ from latelearn.errors import DataError
 from latelearn.formats.batches import Baseline
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
-from latelearn.jit.arrays import F64, I64, U64, Array
+from latelearn.jit.arrays import F64, I64, U64, Array, Bools
 from latelearn.join.queues.queue import keys_of
 
 _BLOCK_ROWS = 8192
@@ -36,6 +36,7 @@ class Arrival(NamedTuple):
 
     wait: float
     label: Label | None
+    is_unknown: bool = False  # it says that the row will never have one
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,7 @@ class Block:
     holds: F64 | None = None  # seconds from each row to its due time; NaN if it has none
     baseline: list[Baseline] | None = None
     arrivals: list[list[Arrival] | None] | None = None  # None where just the final label comes
+    weights: F64 | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -65,6 +67,15 @@ class Block:
         if self.times is None or self.holds is None or np.isnan(self.holds).all():
             return None
         return self.times + self.holds
+
+    @property
+    def unknown(self) -> Bools:
+        """The rows that are said never to get a label, and that have none."""
+        marks = np.zeros(len(self), np.bool_)
+        for row, own in enumerate(self.arrivals or ()):
+            if own and self.labels[row] is None:
+                marks[row] = any(arrival.is_unknown for arrival in own)
+        return marks
 
     def take(self, rows: I64) -> Self:
         columns = (_picked(getattr(self, name), rows) for name in _BY_ROW)

@@ -154,6 +154,7 @@ keys = st.sampled_from([b"k"] * 9 + [None, b"", b"\xff", b"k" * 300, b"k" * 2000
 def usual(values, times):
     labels = st.integers(0, 2) | st.booleans() | st.sampled_from(["up", 1.0])
     marks = {"score": st.booleans(), "correction": st.booleans(), "due": times}
+    marks |= {"unknown": st.booleans(), "weight": values, "baseline": values}
     return st.fixed_dictionaries(
         {"features": st.dictionaries(names, values), "label": labels},
         optional={"id": st.sampled_from(["a", 7]), "time": times, **marks},
@@ -186,6 +187,9 @@ def test_a_batch_read_at_once_is_the_batch_read_record_by_record(batches):
         assert list(zip(rows.ids, rows.times, dues(rows), strict=True)) == [
             (event.id, event.time, event.due) for event in events
         ]
+        weights = [1] * len(rows) if rows.weights is None else rows.weights.tolist()
+        assert weights == [1 if event.weight is None else event.weight for event in events]
+        assert (rows.baseline or [None] * len(rows)) == [event.baseline for event in events]
         alike = Features.from_dicts([event.features for event in events]).to_dicts()
         assert repr(rows.features.to_dicts()) == repr(alike)
 
@@ -193,8 +197,10 @@ def test_a_batch_read_at_once_is_the_batch_read_record_by_record(batches):
             fast.labels(records),
             general.label_events(records),
         )
-        corrects = [False] * len(labels) if labels.corrects is None else labels.corrects
-        found = zip(labels.ids, labels.values, labels.times, labels.scored, corrects, strict=True)
+        marks = [
+            [False] * len(labels) if m is None else m for m in (labels.corrects, labels.unknown)
+        ]
+        found = zip(labels.ids, labels.values, labels.times, labels.scored, *marks, strict=True)
         assert kept == expected
         assert list(found) == list(map(msgspec.structs.astuple, events))
         assert list(map(type, labels.values)) == [type(event.label) for event in events]

@@ -188,7 +188,7 @@ def test_predictions_in_avro_are_read_by_confluents_deserializer(url):
     read = AvroDeserializer(SchemaRegistryClient({"url": url}))
     written = write([json.dumps(one).encode() for one in records])
     found = [read(value, SerializationContext("answers", "value")) for value in written]
-    assert found == [absent | one for one in records]
+    assert found == [absent | {"explored": False} | one for one in records]
     assert [repr(one["prediction"]) for one in found] == ["None", "True", "1", "'up'", "2.0"]
 
 

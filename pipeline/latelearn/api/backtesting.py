@@ -40,6 +40,7 @@ def backtest(
     label_value: Label | None = None,
     due: str | None = None,
     baseline: str | None = None,
+    weight: str | None = None,
     ignore: _Names = (),
     missing_label: Label | Sequence[Label] | None = None,
     time_format: str | None = None,
@@ -64,6 +65,9 @@ def backtest(
     positive: Label | None = None,
     threshold: float | None = None,
     alert_rate: float | None = None,
+    amount: str | None = None,
+    declines: bool | None = None,
+    explore: float | None = None,
     members: _Names = (),
     option: Mapping[str, Any] | _Names = (),
     seed: int | None = None,
@@ -106,6 +110,7 @@ def backtest(
     label_id_field: str | None = None,
     label_time_field: str | None = None,
     due_field: str | None = None,
+    baseline_field: str | None = None,
     ignore_field: _Names = (),
     bootstrap_servers: str = "",
     kafka_config: _Path | None = None,
@@ -148,7 +153,7 @@ def backtest(
     """
     # Each keyword goes to the group of flags that has a field of its name.
     keywords = dict(locals())
-    named = [id, time, label, label_time, due, baseline]
+    named = [id, time, label, label_time, due, baseline, weight]
     data = os.fspath(rows) if frames.is_path(rows) else rows
     if rows is not None and not frames.is_path(rows):
         data = frames.table_of("rows", rows, named)

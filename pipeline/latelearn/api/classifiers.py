@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from latelearn.api.estimator import Estimator, Names, Row
-from latelearn.api.inputs import label_of
+from latelearn.api.inputs import label_of, row_of
+from latelearn.errors import SettingsError
 from latelearn.formats.batches import Predictions
+from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F32, I32
 from latelearn.models.spec import Backend, ModelSpec
-from latelearn.predicting.decisions import Decisions
 from latelearn.predicting.predictor import Predictor
 from latelearn.storage.model_file import ModelFile
 
@@ -50,8 +51,13 @@ class Classifier(Estimator, _Base):
     positive
         The class that the next two are about. By default 1 or True, else the rarer of two.
     threshold, alert_rate
-        Predict the positive class above this probability, or for this share of rows. Either may
-        also be set on a trained model.
+        Predict the positive class above this probability, or for this share of rows, or with both
+        for a row that passes either. They may also be set on a trained model.
+    amount
+        The feature that holds the money at stake. The alert rate then ranks rows by expected loss.
+    declines, explore
+        Flagged rows are turned away and get no label, but for the share `explore` of them.
+        See `decide_one`.
     learn_during_predict
         Let `predict_one` and `predict_proba_one` also learn what they can from the unlabelled row,
         as the worker does. Choose it when labels are late and each row is predicted once.
@@ -80,6 +86,9 @@ class Classifier(Estimator, _Base):
         positive: Label | None = None,
         threshold: float | None = None,
         alert_rate: float | None = None,
+        amount: str | None = None,
+        declines: bool = False,
+        explore: float = 0.0,
         learn_during_predict: bool | None = None,
         backend: Backend = "numba",
         **options: Any,
@@ -87,6 +96,7 @@ class Classifier(Estimator, _Base):
         model = {"seed": seed, "base_features": base_features, "balanced": balanced}
         readings = {"category": category, "text": text, "number": number, "entity": entity}
         rule = {"positive": label_of(positive), "threshold": threshold, "alert_rate": alert_rate}
+        rule |= {"amount": amount, "declines": declines, "explore": explore}
         self._start(
             learn_during_predict,
             time,
@@ -132,7 +142,9 @@ class Classifier(Estimator, _Base):
 
     @threshold.setter
     def threshold(self, value: float | None) -> None:
-        self._decide_by(threshold=value, alert_rate=self.alert_rate if value is None else None)
+        """It replaces an alert rate that stood alone, and likewise the other way round."""
+        is_alone = value is not None and self.threshold is None
+        self._decide_by(threshold=value, alert_rate=None if is_alone else self.alert_rate)
 
     @property
     def alert_rate(self) -> float | None:
@@ -140,7 +152,48 @@ class Classifier(Estimator, _Base):
 
     @alert_rate.setter
     def alert_rate(self, value: float | None) -> None:
-        self._decide_by(alert_rate=value, threshold=self.threshold if value is None else None)
+        is_alone = value is not None and self.alert_rate is None
+        self._decide_by(alert_rate=value, threshold=None if is_alone else self.threshold)
+
+    @property
+    def amount(self) -> str | None:
+        return self._session.predictor.model.spec.amount
+
+    @amount.setter
+    def amount(self, name: str | None) -> None:
+        self._decide_by(amount=name)
+
+    @property
+    def declines(self) -> bool:
+        return self._session.predictor.model.spec.declines
+
+    @declines.setter
+    def declines(self, value: bool) -> None:
+        self._decide_by(declines=value, explore=self.explore if value else 0.0)
+
+    @property
+    def explore(self) -> float:
+        return self._session.predictor.model.spec.explore
+
+    @explore.setter
+    def explore(self, share: float) -> None:
+        self._decide_by(explore=share)
+
+    def decide_one(self, x: Row) -> Literal["passed", "declined", "explored"]:
+        """What to do with a new row of the stream, for a model that `declines`.
+
+        Turn it away if it is "declined". For any other, call `learn_one` when its label comes: an
+        explored row then counts for all the flagged ones that it was drawn from.
+
+        >>> model = Panel(declines=True)
+        >>> model.learn_many([{"abroad": 0}, {"abroad": 1}] * 100, [0, 1] * 100)
+        >>> model.decide_one({"abroad": 1}), model.decide_one({"abroad": 0})
+        ('declined', 'passed')
+        """
+        if not self.declines:
+            raise SettingsError("decide_one needs declines=True")
+        answer = self._session.predict_one(Features.from_dicts([row_of(x)]), counts=True)
+        return "declined" if answer.declined else "explored" if answer.explored else "passed"
 
     def predict_proba_one(self, x: Row) -> dict[Label, float]:
         """A probability for each class, and so an empty dict while none is known."""
@@ -179,10 +232,7 @@ class Classifier(Estimator, _Base):
 
     def _decide_by(self, **settings: Any) -> None:
         predictor = self._session.predictor
-        spec = self._checked(msgspec.structs.asdict(predictor.model.spec) | settings)
-        decisions = Decisions(spec)
-        decisions.restore(predictor.decisions.state(), predictor.schema)
-        predictor.model.spec, predictor.decisions = spec, decisions
+        predictor.decide_by(self._checked(msgspec.structs.asdict(predictor.model.spec) | settings))
 
 
 class SkipERNN(Classifier):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import msgspec
 from numpy.typing import NDArray
 
-from latelearn.api.inputs import label_of, labels_of, row_of, rows_of
+from latelearn.api.inputs import label_of, labels_of, row_of, rows_of, weights_in
 from latelearn.api.session import Session
 from latelearn.entities.settings import ROWS
 from latelearn.errors import DataError, SettingsError
@@ -70,12 +70,17 @@ class Estimator(ABC):
         estimator._adopt(predictor.model.spec, predictor, origin)
         return estimator
 
-    def learn_one(self, x: Row, y: Label) -> None:
-        """Learn from a row, however long after its prediction the label has come."""
+    def learn_one(self, x: Row, y: Label, w: float = 1.0) -> None:
+        """Learn from a row, however long after its prediction the label has come.
+
+        `w` is its weight: 10 for a row that was sampled 1 in 10.
+        """
         row, label = row_of(x), label_of(y, regression=not self._session.predictor.has_classes)
         if label is None:
             raise DataError("learn_one needs a label")
-        self._session.learn(Features.from_dicts([row]), [label])
+        self._session.learn(
+            Features.from_dicts([row]), [label], None if w == 1 else weights_in([w], 1)
+        )
 
     def explain_one(self, x: Row, n: int = 3) -> list[dict[str, Any]]:
         """The `n` features that moved the prediction most, each with its value, effect and text."""
@@ -84,14 +89,15 @@ class Estimator(ABC):
         (reasons,) = self._session.reasons(Features.from_dicts([row_of(x)]), n)
         return list(map(msgspec.structs.asdict, reasons))
 
-    def learn_many(self, X: Any, y: Any, *, names: Names = None) -> None:  # noqa: N803
+    def learn_many(self, X: Any, y: Any, w: Any = None, *, names: Names = None) -> None:  # noqa: N803
         """Learn from each row in turn, at compiled speed.
 
         `X` is a 2-D array in which NaN is absent, a data frame, or a list of dicts. An array's
         columns are `names`, or else x1, x2 and so on. A label of None leaves its row unlabelled.
+        `w` has the rows' weights.
         """
         rows = rows_of(X, names)
-        self._session.learn(rows, self._labels(y, len(rows)))
+        self._session.learn(rows, self._labels(y, len(rows)), weights_in(w, len(rows)))
 
     def predict_many(self, X: Any, *, names: Names = None) -> NDArray[Any]:  # noqa: N803
         """The prediction for each row.
@@ -105,6 +111,7 @@ class Estimator(ABC):
         self,
         X: Any,  # noqa: N803
         y: Any,
+        w: Any = None,
         *,
         delay: int = 0,
         names: Names = None,
@@ -113,7 +120,7 @@ class Estimator(ABC):
 
         The label of row t is learnt after the prediction for row t + `delay`, and those that are
         still due are learnt at the end. A row that comes before any label is predicted as None,
-        or by a regressor as NaN.
+        or by a regressor as NaN. If the model `declines`, the labels of flagged rows are withheld.
 
         >>> import numpy as np
         >>> from latelearn import Panel
@@ -126,9 +133,8 @@ class Estimator(ABC):
         if not isinstance(delay, Integral) or delay < 0:
             raise SettingsError("delay must be a number of rows, 0 or more")
         rows = rows_of(X, names)
-        return self._as_array(
-            self._session.predict_then_learn(rows, self._labels(y, len(rows)), delay)
-        )
+        labels, weights = self._labels(y, len(rows)), weights_in(w, len(rows))
+        return self._as_array(self._session.predict_then_learn(rows, labels, weights, delay))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file that `load` and the command line's `--load` read."""

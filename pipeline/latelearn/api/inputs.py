@@ -11,9 +11,11 @@ from latelearn.formats.labels import Label
 from latelearn.formats.values.columns import are_ordinary, features_of, read_column
 from latelearn.formats.values.flatten import check_name, flatten
 from latelearn.formats.values.rules import label_of
+from latelearn.formats.values.stakes import weights_of
+from latelearn.jit.arrays import F64
 from latelearn_producers.source import numbered
 
-__all__ = ["label_of", "labels_of", "row_of", "rows_of"]
+__all__ = ["label_of", "labels_of", "row_of", "rows_of", "weights_in"]
 
 
 def row_of(x: object) -> dict[str, Present]:
@@ -44,6 +46,15 @@ def rows_of(table: Any, names: Sequence[str] | None) -> Features:
         matrix = np.asarray(table.astype(object))  # a frame's long integers, with all their digits
     columns = zip(names, map(list, matrix.T), strict=True)
     return features_of({name: read_column(name, cells) for name, cells in columns}, len(matrix))
+
+
+def weights_in(weights: Any, rows: int) -> F64 | None:
+    if weights is None:
+        return None
+    array = np.asarray(weights, object)
+    if array.shape != (rows,):
+        raise DataError(f"{rows} rows need as many weights, not the shape {array.shape}")
+    return weights_of(array.tolist())
 
 
 def labels_of(labels: Any, rows: int, *, regression: bool = False) -> list[Label | None]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from latelearn.features.table import Encoded
 from latelearn.formats.batches import Predictions
+from latelearn.jit.arrays import F64
 from latelearn.join.steps import PREDICT, steps_of
 from latelearn.predicting.predictor import Predictor
 
@@ -24,8 +25,8 @@ class PredictedRows:
     def __contains__(self, own: int) -> bool:
         return own in self._numbers
 
-    def add(self, first: int, hashes: Iterable[int]) -> None:
-        for number, own in enumerate(hashes, first):
+    def add(self, numbers: Iterable[int], hashes: Iterable[int]) -> None:
+        for number, own in zip(numbers, hashes, strict=True):
             self._hashes[number] = own
             self._numbers.setdefault(own, []).append(number)
 
@@ -44,7 +45,7 @@ class PredictedRows:
         return [number for number, _ in oldest]
 
 
-def decided(predictor: Predictor, answered: Predictions) -> Predictions:
+def decided(predictor: Predictor, answered: Predictions, amounts: F64) -> Predictions:
     """The same probabilities, with the classes that the present threshold gives them."""
     size, width = answered.probabilities.shape
     start, none = np.zeros(size + 1, np.int64), np.zeros(0)
@@ -52,5 +53,5 @@ def decided(predictor: Predictor, answered: Predictions) -> Predictions:
     table = predictor.table_of(empty)
     table.probabilities[:, :width] = answered.probabilities
     steps = steps_of([PREDICT] * size, np.arange(size), [-1] * size)
-    predictor.decisions.run(steps, table, predictor.model_schema)
+    predictor.decisions.run(steps, table, predictor.model_schema, amounts=amounts)
     return predictor.predictions(table, slice(0, size), answered.ids, answered.known)

@@ -17,6 +17,7 @@ from latelearn.formats.batches import NO_LABELS, NO_ROWS, Labels, Predictions, R
 from latelearn.formats.features import Features
 from latelearn.formats.hashes import code_of
 from latelearn.formats.labels import Label
+from latelearn.formats.values.stakes import bad_amounts
 from latelearn.jit.arrays import F64, U8, U64
 from latelearn.join.limits import FIRST_WAIT, Limits
 from latelearn.join.merge import LABEL, merge
@@ -25,6 +26,7 @@ from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.predicting.reasons import Reason
 from latelearn.storage.model_file import ModelFile, model_of, write_model
+from latelearn.training.declines import Withheld
 from latelearn.training.learner import Learner
 from latelearn_producers.source import hashes_of
 
@@ -114,26 +116,31 @@ class Session:
         if not (self._answered and np.array_equal(hashes, self._answered.hashes)):
             self._answered = _Answered(hashes, self._count(rows, hashes), self.predictor.model.spec)
         predictions = deepcopy(replace(self._answered.predictions, ids=[]))
-        is_same_rule = self._answered.spec == self.predictor.model.spec
-        return predictions if is_same_rule else decided(self.predictor, predictions)
+        if self._answered.spec == self.predictor.model.spec:
+            return predictions
+        return decided(self.predictor, predictions, self.predictor.amounts_of(rows))
 
-    def learn(self, rows: Features, values: Sequence[Label | None]) -> None:
+    def learn(self, rows: Features, values: Sequence[Label | None], weights: F64 | None) -> None:
         """A label goes to the row that was predicted with those features, or else to a new one."""
         self._uncounted = min(self._uncounted, max(0, self._uncounted - len(rows)))
         if not self._waiting:
-            self.predict_then_learn(rows, values, 0)
+            self._play(rows, values, weights, 0, is_history=True)
             return
         self._check_classes(values)
         self._timed(rows)  # so that a bad row fails before any is learnt
-        found, new = dict[int, Label | None](), list[int]()
+        found, labelled, new = dict[int, Label | None](), list[int](), list[int]()
         for row, (own, value) in enumerate(zip(hashes_of(rows).tolist(), values, strict=True)):
             if own not in self._waiting:
                 new.append(row)
             elif value is not None:
                 found[self._waiting.take(own)] = value
+                labelled.append(row)
+        if weights is not None:
+            self._learner.weigh(list(map(str, found)), weights[labelled])
         self._send(found)
         if new:
-            self.predict_then_learn(rows.take(np.array(new)), [values[row] for row in new], 0)
+            rest = [values[row] for row in new], None if weights is None else weights[new]
+            self._play(rows.take(np.array(new)), *rest, 0, is_history=True)
 
     def predict(self, rows: Features) -> Predictions:
         """Nothing changes."""
@@ -143,27 +150,50 @@ class Session:
         return self.predictor.reasons(*self._timed(rows), n)
 
     def predict_then_learn(
-        self, features: Features, values: Sequence[Label | None], delay: int
+        self, features: Features, values: Sequence[Label | None], weights: F64 | None, delay: int
     ) -> Predictions:
         """The label of row t is learnt after the prediction for row t + delay, or at the end."""
+        if not self.predictor.model.spec.declines:
+            return self._play(features, values, weights, delay)
+        first, answers = (
+            self._rows,
+            self._play(features, values, weights, delay, withheld=Withheld()),
+        )
+        assert answers.declined is not None
+        declined = np.flatnonzero(answers.declined)
+        self._await((first + declined).tolist(), features, hashes_of(features)[declined])
+        return answers
+
+    def _play(
+        self,
+        features: Features,
+        values: Sequence[Label | None],
+        weights: F64 | None,
+        delay: int,
+        **how: Any,
+    ) -> Predictions:
+        """`how` is for `Learner.apply`."""
         self._check_classes(values)
-        rows, size = self._numbered(features), len(features)
+        rows, size = self._numbered(features, weights), len(features)
         after = np.minimum(np.arange(size) + min(delay, size), size - 1)
         unknown = np.array([value is None for value in values], np.bool_)
         labels = Labels(rows.ids, rows.times[after], list(values), ~unknown, unknown=unknown)
         order = merge(np.arange(size, dtype=np.float64), after.astype(np.float64))
-        return self._apply(rows, labels, order)
+        return self._apply(rows, labels, order, **how)
 
     def _count(self, features: Features, hashes: U64) -> Predictions:
-        """The rows then wait for their labels, and the oldest make room."""
         rows = self._numbered(features)
         predictions = self._apply(rows, NO_LABELS, np.zeros(len(rows), np.uint8))
-        self._waiting.add(self._rows - len(rows), hashes.tolist())
-        width = max(1, len(features.value) // len(rows))
+        self._await(range(self._rows - len(rows), self._rows), features, hashes)
+        return predictions
+
+    def _await(self, numbers: Sequence[int], features: Features, hashes: U64) -> None:
+        """These rows wait for their labels, and the oldest make room."""
+        self._waiting.add(numbers, hashes.tolist())
+        width = max(1, len(features.value) // max(1, len(features)))
         if len(self._waiting) > (most := min(MAX_WAITING, _LIMITS.max_waiting_values // width)):
             oldest = self._waiting.take_oldest(len(self._waiting) - most + most // 10)
             self._send(dict.fromkeys(oldest))
-        return predictions
 
     def _send(self, values: dict[int, Label | None]) -> None:
         """Labels for rows that wait, by number. None says that a row will never have one."""
@@ -172,17 +202,17 @@ class Session:
         labels = Labels(ids, times, list(values.values()), ~unknown, unknown=unknown)
         self._apply(NO_ROWS, labels, np.full(len(values), LABEL, np.uint8))
 
-    def _apply(self, rows: Rows, labels: Labels, order: U8) -> Predictions:
+    def _apply(self, rows: Rows, labels: Labels, order: U8, **how: Any) -> Predictions:
         """No row is dropped for room here, since its label would then be lost."""
         self._answered, join = None, self._learner.join
         limits = join.limits
         join.limits = msgspec.structs.replace(limits, max_waiting=2**62, max_waiting_values=2**62)
         try:
-            return self._learner.apply(rows, labels, order).predictions
+            return self._learner.apply(rows, labels, order, **how).predictions
         finally:
             join.limits = limits
 
-    def _numbered(self, features: Features) -> Rows:
+    def _numbered(self, features: Features, weights: F64 | None = None) -> Rows:
         features, times = self._timed(features)
         if self.has_entities and times is not None and (times[1:] < times[:-1]).any():
             raise DataError(f"sort the rows by {self.time!r}, or call latelearn.backtest")
@@ -194,7 +224,7 @@ class Session:
             join = self._learner.join
             join.limits = msgspec.structs.replace(join.limits, max_age=None)
         self._latest = float(times[-1]) if len(times) else self._latest
-        return Rows(list(map(str, range(first, self._rows))), times, features)
+        return Rows(list(map(str, range(first, self._rows))), times, features, weights=weights)
 
     def _warn_of_no_times(self) -> None:
         if self._lacks_times:
@@ -202,7 +232,9 @@ class Session:
             _log.warning("this model's windows go by the clock: name the rows' times in model.time")
 
     def _timed(self, features: Features) -> tuple[Features, F64 | None]:
-        """The rows without their times, and the times."""
+        """The rows without their times, and the times. It refuses a bad time or amount."""
+        if (name := self.predictor.model.spec.amount) and (errors := bad_amounts(features, name)):
+            raise errors[min(errors)]
         if self.time is None:
             return features, None
         own = [name == self.time and text is None for name, text, _ in features.columns]

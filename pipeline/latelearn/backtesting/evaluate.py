@@ -12,10 +12,13 @@ import numpy as np
 from latelearn.backtesting.leaks import Leaks
 from latelearn.backtesting.scoring import BacktestScores
 from latelearn.errors import DataError, SettingsError
-from latelearn.formats.batches import Predictions, Scene
+from latelearn.formats.batches import Predictions, Rows, Scene
+from latelearn.formats.values.spellings import shown
+from latelearn.formats.values.stakes import bad_amounts
 from latelearn.join.merge import LABEL, merge
 from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Summary
+from latelearn.training.declines import Withheld
 from latelearn.training.learner import Learner
 
 if TYPE_CHECKING:
@@ -62,9 +65,12 @@ def evaluate(
     With `chunk`, that many rows are predicted before any is trained on, and the first chunk is
     not scored. The trace has a point for each chunk, or else every `trace_every` rows.
     A label that would be a class too many is an error, unless it is skipped as by a worker.
+    If the model declines rows, their labels are withheld from it, and count in the scores alone.
     """
     if chunk is not None and chunk < 1:
         raise SettingsError("--chunk must be at least 1")
+    if chunk and learner.predictor.model.spec.declines:
+        raise SettingsError("--chunk cannot go with --declines")
     step = chunk or trace_every
     scenes = _recut(scenes, step) if step else scenes
     join, trace, seconds = learner.join, list[Point](), 0.0
@@ -72,14 +78,17 @@ def evaluate(
     scores = recording.scores if recording else BacktestScores(spec, join.limits.label_on_expiry)
     leaks, has_truths = Leaks(has_classes=learner.predictor.has_classes), False
 
+    withheld = Withheld()
+
     def summaries(report: Report) -> tuple[Summary, Summary]:
         return scores.summaries(report) if has_truths else (report.overall, report.recent)
 
     for scene in _first_unscored(scenes) if chunk else scenes:
         rows, labels = scene.rows, scene.labels
+        _check_amounts(rows, spec.amount)
         began = time.perf_counter()
         order = merge(rows.times, labels.times) if scene.order is None else scene.order
-        applied = learner.apply(rows, labels, order, as_chunk=bool(chunk))
+        applied = learner.apply(rows, labels, order, as_chunk=bool(chunk), withheld=withheld)
         predictions, refused = applied.predictions, applied.refused
         seconds += time.perf_counter() - began
         amiss["labels_of_further_classes"] += len(refused)
@@ -92,7 +101,8 @@ def evaluate(
             has_truths, is_new = True, ~applied.is_repeat
             counts = is_new if scene.is_scored is None else is_new & scene.is_scored
             due = join.due_times(rows)
-            answers = scores.add(scene.truths, predictions, applied.guesses, due, counts)
+            stakes = rows.weights, learner.predictor.amounts_of(rows.features)
+            answers = scores.add(scene.truths, predictions, applied.guesses, due, counts, *stakes)
             scores.close_windows((join.time or 0) - join.wait)
             leaks.add(rows.features, scene.truths, counts)
             amiss["rows_without_label"] += list(compress(scene.truths, is_new.tolist())).count(None)
@@ -106,8 +116,15 @@ def evaluate(
             overall, recent = summaries(report := learner.report())
             latest = float(rows.times.max(initial=trace[-1].time if trace else -np.inf))
             trace.append(Point(report.rows, overall, report.internals.hidden_units, recent, latest))
+    if spec.declines:
+        amiss["labels_withheld"] = withheld.labels
     report, unscored = learner.report(), scores.rows_in_open_window
     return Result(*summaries(report), report, seconds, trace, unscored, leaks.features(), amiss)
+
+
+def _check_amounts(rows: Rows, name: str | None) -> None:
+    if name and (errors := bad_amounts(rows.features, name)):
+        raise DataError(f"row {shown(rows.ids[min(errors)])}: {errors[min(errors)]}")
 
 
 def _recut(scenes: Iterable[Scene], size: int) -> Iterator[Scene]:

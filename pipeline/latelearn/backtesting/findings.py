@@ -10,7 +10,12 @@ from latelearn.backtesting.evaluate import Result
 from latelearn.formats.labels import label_text
 from latelearn.join.limits import FIRST_WAIT
 from latelearn.metrics.scores.difference import CONFIDENCE, Difference
-from latelearn.metrics.scores.summary import CLASSIFICATION_SCORES, REGRESSION_SCORES, amount
+from latelearn.metrics.scores.summary import (
+    CLASSIFICATION_SCORES,
+    REGRESSION_SCORES,
+    Summary,
+    amount,
+)
 from latelearn.models.spec import READINGS
 from latelearn.training.learner import Learner
 
@@ -56,6 +61,9 @@ SCORES = {
     "matched_recall": Score("recall with equal flags", _percent),
     "calibration": Score("calibration", "{:.2f}".format),
     "flagged_share": Score("rows flagged", _percent),
+    "amount_caught": Score("amount caught", amount),
+    "amount_missed": Score("amount missed", amount),
+    "amount_wrongly_flagged": Score("amount wrongly flagged", amount),
     "mae": _error("MAE", "mae"),
     "rmse": _error("RMSE", "rmse"),
     "coverage": Score("coverage", _percent),
@@ -68,6 +76,7 @@ _TITLES = {
     "rows_without_label": "rows without a label",
     "rows_waiting": "rows still waiting at the end",
     "rows_expired_by_count": "rows dropped for room",
+    "rows_unknown": "rows said to have no label",
     "rows_off_clock": "rows with a stray time",
     "labels_without_row": "labels without a row",
     "labels_before_row": "labels dated before their row",
@@ -98,6 +107,15 @@ def _compared(found: "Comparison", name: str) -> tuple[str, ...]:
     return score.title, *both, score.signed(difference.value), score.interval(difference)
 
 
+def _precision_seen(live: Summary) -> str:
+    """By a worker, which lacks the labels of the rows that it declined."""
+    if live.precision is None or live.precision_low is None or live.precision_high is None:
+        return "none: see --explore"
+    return (
+        f"{live.precision:.2%} (95% interval {live.precision_low:.2%} to {live.precision_high:.2%})"
+    )
+
+
 class Findings:
     """`baseline` is the name of that column."""
 
@@ -114,6 +132,8 @@ class Findings:
             _log.warning(
                 "all labels are the same: if only positives have one, give --label-on-expiry"
             )
+        if (name := predictor.model.spec.amount) and not predictor.decisions.has_had_amounts:
+            _log.warning("no row had the feature %r of --amount", name)
         for flag in READINGS:
             for name in getattr(predictor.model.spec, flag):
                 if self.readings.get(name) == "never seen":
@@ -128,9 +148,9 @@ class Findings:
     def as_json(self) -> dict[str, Any]:
         result, predictor = self.result, self.learner.predictor
         names = CLASSIFICATION_SCORES if predictor.has_classes else REGRESSION_SCORES
-        overall, recent = (
+        overall, recent, live = (
             {name: getattr(scores, name) for name in ("scored", "unanswered", *names)}
-            for scores in (result.scores, result.recent)
+            for scores in (result.scores, result.recent, result.report.overall)
         )
         internals = result.report.internals
         return {
@@ -139,6 +159,7 @@ class Findings:
             **({"positive": result.report.positive} if predictor.has_classes else {}),
             **overall,
             "recent": recent,
+            **({"live": live} if predictor.model.spec.declines else {}),
             **({"baseline": _as_json(result.baseline)} if result.baseline else {}),
             "hidden_units": internals.hidden_units,
             "parameters": internals.parameters,
@@ -236,6 +257,8 @@ class Findings:
                 beside["recent"] = getattr(self.result.recent, name)
                 known = [f"{other} {show(v)}" for other, v in beside.items() if v is not None]
                 lines[title] = show(score) + (f" ({', '.join(known)})" if known else "")
+        if self.learner.predictor.model.spec.declines:
+            lines["precision seen live"] = _precision_seen(self.result.report.overall)
         return lines
 
     def _feature_table(self) -> list[tuple[str, ...]]:

@@ -30,6 +30,7 @@ class Recorded(NamedTuple):
     is_repeat: Bools
     is_on_expiry: Bools  # its label is the one that a row gets for having none
     is_scored: Bools
+    is_explored: Bools | None  # with --declines
 
     @property
     def is_judged(self) -> Bools:
@@ -73,6 +74,7 @@ class Recording:
                 is_repeat=applied.is_repeat,
                 is_on_expiry=is_on_expiry,
                 is_scored=has_none[:0],
+                is_explored=applied.predictions.explored,
             )
         )
         known = target[answers.due < np.inf] * (self.scores.classes is not None)
@@ -105,7 +107,8 @@ class Recording:
             rows = np.flatnonzero(part.is_judged)
             truths, answers = part.answers.target[rows], part.answers.answer[rows, 0]
             baselines = [part.baseline[row] for row in rows.tolist()]
-            scores.add(Answered(truths, answers, part.chances(positive)[rows], baselines))
+            chances, weights = part.chances(positive)[rows], part.answers.weight[rows]
+            scores.add(Answered(truths, answers, chances, baselines, weights))
         return scores.comparison(error)
 
 

@@ -53,6 +53,8 @@ class Prepared:
             self.given = replace(self.given, spec={"windows": (ROWS,), **self.given.spec})
         self.learner = self.given.new_learner()
         spec, delay = self.learner.predictor.model.spec, settings.scenario.delay
+        if not isinstance(self.input, Playing):
+            self.input.amount = spec.amount
         is_other_data = self.input.is_generated and (seed or 0) != spec.seed
         if is_other_data or not self.input.has_times:  # no time says what the model has read
             self.learner.join.loaded_until[:] = -math.inf
@@ -148,16 +150,17 @@ def run(
         with progress("Reading", None, is_shown=shows_progress) as on_progress:
             scenes = prepared.scenes(on_progress)
         keeps_rows |= bool(outputs.report or outputs.examples)
-        if keeps_rows or settings.reading.baseline:
+        baseline = prepared.input.roles.get("baseline", "")
+        if keeps_rows or baseline:
             recording = _new_recording(learner, settings.scenario, with_features=keeps_rows)
         warm_up(learner.predictor.model.spec)
         with progress("Learning", prepared.input.total, is_shown=shows_progress) as on_progress:
             result = _learn(prepared, scenes, recording, on_progress)
         result = replace(result, counts={**result.counts, **prepared.input.counts})
-        if recording and settings.reading.baseline:
+        if recording and baseline:
             positive = recording.scores.number_of(result.report.positive)
             result = replace(result, baseline=recording.comparison(positive, error_of(learner)))
-        findings = Findings(result, learner, prepared.input.roles.get("baseline", ""))
+        findings = Findings(result, learner, baseline)
         findings.warn()
     return Finished(prepared, findings, warnings, recording)
 

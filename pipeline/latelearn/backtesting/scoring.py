@@ -21,6 +21,7 @@ from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Scores, Summary
 from latelearn.metrics.scores.summary import NUMBER
 from latelearn.models.spec import ModelSpec
+from latelearn.predicting.decisions import NO_AMOUNTS
 from latelearn.predicting.targets import Classes, Numbers
 
 _DIGITS = 7  # of a probability in a prediction record, so that the records give the same scores
@@ -34,6 +35,8 @@ class Answers(NamedTuple):
     probabilities: F32
     guesses: F64
     due: F64  # from when its window runs: -inf if it is scored at once, and inf if never
+    weight: F64
+    amount: F64  # NaN for a row that has none
 
     def take(self, rows: Bools) -> Self:
         parts: list[Any] = [part[rows] for part in self]
@@ -77,6 +80,8 @@ class BacktestScores:
         guesses: F64,
         due: F64,
         counts: Bools,
+        weights: F64 | None = None,
+        amounts: F64 = NO_AMOUNTS,
     ) -> Answers:
         """`guesses` are the baselines', in the model's terms. `counts` picks the rows to score."""
         numbers = np.append(self._numbers(answers.classes), -1)
@@ -98,7 +103,9 @@ class BacktestScores:
             target[is_unlabelled] = self._numbers([self._on_expiry])
         is_known = counts & ~np.isnan(target)
         due = np.where(is_known, due if self._lacks_labels else -math.inf, math.inf)
-        whole = Answers(target, answer, probabilities, guesses, due)
+        weights = np.ones(len(due)) if weights is None else weights
+        amounts = amounts if len(amounts) else np.full(len(due), np.nan)
+        whole = Answers(target, answer, probabilities, guesses, due, weights, amounts)
         self._run(PREDICT, whole._replace(guesses=guesses * 0).take(counts))
         if self._lacks_labels:
             self._open.append(whole.take(is_known))
@@ -167,7 +174,7 @@ class BacktestScores:
         targets = np.full(size, -1) if kind == PREDICT else part.target
         steps = steps_of(
             np.full(size, kind), np.arange(size), targets, has_classes=self._has_classes
-        )
+        )._replace(weight=part.weight)
         start = np.zeros(size + 1, np.int64)
         table = Table(
             start=start,
@@ -179,7 +186,8 @@ class BacktestScores:
             token=none.astype(np.uint64),
             answer=part.answer,
         )
-        self._scores.run(steps, table, enlarged(part.guesses, size, NUMBER + 1), self._schema)
+        guesses = enlarged(part.guesses, size, NUMBER + 1)
+        self._scores.run(steps, table, guesses, self._schema, part.amount)
 
 
 def _text(label: Label | None) -> str | None:

@@ -58,6 +58,7 @@ class Backlog:
         self._connection = settings.connection
         self.name = flags.stream or self._topics.features
         self.base_features, self.roles = split(settings.seeding.base_features), dict[str, str]()
+        self.amount: str | None = None  # the feature that must be a sum of money
         self.total: int | None = None
         self.counts = Counter[str]()
 
@@ -83,6 +84,8 @@ class Backlog:
                 keys, values, flags = keys_of(labels.ids), labels.values, _flags(labels)
                 tables.add_labels(keys, turns[is_label], labels.times, values, flags=flags)
                 spool.append(scene)
+                if any(value is not None for value in rows.baseline or ()):
+                    self.roles["baseline"] = self._shape.baseline_path or ""
                 events += len(turns)
                 on_progress(tables.rows)
         if not tables.rows:
@@ -93,7 +96,9 @@ class Backlog:
     def _read(self, regression: bool) -> Generator[Scene, None, None]:
         topics = self._topics.features, self._topics.labels
         registry = open_registry(self._connection.registry_config())
-        decoder = Decoder(self._shape, regression=regression, registry=registry, topics=topics)
+        decoder = Decoder(
+            self._shape, regression=regression, registry=registry, topics=topics, amount=self.amount
+        )
         for rows, labels, order, _ in read_backlog(self._connection, self._topics, decoder):
             self._note(topics[0], rows.rejected)
             self._note(topics[1], labels.rejected)

@@ -45,6 +45,8 @@ class Tables:
         """Some rows at a time. Repeats are left out, since the model does not learn from them."""
         types = self._feature_types()
         of_entities = sorted({name for part in self._recording for name in part.entity_values})
+        has_weights = any((part.answers.weight != 1).any() for part in self._recording)
+        own = (*_OWN, "weight") if has_weights else _OWN
         for part in self._recording:
             columns = {
                 "id": pa.array(part.ids, pa.string()).cast(self._id_type),
@@ -52,9 +54,11 @@ class Tables:
                 "label": self._labels(part.answers.target),
                 "label_time": self._times(part.label_times),
             }
+            if has_weights:
+                columns["weight"] = pa.array(part.answers.weight)
             present = dict(by_name(part.features))
             for name, kind in types.items():
-                shown = f"features.{name}" if name in _OWN else name
+                shown = f"features.{name}" if name in own else name
                 columns[shown] = _feature(part.features, present.get(name), kind)
             absent = np.full(len(part.ids), np.nan)
             columns |= {n: _numbers(part.entity_values.get(n, absent)) for n in of_entities}
@@ -81,6 +85,8 @@ class Tables:
             numbers |= {f"probability_{label_text(c)}": n for n, c in enumerate(self._classes)}
         for name, number in numbers.items():
             columns[name] = pa.array(part.chances(number), mask=np.isnan(answer[:, 0]))
+        if part.is_explored is not None:
+            columns["explored"] = pa.array(part.is_explored)
         return pa.table({"id": pa.array(part.ids, pa.string()).cast(self._id_type), **columns})
 
     def _labels(self, numbers: F64) -> Any:

@@ -55,6 +55,9 @@ def inspect(
         facts |= {name: report[name] for name in ("rows", "labels", "rows_waiting")}
         scores = _SCORES[header.learner.predictor.spec.task]
         facts |= {name: report["overall"][name] for name in ("scored", *scores)}
+        if beside := report.get("baseline"):
+            facts["baseline"] = beside["overall"]["baseline"] | {"scored": beside["scored"]}
+            facts["beside_baseline"] = beside["overall"]["model"]
         facts |= {
             "generation": header.generation,
             "written": datetime.fromtimestamp(header.time, UTC).isoformat(timespec="seconds"),

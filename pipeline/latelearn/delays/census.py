@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.delays import survival
-from latelearn.delays.sample import CHANCE, DELAY, HELD, LAG, NUMBER, START, TARGET, WATCHED
+from latelearn.delays.sample import CHANCE, DELAY, HELD, LAG, NUMBER, START, TARGET, WATCHED, WEIGHT
 from latelearn.delays.survival import Incidence
 from latelearn.jit.arrays import F64, I64, Bools
 
@@ -56,7 +56,7 @@ class Census(NamedTuple):
     def weighted(self, rows: float, memory: float) -> "Census":
         """Weights fall slowly, so that the old rows, which alone show long delays, count alike."""
         recency = (1 + (rows - self.records[:, NUMBER]) / (3 * memory)) ** -4
-        return self._replace(weights=recency / self.records[:, CHANCE])
+        return self._replace(weights=recency * self.records[:, WEIGHT] / self.records[:, CHANCE])
 
     def delays_by_class(self, classes: int) -> F64:
         """[class, quantile], or NaN. For numbers: those up to the median, and those above it."""

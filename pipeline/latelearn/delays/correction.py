@@ -20,8 +20,9 @@ from latelearn.jit.arrays import F64, I32, I64, State, copied, enlarged, prefixe
 from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.store import Store
 from latelearn.join.state import Plan
-from latelearn.join.steps import GONE, IMPUTED, LEARN, OBSERVE, Steps, steps_of
+from latelearn.join.steps import GONE, IMPUTED, LEARN, OBSERVE, TURNED_AWAY, Steps, steps_of
 from latelearn.predicting.predictor import Predictor
+from latelearn.predicting.weights import EXTRA_WEIGHT, weights_at
 
 _MOST_IMPUTED = 1 << 12  # in one call of the kernel
 
@@ -46,12 +47,28 @@ class Correction:
     def labels_imputed(self) -> int:
         return int(self._marks[at.IMPUTATIONS])
 
+    @property
+    def rows(self) -> int:
+        """So far, repeats aside."""
+        return int(self._marks[at.ROWS])
+
     def rows_before_fit(self) -> int:
         """How many new rows `run` may take before `fit_if_due` must be called."""
         return self._schedule.rows_before_check(self._marks)
 
-    def run(self, plan: Plan, steps: Steps, table: Table, predictor: Predictor) -> None:
-        """Have the predictor take the steps, with imputed labels among them."""
+    def run(
+        self,
+        plan: Plan,
+        steps: Steps,
+        table: Table,
+        predictor: Predictor,
+        amounts: F64,
+        decided: float,
+    ) -> I32:
+        """Have the predictor take the steps, with imputed labels among them, and return its result.
+
+        Any row after the first `decided` may yet turn out to have been declined, and is left alone.
+        """
         is_active = self.is_active
         steps = steps._replace(kind=steps.kind.copy(), replaces=steps.replaces.copy())
         output = Output(
@@ -59,21 +76,23 @@ class Correction:
             np.empty((_MOST_IMPUTED * is_active, 4)),
             np.empty((len(plan.kind), FIELDS + 1)),
         )
-        imputer, step, lines = self._imputer(table, predictor, output), 0, list[F64]()
+        imputer, step, lines = self._imputer(table, predictor, output, decided), 0, list[F64]()
         while not lines or step < len(plan.kind):
             output.sizes[0] = 0
             step = at.follow(imputer, steps, plan.kind, plan.time, step)
             lines.append(output.imputed[: output.sizes[0]].copy())
-        self._rows.mark_changed(plan.row[plan.kind & (LEARN | GONE) > 0])
+        self._rows.mark_changed(plan.row[plan.kind & (LEARN | GONE | TURNED_AWAY) > 0])
         if is_active and len(turns := np.concatenate(lines)):
             self._rows.mark_changed(turns[:, 1].astype(np.int64))
-            steps = _with_imputed(steps, turns[~np.isnan(turns[:, 2])], predictor.has_classes)
-        predictor.run(steps, table)
+            imputed = turns[~np.isnan(turns[:, 2])]
+            steps = _with_imputed(steps, imputed, imputer.waiting.weights, predictor.has_classes)
+        positives = predictor.run(steps, table, amounts)
         if is_active and (width := min(imputer.waiting.answers.shape[1], predictor.outputs)):
             arrived = plan.row[plan.kind & OBSERVE > 0]
             imputer.waiting.answers[arrived, :width] = table.probabilities[arrived, :width]
         if output.sizes[1]:  # now that the features stage has completed the rows
             self._sampler.add(output.sampled[: output.sizes[1]])
+        return positives
 
     def fit_if_due(self, predictor: Predictor, expiry: int, wait: float) -> None:
         """`expiry` is the class of a row that gets no label within the `wait`, or -1."""
@@ -178,7 +197,9 @@ class Correction:
         """The store has been written to from outside."""
         self._queued_layout = -1
 
-    def _imputer(self, table: Table, predictor: Predictor, output: Output) -> Imputer:
+    def _imputer(
+        self, table: Table, predictor: Predictor, output: Output, decided: float
+    ) -> Imputer:
         rows, forecast = self._rows, self._forecast
         is_stale = self.is_active and self._queued_layout != rows.layouts
         if is_stale:
@@ -186,14 +207,17 @@ class Correction:
             self._queued_layout = rows.layouts
             if predictor.has_classes and not predictor.model.spec.balanced:
                 self._payload.widen(ANSWERS, len(forecast.quickness))
-        columns = self._payload.columns
+        columns, weights = self._payload.columns, rows.payload.columns[EXTRA_WEIGHT]
         imputer = Imputer(
             has_classes=predictor.has_classes,
             seed=predictor.model.spec.seed,
+            decided=float(decided),
             books=Books(self._marks, self._debts, self._sampler.reaches, *self._queues),
             forecast=forecast,
             strata=self._strata,
-            waiting=Waiting(columns[NOTES], columns[ANSWERS], rows.queue.dated, rows.queue.time),
+            waiting=Waiting(
+                columns[NOTES], columns[ANSWERS], weights, rows.queue.dated, rows.queue.time
+            ),
             table=table,
             output=output,
         )
@@ -221,10 +245,10 @@ def _reordered(values: F64, renumbered: I64) -> F64:
     return result
 
 
-def _with_imputed(steps: Steps, imputed: F64, has_classes: bool) -> Steps:
+def _with_imputed(steps: Steps, imputed: F64, weights: F64, has_classes: bool) -> Steps:
     places, rows, targets, formers = imputed.T
     new = steps_of(np.full(len(rows), LEARN | IMPUTED), rows, targets, has_classes=has_classes)
-    new = new._replace(replaces=formers)
+    new = new._replace(replaces=formers, weight=weights_at(weights, new.row))
     order = np.argsort(np.append(places, np.arange(len(steps.kind))), kind="stable")
     pairs: Iterator[Any] = zip(new, steps, strict=True)
     return Steps._make(map(np.concatenate, pairs)).take(order)

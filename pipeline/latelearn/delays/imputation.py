@@ -19,17 +19,19 @@ from latelearn.jit.arrays import F32, F64, I32, I64, Array
 from latelearn.jit.by_reference import by_reference
 from latelearn.jit.compiled import inlined, inner, kernel, whole
 from latelearn.jit.randomness import uniform
+from latelearn.join import steps as kind_of
 from latelearn.join.queues import heap
 from latelearn.join.queues.heap import Heap
 from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.store import Store
-from latelearn.join.steps import AFTER_IMPUTED, GONE, LEARN, OBSERVE, Steps
+from latelearn.join.steps import AFTER_IMPUTED, GONE, LEARN, OBSERVE, RECEIVED, TURNED_AWAY, Steps
 
 NOTES, ANSWERS = "waiting_notes", "own_answers"  # its columns in the join's payload
 # A row's notes:
 NUMBER = 0  # as in the sample, or below 0 if it came elsewhere. 0 unless it waits.
 IMPUTED = 1  # the target that it has been trained with, or NaN
 NEXT_TURN = 2  # the time at which it is to be considered again, or NaN before its first turn
+_UNTIL_LABEL = math.inf  # as a next turn: it has left the sample, and keeps its imputed target
 NOTE_FIELDS = 3
 
 # Running totals and times:
@@ -52,6 +54,7 @@ class Waiting(NamedTuple):
 
     notes: F64
     answers: F32  # the model's own probabilities, if it gave them while the correction was on
+    weights: F64  # as `weights_at` reads them
     times: F64
     starts: F64  # when its label may be learnt
 
@@ -74,6 +77,7 @@ class Output(NamedTuple):
 class Imputer(NamedTuple):
     has_classes: bool
     seed: int
+    decided: float  # the number of the last row that may be imputed
     books: Books
     forecast: Forecast
     strata: Strata
@@ -113,11 +117,13 @@ def follow(whole_imputer: Imputer, steps: Steps, kinds: Array, times: F64, first
         is_label = steps.kind[step] & LEARN != 0 and math.isnan(steps.replaces[step])
         # A label may have found no room among the classes.
         is_lost = kinds[step] & GONE or kinds[step] & LEARN > steps.kind[step] & LEARN
+        if kinds[step] & (TURNED_AWAY | RECEIVED) == TURNED_AWAY:
+            _leave_out(imputer, steps, step)
         if not (is_label or is_lost or kinds[step] & OBSERVE):
             continue
         now = times[step]
         stratum = _stratum_of(imputer, row) if is_active else 0
-        debt = _debt_of(imputer, stratum, target, _imputed(notes, row)) if is_label else 0.0
+        debt = _debt_of(imputer, stratum, row, target, _imputed(notes, row)) if is_label else 0.0
         # Half of a label's debt is paid ahead of it, so that no model is left leaning either way.
         if is_active and not _pay(imputer, step, now, stratum, max(debt, 0.0) / 2):
             return step
@@ -131,16 +137,31 @@ def follow(whole_imputer: Imputer, steps: Steps, kinds: Array, times: F64, first
             continue
         if is_label:
             imputed = _imputed(notes, row)  # perhaps just now
-            imputer.books.debts[stratum] += _debt_of(imputer, stratum, target, imputed)
+            imputer.books.debts[stratum] += _debt_of(imputer, stratum, row, target, imputed)
             if imputed == target and imputer.has_classes:
                 steps.kind[step] ^= LEARN
             elif not math.isnan(imputed):
                 steps.kind[step] |= AFTER_IMPUTED
                 steps.replaces[step] = imputed
-        if notes[row, NUMBER] > marks[SAMPLED_FROM]:
+        is_decided = is_label or notes[row, NUMBER] <= imputer.decided
+        if notes[row, NUMBER] > marks[SAMPLED_FROM] and is_decided:
             _record(imputer, row, now, target if is_label else math.nan)
-        notes[row, NUMBER] = 0
+        notes[row, NUMBER], notes[row, NEXT_TURN] = 0, math.nan
+        if kinds[step] & kind_of.IMPUTED:  # for a declined row, whose real label may yet replace it
+            notes[row, IMPUTED], notes[row, NEXT_TURN] = target, _UNTIL_LABEL
     return len(kinds)
+
+
+@inner
+def _leave_out(imputer: Imputer, steps: Steps, step: int) -> None:
+    """The row will never have a label. The step takes back any that was imputed."""
+    notes, row = imputer.waiting.notes, steps.row[step]
+    steps.kind[step], imputed = kind_of.IMPUTED, _imputed(notes, row)
+    if not math.isnan(imputed):
+        steps.kind[step], steps.replaces[step] = kind_of.IMPUTED | LEARN, imputed
+        stratum = _stratum_of(imputer, row)
+        imputer.books.debts[stratum] -= _debt_of(imputer, stratum, row, imputed, math.nan)
+    notes[row, NUMBER], notes[row, NEXT_TURN] = 0, math.nan
 
 
 @kernel
@@ -160,7 +181,14 @@ def _heap(books: Books, stratum: int) -> Heap:
 
 @inlined
 def _imputed(notes: F64, row: int) -> float:
-    return float(notes[row, IMPUTED]) if notes[row, NUMBER] else math.nan
+    has_notes = notes[row, NUMBER] != 0 or notes[row, NEXT_TURN] == _UNTIL_LABEL
+    return float(notes[row, IMPUTED]) if has_notes else math.nan
+
+
+@inlined
+def _weight_of(imputer: Imputer, row: int) -> float:
+    weights = imputer.waiting.weights
+    return float(1 + weights[row, 0]) if weights.shape[1] else 1.0
 
 
 @inlined
@@ -199,17 +227,18 @@ def _stratum_of(imputer: Imputer, row: int) -> int:
 
 
 @inner
-def _debt_of(imputer: Imputer, stratum: int, target: float, former: float) -> float:
+def _debt_of(imputer: Imputer, stratum: int, row: int, target: float, former: float) -> float:
     """What training `target` in place of `former`, or of nothing, adds to the stratum's debt."""
     quickness, expected = imputer.forecast.quickness, imputer.forecast.expected[stratum]
     if not len(quickness) or math.isnan(expected[0]):
         return 0.0
+    weight = _weight_of(imputer, row)
     if not math.isnan(former):
-        return _quickness_of(imputer, target) - _quickness_of(imputer, former)
+        return weight * (_quickness_of(imputer, target) - _quickness_of(imputer, former))
     usual = 0.0
     for output in range(len(quickness)):
         usual += quickness[output] * expected[output]
-    return _quickness_of(imputer, target) - usual
+    return weight * (_quickness_of(imputer, target) - usual)
 
 
 @inlined
@@ -232,6 +261,8 @@ def _pay(imputer: Imputer, step: int, now: float, ahead_in: int, ahead: float) -
         while books.debts[stratum] + owed > 0 and heap.least(queue) <= horizon:
             if output.sizes[0] == len(output.imputed):
                 return False
+            if imputer.waiting.notes[books.queued[stratum, 0], NUMBER] > imputer.decided:
+                break
             row = heap.pop(queue)
             if _has_turn(imputer, row):
                 _take_turn(imputer, stratum, row, step, now, horizon)
@@ -245,7 +276,7 @@ def _take_turn(
     books, notes, output = imputer.books, imputer.waiting.notes, imputer.output
     age, former = now - imputer.waiting.starts[row], notes[row, IMPUTED]
     target = _likely_target(imputer, stratum, row, age) if age >= 0 else math.nan
-    debt = 0.0 if math.isnan(target) else _debt_of(imputer, stratum, target, former)
+    debt = 0.0 if math.isnan(target) else _debt_of(imputer, stratum, row, target, former)
     if debt < 0:
         books.debts[stratum] += debt * (_EARLY if _turn_of(imputer, stratum, row) > now else 1.0)
         books.marks[IMPUTATIONS] += math.isnan(former)
@@ -308,4 +339,5 @@ def _record(imputer: Imputer, row: int, now: float, target: float) -> None:
     record[sample.WATCHED] = math.inf if has_label else delay
     record[sample.DELAY] = delay if has_label else math.nan
     record[sample.LAG] = lag * (delay > 0) if has_label else math.nan
+    record[sample.WEIGHT] = max(_weight_of(imputer, row), sample.LEAST_WEIGHT)
     record[sample.TARGET], record[sample.FIELDS] = target, row

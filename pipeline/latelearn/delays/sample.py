@@ -21,9 +21,11 @@ DELAY = 4  # from its start to its label. This and the next two are NaN if it ha
 LAG = 5  # the same in rows
 TARGET = 6
 CHANCE = 7  # of being in the sample
-FIELDS = 8
+WEIGHT = 8  # the row's own
+FIELDS = 9
 
 MOST_FEATURES = 64  # of a row
+LEAST_WEIGHT = 1e-12
 
 
 class Sample(NamedTuple):

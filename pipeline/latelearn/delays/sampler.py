@@ -7,11 +7,22 @@ import numpy as np
 from latelearn.delays import imputation as at
 from latelearn.delays import sample
 from latelearn.delays.census import Census, census_of
-from latelearn.delays.sample import CHANCE, FIELDS, HELD, NUMBER, START, TARGET, WATCHED, Sample
+from latelearn.delays.sample import (
+    CHANCE,
+    FIELDS,
+    HELD,
+    NUMBER,
+    START,
+    TARGET,
+    WATCHED,
+    WEIGHT,
+    Sample,
+)
 from latelearn.jit.arrays import F64, I32, I64, State, prefixed, section
 from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.store import Store
 from latelearn.predicting.targets import renumber
+from latelearn.predicting.weights import EXTRA_WEIGHT, weights_at
 
 # How many are kept each time that the rows grow by a factor of e: labels, those of one class at
 # the least, and waiting rows.
@@ -61,6 +72,8 @@ class Sampler:
         records = np.full((len(rows), FIELDS), np.nan)
         records[:, NUMBER], records[:, CHANCE] = numbers[rows], chances[is_drawn]
         records[:, START], records[:, WATCHED] = queue.time[rows], math.inf
+        weights = weights_at(self._rows.payload.columns[EXTRA_WEIGHT], rows)
+        records[:, WEIGHT] = weights.clip(sample.LEAST_WEIGHT)
         records[:, HELD] = queue.time[rows] - queue.dated[rows]
         whole = sample.joined([self._finished(), self._with_features(records, rows)])
         until = marks[at.LATEST_LABEL if marks[at.LABELS] >= _LABELS_TO_STALL else at.NOW]

@@ -22,7 +22,8 @@ MOST_DISTINCT = 32  # values of another entity that are told apart
 
 # Tags. A bucket of rows adds a bit for each amount that its rows have, and the others an index.
 FREE, HEADER, ROWS = range(3)
-LABELS = ROWS + 2**AMOUNTS
+UNKNOWN = ROWS + 2**AMOUNTS  # rows that have been counted, and that no label can come for
+LABELS = UNKNOWN + 1
 DISTINCT = LABELS + CLASSES + 1
 LEVEL = DISTINCT + KINDS
 TAGS = LEVEL + NUMBERS
@@ -190,7 +191,7 @@ def merge_buckets(
                 table.tag[cell] = FREE
             continue
         latest = max(latest, time)
-        rows += tag < LABELS
+        rows += tag < UNKNOWN
         labels += tag >= LABELS
         into = newer[tag]
         if into >= 0:

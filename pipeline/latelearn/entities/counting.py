@@ -18,7 +18,7 @@ from latelearn.jit.by_reference import by_reference
 from latelearn.jit.compiled import inlined, inner, kernel, outlined, whole
 from latelearn.jit.hash_table import combined
 from latelearn.join.state import Plan
-from latelearn.join.steps import PREDICT, RECEIVED, REPEAT
+from latelearn.join.steps import PREDICT, RECEIVED, REPEAT, TURNED_AWAY
 
 LARGEST = 1e25  # so that sums stay finite in a float32
 # Why the kernel has stopped.
@@ -45,14 +45,17 @@ def take_steps(
     first_step, row, selection_at = span
     for step in range(first_step, len(plan.kind)):
         kind = plan.kind[step]
-        if not kind & (PREDICT | RECEIVED):
+        if not kind & (PREDICT | RECEIVED | TURNED_AWAY):
             continue
         counts, note = not kind & REPEAT, notes[plan.row[step]]
         if counts and not has_room(table, room):
             return step, row, NO_ROOM
+        if kind & TURNED_AWAY:
+            _take_unknown(table, stream, program, work, note, kind & RECEIVED != 0)
         if kind & RECEIVED:
             label = plan.value[step], plan.former[step], plan.delay[step]
             _take_label(table, stream, program, work, note, label)
+        if not kind & PREDICT:
             continue
         if counts and stream.totals[at.ROWS_SEEN] >= selection_at:
             return step, row, SELECTION_DUE
@@ -229,6 +232,25 @@ def _take_label(
             table.data[cell, COUNT], table.data[cell, SUM] = 1, number
             table.data[cell, SUM + 1] = statistics.signed_log(number)
         _finish(table, stream, program, work, entity, min(time, table.time[table.start[entity]]))
+
+
+@inner
+def _take_unknown(
+    table: Table, stream: Stream, program: Program, work: Scratch, note: U64, has_label: bool
+) -> None:
+    """The row was turned away, and so is no clean row. That is undone if it `has_label` anyway."""
+    has_entity, time = False, np.uint64(note[0]).view(np.float64)
+    for key in note[1:]:
+        has_entity |= key != 0
+        entity = cells.find(table, key) if key else -1
+        if entity < 0:
+            continue
+        if has_label:
+            _remove_label(table, entity, whole(cells.UNKNOWN), time, 0.0)
+        else:
+            table.data[cells.add_bucket(table, entity, whole(cells.UNKNOWN), time), COUNT] = 1
+        _finish(table, stream, program, work, entity, min(time, table.time[table.start[entity]]))
+    stream.totals[at.ENTITY_ROWS] += has_entity * (1 if has_label else -1)
 
 
 @inlined

@@ -64,7 +64,7 @@ def _new_tags(classes: I64, kinds: I64, numbers: I64) -> U8:
 
 def _renumber_amounts(records: Records, sources: I64) -> None:
     """`sources` has the other store's index of each amount, or -1."""
-    rows = np.flatnonzero((records.tag >= cells.ROWS) & (records.tag < cells.LABELS))
+    rows = np.flatnonzero((records.tag >= cells.ROWS) & (records.tag < cells.UNKNOWN))
     has, sums = records.tag[rows] - cells.ROWS, records.data[rows, cells.SUM :]
     records.tag[rows], records.data[rows, cells.SUM :] = cells.ROWS, 0
     for amount, source in enumerate(sources.tolist()):

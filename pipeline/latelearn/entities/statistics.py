@@ -79,6 +79,8 @@ def _read_cells(
         if tag >= cells.DISTINCT:
             _count_distinct(table, work, windows, start + whole(cell), age)
             continue
+        if tag == cells.UNKNOWN:
+            continue
         span, bucket = float(data[cell, SPAN]), data[cell]
         first = min(first, times[cell] - span if tag < cells.LABELS else first)
         while length <= age:  # ages only rise
@@ -131,6 +133,7 @@ def _add_exposure(table: Table, windows: F64, sums: F64, entity: int, time: floa
     """The rows of the windows that end at that time, which is a delay before the row's.
 
     Were their labels of the quick class, they would have come within the row's own windows.
+    Rows that were turned away could have had none, and are taken out again.
     """
     start, stop = table.start[entity], table.start[entity] + table.size[entity]
     tags, times, data = table.tag[start:stop], table.time[start:stop], table.data[start:stop]
@@ -142,10 +145,11 @@ def _add_exposure(table: Table, windows: F64, sums: F64, entity: int, time: floa
         age, span, count = time - times[cell], float(data[cell, SPAN]), float(data[cell, COUNT])
         while windows[window] <= age:
             window += 1
+        part = (-count if tags[cell] == cells.UNKNOWN else count) / at.QUANTILES
         counted, each = share_within(age, span, count, 0.0), window
         while counted < 1:
             share = share_within(age, span, count, windows[each])
-            sums[each, at.EXPOSURE] += (share - counted) * count / at.QUANTILES
+            sums[each, at.EXPOSURE] += (share - counted) * part
             counted, each = share, each + 1
 
 

@@ -35,6 +35,8 @@ class RecordError(DataError):
         "too_many_classes",
         "no_schema",
         "not_decodable",
+        "bad_weight",
+        "bad_amount",
     )
 
     def __init__(self, reason: str, message: str) -> None:

@@ -63,7 +63,16 @@ class ModelFlags:
     threshold: float | None = None
     """Predict the positive class above this probability."""
     alert_rate: float | None = None
-    """Predict the positive class for this share of rows."""
+    """Predict the positive class for this share of rows. With --threshold, for a row that passes
+    either."""
+    amount: str | None = None
+    """The feature that holds the money at stake. --alert-rate then ranks rows by expected loss,
+    and the scores add up the amounts caught, missed and wrongly flagged."""
+    declines: bool | None = None
+    """A flagged row is turned away, so no label can come for it. `evaluate` withholds its label."""
+    explore: float | None = None
+    """Let this share of the flagged rows through, to learn and score what is declined. It implies
+    --declines. By default 0."""
     members: tuple[str, ...] = ()
     """The panel's members, with commas between."""
     option: tuple[str, ...] = ()
@@ -76,7 +85,10 @@ class ModelFlags:
     def given(self) -> dict[str, Any]:
         """By the fields of `ModelSpec`."""
         options = dict(map(_option, self.option)) | given({"members": split(self.members)})
-        same = ("task", "objective", "backend", "balanced", "threshold", "alert_rate")
+        if self.explore and self.declines is False:
+            raise SettingsError("--explore needs --declines")
+        same = ["task", "objective", "backend", "balanced", "threshold", "alert_rate", "amount"]
+        same += ["declines", "explore"]
         positive = self.positive and label_of_flag(self.positive)
         spec: dict[str, Any] = {"name": self.model, "positive": positive, "options": options}
         spec["classes"] = tuple(map(label_of_flag, split(self.classes)))

@@ -26,12 +26,17 @@ class FieldFlags:
     """Paths that are not features, with commas between."""
     due_field: str | None = None
     """The path of a row's due time, before which its label is not taught. By default due."""
+    baseline_field: str | None = None
+    """The path of the answer of the system in use: its score for the positive class, its class or
+    its estimate. It is no feature, and is scored beside the model. By default baseline."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ShapeFlags(FieldFlags):
     """With those that `evaluate` has among its flags for files."""
 
+    weight: str | None = None
+    """The path of how much a row counts, in learning and in scores. By default weight."""
     time_unit: TimeUnit | None = None
     """The unit of a time that is a number. By default s, or a smaller one if its size says so."""
     time_format: str | None = None

@@ -24,6 +24,7 @@ class Rows:
     features: Features
     due: F64 | None = None  # before which a row's label is not taught; NaN where it has none
     baseline: list[Baseline] | None = None
+    weights: F64 | None = None  # how much each counts, in learning and in scores; by default 1
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -31,8 +32,12 @@ class Rows:
     def between(self, first: int, stop: int) -> Self:
         part = slice(first, stop)
         features, due = self.features.between(first, stop), _part(self.due, part)
-        baseline = self.baseline and self.baseline[part]
-        return type(self)(self.ids[part], self.times[part], features, due, baseline)
+        baseline, weights = self.baseline and self.baseline[part], _part(self.weights, part)
+        return type(self)(self.ids[part], self.times[part], features, due, baseline, weights)
+
+    def without(self, places: Sequence[int]) -> Self:
+        """The places must rise."""
+        return self.concat(list(map(self.between, *_runs_between(places, len(self)))))
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -45,6 +50,7 @@ class Rows:
             Features.concat([part.features for part in parts]),
             _joined([part.due for part in parts], map(len, parts), np.nan),
             _chained([part.baseline for part in parts], map(len, parts)),
+            _joined([part.weights for part in parts], map(len, parts), 1.0),
         )
 
 
@@ -64,6 +70,10 @@ class Labels:
         part = slice(first, stop)
         flags = self.scored[part], _part(self.corrects, part), _part(self.unknown, part)
         return type(self)(self.ids[part], self.times[part], self.values[part], *flags)
+
+    def without(self, places: Sequence[int]) -> Self:
+        """The places must rise."""
+        return self.concat(list(map(self.between, *_runs_between(places, len(self)))))
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -90,6 +100,9 @@ class Predictions:
     known: I32  # how many of the classes had been learnt when the row came
     best: I32  # the class predicted, or -1 while none is known
     estimates: F64 | None = None  # in regression: [row, (value, low, high)]; NaN while unknown
+    # With --declines, a flagged row is one or the other: turned away, or let through.
+    declined: Bools | None = None
+    explored: Bools | None = None
 
     def labels(self) -> list[Label | None]:
         if self.estimates is not None:
@@ -101,14 +114,16 @@ class Predictions:
         """Of one model, whose classes may grow from part to part."""
         if len(parts) == 1:
             return parts[0]
-        classes = parts[-1].classes
+        classes, sizes = parts[-1].classes, [len(part.ids) for part in parts]
         return cls(
             list(chain.from_iterable(part.ids for part in parts)),
             classes,
             np.concatenate([enlarged(part.probabilities, 0, len(classes)) for part in parts]),
             np.concatenate([part.known for part in parts]),
             np.concatenate([part.best for part in parts]),
-            _joined([part.estimates for part in parts], (len(part.ids) for part in parts), np.nan),
+            _joined([part.estimates for part in parts], sizes, np.nan),
+            _joined([part.declined for part in parts], sizes, False),
+            _joined([part.explored for part in parts], sizes, False),
         )
 
 
@@ -118,6 +133,7 @@ class Answer(msgspec.Struct, frozen=True):
     prediction: Label | None
     probabilities: dict[str, float] = {}  # by the text of each class
     interval: tuple[float, float] | None = None
+    explored: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +173,11 @@ class Scene:
             _joined([part.dates for part in parts], sizes, np.nan),
             _joined([part.order for part in parts], sizes, 0),
         )
+
+
+def _runs_between(places: Sequence[int], size: int) -> tuple[list[int], list[int]]:
+    """Where each begins, and where it stops."""
+    return [0, *(place + 1 for place in places)], [*places, size]
 
 
 def _part(optional: Array | None, part: slice) -> Array | None:

@@ -34,6 +34,7 @@ from latelearn.formats.values.flatten import flatten
 from latelearn.formats.values.paths import value_at
 from latelearn.formats.values.rules import LARGEST_EXACT, id_of, label_in, label_of
 from latelearn.formats.values.spellings import MISSING, Mark, shown
+from latelearn.formats.values.stakes import bad_amounts, baseline_of, weight_of, weights_of
 from latelearn.formats.values.tables import IrregularError, Table
 from latelearn.formats.values.times import TimeRules, read_times, seconds_of
 from latelearn.formats.wire import Content, Wire
@@ -54,6 +55,7 @@ class Decoder:
 
     With a `registry`, any method may raise `RegistryAway`, and has then had no effect.
     `topics` are those of the rows and the labels, by which it finds schemas in other contexts.
+    `amount` names a feature that must be a sum of money. It may be changed, as the model's may.
     """
 
     def __init__(
@@ -63,7 +65,9 @@ class Decoder:
         regression: bool | None = False,
         registry: Registry | None = None,
         topics: tuple[str | None, str | None] = (None, None),
+        amount: str | None = None,
     ) -> None:
+        self.amount = amount
         self.tombstones = 0  # they are neither kept nor rejected
         self._shape, self._regression = shape, regression
         self._is_ours, self._ignore = shape.is_ours, shape.not_features
@@ -79,9 +83,13 @@ class Decoder:
         live = _without_tombstones(records)
         read = self._row_wire.by_column(live, self._all_rows)
         if isinstance(read, Rows):
-            return self._counted(records, Decoded(read, live, []))
-        events, kept, rejected = _events(self._row, live, read)
-        return self._counted(records, Decoded(_rows_from(events), kept, rejected))
+            decoded = Decoded(read, live, [])
+        else:
+            events, kept, rejected = _events(self._row, live, read)
+            decoded = Decoded(_rows_from(events), kept, rejected)
+        if self.amount and (errors := bad_amounts(decoded.batch.features, self.amount)):
+            decoded = _without(decoded, errors)
+        return self._counted(records, decoded)
 
     def labels(self, records: Sequence[Record]) -> Decoded[Labels]:
         live = _without_tombstones(records)
@@ -114,11 +122,15 @@ class Decoder:
         features = content if path == "." else value_at(content, path)
         if not isinstance(features, dict):
             raise RecordError("wrong_shape", f"there is no object of features at {path!r}")
+        weight = value_at(content, shape.weight_path) if shape.weight_path else None
+        baseline = value_at(content, shape.baseline_path) if shape.baseline_path else None
         return RowEvent(
             features=flatten(features, self._ignore, self._decimal),
             time=self._time(content, record, shape.time_field),
             id=_id(value_at(content, shape.id_field), record, self._row_wire, shape.id_field),
             due=self._seconds(content, shape.due_path) if shape.due_path else None,
+            weight=None if weight is None else weight_of(weight, self._decimal),
+            baseline=None if baseline is None else baseline_of(baseline, self._decimal),
         )
 
     def _label(self, content: _Object, record: Record) -> LabelEvent:
@@ -129,8 +141,9 @@ class Decoder:
         # In records of another shape, "score" may well mean something else.
         if not isinstance(score := content.get("score") if self._is_ours else None, bool | None):
             raise RecordError("wrong_shape", "'score' is not true or false")
+        is_unknown = content.get("unknown") in _TRUE
         return LabelEvent(
-            label=self._meaning(value_at(content, shape.label_field)),
+            label=None if is_unknown else self._meaning(value_at(content, shape.label_field)),
             time=self._time(content, record, shape.label_time_path),
             id=_id(
                 value_at(content, shape.label_id_path),
@@ -140,6 +153,7 @@ class Decoder:
             ),
             score=score is not False,
             correction=content.get("correction") in _TRUE,
+            unknown=is_unknown,
         )
 
     def _withdrawal(self, content: _Object, record: Record) -> LabelEvent:
@@ -188,12 +202,15 @@ class Decoder:
     def _all_rows(self, table: Table, records: Sequence[Record]) -> Rows:
         shape = self._shape
         features = table if shape.features_field == "." else table.at(shape.features_field)
-        dues = table.cells(shape.due_path)
+        dues, weights = table.cells(shape.due_path), table.cells(shape.weight_path)
+        baselines = table.cells(shape.baseline_path)
         return Rows(
             _all_ids(table, records, self._row_wire, shape.id_field),
             self._all_times(table, records, shape.time_field),
             read_table(features, len(records), self._ignore, self._decimal),
             due=read_times(dues, self._times) if dues else None,
+            baseline=baselines and [baseline_of(cell, self._decimal) for cell in baselines],
+            weights=weights_of(weights, self._decimal) if weights else None,
         )
 
     def _all_labels(self, table: Table, records: Sequence[Record]) -> Labels:
@@ -203,6 +220,8 @@ class Decoder:
         if scores and not set(map(type, scores)) <= {bool, NoneType}:
             raise IrregularError
         if self._deletes.may_be_in(table) or (marks and None in labels):
+            raise IrregularError
+        if any(mark in _TRUE for mark in table.cells("unknown") or ()):
             raise IrregularError
         meaning: Callable[[Any], Label] = self._meaning
         if (kinds := set(map(type, labels))) in ({int}, {bool}, {str}):  # apart, as 1 equals True
@@ -257,6 +276,15 @@ def _events(
     return Decoded(events, kept, rejected)
 
 
+def _without(decoded: Decoded[Rows], errors: dict[int, RecordError]) -> Decoded[Rows]:
+    """`errors` are by row, in order."""
+    rows, records, rejected = decoded
+    rejected += [Rejected(records[row], error) for row, error in errors.items()]
+    rejected.sort(key=lambda one: one.record.offset)
+    kept = [record for row, record in enumerate(records) if row not in errors]
+    return Decoded(rows.without(list(errors)), kept, rejected)
+
+
 def _id(value: Any, record: Record, wire: Wire, path: str) -> str:
     id_ = id_of(value)
     return id_ or wire.id_in_key(record.key if id_ is None else None, path)
@@ -269,21 +297,25 @@ def _all_ids(table: Table, records: Sequence[Record], wire: Wire, path: str) -> 
 
 
 def _rows_from(events: Sequence[RowEvent]) -> Rows:
-    dues = [event.due for event in events]
+    dues, weights = [event.due for event in events], [event.weight for event in events]
+    baselines = [event.baseline for event in events]
     return Rows(
         [event.id for event in events],
         np.array([event.time for event in events], np.float64),
         Features.from_dicts([event.features for event in events]),
         due=np.array(dues, np.float64) if dues.count(None) < len(dues) else None,
+        baseline=baselines if baselines.count(None) < len(baselines) else None,
+        weights=weights_of(weights) if weights.count(None) < len(weights) else None,
     )
 
 
 def _labels_from(events: Sequence[LabelEvent]) -> Labels:
-    corrects = [event.correction for event in events]
+    corrects, unknown = [event.correction for event in events], [event.unknown for event in events]
     return Labels(
         [event.id for event in events],
         np.array([event.time for event in events], np.float64),
         [event.label for event in events],
         np.array([event.score for event in events], np.bool_),
         corrects=np.array(corrects) if any(corrects) else None,
+        unknown=np.array(unknown) if any(unknown) else None,
     )

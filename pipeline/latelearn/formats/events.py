@@ -37,6 +37,8 @@ class RowEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
     features: dict[str, Present]
     time: float
     due: float | None = None
+    weight: float | None = None
+    baseline: float | str | None = None
 
 
 class LabelEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
@@ -45,6 +47,7 @@ class LabelEvent(msgspec.Struct, gc=False, kw_only=True, omit_defaults=True):
     time: float
     score: bool = True
     correction: bool = False
+    unknown: bool = False  # the row will never have a label
 
 
 class Rejected(NamedTuple):

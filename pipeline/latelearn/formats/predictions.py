@@ -42,6 +42,7 @@ class _Classified(msgspec.Struct, gc=False, omit_defaults=True):
     model: str
     version: int | str | None = None
     reasons: list[Reason] | None = None
+    explored: bool = False
 
 
 class _Estimated(msgspec.Struct, gc=False, omit_defaults=True):
@@ -56,7 +57,8 @@ class _Estimated(msgspec.Struct, gc=False, omit_defaults=True):
 class Prediction(msgspec.Struct, gc=False):
     """A class with its probabilities, or a number with a 90% interval.
 
-    The prediction is null until a label has been learnt.
+    The prediction is null until a label has been learnt. A row that is `explored` has been flagged,
+    but is to be let through.
     """
 
     id: str
@@ -66,6 +68,7 @@ class Prediction(msgspec.Struct, gc=False):
     interval: tuple[float, float] | None = None
     version: int | str | None = None
     reasons: list[Reason] | None = None
+    explored: bool = False
 
 
 _DECODER = msgspec.json.Decoder(Prediction)
@@ -83,6 +86,10 @@ def encode_predictions(
     if (estimates := predictions.estimates) is None:
         by_class = _by_class(predictions)
         records = list(map(_Classified, predictions.ids, predictions.labels(), by_class, *same))
+        for row in (
+            () if predictions.explored is None else predictions.explored.nonzero()[0].tolist()
+        ):
+            records[row].explored = True
     else:  # NaN, for a number that is not known yet, is written as null
         intervals = estimates[:, 1:].tolist()
         for row in np.flatnonzero(~np.isfinite(estimates[:, 1:]).all(axis=1)).tolist():

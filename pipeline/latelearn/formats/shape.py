@@ -21,18 +21,27 @@ class RecordShape:
     decimal: Literal["point", "comma"] | None = None  # of numbers that are written as strings
     ignore_field: tuple[str, ...] = ()
     due_field: str | None = None
+    weight: str | None = None
+    baseline_field: str | None = None
     label_value: str | None = None  # what every record of the labels topic means
     missing_label: tuple[str, ...] = ()  # texts that are no label
 
     @property
     def is_ours(self) -> bool:
         paths = replace(self, label_value=None, missing_label=(), time_format=None, decimal=None)
-        return paths == RecordShape()
+        return replace(paths, weight=None, baseline_field=None) == RecordShape()
 
     @property
     def due_path(self) -> str | None:
-        """In a record of another layout, `due` may well be an amount."""
-        return self.due_field or ("due" if self.features_field == "features" else None)
+        return self.due_field or self._by_default("due")
+
+    @property
+    def weight_path(self) -> str | None:
+        return self.weight or self._by_default("weight")
+
+    @property
+    def baseline_path(self) -> str | None:
+        return self.baseline_field or self._by_default("baseline")
 
     @property
     def label_id_path(self) -> str:
@@ -46,6 +55,11 @@ class RecordShape:
     def not_features(self) -> frozenset[str]:
         """As paths within the features. A flat record's label would give the answer away."""
         parent = "" if self.features_field == "." else f"{self.features_field}."
-        own = (self.id_field, self.time_field, self.label_field, self.due_field, *self.ignore_field)
+        own = [self.id_field, self.time_field, self.label_field, self.due_field, self.weight]
+        own += [self.baseline_field, *self.ignore_field]
         inner = {path.removeprefix(parent) for path in own if path and path.startswith(parent)}
         return frozenset(inner.union(self.ignore_field))
+
+    def _by_default(self, path: str) -> str | None:
+        """In a record of another layout, `due` may well be an amount, and `weight` a parcel's."""
+        return path if self.features_field == "features" else None

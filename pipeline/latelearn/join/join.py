@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.formats.batches import Labels, Rows
-from latelearn.jit.arrays import F64, I64, U8, State, copied, fill, prefixed, section
+from latelearn.jit.arrays import F64, I64, U8, U64, Bools, State, copied, fill, prefixed, section
 from latelearn.jit.pages import lengthened
 from latelearn.join import state as at
 from latelearn.join.clock import LATEST_ROW, TIME, new_clock
@@ -16,7 +16,7 @@ from latelearn.join.queues import heap
 from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.queue import NEXT_SERIAL, keys_of
 from latelearn.join.queues.store import Changes, Store
-from latelearn.join.rules import events
+from latelearn.join.rules import events, unknown
 from latelearn.join.rules.recount import recount
 from latelearn.join.rules.sampling import draws_of
 from latelearn.join.state import COUNTERS, Events, JoinState, Plan, Rules, new_plan
@@ -112,7 +112,8 @@ class Join:
         self.early.reserve(arriving)
         self.scheduled.reserve(3 * (len(rows) + arriving) + int(self.totals[at.HELD_NOW]))
         self.finished.reserve(finishing)
-        self.expired.reserve(finishing if rules.wait_grows else arriving)
+        unknown_now = int(self.totals[at.UNKNOWN_NOW])
+        self.expired.reserve(finishing if rules.wait_grows else arriving + unknown_now)
         state = self._state(2 * finishing + len(self.finished) + len(self.expired))
         plan, first = (
             new_plan(_MOST_STEPS * finishing + len(self.scheduled) + len(self.rows)),
@@ -125,13 +126,30 @@ class Join:
         plan.row[plan.row < 0] = new.stop - 1 - plan.row[plan.row < 0]
         return Joined(plan, new, plan.row[plan.kind & PREDICT > 0])
 
+    def decline(self, rows: I64, explored: int) -> I64:
+        """These have been turned away, and so many others let through.
+
+        Returns those that had no label, and still waited.
+        """
+        self.totals[[at.DECLINED, at.EXPLORED]] += len(rows), explored
+        queues, rows = (self.rows.queue, self.scheduled.queue), rows.copy()
+        return rows[: unknown.decline(*queues, self._is_waiting, self.totals, rows)]
+
+    def have_deferred(self, keys: U64) -> Bools:
+        """For which of these ids a label has come ahead of its time."""
+        if not self.has_deferred:
+            return np.zeros(len(keys), np.bool_)
+        scheduled = self.scheduled.queue.key[self.scheduled.live()]
+        return np.isin(keys ^ np.uint64(at.DEFERRED_LABEL), scheduled)
+
     def due_times(self, rows: Rows) -> F64:
         """From when each row's label may be learnt."""
         due = rows.times + self.limits.settle_after
         return due if rows.due is None else np.fmax(due, rows.due)
 
     def counters(self) -> dict[str, int]:
-        now = {"rows_waiting": self.rows_waiting, "labels_waiting": len(self.early)}
+        waiting = self.rows_waiting - int(self.totals[at.UNKNOWN_NOW])
+        now = {"rows_waiting": waiting, "labels_waiting": len(self.early)}
         now["labels_held"] = int(self.totals[at.HELD_NOW] + self.totals[at.DEFERRED_NOW])
         return dict(zip(COUNTERS, self.totals.tolist(), strict=False)) | now
 
@@ -197,9 +215,10 @@ class Join:
         rows, labels = batch.rows, batch.labels
         flags = labels.scored.astype(np.int32) * at.SCORED
         flags[batch.values == NO_LABEL] |= at.CORRECTS
-        for marks, flag in (labels.corrects, at.CORRECTS), (labels.unknown, at.UNKNOWN):
-            if marks is not None:
-                flags[marks] |= flag
+        if labels.corrects is not None:
+            flags[labels.corrects] |= at.CORRECTS
+        if labels.unknown is not None:
+            flags[labels.unknown] = at.UNKNOWN
         return Events(
             order=batch.order,
             row_key=keys_of(rows.ids),

@@ -27,17 +27,21 @@ COUNTERS = (
     "labels_after_expiry",
     "labels_deferred",
     "corrections_unmatched",
+    "rows_unknown",
+    "rows_declined",
+    "rows_explored",
 )
 ROWS, ROWS_REPEATED, REPLACED, BY_AGE, BY_COUNT, OFF_CLOCK, FORGOTTEN = range(7)
 LABELS, EARLY, REPEATED, ORPHANED, CORRECTED, WITHDRAWALS, AFTER_EXPIRY, DEFERRED = range(7, 15)
-UNMATCHED = 15
-WAITING, WAITING_VALUES, KEPT_VALUES, EXPIRED_VALUES, HELD_NOW, DEFERRED_NOW = range(16, 22)
-STEPS, REPEATS_NOW = range(22, 24)  # in the present batch
+UNMATCHED, UNKNOWNS, DECLINED, EXPLORED = range(15, 19)
+WAITING, WAITING_VALUES, KEPT_VALUES, EXPIRED_VALUES, HELD_NOW, DEFERRED_NOW = range(19, 25)
+UNKNOWN_NOW = 25  # of the rows that wait
+STEPS, REPEATS_NOW = range(26, 28)  # in the present batch
 TOTALS = REPEATS_NOW + 1
 
 # The flags of entries, which are stored. Of a label, wherever it is:
 SCORED, CORRECTS = 1, 2
-UNKNOWN = 512  # it says that its row will never have one
+UNKNOWN = 512  # it says that its row will never have one. The row then has this flag too.
 LABEL_FLAGS = SCORED | CORRECTS | UNKNOWN
 # Of a scheduled entry: what is to happen at its time. The key is xor-ed with it.
 DEFERRED_LABEL = 4  # a label that came ahead of its time applies
@@ -115,3 +119,11 @@ class Plan(NamedTuple):
 
 def new_plan(size: int) -> Plan:
     return Plan(np.empty(size, np.uint16), np.empty(size, np.int64), *np.empty((4, size)))
+
+
+def plan_of(kinds: Any, rows: I64, times: Any) -> Plan:
+    """Of steps that have no value."""
+    plan = new_plan(len(rows))
+    plan.kind[:], plan.row[:], plan.time[:] = kinds, rows, times
+    plan.value[:] = plan.former[:] = plan.delay[:] = np.nan
+    return plan

@@ -19,17 +19,20 @@ SCORE = 16
 # With FINAL and SCORE: the row was scored before, against `replaces`. Take that back first.
 # If the target is NaN, the label has been withdrawn and there is no new one.
 RESCORE = 32
-# With LEARN: the row still waits, and this is the label that it is likely to get.
+# With LEARN: the row still waits, and this is the label that it is likely to get. If it has no
+# label (-1), the row will never get one, and with LEARN what was imputed is taken back.
 IMPUTED = 64
 # With LEARN: this is the row's first real label, and what it replaces was imputed.
 AFTER_IMPUTED = 128
-# The join's plan has three more, which are left out of `Steps`.
+# The join's plan has four more, which are left out of `Steps`.
 # A label has come for the row, which may be well before it is learnt. It may replace a former one.
 RECEIVED = 256
 # With PREDICT: the row has been seen before. It is answered, and counts for nothing.
 REPEAT = 512
 # The row has had no label to learn, and can get none from now on.
 GONE = 1024
+# No label can come for the row, so its having none says nothing. With RECEIVED: one has, anyway.
+TURNED_AWAY = 2048
 
 NO_LABEL = -np.inf  # to the join, the value of a label that only withdraws the row's former one
 

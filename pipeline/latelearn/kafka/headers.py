@@ -108,7 +108,7 @@ def _parsed(value: bytes, id_: str, rewrite: Callable[[list[bytes]], object]) ->
         rewrite([value])
     except Exception:  # the libraries raise all kinds
         return None
-    answer = Answer(record.prediction, record.probabilities or {}, record.interval)
+    answer = Answer(record.prediction, record.probabilities or {}, record.interval, record.explored)
     is_huge = isinstance(record.prediction, int) and abs(record.prediction) > LARGEST_INTEGER
     are_probabilities = all(0 <= p <= 1 for p in answer.probabilities.values())
     return answer if record.id == id_ and are_probabilities and not is_huge else None

@@ -5,6 +5,7 @@ import msgspec
 from latelearn.formats.labels import Label
 from latelearn.metrics.challenge import ChallengeReport
 from latelearn.metrics.delays import ClassDelay
+from latelearn.metrics.scores.live_baseline import BaselineReport
 from latelearn.metrics.scores.scores import Summary
 from latelearn.metrics.signals.signals import SignalReport
 from latelearn.models.contract import Internals
@@ -28,6 +29,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     positive: Label | None  # the class that thresholds and ranking scores are about
     overall: Summary
     recent: Summary
+    baseline: BaselineReport | None = None  # the system in use, if rows bring its answer
     scored_share: float | None  # of the rows that were answered, repeats aside
     wait_seconds: float  # for which a row now waits for its label
     rows_repeated: int
@@ -37,6 +39,9 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     rows_expired_by_count: int
     rows_replaced: int  # from a model file, by a new row that has their number for its id
     rows_off_clock: int  # whose time was far from their neighbours'
+    rows_declined: int = 0  # flagged, and turned away
+    rows_explored: int = 0  # flagged, and let through
+    rows_unknown: int = 0  # whose label said that they would never have one
     labels_waiting: int  # for their row
     labels_held: int  # for their time, or for their row's window to close
     labels_deferred: int  # came ahead of their time, and were held until then

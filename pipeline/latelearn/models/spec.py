@@ -36,12 +36,17 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     positive: Label | None = None  # the class that thresholds and ranking scores are about
     threshold: float | None = None
     alert_rate: float | None = None
+    amount: str | None = None  # the feature that holds the money at stake
+    declines: bool = False  # a flagged row is turned away, so no label can come for it
+    explore: float = 0.0  # the share of flagged rows that are let through all the same
     # The model's own settings. Values from the command line are text, and the model converts them.
     options: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         if not self.name:
             force_setattr(self, "name", "panel" if self.task == "regression" else "skipe-rnn")
+        if self.explore:
+            force_setattr(self, "declines", True)
         for reading in READINGS:
             names = getattr(self, reading)
             names = [names] if isinstance(names, str) else names

@@ -1,7 +1,8 @@
 """A threshold that moves so as to flag a given share of the rows.
 
-It is a quantile of the latest probabilities. That alone would lag behind a model whose
-probabilities drift, so it also makes up for the flags that it has been short of, or over.
+It is a quantile of the latest probabilities, or of the latest expected losses. That alone would lag
+behind a model whose probabilities drift, so it also makes up for the flags that it has been short
+of, or over.
 """
 
 import math
@@ -16,6 +17,7 @@ from latelearn.predicting.positive import BINS, bin_at
 _FLAGS_REMEMBERED, _LEAST_MEMORY = 25, 2000  # the latter in rows
 _MOVE_EVERY = 32  # rows
 _HASTE = 10
+_PLACES_A_UNIT = 32  # of the logarithm of an expected loss
 _CUT, _OWED, _ROWS, _CLASS = range(4)
 
 
@@ -33,24 +35,32 @@ def arrays_of(alerts: AlertRate) -> State:
 
 
 @inlined
-def is_flagged(alerts: AlertRate, positive: int, place: float) -> bool:
-    """Until there is a quantile, the threshold is one half."""
+def place_of_loss(loss: float) -> float:
+    """From 0 to `BINS`, for any currency's unit."""
+    return min(max(BINS / 2 + _PLACES_A_UNIT * math.log(max(loss, 1e-300)), 0.0), float(BINS))
+
+
+@inlined
+def is_flagged(alerts: AlertRate, positive: int, place: float, probability: float) -> bool:
+    """Until there is a quantile, the threshold is a probability of one half."""
     has_cut = alerts.levels[_CLASS] == positive and alerts.levels[_ROWS] >= _MOVE_EVERY
-    is_above: bool = place > (alerts.levels[_CUT] if has_cut else BINS / 2)
+    is_above: bool = place > alerts.levels[_CUT] if has_cut else probability > 0.5
     return is_above
 
 
 @inner
-def note_row(alerts: AlertRate, rate: float, positive: int, place: float, flagged: bool) -> None:
+def note_row(
+    alerts: AlertRate, rate: float, positive: int, place: float, flagged: bool, weight: float
+) -> None:
     levels, rows = alerts
     if levels[_CLASS] != positive:
         levels[_CLASS], levels[_ROWS], levels[_OWED] = positive, 0, 0
         for at in range(BINS):
             rows[at] = 0
     memory = max(_LEAST_MEMORY, _FLAGS_REMEMBERED / rate)
-    rows[bin_at(place)] += 1
+    rows[bin_at(place)] += weight
     levels[_ROWS] += 1
-    levels[_OWED] = min(levels[_OWED] + rate - flagged, rate * memory)
+    levels[_OWED] = min(levels[_OWED] + weight * rate - weight * flagged, rate * memory)
     if int(levels[_ROWS]) % _MOVE_EVERY == 0:
         # A long shortage means that probabilities have fallen, and the old ones are in the way.
         haste = 1 + _HASTE * (max(0.0, levels[_OWED]) / (rate * memory)) ** 4

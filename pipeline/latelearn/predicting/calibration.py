@@ -12,7 +12,7 @@ import numpy as np
 
 from latelearn.jit.arrays import F32, F64, State, copied, enlarged
 from latelearn.jit.compiled import inlined, kernel
-from latelearn.join.steps import AFTER_IMPUTED, LEARN, OBSERVE, PREDICT, Steps
+from latelearn.join.steps import AFTER_IMPUTED, IMPUTED, LEARN, OBSERVE, PREDICT, Steps
 
 _MEMORY = 2000.0  # labels, about a model's own
 _LEAST_WINDOW = 1000.0
@@ -29,7 +29,9 @@ _MOST = 0.999  # that the quick classes get together, where the model has counte
 _FORECAST = 0  # all 0 while no label is imputed
 _LEARNT, _LATELY_LEARNT = 1, 2  # labels
 _ANSWERED = 3  # the sum of the latest rows' probabilities, each over the factor that it had
-_SCALED, _FACTOR = 4, 5  # scratch
+_FACTOR = 4  # that the latest row's were multiplied by
+_LABELS = 5  # like _LEARNT, but whatever their weights
+_SCALED = 6  # scratch
 # Totals:
 _WINDOW = 0  # rows, over which the answers fade
 _DOUBLED = 1  # of those lately learnt, labels that came on top of an imputed one
@@ -49,7 +51,7 @@ class Calibration:
 
     def __init__(self, *, takes_back: bool, adjusts: bool) -> None:
         self._level = _Level(
-            np.zeros((_FACTOR + 1, 0)), enlarged(np.array([_MEMORY]), _IS_ROUGH + 1)
+            np.zeros((_SCALED + 1, 0)), enlarged(np.array([_MEMORY]), _IS_ROUGH + 1)
         )
         self._takes_back, self._adjusts = takes_back, adjusts
 
@@ -94,7 +96,7 @@ class Calibration:
         has_room = stored.ndim == 2 and len(stored) == _SCALED
         if not (has_room and 0 <= totals[_SLOWEST] < max(1, stored.shape[1]) <= max(2, classes)):
             raise ValueError("they were made for other classes")
-        self._level = _Level(enlarged(stored, _FACTOR + 1), totals)
+        self._level = _Level(enlarged(stored, _SCALED + 1), totals)
 
 
 @kernel
@@ -104,6 +106,8 @@ def _follow(
     has_forecast = level.classes[_FORECAST].sum() > 0
     for step in range(len(steps.kind)):
         kind = steps.kind[step]
+        if kind & IMPUTED and steps.label[step] < 0 and has_forecast:
+            _leave_out(level, probabilities[steps.row[step]], steps.weight[step])
         if kind & LEARN:
             _count(level, steps, step, takes_back)
         elif kind & PREDICT:
@@ -111,7 +115,7 @@ def _follow(
             if level.totals[_DOUBLED] and adjusts:
                 _count_once(level, row)
             if has_forecast and (adjusts or not row.sum()):
-                _draw_to_forecast(level, row, kind & OBSERVE != 0)
+                _draw_to_forecast(level, row, steps.weight[step] * (kind & OBSERVE != 0))
         if kind & OBSERVE:
             totals = level.totals
             totals[_BURST] = max(totals[_BURST] - _BURST_FADE, totals[_UNBROKEN], 0.0)
@@ -124,9 +128,11 @@ def _count(level: _Level, steps: Steps, step: int, takes_back: bool) -> None:
     label, former, weight = steps.label[step], steps.replaces[step], steps.weight[step]
     totals[_UNBROKEN] += 1
     if label >= 0:  # else the former one is only withdrawn
+        classes[_LABELS, label] += 1
         classes[_LEARNT, label] += weight
         classes[_LATELY_LEARNT, label] += weight
     if former >= 0:
+        classes[_LABELS, int(former)] -= 1
         classes[_LEARNT, int(former)] -= weight
         classes[_LATELY_LEARNT, int(former)] -= weight
         if steps.kind[step] & AFTER_IMPUTED and former == totals[_SLOWEST] and not takes_back:
@@ -168,20 +174,21 @@ def _count_once(level: _Level, row: F32) -> None:
 
 
 @inlined
-def _draw_to_forecast(level: _Level, row: F32, is_observed: bool) -> None:
+def _draw_to_forecast(level: _Level, row: F32, weight: float) -> None:
+    """`weight` is 0 for a row that is only asked about."""
     classes, size = level.classes, level.classes.shape[1]
     forecast, answered = classes[_FORECAST], classes[_ANSWERED]
-    scaled, factor = classes[_SCALED], classes[_FACTOR]
+    scaled = classes[_SCALED]
     commonest = 0.0
-    for count in classes[_LEARNT]:
+    for count in classes[_LABELS]:
         commonest = max(commonest, count)
-    labels = max(0.0, classes[_LEARNT].sum() - commonest)
+    labels = max(0.0, classes[_LABELS].sum() - commonest)
     lately, rows, total = classes[_LATELY_LEARNT].sum(), level.totals[_ROWS], 0.0
     blend = _BLEND / (_BLEND + labels) if row[:size].sum() > 0 else 1.0
     upheaval = min(_MOST_UPHEAVAL, level.totals[_BURST] / (2 * _MEMORY))
     upheaval += level.totals[_DOUBLED] / max(lately, 1.0) * _DOUBLED_LEEWAY
     for c in range(size):
-        factor[c] = 1.0
+        factor = 1.0
         if forecast[c]:
             wanted = _shift(forecast[c], answered[c], rows)
             lag = _shift(forecast[c], max(0.0, classes[_LATELY_LEARNT, c]), max(0.0, lately))
@@ -190,16 +197,28 @@ def _draw_to_forecast(level: _Level, row: F32, is_observed: bool) -> None:
                 lag = leeway = 0.0
             leeway += _LABEL_ERRORS / math.sqrt(labels + 1) + upheaval
             leeway *= 1 - forecast[c]  # the other classes move the other way
-            factor[c] = math.exp(min(max(wanted, min(lag, 0) - leeway), max(lag, 0) + leeway))
-        scaled[c] = factor[c] * ((1 - blend) * row[c] + blend * forecast[c])
+            factor = math.exp(min(max(wanted, min(lag, 0) - leeway), max(lag, 0) + leeway))
+        if weight:
+            classes[_FACTOR, c] = factor
+        scaled[c] = factor * ((1 - blend) * row[c] + blend * forecast[c])
         total += scaled[c]
     for c in range(size):
         row[c] = scaled[c] / total
-        answered[c] += is_observed * row[c] / factor[c]
-    if is_observed:
-        level.totals[_ROWS] += 1
+    if weight:
+        for c in range(size):
+            answered[c] += weight * row[c] / classes[_FACTOR, c]
+        level.totals[_ROWS] += weight
         is_settling = level.totals[_BURST] > _LEAST_WINDOW
         _fade_answers(level, _LEAST_WINDOW / 2 if is_settling else level.totals[_WINDOW])
+
+
+@inlined
+def _leave_out(level: _Level, row: F32, weight: float) -> None:
+    """The forecast is of the rows that can get a label. This one cannot, and may be a risky one."""
+    answered, factors = level.classes[_ANSWERED], level.classes[_FACTOR]
+    for c in range(len(answered)):
+        answered[c] = max(0.0, answered[c] - weight * row[c] / (factors[c] or 1.0))
+    level.totals[_ROWS] = max(0.0, level.totals[_ROWS] - weight)
 
 
 @inlined

@@ -13,7 +13,18 @@ from latelearn.errors import SettingsError
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.formats.hashes import code_of
-from latelearn.jit.arrays import F32, I64, State, copied, enlarged, fill, prefixed, section
+from latelearn.jit.arrays import (
+    F32,
+    F64,
+    I32,
+    I64,
+    State,
+    copied,
+    enlarged,
+    fill,
+    prefixed,
+    section,
+)
 from latelearn.jit.compiled import inlined, kernel, whole
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.spec import ModelSpec
@@ -23,12 +34,17 @@ from latelearn.predicting.alert_rate import (
     is_flagged,
     new_alert_rate,
     note_row,
+    place_of_loss,
 )
 from latelearn.predicting.intervals import Intervals
 from latelearn.predicting.positive import NamedClass, place_of
 
 _log = logging.getLogger(__name__)
 _PATIENCE = 10_000  # labels, after which a positive class that is still missing is reported
+_AMOUNTS_REMEMBERED = 1000.0
+_COUNT, _MEAN = range(2)
+NO_AMOUNTS, _NO_CLASSES = np.zeros(0), np.zeros(0, np.int32)
+_LEAST_EXPLORED = 1e-4
 
 
 class _Rule(NamedTuple):
@@ -36,6 +52,12 @@ class _Rule(NamedTuple):
     is_chosen: bool
     threshold: float  # 0 if there is none, as for the next
     alert_rate: float
+    declines: bool
+
+
+class _Amounts(NamedTuple):
+    by_row: F64  # NaN where a row has none. Empty without --amount.
+    usual: F64  # of the latest rows: how many, and their mean
 
 
 class Decisions:
@@ -44,27 +66,42 @@ class Decisions:
     def __init__(self, spec: ModelSpec) -> None:
         _check(spec)
         self._spec, self._named = spec, NamedClass(spec.positive)
-        self._rule = _Rule(
-            -1, self._named.is_chosen, float(spec.threshold or 0), float(spec.alert_rate or 0)
-        )
+        shares = float(spec.threshold or 0), float(spec.alert_rate or 0)
+        self._rule = _Rule(-1, self._named.is_chosen, *shares, spec.declines)
         self._counts: I64 = np.zeros(0, np.int64)  # by class
-        self._alerts = new_alert_rate()
+        self._alerts, self._usual_amount = new_alert_rate(), np.zeros(2)
         self._intervals = Intervals() if spec.task == "regression" else None
-        self._may_warn = bool(self._rule.is_chosen or spec.threshold or spec.alert_rate)
+        self.has_had_amounts = False
+        self._may_warn = bool(self._rule.is_chosen or any(shares) or spec.declines)
 
-    def run(self, steps: Steps, table: Table, schema: Schema, has_forecast: bool = False) -> None:
+    def run(
+        self,
+        steps: Steps,
+        table: Table,
+        schema: Schema,
+        has_forecast: bool = False,
+        amounts: F64 = NO_AMOUNTS,
+    ) -> I32:
         """Complete `table.answer` for each row that the model has just predicted.
 
         Before the first label there is no answer, unless there is a forecast of the classes.
+        With --amount, `amounts` has one for each row of the table, or NaN.
+        With --declines, it returns the positive class as of each prediction, or -1.
         """
         if self._intervals:
             self._intervals.run(steps, table.answer)
-            return
+            return _NO_CLASSES
         if len(self._counts) < len(schema.classes):
             self._fit(schema)
-        _decide(self._rule, self._counts, self._alerts, steps, table, has_forecast)
+        money = _Amounts(amounts if self._spec.amount else NO_AMOUNTS, self._usual_amount)
+        if len(money.by_row) and not self.has_had_amounts:
+            self.has_had_amounts = not np.isnan(amounts[steps.row[steps.kind & OBSERVE > 0]]).all()
+        positives = np.empty(len(steps.kind), np.int32) if self._rule.declines else _NO_CLASSES
+        state = self._rule, self._counts, self._alerts, money
+        asked = _decide(*state, steps, table, has_forecast, positives)
         if self._may_warn and self._counts.sum() >= _PATIENCE:
             self.warn_if_no_positive()
+        return positives[:asked]
 
     def positive(self) -> int:
         """The positive class's number, or -1 while there is none."""
@@ -85,8 +122,7 @@ class Decisions:
     def state(self) -> State:
         if self._intervals:
             return prefixed("intervals", self._intervals.state())
-        alerts = arrays_of(self._alerts) if self._spec.alert_rate else {}
-        return copied({"counts": self._counts} | alerts)
+        return copied({"counts": self._counts} | self._alert_arrays())
 
     def restore(self, state: State, schema: Schema) -> None:
         if self._intervals:
@@ -96,8 +132,13 @@ class Decisions:
         if self._counts.ndim != 1 or len(self._counts) > len(schema.classes):
             raise ValueError("they were made for other classes")
         self._fit(schema)
-        if self._spec.alert_rate and section("alert_rate", state):
-            fill(arrays_of(self._alerts), state)
+        if (arrays := self._alert_arrays()).keys() == state.keys() - {"counts"}:
+            fill(arrays, state)
+
+    def _alert_arrays(self) -> State:
+        """Their names differ with what the rows are ranked by."""
+        usual = {"usual_amount": self._usual_amount} if self._spec.amount else {}
+        return arrays_of(self._alerts) | usual if self._spec.alert_rate else {}
 
     def _fit(self, schema: Schema) -> None:
         self._counts = enlarged(self._counts, len(schema.classes))
@@ -106,16 +147,18 @@ class Decisions:
 
 def _check(spec: ModelSpec) -> None:
     shares = {"--threshold": spec.threshold, "--alert-rate": spec.alert_rate}
-    for flag, value in (shares | {"--positive": spec.positive}).items():
+    others = {"--positive": spec.positive, "--amount": spec.amount}
+    for flag, value in (shares | others | {"--declines": spec.declines or None}).items():
         if value is not None and spec.task == "regression":
             raise SettingsError(f"{flag} is for classification")
     for flag, share in shares.items():
         if share is not None and not 0 < share < 1:
             raise SettingsError(f"{flag} must be above 0 and below 1, not {share:g}")
+    if spec.explore and not _LEAST_EXPLORED <= spec.explore <= 1:
+        message = f"--explore must be 0, or from {_LEAST_EXPLORED:g} to 1, not {spec.explore:g}"
+        raise SettingsError(message)
     if len(set(map(code_of, spec.classes))) < len(spec.classes):
         raise SettingsError("--classes names a class twice")
-    if spec.threshold and spec.alert_rate:
-        raise SettingsError("give --threshold or --alert-rate, not both")
 
 
 @kernel
@@ -130,9 +173,17 @@ def _positive(rule: _Rule, counts: I64, known: int) -> int:
 
 @kernel
 def _decide(
-    rule: _Rule, counts: I64, alerts: AlertRate, steps: Steps, table: Table, has_forecast: bool
-) -> None:
-    known = 0
+    rule: _Rule,
+    counts: I64,
+    alerts: AlertRate,
+    amounts: _Amounts,
+    steps: Steps,
+    table: Table,
+    has_forecast: bool,
+    positives: I32,
+) -> int:
+    """Returns how many `positives` it has written."""
+    known = asked = 0
     for count in counts:
         known += count > 0
     has_threshold = rule.threshold > 0 or rule.alert_rate > 0
@@ -144,25 +195,48 @@ def _decide(
         if not kind & (PREDICT | OBSERVE):
             continue
         probabilities = table.probabilities[row]
-        positive = _positive(rule, counts, known) if has_threshold else -1
+        positive = _positive(rule, counts, known) if has_threshold or rule.declines else -1
         probability = np.float64(probabilities[max(0, positive)])
         is_asked = kind & PREDICT and (known or has_forecast)
         best = _likeliest(probabilities, counts, whole(-1)) if is_asked else -1
-        if best >= 0 and positive >= 0 and known > 1:
-            is_above = _is_above(rule, alerts, positive, probability)
+        place = _place(amounts, row, probability) if rule.alert_rate else 0.0
+        is_alert = rule.alert_rate > 0 and is_flagged(alerts, positive, place, probability)
+        if best >= 0 and positive >= 0 and known > 1 and has_threshold:
+            is_above = is_alert or 0 < rule.threshold < probability
             best = positive if is_above else _likeliest(probabilities, counts, positive)
+        if rule.declines and kind & PREDICT:
+            positives[asked] = positive
+            asked += 1
+            if best == positive and known < 2:  # else every row would be turned away, for ever
+                best = -1
         if best >= 0:
             table.answer[row, 0] = best
         answer = table.answer[row, 0]
         if kind & OBSERVE and rule.alert_rate and positive >= 0 and not math.isnan(answer):
-            note_row(alerts, rule.alert_rate, positive, place_of(probability), answer == positive)
+            # What only the threshold flags is no part of the rate, and is never made up for.
+            counts_as_alert = is_alert if rule.threshold else answer == positive
+            note_row(alerts, rule.alert_rate, positive, place, counts_as_alert, steps.weight[step])
+        if kind & OBSERVE and len(amounts.by_row):
+            _note_amount(amounts.usual, amounts.by_row[row])
+    return asked
 
 
 @inlined
-def _is_above(rule: _Rule, alerts: AlertRate, positive: int, probability: float) -> bool:
-    if rule.alert_rate:
-        return is_flagged(alerts, positive, place_of(probability))
-    return probability > rule.threshold
+def _note_amount(usual: F64, amount: float) -> None:
+    if not math.isnan(amount):
+        usual[_COUNT] = min(_AMOUNTS_REMEMBERED, usual[_COUNT] + 1)
+        usual[_MEAN] += (amount - usual[_MEAN]) / usual[_COUNT]
+
+
+@inlined
+def _place(amounts: _Amounts, row: int, probability: float) -> float:
+    """By which the alert rate ranks a row. One that lacks its amount has the usual one."""
+    if not len(amounts.by_row):
+        return place_of(probability)
+    amount = amounts.by_row[row]
+    if math.isnan(amount):
+        amount = amounts.usual[_MEAN] if amounts.usual[_COUNT] else 1.0
+    return place_of_loss(probability * amount)
 
 
 @inlined

@@ -75,7 +75,7 @@ def _follow(windows: _Windows, steps: Steps, answers: F64) -> None:
             windows.control[_WAITING] += 1
         is_first = math.isnan(steps.replaces[step]) or kind & AFTER_IMPUTED != 0
         if kind & LEARN and is_first and not kind & IMPUTED:
-            _learn(windows, answer, steps.target[step])
+            _learn(windows, answer, steps.target[step], steps.weight[step])
 
 
 @inner
@@ -95,7 +95,7 @@ def _interval(windows: _Windows, estimate: float) -> tuple[float, float]:
 
 
 @inner
-def _learn(windows: _Windows, answer: F64, label: float) -> None:
+def _learn(windows: _Windows, answer: F64, label: float, weight: float) -> None:
     estimate, control = answer[0], windows.control
     control[_WAITING] = max(0.0, control[_WAITING] - 1)
     _add(windows, whole(_LABELS), label)
@@ -104,7 +104,7 @@ def _learn(windows: _Windows, answer: F64, label: float) -> None:
         _add(windows, whole(_ERRORS), label - estimate)
         _add(windows, whole(_ESTIMATES), estimate)
     if not math.isnan(answer[1]):
-        excess = (not answer[1] <= label <= answer[2]) - MISS_RATE
+        excess = weight * ((not answer[1] <= label <= answer[2]) - MISS_RATE)
         level = control[_LEVEL] - excess / min(_QUICKEST + 2 * control[_WAITING], _SLOWEST)
         control[_LEVEL] = min(max(level, _LOWEST_LEVEL), _HIGHEST_LEVEL)
 

@@ -20,12 +20,14 @@ from latelearn.features.table import Encoded, Table
 from latelearn.formats.batches import Predictions
 from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
+from latelearn.formats.values.stakes import amounts_in
 from latelearn.jit.arrays import F64, I32, I64, MISFITS, State, check_range, prefixed, section
 from latelearn.join.steps import MODEL_BITS, PREDICT, Steps, steps_of
 from latelearn.models.registry import build
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.calibration import Calibration
-from latelearn.predicting.decisions import Decisions
+from latelearn.predicting.decisions import NO_AMOUNTS, Decisions
+from latelearn.predicting.exploring import with_fates
 from latelearn.predicting.named_classes import NamedClasses
 from latelearn.predicting.positive import other_class
 from latelearn.predicting.reasons import Reason, mean_effects, reasons_of
@@ -82,13 +84,28 @@ class Predictor:
     def outputs(self) -> int:
         return len(self.model_schema.classes)
 
-    def run(self, steps: Steps, table: Table) -> None:
-        """Take the steps in order. Each stage sees those that concern it."""
+    def run(self, steps: Steps, table: Table, amounts: F64 = NO_AMOUNTS) -> I32:
+        """Take the steps in order. Each stage sees those that concern it.
+
+        `amounts` are by row of the table, as `amounts_of` gives them. It returns what
+        `Decisions.run` does.
+        """
         steps = self._weights.rescaled(steps)
         self.features.run(steps, table)
-        self._run_model(steps, table)
+        return self._run_model(steps, table, amounts)
 
-    def _run_model(self, steps: Steps, table: Table) -> None:
+    def decide_by(self, spec: ModelSpec) -> None:
+        """It may differ from the present one only in how the model's output becomes a decision."""
+        decisions = Decisions(spec)
+        decisions.restore(self.decisions.state(), self.model_schema)
+        self.model.spec, self.decisions = spec, decisions
+
+    def amounts_of(self, features: Features) -> F64:
+        """Empty without --amount."""
+        name = self.model.spec.amount
+        return amounts_in(features, name) if name else NO_AMOUNTS
+
+    def _run_model(self, steps: Steps, table: Table, amounts: F64 = NO_AMOUNTS) -> I32:
         own = Steps(steps.kind & _MODEL_BITS, *steps[1:])
         is_all = np.count_nonzero(own.kind) == len(own.kind)
         schema = self.model_schema
@@ -96,7 +113,7 @@ class Predictor:
         if self.has_classes:
             self._named_classes.run(steps, table.probabilities)
             self.calibration.run(steps, table.probabilities, len(schema.classes))
-        self.decisions.run(steps, table, schema, self.calibration.has_forecast)
+        return self.decisions.run(steps, table, schema, self.calibration.has_forecast, amounts)
 
     def predict(
         self,
@@ -108,9 +125,12 @@ class Predictor:
         """Answer some rows, and change nothing. Without `values`, the entity store is asked."""
         values = values or self.features.entities.asked(features, times)
         table, size = self._prepared(features, times, values), len(features)
-        self._run_model(_asking(size), table)
+        positives = self._run_model(_asking(size), table, self.amounts_of(features))
         known = np.array([len(self.classes)] * size, np.int32)
-        return self.predictions(table, slice(0, size), ids or [""] * size, known)
+        predictions = self.predictions(table, slice(0, size), ids or [""] * size, known)
+        if not (ids and self.model.spec.declines):
+            return predictions
+        return with_fates(predictions, positives, self.model.spec)
 
     def reasons(
         self, features: Features, times: F64 | None, n: int, values: EntityValues | None = None

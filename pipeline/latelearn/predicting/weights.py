@@ -7,14 +7,20 @@ longer. So weights are divided by their recent mean, if that is above 1.
 
 import numpy as np
 
-from latelearn.jit.arrays import F64, State, copied, fill
+from latelearn.jit.arrays import F64, I64, State, copied, fill
 from latelearn.jit.compiled import kernel
 from latelearn.join.steps import LEARN, Steps
 
+# The column in which waiting rows have their weights, less 1. It has no width until one is not 1.
+EXTRA_WEIGHT = "extra_weight"
 _SPAN = 1000.0  # labels
-_HEAVIEST = 100.0  # times the mean
+HEAVIEST = 100.0  # times the mean
 _LIGHTEST = 1e-6
 _COUNT, _MEAN = range(2)
+
+
+def weights_at(column: F64, rows: I64) -> F64:
+    return 1 + column[rows, 0] if column.shape[1] else np.ones(len(rows))
 
 
 class Weights:
@@ -36,7 +42,7 @@ class Weights:
 @kernel
 def _rescale(totals: F64, steps: Steps, out: F64) -> None:
     for step in range(len(out)):
-        weight = min(steps.weight[step], _HEAVIEST * max(1.0, totals[_MEAN]))
+        weight = min(steps.weight[step], HEAVIEST * max(1.0, totals[_MEAN]))
         if steps.kind[step] & LEARN and np.isnan(steps.replaces[step]):
             totals[_COUNT] = min(_SPAN, totals[_COUNT] + 1)
             totals[_MEAN] += (weight - totals[_MEAN]) / totals[_COUNT]

@@ -4,7 +4,7 @@ import json
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
 
@@ -49,10 +49,18 @@ class ServedModel(NamedTuple):
     entities: FreshEntities | None = None
 
     def answers(
-        self, rows: Rows, values: EntityValues | None, reasons: int, count_unfit: Tally
+        self,
+        rows: Rows,
+        values: EntityValues | None,
+        reasons: int,
+        count_unfit: Tally,
+        *,
+        is_recorded: bool,
     ) -> list[bytes]:
         before = self.predictor.features.rows_unfit
         predictions = self.predictor.predict(rows.features, rows.times, rows.ids, values)
+        if not is_recorded:  # no label will find the row, so letting it through would show nothing
+            predictions = replace(predictions, explored=None)
         if unfit := self.predictor.features.rows_unfit - before:
             count_unfit(unfit)
         causes = (
@@ -113,7 +121,7 @@ class Models:
                 batch = _accepted(self.decoder.rows(part))
             entities = model.entities
             values = entities.answer(batch, part, counts=counts) if entities else None
-            answers = model.answers(batch, values, reasons, count_unfit)
+            answers = model.answers(batch, values, reasons, count_unfit, is_recorded=counts)
             for row, answer in zip(part, answers, strict=True):
                 row.answer = answer
 

@@ -155,6 +155,7 @@ class Follower(threading.Thread):
             self._decoding = header.shape, Decoder(header.shape)
             topics = self._topics.features, None
             self._tail_decoder = Decoder(header.shape, registry=self._registry, topics=topics)
+        self._decoding[1].amount = spec.amount
         entities = self._entities(number, loaded, predictor) if header.learner.entities else None
         return ServedModel(predictor, spec.name, header.history.current, header.time, entities)
 

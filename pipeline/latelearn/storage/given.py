@@ -19,7 +19,7 @@ from latelearn.storage.model_file import ModelFile, check_trusted, read_model
 from latelearn.training.learner import Learner
 
 # These only turn a model's output into a decision, so they may change while the model is kept.
-_DECIDING = ("positive", "threshold", "alert_rate")
+_DECIDING = ("positive", "threshold", "alert_rate", "amount", "declines", "explore")
 _APART = ("options", *_DECIDING)
 
 
@@ -79,10 +79,14 @@ class GivenSettings:
         ]
 
     def deciding(self, stored: PredictorHeader) -> PredictorHeader:
-        """With the positive class, threshold or alert rate that the flags give, if they do."""
+        """With the flags' way of deciding. A threshold or an alert rate replaces both."""
         given = {name: self.spec[name] for name in _DECIDING if name in self.spec}
-        if given.keys() - {"positive"}:
+        if given.keys() & {"threshold", "alert_rate"}:
             given = {"threshold": None, "alert_rate": None} | given
+        if given.get("declines") is False:
+            given["explore"] = 0.0
+        elif given.get("explore"):
+            given["declines"] = True
         return msgspec.structs.replace(stored, spec=msgspec.structs.replace(stored.spec, **given))
 
     def other_contradictions(self, limits: Limits, shape: RecordShape) -> list[str]:

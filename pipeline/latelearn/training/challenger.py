@@ -56,6 +56,7 @@ class Taken(NamedTuple):
     steps: Steps
     entity_values: list[EntityValues]  # from the champion's store, for each model that it serves
     labels: entities.KnownLabels
+    decided: float  # as for `Correction.run`
 
 
 class Challenger:
@@ -95,7 +96,7 @@ class Challenger:
         if self.own_store:
             given = entities.run(model, taken.rows, taken.joined.plan, self._join, taken.labels)
         model.encode(taken.rows, taken.joined, given[inputs.position] if given else None)
-        model.train(taken.plan, self._in_own_terms(taken.steps))
+        model.train(taken.plan, self._in_own_terms(taken.steps), taken.decided)
         self._note_arrivals(taken)
         columns = model.payload.columns
         self.scores.run(

@@ -35,6 +35,13 @@ def check_task(old: Predictor, new: Predictor) -> None:
         raise SettingsError("the model is for {}, and the stream for {}".format(*tasks))
 
 
+def keep_declining(old: Predictor, new: Predictor) -> None:
+    """What becomes of a flagged row is a fact about the stream, whichever model flags it."""
+    declines, explore = old.model.spec.declines, old.model.spec.explore
+    if (declines, explore) != (new.model.spec.declines, new.model.spec.explore):
+        new.decide_by(msgspec.structs.replace(new.model.spec, declines=declines, explore=explore))
+
+
 def share_classes(old: Predictor, new: Predictor) -> I64:
     """Give `new` the classes that only `old` has. Returns the new number of each old class."""
     classes, codes = new.schema.classes, set(map(code_of, new.schema.classes))

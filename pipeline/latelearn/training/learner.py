@@ -17,7 +17,7 @@ from latelearn.entities.served import impose as impose_values
 from latelearn.entities.store import EntityStore, StoreHeader
 from latelearn.entities.values import EntityValues
 from latelearn.errors import SettingsError
-from latelearn.formats.batches import Answer, Labels, Predictions, Rows
+from latelearn.formats.batches import NO_ROWS, Answer, Labels, Predictions, Rows
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64, I64, U8, Bools, State, prefixed, section, without
 from latelearn.join import transfer
@@ -29,12 +29,14 @@ from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Scores
 from latelearn.metrics.scores.summary import NUMBER
 from latelearn.models.spec import ModelSpec
+from latelearn.predicting.exploring import with_fates
 from latelearn.predicting.predictor import Predictor, PredictorHeader
 from latelearn.predicting.targets import targets_of
-from latelearn.training import entities, handover, stored_rows, waiting_rows
+from latelearn.training import declines, entities, handover, stakes, stored_rows, waiting_rows
 from latelearn.training.advice import Advice
 from latelearn.training.challenge import Challenge, ChallengeHeader
 from latelearn.training.challenger import PART, Challenger, Origin, Taken
+from latelearn.training.declines import Withheld
 from latelearn.training.monitor import Monitor
 from latelearn.training.pieces import pieces_of
 from latelearn.training.planned_steps import classes_known, predictions_first, steps_for
@@ -109,6 +111,8 @@ class Learner:
         now: float = math.inf,
         is_idle: bool = False,
         as_chunk: bool = False,
+        is_history: bool = False,
+        withheld: Withheld | None = None,
     ) -> Applied:
         """Take all these rows and labels, in the order that `merge` gave.
 
@@ -116,6 +120,8 @@ class Learner:
         then the one to be scored. `served_values` has the entity store's inputs to that answer,
         which are the ones to be trained on. `now` is the wall clock. `is_idle` says that no row is
         coming. `as_chunk` follows SkipE-RNN's paper: all rows are predicted before any is learnt.
+        `is_history` says that nobody acts on the answers, so that no row is declined. `withheld`
+        keeps back the labels of those that are.
         """
         values = self._targets.values(labels.values)
         sizes = waiting_rows.sizes_of(rows.features)
@@ -125,13 +131,19 @@ class Learner:
         self.scores.guess_at_first(self._expiry_class)
         self._fit_if_due()
         most_rows = None if as_chunk else self._rows_before_pause  # or it would see its own labels
-        parts = []
-        for piece in pieces_of(batch, most_rows, self._targets.admit):
+        decides = self.predictor.model.spec.declines and not is_history
+        parts, stops = [], declines.stops_for(batch, self.join) if decides else None
+        for piece in pieces_of(batch, most_rows, self._targets.admit, stops):
+            events = withheld.taken_from(piece.batch) if withheld else piece.batch
             joined = self.join.apply(
-                piece.batch, self._further_values(), now=now, is_idle=is_idle and piece.is_last
+                events, self._further_values(), now=now, is_idle=is_idle and piece.is_last
             )
             given = piece.own(served), piece.own(served_values)
-            parts.append(self._train(piece.batch.rows, joined, *given, as_chunk))
+            parts.append(self._train(events.rows, joined, *given, as_chunk, decides))
+            if withheld:
+                withheld.note(*parts[-1][:2])
+            if joined.new.stop > joined.new.start:
+                self._tell_of_declines_if_due()
             if len(gone := self._champion.evict_if_due()):
                 self._monitor.signals.forget(gone)
             self._fit_if_due()
@@ -144,6 +156,11 @@ class Learner:
             np.flatnonzero(np.isnan(values)),
             entity_values[0] and EntityValues.concat(entity_values),
         )
+
+    def weigh(self, ids: list[str], factors: F64) -> None:
+        """Multiply the weights of these rows, which wait."""
+        places = stakes.places_of(self.join.rows, ids)
+        stakes.multiply_weights(self.join.rows, places[places >= 0], factors[places >= 0])
 
     def replace(self, predictor: Predictor) -> None:
         """Go on with any other model. The waiting rows, entities and scores are kept."""
@@ -349,7 +366,25 @@ class Learner:
 
     def _rows_before_pause(self) -> int:
         most = self._champion.rows_before_pause()
+        if self.predictor.model.spec.declines:
+            most = min(most, declines.PERIOD - self._champion.correction.rows % declines.PERIOD)
         return min(most, self.challenger.rows_before_pause()) if self.challenger else most
+
+    def _rows_decided(self) -> float:
+        """Of whose fates the models have heard."""
+        rows = self._champion.correction.rows
+        return rows - rows % declines.PERIOD if self.predictor.model.spec.declines else math.inf
+
+    def _tell_of_declines_if_due(self) -> None:
+        champion, decided, labels = self._champion, self._rows_decided(), self._targets.seen
+        if decided != champion.correction.rows:
+            return
+        if news := declines.news_of(self.join, champion, self._expiry_class):
+            joined, plan, steps = news
+            by_model = entities.run(champion, NO_ROWS, joined.plan, self.join, labels)
+            champion.train(plan, steps := stakes.weighted(steps, self.join.payload), decided)
+            taken = Taken(NO_ROWS, joined, plan, steps, by_model, labels, decided)
+            self._challenge.attempt(lambda own: own.take(taken))
 
     def _fit_if_due(self) -> None:
         self._champion.fit_if_due(self._expiry_class, self.join.wait)
@@ -362,29 +397,39 @@ class Learner:
         served: Mapping[int, Answer],
         served_values: Mapping[int, F64],
         as_chunk: bool,
+        decides: bool,
     ) -> tuple[Predictions, Bools, F64, EntityValues | None]:
         """Answer the rows and learn the labels, as the join has planned."""
         champion, predictor, labels = self._champion, self.predictor, self._targets.seen
+        declines.note_labels(self.join, joined.plan)
         by_model = entities.run(champion, rows, joined.plan, self.join, labels)
         if values := by_model[0] if by_model else None:
             impose_values(values, served_values)
         champion.encode(rows, joined, values)
+        stakes.write(self.join.payload, joined.places, rows)
         plan = predictions_first(joined.plan) if as_chunk else joined.plan
         known_before = len(predictor.classes)
         steps, unusable = steps_for(plan, self._targets)
         classes = predictor.classes
-        table = champion.train(plan, steps)
+        steps, decided = stakes.weighted(steps, self.join.payload), self._rows_decided()
+        table, positives = champion.train(plan, steps, decided)
         self._challenge.attempt(
-            lambda own: own.take(Taken(rows, joined, plan, steps, by_model, labels))
+            lambda own: own.take(Taken(rows, joined, plan, steps, by_model, labels, decided))
         )
         known = classes_known(steps, known_before, len(classes), len(rows))
         for i, answer in served.items():
             impose(answer, table, int(joined.places[i]), classes[: known[i]])
         self._monitor.labels_unusable += unusable
         self._monitor.run(plan, steps, table, predictor.model_schema, self.join)
+        answers = predictor.predictions(table, joined.places, rows.ids, known)
+        is_repeat = plan.kind[plan.kind & PREDICT > 0] & REPEAT > 0
+        if decides:
+            spec = predictor.model.spec
+            answers = with_fates(answers, positives, spec, served)
+            declines.note_decisions(self.join, joined, answers, is_repeat, spec.explore)
         return (
-            predictor.predictions(table, joined.places, rows.ids, known),
-            plan.kind[plan.kind & PREDICT > 0] & REPEAT > 0,
+            answers,
+            is_repeat,
             champion.payload.columns["baselines"][joined.places, :NUMBER],
             values,
         )
@@ -396,6 +441,7 @@ class Learner:
         digest, former = handover.digest_of(old), handover.as_former(join.payload, join.rows.size)
         renumbered = handover.add_classes(old, predictor)
         yield renumbered
+        handover.keep_declining(old, predictor)
         join.payload.groups |= former
         join.rows.mark_changed(join.rows.live())
         predictor.features.take_counts(old.features)

@@ -2,6 +2,7 @@
 
 import math
 
+import msgspec
 import numpy as np
 
 from latelearn.features.schema import Schema
@@ -13,23 +14,38 @@ from latelearn.join.steps import REPEAT, SCORE, Steps
 from latelearn.metrics.challenge import ChallengeReport
 from latelearn.metrics.delays import ClassDelay, Delays, delay_ratio
 from latelearn.metrics.report import Report
+from latelearn.metrics.scores.live_baseline import LiveBaseline
 from latelearn.metrics.scores.scores import Scores
-from latelearn.metrics.scores.summary import ratio
+from latelearn.metrics.scores.summary import NUMBER, Summary, ratio
 from latelearn.metrics.signals.signals import Signals
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.training.running_model import RunningModel
+from latelearn.training.waiting_rows import BASELINE_VALUE, amounts_in
+
+
+def _as_seen(scores: Summary, spec: ModelSpec) -> Summary:
+    """If no flagged row gets a label, nobody knows what was caught. That is not to say none."""
+    if not spec.declines or scores.precision is not None:
+        return scores
+    return msgspec.structs.replace(
+        scores, recall=None, amount_caught=None, amount_wrongly_flagged=None
+    )
 
 
 class Monitor:
     def __init__(self, spec: ModelSpec) -> None:
         self.scores, self.signals, self.delays = Scores(spec), Signals(), Delays()
-        self.labels_unusable = 0
+        self.baseline, self.labels_unusable = LiveBaseline(spec), 0
 
     def run(self, plan: Plan, steps: Steps, table: Table, schema: Schema, join: Join) -> None:
         """Follow steps that the predictor has taken."""
         steps = steps._replace(kind=np.where(plan.kind & REPEAT, np.uint8(0), steps.kind))
-        self.scores.run(steps, table, join.payload.columns["baselines"], schema)
+        guesses, values = join.payload.columns["baselines"], join.payload.columns[BASELINE_VALUE]
+        self.scores.run(steps, table, guesses, schema, amounts_in(join.payload))
+        if values.shape[1]:
+            starts = self.scores.window_starts()
+            self.baseline.run(steps, table, values, guesses[:, NUMBER], starts, schema.classes)
         # The scores note with a row when it was scored, for a correction to find.
         join.rows.mark_changed(steps.row[steps.kind & SCORE > 0])
         self.signals.run(steps, table, schema, join.rows.queue.serial)
@@ -38,6 +54,7 @@ class Monitor:
     def switch(self, predictor: Predictor, renumbered: I64) -> None:
         """Another model takes over, whose class `renumbered[c]` is the old one's c."""
         self.scores.switch(predictor.model.spec, renumbered, predictor.outputs)
+        self.baseline.switch(predictor.model.spec, renumbered)
         self.signals.switch()
 
     def report(
@@ -67,8 +84,9 @@ class Monitor:
             entity_bytes=histories.bytes_used if histories else 0,
             features_ignored=features.ignored,
             positive=names[positive] if 0 <= positive < len(names) else None,
-            overall=overall,
-            recent=self.scores.recent(positive),
+            overall=_as_seen(overall, model.spec),
+            recent=_as_seen(self.scores.recent(positive), model.spec),
+            baseline=self.baseline.report(predictor.model_schema.classes, positive),
             scored_share=ratio(overall.scored, self.scores.rows),
             wait_seconds=join.wait,
             labels_unusable=self.labels_unusable,
@@ -87,11 +105,13 @@ class Monitor:
     def state(self) -> State:
         return (
             prefixed("scores", self.scores.state())
+            | prefixed("baseline", self.baseline.state())
             | prefixed("signals", self.signals.state())
             | prefixed("delays", self.delays.state())
         )
 
     def restore(self, state: State) -> None:
         self.scores.restore(section("scores", state))
+        self.baseline.restore(section("baseline", state))
         self.signals.restore(section("signals", state))
         self.delays.restore(section("delays", state))

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from latelearn.jit.arrays import F64, U8
+from latelearn.jit.arrays import F64, I64, U8
 from latelearn.join.join import Batch
 from latelearn.join.merge import LABEL, labels_in
 
@@ -25,12 +25,18 @@ class Piece(NamedTuple):
 
 
 def pieces_of(
-    whole: Batch, most_rows: Callable[[], int] | None, most_labels: Callable[[F64], int]
+    whole: Batch,
+    most_rows: Callable[[], int] | None,
+    most_labels: Callable[[F64], int],
+    stops: I64 | None = None,
 ) -> Iterator[Piece]:
-    """At least one. The limits are asked anew for each, `most_labels` with the labels to come."""
+    """At least one. The limits are asked anew for each, `most_labels` with the labels to come.
+
+    `stops` says, by event, where a piece that begins with it must stop at the latest.
+    """
     rows, labels, row, label, is_last = whole.rows, whole.labels, 0, 0, False
     while not is_last:
-        order = whole.order[row + label :]
+        order = whole.order[row + label : None if stops is None else stops[row + label]]
         if most_rows:
             order = _first_rows(order[:_MOST_EVENTS], most_rows())
         order = _first_labels(order, most_labels(whole.values[label : label + len(order)]))

@@ -18,6 +18,7 @@ from latelearn.join.state import Plan
 from latelearn.join.steps import Steps
 from latelearn.predicting.predictor import Predictor
 from latelearn.training import handover, waiting_rows
+from latelearn.training.waiting_rows import AMOUNT
 
 _NO_INDICES = np.zeros(0, np.int32)
 
@@ -40,7 +41,16 @@ class RunningModel:
         return min(before_eviction, self.correction.rows_before_fit())
 
     def encode(self, rows: Rows, joined: Joined, values: EntityValues | None) -> None:
-        """Write the rows into the payload. Repeats leave no trace in the features stage."""
+        """Write the rows into the payload."""
+        self._write_features(rows, joined, values)
+        if self.predictor.model.spec.amount:
+            self.payload.widen(AMOUNT, 1)
+            self.payload.columns[AMOUNT][joined.places, 0] = self.predictor.amounts_of(
+                rows.features
+            )
+
+    def _write_features(self, rows: Rows, joined: Joined, values: EntityValues | None) -> None:
+        """Repeats leave no trace in the features stage."""
         stage, payload, new = self.predictor.features, self.payload, joined.new
         if new.stop - new.start == len(rows):
             waiting_rows.write(payload, new.start, stage.encode(rows.features, rows.times, values))
@@ -53,11 +63,14 @@ class RunningModel:
             )
             waiting_rows.write(payload, first, encoded)
 
-    def train(self, plan: Plan, steps: Steps) -> Table:
-        """Answer the encoded rows and learn the labels. The table holds the answers."""
+    def train(self, plan: Plan, steps: Steps, decided: float) -> tuple[Table, I32]:
+        """Answer the encoded rows and learn the labels. The table holds the answers.
+
+        `decided` and the second result are as for `Correction.run`.
+        """
         table = waiting_rows.table_in(self.payload, len(self.predictor.classes))
-        self.correction.run(plan, steps, table, self.predictor)
-        return table
+        amounts = waiting_rows.amounts_in(self.payload)
+        return table, self.correction.run(plan, steps, table, self.predictor, amounts, decided)
 
     def evict_if_due(self) -> I32:
         """Free unused feature indices, here and in the rows that wait, and return them."""

@@ -10,9 +10,12 @@ from latelearn.formats.features import Features
 from latelearn.jit.arrays import F64, I32, I64, State
 from latelearn.join.queues.payload import Payload, Ragged
 from latelearn.predicting.predictor import Predictor
+from latelearn.predicting.weights import EXTRA_WEIGHT
 
 BASELINES = 3  # what the scores keep with each row: two guesses, and when it was scored
 ENTITY_NOTES = "entity_notes"  # what the entity store keeps with each row
+# These have no width until a row needs them.
+AMOUNT, BASELINE_VALUE, DECLINED, IMPUTE_AT = "amount", "baseline_value", "declined", "impute_at"
 _DATE_VALUES, _CATEGORY_VALUES, _MOST_WORDS, _CHARACTERS_A_WORD = 6, 2, 256, 6
 _LONGEST_ID = 40  # characters. A longer text is taken to have words.
 # The groups in which rows keep what the model before the latest change had stored with them.
@@ -26,6 +29,10 @@ def new_payload(predictor: Predictor, *, with_former: bool = False) -> Payload:
     """For the model that answers. It also has what the stream keeps, whatever the model."""
     payload = model_payload(predictor)
     payload.columns["baselines"] = np.zeros((0, BASELINES))
+    payload.columns |= {
+        name: np.zeros((0, 0)) for name in (EXTRA_WEIGHT, BASELINE_VALUE, IMPUTE_AT)
+    }
+    payload.columns[DECLINED] = np.zeros((0, 0), np.uint8)
     payload.groups |= _no_former(0) if with_former else {}
     return payload
 
@@ -39,6 +46,7 @@ def model_payload(predictor: Predictor) -> Payload:
         "probabilities": table.probabilities,
         "answer": table.answer,
         ENTITY_NOTES: np.zeros((0, 0), np.uint64),
+        AMOUNT: np.zeros((0, 0)),
         NOTES: np.zeros((0, NOTE_FIELDS)),
         ANSWERS: np.zeros((0, 0), np.float32),
     }
@@ -72,7 +80,7 @@ def write(payload: Payload, first: int, rows: Encoded) -> None:
     if FORMER.keys() <= payload.groups.keys():
         payload.write(first, _no_former(count))
     for name, column in payload.columns.items():
-        if name != ENTITY_NOTES:  # which the store has written already
+        if column.shape[1] and name != ENTITY_NOTES:  # which the store has written already
             column[first : first + count] = np.nan if name == "answer" else 0
 
 
@@ -92,6 +100,11 @@ def table_in(payload: Payload, classes: int) -> Table:
         payload.widen("probabilities", classes + classes // 8)
     columns = {name: payload.columns[name] for name in ("context", "probabilities", "answer")}
     return Table(**encoded_in(payload)._asdict(), **columns)
+
+
+def amounts_in(payload: Payload) -> F64:
+    """By row, or empty."""
+    return payload.columns[AMOUNT].reshape(-1)
 
 
 def drop_features(payload: Payload, rows: int, indices: I32) -> I64:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,11 +22,13 @@ from latelearn.formats.values.columns import (
 from latelearn.formats.values.flatten import flatten
 from latelearn.formats.values.rules import feature_of, id_of, read_text
 from latelearn.formats.values.spellings import shown
+from latelearn.formats.values.stakes import weight_of, weights_of
+from latelearn.jit.arrays import F64
 from latelearn_producers.files.file import File
 from latelearn_producers.files.labels import LabelColumn
 from latelearn_producers.files.times import TimeReader, Times
 from latelearn_producers.files.warnings import ValueWarnings
-from latelearn_producers.source import Block, Matrix
+from latelearn_producers.source import Arrival, Block, Matrix
 
 # How a text table, which has no types, writes a number that is too large.
 _INFINITE = re.compile(r"[+-]?(?:inf|infinity|\d(?:\.\d*)?e\+?\d{3})", re.IGNORECASE)
@@ -35,6 +38,16 @@ _TINY = re.compile(r"-\d{3}(?<=[eE]-...)")
 def has_tiny_number(text: str) -> bool:
     """Whether it may have one that is too small for a double, and so is text."""
     return ("e" in text or "E" in text) and _TINY.search(text) is not None
+
+
+def _with_unknown(block: Block, marks: Sequence[Any]) -> Block:
+    """The marked rows will never have a label."""
+    labels, arrivals = block.labels[:], list[list[Arrival] | None]([None] * len(block))
+    for row, mark in enumerate(marks):
+        if mark and feature_of("unknown", mark) == 1:
+            wait = 0.0 if block.waits is None else float(block.waits[row])
+            labels[row], arrivals[row] = None, [Arrival(wait, None, is_unknown=True)]
+    return replace(block, labels=labels, arrivals=arrivals)
 
 
 class Assembler:
@@ -96,7 +109,11 @@ class Assembler:
         baseline = None
         if "baseline" in special:
             baseline = self._file.each(self._baseline, special["baseline"], lines)
-        return Block(table, self._labels.read(special.get("label"), lines), ids, *times, baseline)
+        labels = self._labels.read(special.get("label"), lines)
+        block = Block(table, labels, ids, *times, baseline)
+        if "weight" in special:
+            block = replace(block, weights=self._weights(special["weight"], lines))
+        return _with_unknown(block, special["unknown"]) if "unknown" in special else block
 
     def _cell(self, name: str, cell: str) -> Any:
         value = read_text(cell, self._decimal)
@@ -114,6 +131,13 @@ class Assembler:
         if not isinstance(value, float | str | None):
             raise RecordError("wrong_shape", f"the baseline {shown(cell)} is no number or class")
         return value
+
+    def _weights(self, cells: Sequence[Any], lines: Sequence[int]) -> F64:
+        try:
+            return weights_of(cells, self._decimal)
+        except RecordError:
+            self._file.each(partial(weight_of, decimal=self._decimal), cells, lines)
+            raise
 
     def _id(self, cell: Any) -> str:
         if not (id_ := id_of(cell)):

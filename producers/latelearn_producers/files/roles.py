@@ -17,13 +17,13 @@ from latelearn_producers.settings import Reading
 from latelearn_producers.source import Block, Source
 
 _MAX_LISTED = 8  # names in a message
-_ROLES = ("label", "id", "time", "label_time", "due", "baseline")
+_ROLES = ("label", "id", "time", "label_time", "due", "baseline", "weight")
 
 
 @dataclass(frozen=True)
 class Roles:
     names: Sequence[str]  # of every column
-    special: dict[str, int]  # the columns of the label, the id, the times and the baseline
+    special: dict[str, int]  # the columns of the label, the id, the times and the like
     features: list[int]
     times: Times
 
@@ -94,7 +94,9 @@ def label_roles(file: File, names: Sequence[str], cells: Cells) -> Roles:
         special["label_time"] = found[0]
         message = f"the column {shown(names[found[0]])} gives the times when labels arrived"
         file.warn("label_time", f"{message}: see --label-time")
-    free = [c for c in free if c not in found]
+    if "unknown" in named:
+        special["unknown"] = named["unknown"]
+    free = [c for c in free if c not in found and c not in special.values()]
     if "label" not in special and reading.label_value is None:
         if not free:
             raise file.error("it has no column of labels: give --label-value, which all then have")

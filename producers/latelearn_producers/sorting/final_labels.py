@@ -43,7 +43,8 @@ def outcomes(
         own[latest.position if label.row is None else label.row].append(label)
     for copies in _uses(rows, own, wait):
         together = sorted((label for row in copies for label in own[row]), key=lambda one: one.turn)
-        is_scored = not (together and together[0].flags & (UNKNOWN | UNSCORED))
+        known = [label for label in together if not label.flags & UNKNOWN]
+        is_scored = not known[0].flags & UNSCORED if known else not together
         final = _final(together)
         yield from (Outcome(row, final, is_scored, own[row]) for row in copies)
 

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64, I64, U64
 from latelearn.join.merge import id_numbers
 from latelearn.join.queues.queue import keys_of
+from latelearn_producers.sorting.final_labels import UNKNOWN
 from latelearn_producers.sorting.packing import Packer
 from latelearn_producers.sorting.spans import Span, is_within
 from latelearn_producers.sorting.tables import Tables
@@ -52,6 +52,8 @@ class Sorter:
         if (baseline := block.baseline) is not None:
             for name, kind, arrow in ("score", float, pa.float64()), ("class", str, pa.string()):
                 others[name] = pa.array([b if type(b) is kind else None for b in baseline], arrow)
+        if block.weights is not None:
+            others["weight"] = block.weights
         self.tables.add_rows(keys, turns, times, others)
         self._values += len(features.value)
         if "label" not in self._source.roles:
@@ -60,13 +62,13 @@ class Sorter:
             turns = times = times + block.waits
         elif block.times is None:
             times = np.full(size, np.nan)
-        self._add_labels(keys, turns, times, block.labels, positions)
+        self._add_labels(keys, turns, times, block, positions)
 
     def add_labels(self, block: Block) -> None:
         """From a file of their own. Those with no times go to the first row with their id."""
         keys, turns = keys_of(block.ids or []), np.full(len(block), np.nan)
         times = block.times if self._has_waits and block.times is not None else turns
-        self._add_labels(keys, times, times, block.labels, None)
+        self._add_labels(keys, times, times, block, None)
 
     def blocks(self) -> Iterator[Block]:
         order = "time, tie, id, position" if self._source.has_times else "position"
@@ -74,20 +76,22 @@ class Sorter:
         return map(self._block, self.tables.labelled(order, size))
 
     def _add_labels(
-        self, keys: U64, turns: F64, times: F64, labels: list[Label | None], rows: I64 | None
+        self, keys: U64, turns: F64, times: F64, block: Block, rows: I64 | None
     ) -> None:
         """No label, at a time of its own, is a withdrawal."""
+        labels, is_unknown = block.labels, block.unknown
         has_label = np.array([label is not None for label in labels], np.bool_)
         is_skipped = is_within(self._skipped, times)
         is_withdrawal = ~np.isnan(times) & self._has_waits
-        kept = np.flatnonzero((has_label | is_withdrawal) & ~is_skipped)
+        kept = np.flatnonzero((has_label | is_withdrawal | is_unknown) & ~is_skipped)
         self.labels_skipped += int(is_skipped.sum())
         self.labels += int(has_label[kept].sum())
         if len(kept):
             values = [labels[i] for i in kept.tolist()]
             turns = np.fmax(turns[kept], -np.inf)
             own = None if rows is None else rows[kept]
-            self.tables.add_labels(keys[kept], turns, times[kept], values, rows=own)
+            flags = UNKNOWN * is_unknown[kept].astype(np.int64)
+            self.tables.add_labels(keys[kept], turns, times[kept], values, flags=flags, rows=own)
 
     def _ties(self, block: Block) -> F64:
         if block.ids is not None:
@@ -116,15 +120,16 @@ class Sorter:
             _floats(batch["hold"]) if "due" in source.roles else None,
             baseline,
             arrivals,
+            _floats(batch["weight"]) if "weight" in source.roles else None,
         )
 
     def _arrivals(self, text: str | None, time: float) -> list[Arrival] | None:
         if text is None:
             return None
-        pairs = msgspec.json.decode(text)
-        labels = self.tables.labels_of([value for _, value in pairs])
-        waits = [np.nan if own is None else own - time for own, _ in pairs]
-        return list(map(Arrival, waits, labels))
+        events = msgspec.json.decode(text)
+        labels = self.tables.labels_of([value for _, value, _ in events])
+        waits = [np.nan if own is None else own - time for own, _, _ in events]
+        return list(map(Arrival, waits, labels, [is_unknown for _, _, is_unknown in events]))
 
 
 def _floats(column: Any) -> F64:

@@ -20,7 +20,13 @@ import pyarrow as pa
 from latelearn.errors import DataError
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64, I64, U64
-from latelearn_producers.sorting.final_labels import LabelEvent, Outcome, RowEvent, outcomes
+from latelearn_producers.sorting.final_labels import (
+    UNKNOWN,
+    LabelEvent,
+    Outcome,
+    RowEvent,
+    outcomes,
+)
 
 _log = logging.getLogger(__name__)
 _MEMORY, _MOST_THREADS = "600MB", 2  # each thread needs a good part of that
@@ -129,7 +135,7 @@ class Tables:
         """Arrow batches of the rows, with `label`, `label_time`, `is_scored` and `arrivals`.
 
         The last is null for a row that just has its final label. Else it is JSON, with the time
-        and the value of each label that follows the row.
+        and the value of each label that follows the row, and whether it says `unknown`.
         """
         cursor = self._database.cursor()
         reader = _awaited(cursor, lambda: cursor.sql(_LABELLED).order(order).to_arrow_reader(size))
@@ -147,8 +153,8 @@ class Tables:
             events = list(group)
             rows = [RowEvent(*event[2:5]) for event in events if not event[1]]
             labels = [LabelEvent(*event[3:]) for event in events if event[1]]
-            turns = {label.turn for label in labels}
-            self._conflicts += len({(label.turn, label.value) for label in labels}) > len(turns)
+            known = {(label.turn, label.value) for label in labels if not label.flags & UNKNOWN}
+            self._conflicts += len(known) > len({turn for turn, _ in known})
             yield from outcomes(rows, labels, wait) if rows else ()
 
     def _events(self) -> Iterator[tuple[Any, ...]]:
@@ -166,7 +172,7 @@ class Tables:
 
 
 def _columns(found: Sequence[Outcome]) -> dict[str, Any]:
-    arrivals = ([(label.time, label.value) for label in one.labels] for one in found)
+    arrivals = ([(e.time, e.value, e.flags & UNKNOWN > 0) for e in one.labels] for one in found)
     return {
         "position": [one.position for one in found],
         "value": pa.array([one.final and one.final.value for one in found], pa.float64()),

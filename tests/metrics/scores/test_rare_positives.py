@@ -188,7 +188,8 @@ def test_settings_that_have_no_class_to_act_on_are_reported_once(caplog, spec, m
         ({"threshold": 0}, "--threshold must be above 0"),
         ({"threshold": float("nan")}, "--threshold must be"),
         ({"alert_rate": 5}, "below 1, not 5"),
-        ({"threshold": 0.1, "alert_rate": 0.1}, "not both"),
+        ({"explore": 1.5}, "--explore must be 0, or from"),
+        ({"task": "regression", "declines": True}, "--declines is for classification"),
         ({"task": "regression", "positive": 0}, "--positive is for classification"),
     ],
 )

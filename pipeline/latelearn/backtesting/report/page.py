@@ -41,7 +41,7 @@ def report_page(
     facts, period = findings.subject() | findings.facts(), ""
     if sample and unit is None:
         period = f"{day(sample.times.min())} to {day(sample.times.max())}"
-    if sample and sample.weights.max() > 1:
+    if sample and not sample.is_whole:
         facts["charts and their tables"] = f"from a weighted sample of {len(sample.weights):,} rows"
     return _template("report.html").render(
         _summary(title, findings, warnings),

@@ -35,6 +35,7 @@ class Sample:
 
     classes: list[Label] | None
     positive: int  # -1 if the report is about no one class
+    is_whole: bool  # it has every scored row
     weights: F64
     times: F64
     delays: F64  # NaN where no label came
@@ -98,11 +99,11 @@ def sample_of(recording: Recording, positive: int, names: Sequence[str]) -> Samp
     for part in recording:
         rows = np.flatnonzero(part.is_judged)
         own = rates[(part.answers.target[rows] * (classes is not None)).astype(np.intp)]
-        is_kept = random.random(len(rows)) < own
+        is_kept = (random.random(len(rows)) < own) & (part.answers.weight[rows] > 0)
         rows = rows[is_kept]
         for name, column in _columns(part, rows, classes, positive).items():
             columns[name].append(column)
-        columns["weights"].append(1 / own[is_kept])
+        columns["weights"].append(part.answers.weight[rows] / own[is_kept])
         present = dict(by_name(kept := part.features.take(rows)))
         for name, feature in features.items():
             feature.add(kept, present.get(name))
@@ -112,6 +113,7 @@ def sample_of(recording: Recording, positive: int, names: Sequence[str]) -> Samp
     return Sample(
         classes=classes,
         positive=positive,
+        is_whole=bool(rates.min() == 1),
         baseline=Read(joined.pop("numbers"), joined.pop("classes")),
         features={name: feature.cells() for name, feature in features.items()},
         **joined,

@@ -18,6 +18,8 @@ ROW = _record(
     ("features", {"type": "map", "values": _FEATURE}),
     ("time", "double"),
     ("due", ["null", "double"], None),
+    ("weight", ["null", "double"], None),
+    ("baseline", ["null", "double", "string"], None),
 )
 LABEL = _record(
     "Label",
@@ -26,6 +28,7 @@ LABEL = _record(
     ("time", "double"),
     ("score", "boolean", True),
     ("correction", "boolean", False),
+    ("unknown", "boolean", False),
 )
 _REASON = _record(
     "Reason", ("feature", "string"), ("value", ["null", *_FEATURE]), ("effect", "double")
@@ -39,4 +42,5 @@ PREDICTION = _record(
     ("model", "string"),
     ("version", ["null", "long"], None),
     ("reasons", ["null", {"type": "array", "items": _REASON}], None),
+    ("explored", "boolean", False),
 )

@@ -24,6 +24,8 @@ def expire(state: JoinState, rules: Rules, row: int, plan: Plan) -> None:
     held = find_scheduled(state, row, at.HELD_LABEL)
     if held >= 0:
         label, is_new = scheduled_label(state, held), not state.scheduled.flags[held] & at.TRAINED
+    elif state.rows.flags[row] & at.UNKNOWN:
+        label, is_new = Entry(state.rows.key[row], -np.inf, np.nan, whole(0)), False
     else:
         flags = whole(at.SCORED | at.ON_EXPIRY)
         label, is_new = Entry(state.rows.key[row], -np.inf, rules.expiry_value, flags), False
@@ -34,7 +36,7 @@ def expire(state: JoinState, rules: Rules, row: int, plan: Plan) -> None:
         kind |= LEARN * (is_new and label.value != rules.expiry_value)
         add_step(state, plan, kind, row, label.value, np.nan, np.nan)
         finish(state, rules, row, label, plan)
-    elif rules.wait_grows:
+    elif rules.wait_grows or state.rows.flags[row] & at.UNKNOWN:
         stop_waiting(state, row)
         file_expired(state, row, label)
     else:

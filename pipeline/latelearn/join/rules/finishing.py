@@ -103,6 +103,7 @@ def forget_expired(state: JoinState, rules: Rules, entry: int, plan: Plan) -> No
 def stop_waiting(state: JoinState, row: int) -> None:
     state.is_waiting[row] = False
     state.totals[at.WAITING] -= 1
+    state.totals[at.UNKNOWN_NOW] -= state.rows.flags[row] & at.UNKNOWN != 0
     state.totals[at.WAITING_VALUES] -= size_of(state, row)
     entry = find_scheduled(state, row, at.HELD_LABEL)
     if entry >= 0:

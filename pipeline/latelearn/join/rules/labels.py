@@ -25,14 +25,18 @@ from latelearn.join.rules.repeats import (
     tag_of,
     was_replaced,
 )
+from latelearn.join.rules.unknown import take_unknown
 from latelearn.join.state import JoinState, Plan, Rules
-from latelearn.join.steps import LEARN, NO_LABEL, RECEIVED, RESCORE, SCORE
+from latelearn.join.steps import LEARN, NO_LABEL, RECEIVED, RESCORE, SCORE, TURNED_AWAY
 from latelearn.join.wait import grown_wait, note_delay
 
 
 @outlined
 def take_label(state: JoinState, rules: Rules, label: Entry, plan: Plan) -> None:
     row = find(state.rows, label.key)
+    if label.flags & at.UNKNOWN:
+        _say_unknown(state, rules, row, label, plan)
+        return
     if row >= 0 and state.is_waiting[row]:
         is_in_time = label.dated <= state.rows.time[row] + state.wait[0]
         if is_in_time or rules.wait_grows or find_scheduled(state, row, at.HELD_LABEL) >= 0:
@@ -46,6 +50,18 @@ def take_label(state: JoinState, rules: Rules, label: Entry, plan: Plan) -> None
         _label_finished(state, rules, finished, label, plan)
     else:
         _label_without_row(state, rules, label)
+
+
+@outlined
+def _say_unknown(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -> None:
+    if row >= 0:
+        take_unknown(state, rules, row, plan)
+        return
+    is_known = find(state.early, label.key) >= 0 or find(state.finished, label.key) >= 0
+    if is_known or recall(state.ids, label.key) >= 0:
+        state.totals[at.REPEATED] += 1
+    else:
+        _hold_early(state, rules, label)
 
 
 @inlined
@@ -68,7 +84,7 @@ def meet(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -> 
     if held >= 0:
         _correct_held(state, rules, row, held, label, plan)
     elif label.flags & at.UNKNOWN:
-        finishing.finish_unlabelled(state, rules, row, plan)
+        take_unknown(state, rules, row, plan)
     elif totals[at.WITHDRAWALS] and was_replaced(state, label):
         totals[at.REPEATED] += 1
     elif label.value == NO_LABEL:
@@ -94,8 +110,9 @@ def settle(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -
         finishing.finish(state, rules, row, label, plan)
         return
     # The row is scored when its window closes, like those that get no label: any sooner, and the
-    # scores would see the positives alone. A negative label says no more than having none does.
-    if label.value != rules.expiry_value:
+    # scores would see the positives alone. A negative label says no more than having none does,
+    # unless its row was turned away.
+    if label.value != rules.expiry_value or state.rows.flags[row] & at.UNKNOWN:
         add_step(state, plan, whole(LEARN), row, label.value, np.nan, np.nan)
     state.totals[at.HELD_NOW] += 1
     schedule(state, np.inf, label, whole(at.HELD_LABEL | at.TRAINED))
@@ -105,7 +122,8 @@ def settle(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -
 def _receive_first(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -> None:
     rows = state.rows
     delay = max(0.0, label.dated - rows.dated[row])
-    add_step(state, plan, whole(RECEIVED), row, label.value, np.nan, delay)
+    kind = RECEIVED | TURNED_AWAY * (rows.flags[row] & (at.UNKNOWN | at.REREAD) == at.UNKNOWN)
+    add_step(state, plan, whole(kind), row, label.value, np.nan, delay)
     waited = min(label.dated, state.clock[TIME]) - rows.time[row]
     if rules.wait_grows and note_delay(state.delays, waited):
         state.wait[0] = grown_wait(state.delays)
@@ -228,7 +246,8 @@ def _retrain(
 def _hold_early(state: JoinState, rules: Rules, label: Entry) -> None:
     early, totals, entry = state.early, state.totals, find(state.early, label.key)
     if entry >= 0:
-        if not _is_correction(state, rules, label, entry_at(early, entry)):
+        former = entry_at(early, entry)
+        if not (former.flags & at.UNKNOWN or _is_correction(state, rules, label, former)):
             return
         remove(early, entry)
     elif label.flags & at.CORRECTS:

@@ -24,6 +24,7 @@ def recount(
         else:
             is_waiting[row] = True
             totals[at.WAITING] += 1
+            totals[at.UNKNOWN_NOW] += rows.flags[row] & at.UNKNOWN != 0
             totals[at.WAITING_VALUES] += size
     for entry in range(scheduled.marks[SIZE]):
         flags = scheduled.flags[entry] * scheduled.alive[entry]

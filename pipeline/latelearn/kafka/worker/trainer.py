@@ -64,6 +64,7 @@ class Trainer:
             regression=regression,
             registry=formats.registry,
             topics=(topics.features, topics.labels),
+            amount=start.learner.predictor.model.spec.amount,
         )
         rows = TopicBuffer(topics.features, NO_ROWS, self.decoder.rows, has_labels=False)
         labels = TopicBuffer(topics.labels, NO_LABELS, self.decoder.labels, has_labels=True)
@@ -95,6 +96,7 @@ class Trainer:
 
     def advance(self, now: float) -> Output:
         """Apply all that the inbox lets go."""
+        self.decoder.amount = self.learner.predictor.model.spec.amount  # the model may have changed
         rows, labels, order, is_idle = taken = self.inbox.take(now)
         output = Output([], [], [], None, [])
         if len(order) or (is_idle and self.learner.join.has_deferred):

@@ -10,7 +10,7 @@ import numpy as np
 from latelearn.formats.batches import Baseline
 from latelearn.formats.labels import Label
 from latelearn.formats.values.rules import feature_of
-from latelearn.jit.arrays import F64, I64, Bools
+from latelearn.jit.arrays import F64, I64, Bools, enlarged
 from latelearn.metrics.scores.difference import Difference, difference_of
 from latelearn.metrics.scores.tally import Judged, Tally, Totals, log_losses
 
@@ -47,6 +47,7 @@ class Answered(NamedTuple):
     answers: F64
     chances: F64  # the model's probability of the positive class
     baselines: Sequence[Baseline]
+    weights: F64 | None = None
 
 
 class Read(NamedTuple):
@@ -76,6 +77,65 @@ def read_baselines(baselines: Sequence[Baseline], classes: Sequence[Label]) -> R
     return Read(np.array(numbers, np.float64), np.array([*map(number_of.get, baselines)], float))
 
 
+def judged_both(rows: Answered, read: Read, positive: int | None) -> tuple[Judged, Judged]:
+    """The model and the baseline. `positive` is None in regression."""
+    truths, answers, chances = rows[:3]
+    if positive is None:
+        return Judged.of_numbers(answers - truths), Judged.of_numbers(read.numbers - truths)
+    is_positive = truths == positive
+    losses = log_losses(np.where(is_positive, chances, 1 - chances))
+    own = Judged.of_classes(is_positive, answers == truths, answers == positive, chances, losses)
+    return own, read.judged(truths, positive)
+
+
+class Values:
+    """What a baseline's values look like, and so which scores they can be given."""
+
+    def __init__(self) -> None:
+        self.counts = np.zeros(4, np.int64)  # all; that name a class; not whole; beyond 0 to 1
+
+    def add(self, read: Read) -> None:
+        numbers, is_named = read.numbers, read.classes >= 0
+        kinds = is_named, numbers[~is_named] % 1 > 0, abs(numbers - 0.5) > 0.5
+        self.counts += [np.count_nonzero(kind) for kind in (read.is_usable, *kinds)]
+
+    def kind(self, classes: Sequence[Label] | None) -> Kind:
+        """The baseline may name some classes that no row had had by then."""
+        if classes is None:
+            return "estimate"
+        values, named, fractions, outside = self.counts.tolist()
+        if named >= values * (0.99 if len(classes) <= 2 else 0.5) and not fractions:
+            return "class"
+        return "score" if outside else "probability"
+
+    def scores(
+        self, model: Totals, baseline: Totals, classes: Sequence[Label] | None, has_positive: bool
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        """Of the model and of the baseline. One that is not defined is NaN."""
+        ours, theirs = model.scores(), baseline.scores()
+        ours["matched_recall"] = model.recall_at(baseline.flagged)
+        theirs["matched_recall"] = theirs["recall"]
+        names = _names(self.kind(classes), has_positive, len(classes or ()) <= 2)
+        return {name: ours[name] for name in names}, {name: theirs[name] for name in names}
+
+
+def _names(kind: Kind, has_positive: bool, is_binary: bool) -> tuple[str, ...]:
+    match kind:
+        case "estimate":
+            return "mae", "rmse"
+        case "class" if has_positive:
+            return "accuracy", "precision", "recall", "flagged_share", "matched_recall"
+        case "class":
+            return ("accuracy",)
+        case "probability" if has_positive and is_binary:
+            return "pr_auc", "roc_auc", "log_loss", "calibration", "accuracy"
+    return ("pr_auc", "roc_auc") if has_positive else ()
+
+
+def finite(scores: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in scores.items() if math.isfinite(value)}
+
+
 class BaselineScores:
     """Its memory is fixed. `classes` is None in regression, and may grow from call to call."""
 
@@ -84,29 +144,23 @@ class BaselineScores:
         self._model, self._baseline = Tally(_STRETCHES), Tally(_STRETCHES)
         self._scored = self._missing = self._unusable = 0
         self._stretch = 1  # rows
-        self._named = self._fractions = self._outside = 0  # values: a class; not whole; beyond 0-1
+        self._values = Values()
+        self._counts = np.zeros((_STRETCHES, 2), np.int64)  # of rows, and of positives
 
     def add(self, rows: Answered) -> None:
-        read, positive = read_baselines(rows.baselines, self._classes or ()), self._positive
+        read = read_baselines(rows.baselines, self._classes or ())
         used, missing = read.is_usable, sum(value is None for value in rows.baselines)
         self._missing += missing
         self._unusable += len(used) - int(used.sum()) - missing
-        truths, answers, chances = rows.truths[used], rows.answers[used], rows.chances[used]
-        read = Read(read.numbers[used], read.classes[used])
-        if self._classes is None:
-            self._count(
-                Judged.of_numbers(answers - truths), Judged.of_numbers(read.numbers - truths)
-            )
-            return
-        is_named, is_positive = ~np.isnan(read.classes), truths == positive
-        self._named += int(is_named.sum())
-        self._fractions += int((read.numbers[~is_named] % 1 > 0).sum())
-        self._outside += int((abs(read.numbers - 0.5) > 0.5).sum())
-        losses = log_losses(np.where(is_positive, chances, 1 - chances))
-        own = Judged.of_classes(
-            is_positive, answers == truths, answers == positive, chances, losses
-        )
-        self._count(own, read.judged(truths, positive))
+        weights = np.ones(len(used)) if rows.weights is None else rows.weights
+        rows = Answered(rows.truths[used], rows.answers[used], rows.chances[used], ())
+        self._values.add(read := Read(read.numbers[used], read.classes[used]))
+        both = judged_both(rows, read, None if self._classes is None else self._positive)
+        stretches = self._next_stretches(len(rows.truths))
+        for tally, judged in zip((self._model, self._baseline), both, strict=True):
+            tally.add(stretches, judged, weights[used])
+        for which, own in enumerate((stretches, stretches[rows.truths == self._positive])):
+            self._counts[:, which] += np.bincount(own, minlength=_STRETCHES)
 
     def comparison(self, error: str = "rmse") -> Comparison:
         """`error` is what a regression is judged by."""
@@ -121,7 +175,8 @@ class BaselineScores:
         model, baseline = self._scores(*totals)
         left_out = self._model.without_each(stretches), self._baseline.without_each(stretches)
         others = list(map(self._scores, *left_out))
-        is_thin = self._positive >= 0 and totals[0].positives < _LEAST_POSITIVES
+        scored, positives = self._counts[stretches].sum(axis=0).tolist()
+        is_thin = self._positive >= 0 and positives < _LEAST_POSITIVES
         difference = {
             name: difference_of(
                 model[name] - baseline[name],
@@ -136,54 +191,26 @@ class BaselineScores:
             (name for name in (preferred, *wanted, *difference) if name in difference), None
         )
         return Comparison(
-            kind=self._kind(),
-            scored=round(totals[0].rows),
-            baseline={name: value for name, value in baseline.items() if math.isfinite(value)},
-            model={name: value for name, value in model.items() if math.isfinite(value)},
+            kind=self._values.kind(self._classes),
+            scored=scored,
+            baseline=finite(baseline),
+            model=finite(model),
             difference=difference,
             judged_by=judged_by,
             better=better_by(judged_by, difference[judged_by]) if judged_by else None,
         )
 
-    def _count(self, model: Judged, baseline: Judged) -> None:
-        first, self._scored = self._scored, self._scored + len(model.bins)
+    def _next_stretches(self, rows: int) -> I64:
+        first, self._scored = self._scored, self._scored + rows
         while self._scored > _STRETCHES * self._stretch:
             self._stretch *= 2
             self._model.halve()
             self._baseline.halve()
-        stretches = np.arange(first, self._scored) // self._stretch
-        self._model.add(stretches, model)
-        self._baseline.add(stretches, baseline)
-
-    def _kind(self) -> Kind:
-        """Among many classes, the baseline may name some that no row has had."""
-        if self._classes is None:
-            return "estimate"
-        needed = self._scored if len(self._classes) <= 2 else self._scored / 2
-        if self._named >= needed and not self._fractions:
-            return "class"
-        return "score" if self._outside else "probability"
+            self._counts = enlarged(self._counts[::2] + self._counts[1::2], _STRETCHES)
+        return np.arange(first, self._scored) // self._stretch
 
     def _scores(self, model: Totals, baseline: Totals) -> tuple[dict[str, float], dict[str, float]]:
-        ours, theirs = model.scores(), baseline.scores()
-        ours["matched_recall"] = model.recall_at(baseline.flagged)
-        theirs["matched_recall"] = theirs["recall"]
-        names = self._names()
-        return {name: ours[name] for name in names}, {name: theirs[name] for name in names}
-
-    def _names(self) -> tuple[str, ...]:
-        """Of the scores that such values can be given."""
-        has_positive, is_binary = self._positive >= 0, len(self._classes or ()) <= 2
-        match self._kind():
-            case "estimate":
-                return "mae", "rmse"
-            case "class" if has_positive:
-                return "accuracy", "precision", "recall", "flagged_share", "matched_recall"
-            case "class":
-                return ("accuracy",)
-            case "probability" if has_positive and is_binary:
-                return "pr_auc", "roc_auc", "log_loss", "calibration", "accuracy"
-        return ("pr_auc", "roc_auc") if has_positive else ()
+        return self._values.scores(model, baseline, self._classes, self._positive >= 0)
 
 
 def better_by(name: str, difference: Difference) -> Literal["model", "baseline"] | None:

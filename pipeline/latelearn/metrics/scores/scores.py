@@ -10,6 +10,7 @@ from latelearn.metrics.scores.class_scores import ClassScores
 from latelearn.metrics.scores.number_scores import NumberScores
 from latelearn.metrics.scores.summary import RECENT, Summary
 from latelearn.models.spec import ModelSpec
+from latelearn.predicting.decisions import NO_AMOUNTS
 
 __all__ = ["RECENT", "Scores", "Summary"]
 
@@ -18,19 +19,26 @@ class Scores:
     def __init__(self, spec: ModelSpec) -> None:
         self.rows = 0  # predicted
         self.learnt = 0  # rows whose label is known
-        self._own = NumberScores() if spec.task == "regression" else ClassScores(spec.positive)
+        self._own = NumberScores() if spec.task == "regression" else ClassScores(spec)
 
-    def run(self, steps: Steps, table: Table, baselines: F64, schema: Schema) -> None:
+    def run(
+        self, steps: Steps, table: Table, baselines: F64, schema: Schema, amounts: F64 = NO_AMOUNTS
+    ) -> None:
         """Score steps that the predictor has run.
 
-        `baselines` keeps their guesses for each row of the table until its label comes.
+        `baselines` keeps their guesses for each row of the table until its label comes. `amounts`
+        are by row too.
         """
         self.rows += int(np.count_nonzero(steps.kind & PREDICT))
         self.learnt += int(np.count_nonzero(np.isnan(steps.replaces) & (steps.kind & FINAL > 0)))
         if isinstance(self._own, ClassScores):
-            self._own.run(steps, table, baselines, schema)
+            self._own.run(steps, table, baselines, schema, amounts)
         else:
             self._own.run(steps, table.answer, baselines)
+
+    def window_starts(self) -> I64:
+        """The recent window as a ring of blocks: how many rows had been scored before each."""
+        return self._own.window_starts()
 
     def guess_at_first(self, label: int) -> None:
         """The class that the baselines answer until a label is final, or -1."""
@@ -40,7 +48,7 @@ class Scores:
     def switch(self, spec: ModelSpec, renumbered: I64, classes: int) -> None:
         """Another model takes over, whose class `renumbered[c]` is the old one's c."""
         if isinstance(self._own, ClassScores):
-            self._own.switch(spec.positive, renumbered, classes)
+            self._own.switch(spec, renumbered, classes)
 
     def overall(self, positive: int = -1) -> Summary:
         """`positive` is the number that `Decisions.positive` gives."""

@@ -2,11 +2,16 @@
 
 import msgspec
 
+from latelearn.jit.compiled import inlined
+
 RECENT = 1000  # scored labels
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
-    """Scores over some labels. Each is None while there are none, and in the other task."""
+    """Scores over some labels. Each is None while there are none, and in the other task.
+
+    Rows count by their weights, except in `scored`, `unanswered` and `positives`.
+    """
 
     scored: int = 0
     unanswered: int = 0  # of those, rows that came before the model had learnt any label
@@ -24,9 +29,14 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     roc_auc: float | None = None
     pr_auc: float | None = None
     precision: float | None = None
+    precision_low: float | None = None  # the ends of its 95% interval
+    precision_high: float | None = None
     recall: float | None = None
     calibration: float | None = None  # the mean probability over the actual share
     flagged_share: float | None = None  # of the rows answered, whether labelled or not
+    amount_caught: float | None = None  # of the positives that were flagged
+    amount_missed: float | None = None
+    amount_wrongly_flagged: float | None = None
 
     mae: float | None = None
     rmse: float | None = None
@@ -49,6 +59,12 @@ LATEST_GUESS, USUAL_GUESS, NUMBER = range(3)
 
 def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
+
+
+@inlined
+def added(total: float, change: float) -> float:
+    """For sums of weights. When the last one is taken back, rounding leaves nothing behind."""
+    return total + change if total + change > -1e-9 * change else 0.0
 
 
 def amount(value: float) -> str:

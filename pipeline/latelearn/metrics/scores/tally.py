@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from latelearn.jit.arrays import F64, I64, Bools
+from latelearn.jit.arrays import F64, I64, Bools, State, fill
 from latelearn.metrics.scores.probability_scores import LEAST_PROBABILITY
 
 _ROWS, _POSITIVES, _RIGHT, _FLAGGED, _FOUND, _PREDICTED, _LOSS, _SQUARES, _TERMS = range(9)
@@ -116,6 +116,18 @@ class Tally:
         """A negative weight takes a row back."""
         np.add.at(self.sums, groups, (rows.terms * weights).T)
         np.add.at(self.ranks, (groups, rows.is_positive, rows.bins), weights)
+
+    def clear(self, groups: I64) -> None:
+        self.sums[groups] = self.ranks[groups] = 0
+
+    def state(self) -> State:
+        """Most bins are empty, so only the others are stored."""
+        places = np.flatnonzero(self.ranks).astype(np.int32)
+        return {"sums": self.sums.copy(), "places": places, "weights": self.ranks.take(places)}
+
+    def restore(self, state: State) -> None:
+        fill({"sums": self.sums}, state)
+        self.ranks.put(state["places"], state["weights"])
 
     def halve(self) -> None:
         """Join the groups in pairs, which leaves the second half empty."""

@@ -58,16 +58,19 @@ def _shape(file: File, head: list[_Record], reading: Reading) -> _Shape:
     ignored = frozenset(reading.ignore)
     paths = _paths(head, ignored)
     if file.holds == "labels":
+        paths += [] if "unknown" in paths else ["unknown"]
         roles = label_roles(file, paths, lambda place: _column(file, paths[place]))
         return _Shape(enveloped, ignored, roles)
     places = flagged_roles(file, paths, reading)
     if enveloped:  # these are what they are on the topic
-        places = {role: paths.index(role) for role in ("id", "time") if role in paths} | places
+        places = {r: paths.index(r) for r in ("id", "time", "baseline") if r in paths} | places
         if reading.time == "":
             places.pop("time", None)
-        if "time" in places and "due" not in places and "due" not in ignored:
-            paths += [] if "due" in paths else ["due"]
-            places["due"] = paths.index("due")
+        optional = ["weight"] + ["due"] * ("time" in places) + ["unknown"] * (file.holds == "both")
+        for role in optional:  # the first rows may lack them
+            if role not in places and role not in ignored:
+                paths += [] if role in paths else [role]
+                places[role] = paths.index(role)
     free = [place for place in range(len(paths)) if place not in places.values()]
     times = find_times(file, paths, places, free, lambda place: _column(file, paths[place]))
     special = {role: paths[place] for role, place in (places | times.places).items()}

@@ -20,6 +20,9 @@ METRICS = (
     reported(
         "rows_replaced_total", "rows_replaced", "Rows from a model file whose id a new row took."
     ),
+    reported("rows_declined_total", "rows_declined", "Flagged rows that were turned away."),
+    reported("rows_explored_total", "rows_explored", "Flagged rows that were let through."),
+    reported("rows_unknown_total", "rows_unknown", "Rows said never to get a label."),
     reported("labels_waiting", "labels_waiting", "Labels that wait for their row."),
     reported("labels_early_total", "labels_early", "Labels that came before their row."),
     reported("labels_repeated_total", "labels_repeated", "Further labels for a labelled row."),

@@ -1,5 +1,8 @@
 """The scores of the predictions."""
 
+from collections.abc import Callable
+from operator import attrgetter
+
 from latelearn.formats.labels import label_text
 from latelearn.metrics.prometheus.catalogue.metric import Metric, Reading, reported
 from latelearn.metrics.prometheus.status import PartitionStatus
@@ -14,6 +17,25 @@ def _score(name: str, meaning: str) -> tuple[Metric, Metric]:
 
 def _positive_class(status: PartitionStatus) -> Reading:
     return None if (label := status.report.positive) is None else {label_text(label): 1}
+
+
+def _beside_baseline(span: str, side: str) -> Callable[[PartitionStatus], Reading]:
+    scores = attrgetter(f"{span}.{side}")
+    return lambda status: scores(status.report.baseline) if status.report.baseline else None
+
+
+def _baseline_rows(status: PartitionStatus) -> Reading:
+    if not (found := status.report.baseline):
+        return None
+    return {"compared": found.scored, "missing": found.missing, "unusable": found.unusable}
+
+
+def _baseline_score(name: str, side: str, meaning: str) -> tuple[Metric, Metric]:
+    overall, recent = _beside_baseline("overall", side), _beside_baseline("recent", side)
+    return (
+        Metric(name, f"{meaning}, since the first.", overall, "score"),
+        Metric(f"recent_{name}", f"{meaning}, of late.", recent, "score"),
+    )
 
 
 METRICS = (
@@ -31,9 +53,17 @@ METRICS = (
     *_score("roc_auc", "Area under the ROC curve"),
     *_score("pr_auc", "Average precision"),
     *_score("precision", "Share of the flagged rows that were positive"),
+    *_score("precision_low", "Lower end of the precision's 95% interval"),
+    *_score("precision_high", "Upper end of the precision's 95% interval"),
     *_score("recall", "Share of the positive rows that were flagged"),
     *_score("calibration", "Mean probability of the positive class over its actual share"),
     *_score("flagged_share", "Share of the rows that were answered as positive"),
+    *_score("amount_caught", "Amount of the positive rows that were flagged"),
+    *_score("amount_missed", "Amount of the positive rows that were not flagged"),
+    *_score("amount_wrongly_flagged", "Amount of the negative rows that were flagged"),
+    *_baseline_score("baseline_score", "baseline", "The system in use, on the rows it answered"),
+    *_baseline_score("score_beside_baseline", "model", "The model, on those same rows"),
+    Metric("baseline_rows", "Scored rows, by their baseline's value.", _baseline_rows, "value"),
     *_score("mae", "Mean absolute error"),
     *_score("rmse", "Root mean squared error"),
     *_score("sum_ratio", "Sum of the estimates over that of the labels"),

@@ -4,7 +4,7 @@ from typing import Any
 
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, prefixed, section, without
-from latelearn.storage.migrations.from_2 import delays, entities, join, offsets, predictor
+from latelearn.storage.migrations.from_2 import delays, entities, join, offsets, predictor, scores
 
 
 def model(header: Any, arrays: State) -> tuple[Any, State]:
@@ -16,10 +16,7 @@ def model(header: Any, arrays: State) -> tuple[Any, State]:
     if header.get("limits"):
         header["limits"] = join.limits(header["limits"])
     if waiting := section("waiting", arrays):
-        waiting = predictor.waiting_rows(
-            header["predictor"]["spec"],
-            entities.waiting_rows(delays.change(join.model_file(waiting))),
-        )
+        waiting = _waiting_rows(header["predictor"]["spec"], join.model_file(waiting))
         arrays = without("waiting", arrays) | prefixed("waiting", waiting)
     return header, arrays
 
@@ -28,7 +25,7 @@ def checkpoint(header: Any, arrays: State) -> tuple[Any, State]:
     header = offsets.header_of(header)
     learner = header["learner"]
     learner |= {"limits": join.limits(learner["limits"]), "read_until": join.read_until(arrays)}
-    arrays = join.checkpoint(arrays)
+    arrays = scores.checkpoint(join.checkpoint(arrays))
     own = section("predictor", arrays)
     learner["predictor"], own = predictor.migrated(learner["predictor"], delays.calibration(own))
     learner["entities"], store, own = entities.split(learner["predictor"], own)
@@ -37,4 +34,9 @@ def checkpoint(header: Any, arrays: State) -> tuple[Any, State]:
 
 
 def change(change: State, labels: list[Label], spec: Any) -> State:
-    return predictor.waiting_rows(spec, entities.waiting_rows(delays.change(join.change(change))))
+    return _waiting_rows(spec, join.change(change))
+
+
+def _waiting_rows(spec: Any, old: State) -> State:
+    rows = scores.waiting_rows(entities.waiting_rows(delays.change(old)))
+    return predictor.waiting_rows(spec, rows)

@@ -17,7 +17,7 @@ def calibration(predictor: State) -> State:
     lately = learnt.clip(1e-3) * _MEMORY / max(learnt.sum(), _MEMORY)
     doubled, none = strength * lately[is_positive].sum(), np.zeros(len(learnt))
     return without("late_positives", predictor) | {
-        "calibration.classes": np.stack((none, learnt, lately, none)),
+        "calibration.classes": np.stack((none, learnt, lately, none, none, learnt)),
         "calibration.totals": np.array([_MEMORY, doubled, slowest, 0.0, 0.0, 0.0, 0.0]),
     }
 

@@ -13,7 +13,7 @@ from latelearn.jit.arrays import U64, Array, State, prefixed, section, without
 
 _OLD = "features.entities"
 _GOLDEN = 0x9E3779B97F4A7C15
-_HEADER, _ROWS, _LEVEL = 1, 2, 39  # the tags of cells
+_HEADER, _ROWS, _LEVEL = 1, 2, 40  # the tags of cells
 _NUMBERS = 32
 
 

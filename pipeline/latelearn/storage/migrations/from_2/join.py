@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from latelearn.jit.arrays import State, enlarged, prefixed, section
+from latelearn.jit.arrays import State, prefixed, section
 
 _DEFAULT_MAX_AGE = 30 * 86400.0
 _ACTIONS, _BY_POSITION = 4 | 8 | 16, 4
-_NEW_COUNTERS = ("rows_repeated", "ids_forgotten", "labels_withdrawn")
+_NEW_COUNTERS = ["rows_repeated", "ids_forgotten", "labels_withdrawn"]
+_NEW_COUNTERS += ["rows_unknown", "rows_declined", "rows_explored"]
 _RENAMED = {
     "rows.slot": "rows.indices",
     "rows.slot_value": "rows.values",
@@ -36,10 +37,6 @@ def checkpoint(state: State) -> State:
     new |= {f"next_serial.{name}": np.zeros(1, np.int64) for name in ("expired", "ids")}
     new |= {"counters.rows": state["scores.counts"][:1], "clock": clock}
     new |= {"delays": np.zeros(35), "loaded_until": np.full(2, -np.inf)}
-    if "scores.sums" in state:  # of a regression
-        state["scores.withdrawn"] = np.zeros(1)
-        state["scores.sums"] = enlarged(state["scores.sums"], 0, 9)
-        state["scores.recent"] = enlarged(state["scores.recent"], 9, fill=np.nan)
     return state | prefixed("join", new)
 
 
