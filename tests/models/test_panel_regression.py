@@ -45,6 +45,20 @@ def test_the_median_is_estimated_on_request(random):
     assert below == pytest.approx(0.5, abs=0.05)
 
 
+def test_the_median_of_a_long_tail_is_not_dragged_up(random):
+    x = random.normal(size=(3000, 3))
+    medians = np.exp(3 + 0.8 * x[:, 0])
+    given = estimates(x, medians * np.exp(random.normal(0, 2.5, len(x))), objective="median")
+    assert abs(np.log(given[1000:].clip(0.1) / medians[1000:])).mean() < 0.6
+
+
+def test_the_median_of_a_linear_rule_stays_linear(random):
+    x = random.normal(size=(3000, 2))
+    medians = 10 * x[:, 0] + 5 * x[:, 1]
+    given = estimates(x, medians + random.normal(size=len(x)), objective="median")
+    assert abs(given - medians)[1000:].mean() < 0.35
+
+
 def test_an_objective_is_refused_for_classes():
     with pytest.raises(SettingsError, match="--objective is for --task regression"):
         ModelSpec(objective="median")

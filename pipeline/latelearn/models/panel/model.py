@@ -32,6 +32,7 @@ from latelearn.models.panel.contexts import layout_of, unpacked, width_for
 from latelearn.models.panel.loop import ANY_STEP, PHASES, Contexts, take_steps
 from latelearn.models.panel.members import MEMBERS
 from latelearn.models.panel.part import SERIAL, Assembly, Part, Sizes
+from latelearn.models.panel.shared.compression import Compression
 from latelearn.models.spec import ModelSpec, Task
 
 
@@ -67,6 +68,7 @@ class Panel(Model):
         self.max_features = min(member.max_features for member in members)
         self.reads_tokens = any(member.reads_tokens for member in members)
         self.reads_tokens &= not any(member.needs_encodings for member in members)
+        self._compression = Compression() if spec.objective == "median" else None
         self._take_steps = Shortcut(take_steps)
         self._linker = Linker(ANY_STEP)
         self._resize(Sizes())
@@ -75,6 +77,14 @@ class Panel(Model):
         return width_for(self._layout, classes, tokens)
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
+        if self._compression:
+            steps, scales = self._compression.compressed(steps)
+            self._run(steps, table, schema)
+            self._compression.expand(steps, table, scales)
+        else:
+            self._run(steps, table, schema)
+
+    def _run(self, steps: Steps, table: Table, schema: Schema) -> None:
         indices, classes = capacity(len(schema.columns)), max(2, len(schema.classes))
         if (indices, classes) != self._sizes[:2]:
             self._resize(Sizes(indices, classes, self._sizes.tokens))
@@ -98,6 +108,8 @@ class Panel(Model):
         state = {"sizes": np.array(self._sizes[:2]), "counts": self._panel.counts.copy()}
         for part in self._parts:
             state |= prefixed(part.name, part.state())
+        if self._compression:
+            state |= prefixed("compression", self._compression.state())
         return state
 
     def restore(self, state: State, schema: Schema) -> None:
@@ -109,6 +121,8 @@ class Panel(Model):
         check_range("counts", panel.counts, ANY_COUNT)
         check_range("counts", panel.classes, max(len(schema.classes), panel.is_regression) + 1)
         self._resize(Sizes(indices, classes))
+        if self._compression:
+            self._compression.restore(section("compression", state))
         for part in self._parts:
             try:
                 part.restore(section(part.name, state), schema)

@@ -69,6 +69,8 @@ def migrated(spec: Any, arrays: State) -> State:
         "labels.counts": np.zeros(classes),
         **prefixed("labels.units", {name: np.zeros(size) for name, size in _UNITS.items()}),
     }
+    if spec.get("task") == "regression":
+        new["compression.totals"] = np.array([-1.0, 0, 0, 0, 0, 0, 0])  # it never has a knee
     if first:
         new |= _first_stage(first, members, classes)
     if second:
