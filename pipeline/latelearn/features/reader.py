@@ -32,6 +32,7 @@ _READY_IN_ADOPTION = ("category", "other", "bucket", *_ENCODINGS)
 INDICES, TOKENS, MARKS, FEATURE, CONSTANT, HEADER = range(6)
 # Marks, after those of `Fit`. With the first, CONSTANT is read in place of the entry's value.
 HAS_CONSTANT, IGNORED = 8, 16
+_TOKEN = struct.Struct("=Q")
 
 
 class Reader:
@@ -45,7 +46,10 @@ class Reader:
         # Features whose numbers and dates must be turned into text before they are read.
         self.textual = {*self._whole, *spec.text}
         self.textual |= {name for name, spelling in self._spellings.items() if spelling.is_text}
+        self._not_ids = {*spec.text, *spec.number, *self._spellings}
         self.outputs = 1  # of a target encoding
+        # By feature and length: all but the token of the instruction for an id with no index.
+        self.of_ids: dict[tuple[str, int], bytes] = {}
 
     def kind(self, column: Column) -> roles.Kind:
         if column.name in self._spec.number:
@@ -55,6 +59,28 @@ class Reader:
     def instruction(self, column: Column | Input, grow: bool) -> bytes:
         if isinstance(column, Input):  # a value of the entity store
             return _packed(roles.public_name(column), self._indices([column], grow), [], 0, 0.0)
+        name, text, _ = column
+        if text is None or not self._is_further_id(name, text):
+            return self._instruction(column, grow)
+        if start := self.of_ids.get((name, len(text))):
+            return start + _TOKEN.pack(value_token(name, text))
+        refusals, instruction = self._vocabulary.refusals, self._instruction(column, grow)
+        if refusals == self._vocabulary.refusals:
+            self.of_ids[name, len(text)] = instruction[: -_TOKEN.size]
+        return instruction
+
+    def _is_further_id(self, name: str, text: str) -> bool:
+        """Such values are many, and differ only in their token."""
+        vocabulary = self._vocabulary
+        return (
+            Input(name, "other") in vocabulary
+            and Input(name, "category", text) not in vocabulary
+            and name not in self._not_ids
+            and word_count(text) == 1
+            and not vocabulary.role_counts.get("bucket")
+        )
+
+    def _instruction(self, column: Column, grow: bool) -> bytes:
         name, kind = column.name, self.kind(column)
         tokens, constant = list[int](), None
         if kind == "date":

@@ -110,7 +110,7 @@ class FeatureStage:
         named = Features(columns, rows.start, rows.indices, rows.value)
         encoder = Encoder(self._vocabulary, self._reader.adoption, as_is=True)
         own = encoder.encode(named, self._now, 0, True).rows
-        self._encoder.clear()
+        self._forget_instructions()
         own.value[self._vocabulary.indices.role[own.indices] >= roles.LABELS] = 0
         return own._replace(token_start=rows.token_start.copy(), token=rows.token.copy())
 
@@ -137,7 +137,7 @@ class FeatureStage:
             self.released += len(unused)
         outputs, reader.outputs = reader.outputs, outputs_for(len(self._schema.classes))
         if fit.find_usual() or len(new) or len(unused) or outputs != reader.outputs:
-            self._encoder.clear()
+            self._forget_instructions()
         self._last_eviction = self._rows
         self._next_eviction = self._rows + min(max(self._rows, _FIRST_PERIOD), _LONGEST_PERIOD)
         return unused
@@ -167,10 +167,15 @@ class FeatureStage:
         if not columns:
             return 0
         textual, entities = self._reader.textual, len(self._spec.entity)
-        wide = {c.name for c in columns if c.category is not None or c.is_date or c.name in textual}
-        numbers = sum(c.category is None for c in columns)
+        plain = [column for column in columns if column[1] is None]
+        wide = {name for name, text, _ in columns if text is not None}
+        wide |= {name for name, _, is_date in plain if is_date or name in textual}
         groups = len(wide) + entities * (1 + len(self._spec.windows))
-        return numbers + groups * _MOST_INDICES_A_FEATURE
+        return len(plain) + groups * _MOST_INDICES_A_FEATURE
+
+    def _forget_instructions(self) -> None:
+        self._encoder.clear()
+        self._reader.of_ids.clear()
 
     def _note_unfit(self, first: Features, count: int, grow: bool) -> None:
         if grow:

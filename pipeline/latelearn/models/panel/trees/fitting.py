@@ -1,5 +1,6 @@
 """Has LightGBM fit boosted trees to a batch of examples, and copies them into arrays."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -103,40 +104,43 @@ def fit(batch: Batch, classes: int, seed: int, *, searches_tails: bool = False) 
 
 
 def parsed(model: str, outputs: int) -> Ensemble:
-    """From LightGBM's text format."""
-    trees = [
-        dict(line.split("=") for line in text.splitlines()[1:] if line)
-        for text in model.partition("end of trees")[0].split("\nTree=")[1:]
-    ]
-    ensemble = new_ensemble(sum(2 * int(tree["num_leaves"]) - 1 for tree in trees))
-    free = len(trees)
-    for root, tree in enumerate(trees):
-        others = 2 * int(tree["num_leaves"]) - 2
-        _copy(tree, np.r_[root, free : free + others], ensemble)
-        free += others
-    ensemble.sizes[:] = len(trees), outputs
+    """From LightGBM's text format. All trees are read at once, since this holds up the rows."""
+    text = model.partition("end of trees")[0]
+
+    def field(name: str, kind: type = np.int64) -> Array:
+        return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), kind)
+
+    leaves = field("num_leaves")
+    ends = len(leaves) + np.cumsum(2 * leaves - 2)
+
+    def nodes(tree: I64, number: I64) -> I64:
+        """The roots come first. LightGBM calls leaf i -1 - i, so it counts back from the end."""
+        place = np.where(number < 0, number + 2 * leaves[tree] - 1, number)
+        return np.where(place == 0, tree, ends[tree] - 2 * leaves[tree] + 1 + place)
+
+    ensemble, (tree, leaf) = new_ensemble(int(ends[-1])), _numbered(leaves)
+    ensemble.value[nodes(tree, -1 - leaf)] = field("leaf_value", np.float64)
+    tree, number = _numbered(leaves - 1)
+    own, splits, kinds = ensemble.splits, nodes(tree, number), field("decision_type")
+    threshold, by_category = field("threshold", np.float64), kinds & _BY_CATEGORY > 0
+    own.column[splits] = field("split_feature")
+    own.children[splits, 0] = nodes(tree, field("right_child"))
+    own.children[splits, 1] = nodes(tree, field("left_child"))
+    own.threshold[splits] = np.where(by_category, np.nan, threshold.clip(-1e38, 1e38))
+    # Where no value was missing during the fit, a missing one counts as 0.
+    missing_is_left = np.where(kinds & _SAW_MISSING, kinds & _MISSING_GOES_LEFT, threshold >= 0)
+    own.codes[splits] = (missing_is_left > 0).astype(np.uint64) << np.uint64(ABSENT_CODE)
+    # A split by category has one or two words of 32 codes. Each tree's boundaries begin at 0.
+    sizes = np.diff(field("cat_boundaries"))
+    split, word = _numbered(sizes[sizes > 0])
+    words = field("cat_threshold", np.uint64) << (32 * word).astype(np.uint64)
+    own.codes[splits[by_category]] = 0
+    np.add.at(own.codes, splits[by_category][split], words)
+    ensemble.sizes[:] = len(leaves), outputs
     return indexed(ensemble)
 
 
-def _copy(tree: dict[str, str], nodes: Array, ensemble: Ensemble) -> None:
-    """The splits take the first of `nodes`. LightGBM calls leaf i -1 - i, so it counts back."""
-
-    def field(name: str, kind: type = np.int64) -> Array:
-        return np.array(tree.get(name, "").split(), kind)
-
-    splits, kinds = nodes[: len(nodes) // 2], field("decision_type")
-    threshold = field("threshold", np.float64)
-    ensemble.value[nodes[len(splits) :]] = field("leaf_value", np.float64)[::-1]
-    ensemble.splits.column[splits] = field("split_feature")
-    ensemble.splits.children[splits] = nodes[np.c_[field("right_child"), field("left_child")]]
-    by_category = kinds & _BY_CATEGORY > 0
-    ensemble.splits.threshold[splits] = np.where(by_category, np.nan, threshold.clip(-1e38, 1e38))
-    # Where no value was missing during the fit, a missing one counts as 0.
-    missing_is_left = np.where(kinds & _SAW_MISSING, kinds & _MISSING_GOES_LEFT, threshold >= 0)
-    ensemble.splits.codes[splits] = missing_is_left.astype(bool).astype(np.uint64) << np.uint64(
-        ABSENT_CODE
-    )
-    words, starts = field("cat_threshold").tolist(), field("cat_boundaries")
-    for node, number in zip(splits[by_category], threshold[by_category].astype(int), strict=True):
-        bits = words[starts[number] : starts[number + 1]]
-        ensemble.splits.codes[node] = sum(word << 32 * i for i, word in enumerate(bits))
+def _numbered(counts: I64) -> tuple[I64, I64]:
+    """For groups of these sizes: each item's group, and its number within that."""
+    group = np.repeat(np.arange(len(counts)), counts)
+    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
