@@ -43,6 +43,14 @@ SCRIPT = """
 from latelearn import caller, pairs, unrelated
 print(caller.stepped(pairs.Pair(first=1, second=9)), caller.stepped.stats.cache_hits.total())
 """
+IN_PARALLEL = """
+from latelearn import caller, pairs
+from latelearn.jit.parallel import compile_for, is_compiled
+trial = lambda: caller.stepped(pairs.Pair(first=1, second=9))
+assert not is_compiled(trial)
+compile_for([trial])
+print(trial(), caller.stepped.stats.cache_hits.total())
+"""
 
 
 @pytest.fixture
@@ -54,11 +62,11 @@ def install(tmp_path):
     return package
 
 
-def run(install):
+def run(install, script=SCRIPT):
     """Returns the kernel's answer, whether it came from the cache, and the warnings."""
     own = {"PYTHONPATH": str(install.parent), "XDG_CACHE_HOME": str(install.parent / "home")}
     settings = os.environ | own | {"NUMBA_CACHE_DIR": ""}
-    command = [sys.executable, "-B", "-c", SCRIPT]
+    command = [sys.executable, "-B", "-c", script]
     done = subprocess.run(command, env=settings, capture_output=True, text=True, check=True)
     return *map(int, done.stdout.split()), done.stderr
 
@@ -80,8 +88,13 @@ def test_a_kernel_is_compiled_again_when_what_it_depends_on_changes_and_only_the
     assert run(install) == (8, 0, "")
 
 
+def test_another_process_compiles_what_is_missing_and_loading_needs_no_compiler(install):
+    assert run(install, IN_PARALLEL) == (2, 1, "")
+    assert run(install, f"{SCRIPT}import sys; assert 'numba.np.arraymath' not in sys.modules")[1]
+
+
 def test_with_no_folder_to_write_to_it_runs_and_says_so(install):
     for blocked in (install / "__pycache__", install.parent / "home"):
         blocked.touch()  # a file in a folder's place stops root too
-    answer, _, warning = run(install)
+    answer, _, warning = run(install, IN_PARALLEL)
     assert (answer, "set NUMBA_CACHE_DIR" in warning) == (2, True)

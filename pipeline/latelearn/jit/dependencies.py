@@ -14,7 +14,7 @@ import numpy as np
 
 _PACKAGE = __name__.partition(".")[0]
 # These decide how every kernel is compiled.
-_COMPILER = ("by_reference.py", "compiled.py", "indirect.py", "lanes.py", "linked_only.py")
+_COMPILER = ("by_reference", "compiled", "indirect", "lanes", "linked_only", "machine_code")
 
 
 @cache
@@ -23,9 +23,14 @@ def source_hash(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
+@cache
+def _compiler_hashes() -> list[str]:
+    return [source_hash(str(Path(__file__).with_stem(name))) for name in _COMPILER]
+
+
 def dependencies(kernel: Callable[..., Any]) -> list[str]:
     """A line for each module and constant, which changes when that does."""
-    found = {source_hash(str(Path(__file__).with_name(name))) for name in _COMPILER}
+    found = set(_compiler_hashes())
     pending: list[Any] = [kernel]
     seen = {kernel}
     while pending:

@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 from latelearn.jit.arrays import I64, by_name
 from latelearn.jit.by_reference import Reference
+from latelearn.jit.kernel_cache import Missing, NotCachedError
 
 # A kernel that returns a bool, then its arguments after the first: integers and named tuples.
 Call = tuple[Any, ...]
@@ -41,13 +42,20 @@ class Linker:
         tuples = {id(each): each for call in calls for each in call if isinstance(each, tuple)}
         self._packed = {key: self._packed.get(key) or _packed(each) for key, each in tuples.items()}
         table = np.zeros((len(calls), 1 + _MOST_ARGUMENTS), np.int64)
+        missing: list[Missing] = []
         for row, (kernel, *arguments) in zip(table, calls, strict=True):
             packed = [self._packed.get(id(each)) for each in arguments]
             key = kernel, *(each and each.layout for each in packed)
             if key not in _ADDRESSES:
-                _ADDRESSES[key] = _address(kernel, (self._first, *arguments))
+                try:
+                    _ADDRESSES[key] = _address(kernel, (self._first, *arguments))
+                except NotCachedError as error:  # name them all, to be compiled side by side
+                    missing += error.args
+                    continue
             words = (p.address if p else a for p, a in zip(packed, arguments, strict=True))
             row[: 1 + len(arguments)] = _ADDRESSES[key], *words
+        if missing:
+            raise NotCachedError(*missing)
         return table
 
 

@@ -14,6 +14,7 @@ import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,11 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from platformdirs import user_cache_path
 
 from latelearn.jit.dependencies import dependencies, describe_type
+from latelearn.jit.machine_code import as_stored, loaded
 
 _log = logging.getLogger(__name__)
 _VERSIONS_KEPT = 8  # of each kernel and signature: several installs may share one folder
@@ -40,6 +41,12 @@ def _folders() -> list[Path]:
 
 
 _FOLDERS = _folders()
+Missing = tuple[str, tuple[Any, ...]]  # a kernel's name and signature
+only_cached = ContextVar("only_cached", default=False)
+
+
+class NotCachedError(Exception):
+    """Kernels would have to be compiled, while `only_cached` is set. Each is a `Missing`."""
 
 
 class KernelCache(NullCache):  # type: ignore[misc]
@@ -49,22 +56,25 @@ class KernelCache(NullCache):  # type: ignore[misc]
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         name = self._file_name(signature, context.codegen())
         for folder in _FOLDERS:
             try:
-                parts = pickle.loads((folder / name).read_bytes())
+                stored = pickle.loads((folder / name).read_bytes())
             except (OSError, EOFError, pickle.UnpicklingError):
                 continue
             with suppress(OSError):
                 os.utime(folder / name)  # the least recently used versions are dropped
-            return CompileResult._rebuild(context, *parts)
+            return loaded(stored, context)
+        if only_cached.get():
+            raise NotCachedError(
+                (f"{self._function.__module__}:{self._function.__name__}", signature)
+            )
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # addresses that are good in this process alone
             return
-        name, data = self._file_name(signature, compiled.codegen), dumps(compiled._reduce())
+        name, data = self._file_name(signature, compiled.codegen), dumps(as_stored(compiled))
         if not any(_write(folder / name, data) for folder in _FOLDERS):
             _warn_of_no_folder()
 

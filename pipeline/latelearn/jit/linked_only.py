@@ -7,11 +7,28 @@ to do both again for each caller. Here that is left to the kernel at the top.
 from types import SimpleNamespace
 from typing import Any
 
+from llvmlite.binding import create_new_module_pass_manager
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, Flags
 
 
-class _Library(JITCodeLibrary):  # type: ignore[misc]
+class _Whole(JITCodeLibrary):  # type: ignore[misc]
+    """Optimised once. numba's earlier passes serve reference counts, which kernels do not have."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Only enough to keep it small while it is copied from caller to caller."""
+        module.data_layout = self._codegen._data_layout
+        passes = create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, self._codegen._pass_builder())
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Library(_Whole):
     """Linked, but never handed to the execution engine."""
 
     @property
@@ -39,12 +56,32 @@ class _ApartLibrary(_Library):
         super().add_ir_module(module)
 
 
-class LinkedOnly(Compiler):  # type: ignore[misc]
-    library = _Library
+class _Flags(Flags):  # type: ignore[misc]
+    """numba compiles `min` and the like anew for each set of flags, and compares those slowly."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+    def copy(self) -> "_Flags":
+        """For the functions that this one calls."""
+        return _SHARED.setdefault(self.forceinline, self)
+
+
+_SHARED: dict[bool, _Flags] = {}
+
+
+class OptimisedOnce(Compiler):  # type: ignore[misc]
+    library = _Whole
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        given, self.state.flags = self.state.flags, _Flags()
+        self.state.flags._values.update(given._values)
         return super().compile_extra(function)
+
+
+class LinkedOnly(OptimisedOnce):
+    library = _Library
 
 
 class NeverInlined(LinkedOnly):
