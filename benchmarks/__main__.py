@@ -17,6 +17,8 @@ PARTS = {
     "features": "features",
     "labels": "labels",
     "signals": "signals",
+    "bad-labels": "bad_labels",
+    "challenger": "challenger",
     "backtest": "backtest",
     "serve": "serve",
 }

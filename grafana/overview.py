@@ -57,6 +57,7 @@ _DRIFT = [
         "short",
         {
             "errors rose": total(rise("error_alarms_total")),
+            "suspect labels": total(rise("label_alarms_total")),
             "any feature moved": total(rise("input_alarms_total")),
             "{{feature}} moved": total(
                 rise_from_nothing("feature_alarms_total", "feature"), "feature"

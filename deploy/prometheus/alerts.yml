@@ -363,6 +363,27 @@ groups:
             If a feature moved too, suspect its producer. If none did, the link between features
             and labels has changed.
 
+      - alert: LatelearnSuspectLabels
+        # Its value is the version. That series goes when the model is changed, which ends the alert.
+        expr: |
+          max by (stream, partition) (latelearn_version_before_label_alarm)
+          and max by (stream, partition) (latelearn_label_alarms_total)
+            > max by (stream, partition) (
+                max_over_time(latelearn_label_alarms_total[6h] offset 6h)
+                or 0 * latelearn_label_alarms_total
+              )
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ $labels.stream }}/{{ $labels.partition }} has learnt suspect labels since version
+            {{ $value | printf "%.0f" }}
+          description: >-
+            A batch of labels has contradicted the model far more than labels usually do. Ask their
+            producer whether they are true. If not, stop it, and run `latelearn model rollback
+            --stream {{ $labels.stream }} --to {{ $value | printf "%.0f" }}`. Version 0 means that
+            none is old enough. If they are true, as after an attack, the model needs them.
+
       - alert: LatelearnFeatureMoved
         # A feature joins the list of the latest movers by moving, so a new series is compared with 0.
         expr: |

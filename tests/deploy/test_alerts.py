@@ -200,6 +200,18 @@ CASES = {
         "an alarm": ({"error_alarms_total": "2x30 3x60"}, [32], [29, 48]),
         "a crash replays one": ({"error_alarms_total": "2x30 1 2x60"}, [], [32, 46, 47]),
     },
+    "SuspectLabels": {
+        "left alone": (
+            {"label_alarms_total": "0x9 1x400", "version_before_label_alarm": "_x10 7x400"},
+            [11, 300],
+            [8, 380],
+        ),
+        "rolled back": (
+            {"label_alarms_total": "0x9 1x60", "version_before_label_alarm": "_x10 7x9 stale"},
+            [11],
+            [22],
+        ),
+    },
     "FeatureMoved": {
         "newly listed": ({MOVES: "_x30 1x60"}, [31], [29, 48]),
         "listed but still": ({MOVES: "0x60"}, [], [1, 30]),

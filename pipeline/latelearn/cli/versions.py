@@ -31,14 +31,20 @@ def versions(
     json
         Print one JSON object, with every score.
     """
-    from latelearn.kafka.checkpoints.commands import histories
+    from latelearn.kafka.checkpoints.commands import latest_checkpoints
+    from latelearn.storage.versions import label_alarm_advice
 
     start_logging()
-    found = histories(connection, topics)
-    rows = [_facts(v, number) for number, history in found.items() for v in history.versions]
+    found = {n: loaded.header for n, loaded in latest_checkpoints(connection, topics).items()}
+    rows = [_facts(v, number) for number, own in found.items() for v in own.history.versions]
+    before_alarms = (
+        own.history.before_suspect_labels(own.report.get("signals", {}).get("suspect_after"))
+        for own in found.values()
+    )
+    sound = min((version for version in before_alarms if version is not None), default=None)
     rows.sort(key=lambda row: (row["version"], row["partition"]))
     if json:
-        print_json({"versions": rows})
+        print_json({"versions": rows, "before_label_alarm": sound})
         return
     scores = [name for name in _SCORES if any(name in row for row in rows)]
     names = [
@@ -55,6 +61,8 @@ def versions(
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for line in table:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+    if sound is not None:
+        print(f"\nWarning: {label_alarm_advice(sound)}.")
 
 
 def rollback(

@@ -26,6 +26,7 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     model: str
     rows: int
     labels: int
+    labels_seen: int = 0  # by the label alarm's count
     scores: dict[str, float | None]  # the recent ones, when it was kept
     parts: int  # how many records hold it
 
@@ -60,5 +61,18 @@ class History(msgspec.Struct, frozen=True, kw_only=True):
     def before_last_change(self) -> Version | None:
         return next((v for v in reversed(self.versions) if v.cause in BEFORE.values()), None)
 
+    def before_suspect_labels(self, labels_seen: int | None) -> int | None:
+        """The number of the last version from before them, or 0 if it is no longer kept."""
+        if labels_seen is None:
+            return None
+        return next((v.number for v in reversed(self.versions) if v.labels_seen <= labels_seen), 0)
+
     def at_time(self, time: float) -> Version | None:
         return next((v for v in reversed(self.versions) if v.time <= time), None)
+
+
+def label_alarm_advice(version: int) -> str:
+    remedy = f"`latelearn model rollback --to {version}` undoes them"
+    return "a batch of labels has contradicted the model. If they were wrong, " + (
+        remedy if version else "replace the model: no version from before them is kept"
+    )

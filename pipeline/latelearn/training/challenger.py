@@ -13,6 +13,7 @@ import numpy as np
 from latelearn.entities.selection import Selection
 from latelearn.entities.store import EntityStore, StoreHeader
 from latelearn.entities.values import EntityValues
+from latelearn.features.encoder import REAL_TIMES
 from latelearn.formats.batches import Rows
 from latelearn.jit.arrays import I64, State, prefixed
 from latelearn.join.join import Join, Joined
@@ -161,8 +162,8 @@ class Challenger:
         payload.columns[_THEIR_PROBABILITIES][new] = theirs["probabilities"][new]
         payload.columns[_THEIR_ANSWER][new] = theirs["answer"][new]
         arrivals = taken.plan.take(taken.plan.kind & OBSERVE > 0)
-        until = self.origin.read_until
-        is_read = self._join.rows.queue.dated[arrivals.row] <= (-np.inf if until is None else until)
+        dates, until = self._join.rows.queue.dated[arrivals.row], self.origin.read_until or -np.inf
+        is_read = (dates <= until) & ((dates >= REAL_TIMES) == (until >= REAL_TIMES))
         numbers = self.scores.add_rows(arrivals.time[~is_read], int(is_read.sum()))
         payload.columns[_NUMBER][arrivals.row[~is_read], 0] = numbers
 

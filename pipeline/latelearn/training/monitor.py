@@ -48,7 +48,8 @@ class Monitor:
             self.baseline.run(steps, table, values, guesses[:, NUMBER], starts, schema.classes)
         # The scores note with a row when it was scored, for a correction to find.
         join.rows.mark_changed(steps.row[steps.kind & SCORE > 0])
-        self.signals.run(steps, table, schema, join.rows.queue.serial)
+        expires = join.limits.label_on_expiry is not None
+        self.signals.run(steps, table, schema, join.rows.queue.serial, expires=expires)
         self.delays.run(plan.delay)
 
     def switch(self, predictor: Predictor, renumbered: I64) -> None:

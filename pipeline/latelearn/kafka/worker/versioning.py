@@ -153,6 +153,7 @@ class Versioning:
             model=report.model,
             rows=report.rows,
             labels=report.labels,
+            labels_seen=report.signals.labels_seen,
             scores={name: x for name, x in recent.items() if isinstance(x, float)},
             parts=len(parts),
         )

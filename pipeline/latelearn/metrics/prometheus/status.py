@@ -20,5 +20,6 @@ class PartitionStatus:
     stalled: Mapping[str, int] = field(default_factory=dict)  # partitions, likewise by input
     models: int = 1  # of the stream
     version: int = 1
+    version_before_label_alarm: int | None = None
     changes: Mapping[str, int] = field(default_factory=dict)  # of the model, by kind
     counts: Mapping[str, int] = field(default_factory=dict)  # since this worker took the model

@@ -77,6 +77,7 @@ class PairedScores:
     def __init__(self, positive: int) -> None:
         self._marks = np.array([0, 1, positive if positive >= 0 else 1, 0], np.int64)
         self._labels, self._times = np.zeros(_SLOTS, np.int64), np.full(_SLOTS, -np.inf)
+        self._tracked = np.zeros(_SLOTS, np.int64)  # labels of that class, whatever their weight
         self._tally = Tally(2)  # for the ranks, by model
         self._sums = np.zeros((2, _SLOTS, self._tally.sums.shape[1]))
 
@@ -104,6 +105,7 @@ class PairedScores:
         rows, signs = steps.row[step], 2 * is_added - 1
         slots, weights = (numbers[rows] - 1) // self._marks[_LENGTH], signs * steps.weight[step]
         np.add.at(self._labels, slots, signs)
+        np.add.at(self._tracked, slots, signs * (labels[step, is_added] == self._marks[_TRACKED]))
         for side, own in enumerate((champion, challenger) if len(rows) else ()):
             judged = self._judged(own, rows, labels[step, is_added])
             np.add.at(self._sums[side], slots, (judged.terms * weights).T)
@@ -130,12 +132,11 @@ class PairedScores:
             {name: scores[name] for name in names if scored and math.isfinite(scores[name])}
             for scores in map(Totals.scores, totals)
         )
-        share = totals[0].positives / totals[0].rows if scored and classes == 2 else None
-        rare = scored if share is None else round(scored * min(share, 1 - share))
+        of_one_class = int(self._tracked[counts].sum())
         return PairedReport(
             judged_by=judged_by,
             scored=scored,
-            rare=0 if classes == 1 else rare,
+            rare=min(of_one_class, scored - of_one_class) if classes in (1, 2) else scored,
             unsettled=int(self._labels.sum()) - scored,
             already_read=already_read,
             champion=champion,
@@ -156,7 +157,7 @@ class PairedScores:
 
     def _arrays(self) -> State:
         own: State = {"marks": self._marks, "labels": self._labels, "times": self._times}
-        return own | {"sums": self._sums}
+        return own | {"tracked": self._tracked, "sums": self._sums}
 
     def _judged(self, model: Answers, rows: I64, labels: F64) -> Judged:
         answers = model.answer[rows, 0]
@@ -173,7 +174,7 @@ class PairedScores:
 
     def _merge(self) -> None:
         half = _SLOTS // 2
-        for array in self._labels, *self._sums:
+        for array in self._labels, self._tracked, *self._sums:
             array[:half], array[half:] = array[::2] + array[1::2], 0
         self._times[:half], self._times[half:] = self._times.reshape(-1, 2).max(axis=1), -np.inf
         self._marks[_LENGTH] *= 2

@@ -1,6 +1,8 @@
 """What can be told while labels are late."""
 
-from latelearn.metrics.prometheus.catalogue.metric import reported
+from operator import attrgetter
+
+from latelearn.metrics.prometheus.catalogue.metric import Metric, reported
 
 METRICS = (
     reported(
@@ -33,4 +35,14 @@ METRICS = (
         "Evidence that the error rate has risen; an alarm is raised at 1.",
     ),
     reported("error_alarms_total", "signals.error_alarms", "Alarms on a rise in the error rate."),
+    reported(
+        "label_alarms_total",
+        "signals.label_alarms",
+        "Alarms on a batch of labels that contradict the model.",
+    ),
+    Metric(
+        "version_before_label_alarm",
+        "The last version from before the latest such batch, or 0. Gone once the model is changed.",
+        attrgetter("version_before_label_alarm"),
+    ),
 )

@@ -4,7 +4,15 @@ from typing import Any
 
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, prefixed, section, without
-from latelearn.storage.migrations.from_2 import delays, entities, join, offsets, predictor, scores
+from latelearn.storage.migrations.from_2 import (
+    delays,
+    entities,
+    join,
+    offsets,
+    predictor,
+    scores,
+    signals,
+)
 
 
 def model(header: Any, arrays: State) -> tuple[Any, State]:
@@ -25,7 +33,7 @@ def checkpoint(header: Any, arrays: State) -> tuple[Any, State]:
     header = offsets.header_of(header)
     learner = header["learner"]
     learner |= {"limits": join.limits(learner["limits"]), "read_until": join.read_until(arrays)}
-    arrays = scores.checkpoint(join.checkpoint(arrays))
+    arrays = signals.checkpoint(scores.checkpoint(join.checkpoint(arrays)))
     own = section("predictor", arrays)
     learner["predictor"], own = predictor.migrated(learner["predictor"], delays.calibration(own))
     learner["entities"], store, own = entities.split(learner["predictor"], own)
