@@ -99,6 +99,16 @@ def test_labels_that_are_held_until_all_are_due_need_no_correction():
     assert learner.report().labels_imputed == 0
 
 
+def test_rows_that_fall_due_soon_do_not_stand_for_those_that_are_held_long():
+    data = stream(bookings, size=20_000, days=50)
+    days, waits = np.floor(data.days), data.matrix[:, 2]
+    data = data._replace(days=days, delays=np.where(data.labels, np.floor(data.delays), waits + 1))
+    rows, labels, order = data.events()
+    rows = replace(rows, due=rows.times + waits * DAY)
+    predicted = positives(learner_of(), (rows, labels, order))
+    assert data.ratio(predicted, 30, 50) == pytest.approx(1, abs=0.15)
+
+
 def test_rows_with_a_long_lead_time_are_not_taken_for_the_quick_class():
     data = stream(bookings)
     predicted = positives(learner_of(), data.events())

@@ -54,8 +54,14 @@ class Census(NamedTuple):
         return float(max(lag, steady, _SILENCES * self.silence))
 
     def weighted(self, rows: float, memory: float) -> "Census":
-        """Weights fall slowly, so that the old rows, which alone show long delays, count alike."""
-        recency = (1 + (rows - self.records[:, NUMBER]) / (3 * memory)) ** -4
+        """Weights fall slowly, so that the old rows, which alone show long delays, count alike.
+
+        A row that was held is as recent as its start. Otherwise those that fall due soon would
+        stand for all.
+        """
+        ages = self.ages.clip(1e-9)
+        since = (rows - self.records[:, NUMBER]) * (ages / (ages + self.records[:, HELD]))
+        recency = (1 + since / (3 * memory)) ** -4
         return self._replace(weights=recency * self.records[:, WEIGHT] / self.records[:, CHANCE])
 
     def delays_by_class(self, classes: int) -> F64:

@@ -133,9 +133,8 @@ class Correction:
         if (shares := fit.shares()) is None:
             predictor.calibration.expect_nothing()
         elif len(labels) or not self._learnt.any():  # else the model knows best
-            # The mix of strata among new rows may be far from that of the sample.
-            slowest, has_strata = int(fit.forecast.quickness.argmin()), len(fit.strata.edges) > 0
-            predictor.calibration.expect(shares, slowest, fit.lag(), is_rough=has_strata)
+            slowest = int(fit.forecast.quickness.argmin())
+            predictor.calibration.expect(shares, slowest, fit.lag(), is_rough=fit.is_rough())
         has_variety = bool(len(labels) and np.ptp(labels))
         self._schedule.note_fit(marks, fit.memory * self.is_active, situation.waiting, has_variety)
 

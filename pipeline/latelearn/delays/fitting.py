@@ -7,7 +7,7 @@ import numpy as np
 from latelearn.delays import evidence, forecast
 from latelearn.delays.census import Census
 from latelearn.delays.forecast import NO_FORECAST, Forecast
-from latelearn.delays.sample import DELAY, LAG, TARGET, Sample
+from latelearn.delays.sample import DELAY, HELD, LAG, TARGET, Sample
 from latelearn.delays.strata import MOST_STRATA, ONE_STRATUM, Strata, fit_strata
 from latelearn.jit.arrays import F64, Bools
 
@@ -49,6 +49,11 @@ class Fit(NamedTuple):
             return None
         weights = np.bincount(census.strata, census.weights, len(expected))[is_known] + 1e-300
         return np.asarray(weights @ expected[is_known] / weights.sum())
+
+    def is_rough(self) -> bool:
+        """Whether new rows may be unlike the sample's, in their strata or in when they are due."""
+        held = self.census.records[:, HELD]
+        return len(self.strata.edges) > 0 or bool(len(held) and held.std() > held.mean() / 10)
 
     def lag(self) -> float:
         """The rows that come while a quick label is out, or more."""

@@ -275,7 +275,9 @@ def _take_turn(
 ) -> None:
     books, notes, output = imputer.books, imputer.waiting.notes, imputer.output
     age, former = now - imputer.waiting.starts[row], notes[row, IMPUTED]
-    target = _likely_target(imputer, stratum, row, age) if age >= 0 else math.nan
+    # A row that falls due just now may have a label that has been held, and is about to be learnt.
+    is_waiting = age > 0 or (age == 0 and imputer.waiting.times[row] == now)
+    target = _likely_target(imputer, stratum, row, age) if is_waiting else math.nan
     debt = 0.0 if math.isnan(target) else _debt_of(imputer, stratum, row, target, former)
     if debt < 0:
         books.debts[stratum] += debt * (_EARLY if _turn_of(imputer, stratum, row) > now else 1.0)
@@ -338,6 +340,7 @@ def _record(imputer: Imputer, row: int, now: float, target: float) -> None:
     record[sample.HELD] = start - imputer.waiting.times[row]
     record[sample.WATCHED] = math.inf if has_label else delay
     record[sample.DELAY] = delay if has_label else math.nan
-    record[sample.LAG] = lag * (delay > 0) if has_label else math.nan
+    lag *= delay / (delay + record[sample.HELD]) if delay else 0.0
+    record[sample.LAG] = lag if has_label else math.nan
     record[sample.WEIGHT] = max(_weight_of(imputer, row), sample.LEAST_WEIGHT)
     record[sample.TARGET], record[sample.FIELDS] = target, row
