@@ -73,4 +73,4 @@ def are_flagged(predictions):
 
 
 def restarted(learner):
-    return Learner.restored(learner.header(), learner.state(), {1: learner.export()})
+    return Learner.restored(learner.header(), learner.state(), {1: [learner.export()]})

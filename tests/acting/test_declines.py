@@ -83,9 +83,9 @@ def test_results_depend_neither_on_batches_nor_on_restarts(explore, delay):
     for first in range(0, 1500, 300):
         answers = stream.feed(learner, first, first + 300, step=23, withheld=withheld)
         chances.append(fraud_chances(answers))
-        state, change = learner.state(), journal.advance(learner)
+        state, change = learner.state(), list(journal.advance(learner).pieces)
         changes[journal.generation] = change
-        kept = {g: dict(each) for g, each in changes.items() if g >= journal.oldest}
+        kept = {g: each for g, each in changes.items() if g >= journal.oldest}
         learner = Learner.restored(learner.header(), state, kept)
     assert expected.declined.sum() > 50
     np.testing.assert_array_equal(np.concatenate(chances), fraud_chances(expected))

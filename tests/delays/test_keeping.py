@@ -29,7 +29,7 @@ def test_neither_batches_nor_restarts_change_an_answer(case):
 
     def sometimes_restarted(learner):
         generation = len(changes) + 1
-        changes[generation] = learner.join.save_changes(generation, 1)
+        changes[generation] = [*learner.save_changes(generation, 1)]
         if rng.random() < 0.7:
             return learner
         return Learner.restored(learner.header(), learner.state(), dict(changes))

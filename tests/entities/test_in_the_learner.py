@@ -108,7 +108,9 @@ def test_the_histories_outlive_a_model_that_has_no_entities():
     learner.replace(learner_of("odl").predictor)
     later = Rows(list("abc"), 100 + np.arange(3.0), Features.from_dicts(rows[:3]))
     learner.apply(later, NO_LABELS, np.zeros(3, np.uint8))
-    learner = Learner.restored(learner.header(), learner.state(), {1: learner.save_changes(1, 1)})
+    learner = Learner.restored(
+        learner.header(), learner.state(), {1: [*learner.save_changes(1, 1)]}
+    )
     learner.replace(version.predictor())
     assert asked(learner, card="c0")[["card: count", "card: label count"]].tolist() == [32, 30]
 

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from itertools import pairwise
 
 import numpy as np
@@ -41,10 +42,10 @@ def test_values_do_not_depend_on_batches_or_on_restarts_from_changes(most):
     for generation, (first, stop) in enumerate(pairwise(cuts), 1):
         parts.append(frame_of(player.play(first, stop), 0))
         store = player.store
-        changes[generation] = store.histories.save_changes(generation, 1)
-        standby.follow(store.header(), store.state(), {generation: changes[generation]})
+        changes[generation] = [*store.histories.save_changes(generation, 1)]
+        standby.follow(store.header(), store.state(), {generation: changes[generation][:]})
         player.store = EntityStore(store.header().names, most)
-        player.store.follow(store.header(), store.state(), dict(changes))
+        player.store.follow(store.header(), store.state(), deepcopy(changes))
     pd.testing.assert_frame_equal(pd.concat(parts, ignore_index=True), expected, check_exact=True)
     assert_same(player.store, whole.store)
     assert_same(standby, whole.store)
@@ -55,7 +56,7 @@ def test_a_checkpoint_holds_only_the_entities_that_changed():
     player.play(0, 3990)
     player.store.histories.save_changes(1, 1)
     player.play(3990, 3993)
-    assert 1 <= len(player.store.histories.save_changes(2, 1)["key"]) <= 3
+    assert 1 <= len(next(player.store.histories.save_changes(2, 1))["key"]) <= 3
 
 
 def test_asking_changes_nothing():

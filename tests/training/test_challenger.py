@@ -96,7 +96,7 @@ def scores_of(learner):
 
 
 def restarted(learner):
-    return Learner.restored(learner.header(), learner.state(), {1: learner.export()})
+    return Learner.restored(learner.header(), learner.state(), {1: [learner.export()]})
 
 
 @pytest.mark.parametrize("pair", PAIRS)
@@ -135,13 +135,14 @@ def test_a_rollback_gives_the_champion_back_all_that_it_had(pair):
         stream.feed(each, BEGINS, 2000)
     version = model_of(learner.predictor)
     learner.promote()
+    expected = alone.export()
     for each in learner, alone:
         each.replace(version.predictor())
     assert_same_state(learner.predictor.state(), alone.predictor.state())
-    own, expected = learner.export(), alone.export()
-    if pair == "other kind":  # `alone` has lost its contexts, and has only their copy
-        assert own["rows.context"].tobytes() == expected["rows.former_context"].tobytes()
-    assert own["rows.values"].tobytes() == expected["rows.former_values"].tobytes()
+    own = learner.export()
+    if pair == "other kind":
+        assert own["rows.context"].tobytes() == expected["rows.context"].tobytes()
+    assert own["rows.values"].tobytes() == expected["rows.values"].tobytes()
 
 
 @pytest.mark.parametrize("pair", ["same entities", "other entities", "regression"])
@@ -151,7 +152,7 @@ def test_neither_batches_nor_restarts_nor_a_takeover_change_a_challenge(pair):
     journal, changes = Journal(), {}
 
     def checkpoint(standby):
-        state, change = active.state(), journal.advance(active)
+        state, change = active.state(), list(journal.advance(active).pieces)
         changes[journal.generation] = change
         if standby:
             standby.follow(active.header(), state, {journal.generation: change}, journal.oldest)
@@ -229,7 +230,7 @@ def test_its_exception_ends_the_challenge_and_nothing_else(method, settings, mon
     monkeypatch.setattr(type(predictor.model), method, fail)
     assert stream.feed(learner, BEGINS, 3000) == stream.feed(alone, BEGINS, 3000)
     state = learner.state()
-    learner = restarted(Learner.restored(learner.header(), state, {1: learner.export()}))
+    learner = restarted(Learner.restored(learner.header(), state, {1: [learner.export()]}))
     assert stream.feed(learner, 3000, SIZE) == stream.feed(alone, 3000, SIZE)
     report = learner.report().challenge
     assert (report.comparison, report.failures) == (None, 1)

@@ -85,7 +85,7 @@ class Session:
         vars(self).update(state)
         header, arrays, entries = state["_learner"]
         # Whoever got here is already copying or unpickling, so a River model's pickle adds no risk.
-        self._learner = Learner.restored(header, arrays, {UNSAVED: entries}, allow_pickle=True)
+        self._learner = Learner.restored(header, arrays, {UNSAVED: [entries]}, allow_pickle=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         model = model_of(self.predictor)

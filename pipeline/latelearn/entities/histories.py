@@ -1,5 +1,6 @@
 """The memory behind the entities' histories: making room, dropping the idlest, and saving."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +20,13 @@ from latelearn.entities.cells import (
 from latelearn.jit.arrays import F32, F64, I32, I64, U8, U64, State
 from latelearn.jit.compiled import inlined, inner, kernel, whole
 from latelearn.jit.hash_table import new_lookup, relink
-from latelearn.jit.pages import lengthened
+from latelearn.jit.pages import lengthened, slices
 
 CELLS_AN_ENTITY = 12  # on average, when the table is full
 _BY_ENTITY, _BY_CELL = ("key", "start", "size", "used", "saved_in"), ("tag", "time", "data")
 _KEPT_SHARE = 0.9  # of a limit that has been reached
 _MANY_CELLS = 2**22  # from which addresses are set aside for all, so that they are never copied
+_ENTITY_BYTES, _CELL_BYTES = 20, 25  # as they are stored
 _PIECE = 2**16  # entities that are put in at a time
 
 
@@ -128,11 +130,15 @@ class Histories:
         age = np.maximum(self.table.saved_in[: len(self)] - (oldest - 1), 0)
         return np.bincount(age, minlength=generations + 1)
 
-    def save_changes(self, generation: int, oldest_kept: int) -> State:
-        """The entities that no kept generation holds. KEPT_FROM says which have gone."""
+    def save_changes(self, generation: int, oldest_kept: int) -> Iterator[State]:
+        """The entities that no kept generation holds. KEPT_FROM says which have gone.
+
+        Each piece is copied when it is asked for, and until then the histories must not change.
+        """
         changed = np.flatnonzero(self.table.saved_in[: len(self)] < oldest_kept)
         self.table.saved_in[changed] = generation
-        return self.records(changed)._asdict()
+        size = len(changed) * _ENTITY_BYTES + int(self.table.size[changed].sum()) * _CELL_BYTES
+        return (self.records(changed[piece])._asdict() for piece in slices(len(changed), size))
 
     def records(self, entities: I64 | None = None) -> Records:
         """By default of all. They are sorted, so that equal stores give equal files."""

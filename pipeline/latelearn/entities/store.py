@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from typing import Self
 
@@ -22,8 +22,9 @@ from latelearn.formats.features import Features
 from latelearn.formats.hashes import class_text, code_of, value_token
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64, I64, U64, Bools, State, copied, fill, prefixed, section
+from latelearn.jit.pages import drained
 from latelearn.jit.shortcut import Shortcut
-from latelearn.join.queues.store import Changes
+from latelearn.join.queues.changes import Changes, opened
 from latelearn.join.state import Plan, new_plan
 from latelearn.join.steps import PREDICT, REPEAT
 
@@ -137,7 +138,7 @@ class EntityStore:
         marks = self.histories.table.marks[_STORED_MARKS]
         return copied(self.stream._asdict()) | {"marks": marks}
 
-    def save_changes(self, generation: int, oldest_kept: int) -> State:
+    def save_changes(self, generation: int, oldest_kept: int) -> Iterator[State]:
         self.saved_from = generation if self.saved_from is None else self.saved_from
         return self.histories.save_changes(generation, oldest_kept)
 
@@ -181,8 +182,8 @@ class EntityStore:
             self.histories.put(records_in(whole))
             self.saved_from = None
         for generation in sorted(changes):
-            if change := changes.pop(generation):
-                self.histories.put(records_in(change), generation)
+            for piece in drained(changes.pop(generation)):
+                self.histories.put(records_in(opened(piece)), generation)
         self._plan_values()
 
     def _run(

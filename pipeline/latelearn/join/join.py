@@ -6,16 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.formats.batches import Labels, Rows
-from latelearn.jit.arrays import F64, I64, U8, U64, Bools, State, copied, fill, prefixed, section
+from latelearn.jit.arrays import F64, I64, U8, U64, Bools, State, copied, fill, prefixed
 from latelearn.jit.pages import lengthened
 from latelearn.join import state as at
 from latelearn.join.clock import LATEST_ROW, TIME, new_clock
 from latelearn.join.finished_ids import FinishedIds
 from latelearn.join.limits import FIRST_WAIT, Limits
 from latelearn.join.queues import heap
+from latelearn.join.queues.changes import Changes, section_of
 from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.queue import NEXT_SERIAL, keys_of
-from latelearn.join.queues.store import Changes, Store
+from latelearn.join.queues.store import Store
 from latelearn.join.rules import events, unknown
 from latelearn.join.rules.recount import recount
 from latelearn.join.rules.sampling import draws_of
@@ -157,14 +158,8 @@ class Join:
         """All but the stores' entries, which are saved as changes."""
         return copied(self._arrays())
 
-    def save_changes(self, generation: int, oldest_kept: int) -> State:
-        changes: State = {}
-        for name, store in self.stores.items():
-            changes |= prefixed(name, store.save_changes(generation, oldest_kept))
-        return changes
-
     def export(self) -> State:
-        """All the entries as one change, which leaves the record of what has been saved alone."""
+        """All the entries as one piece, which leaves the record of what has been saved alone."""
         entries: State = {}
         for name, store in self.stores.items():
             entries |= prefixed(name, store.export(store.live()))
@@ -207,7 +202,7 @@ class Join:
         return arrays
 
     def _by_store(self, changes: Changes) -> dict[str, Changes]:
-        parts = {n: {g: section(n, each) for g, each in changes.items()} for n in self.stores}
+        parts = {name: section_of(name, changes) for name in self.stores}
         changes.clear()
         return parts
 

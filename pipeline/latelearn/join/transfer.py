@@ -41,7 +41,7 @@ def export_waiting(join: Join, *, has_ids: bool = True, has_times: bool = True) 
 def import_waiting(join: Join, state: State) -> None:
     """The inverse, into a new join."""
     for name, store in join.stores.items():
-        store.restore({UNSAVED: section(name, state)}, 0)
+        store.restore({UNSAVED: [section(name, state)]}, 0)
     fill({"delays": join.delays}, state)
     join.recount()
 

@@ -26,6 +26,7 @@ from latelearn.kafka.topics import current_metadata
 from latelearn.kafka.transport import Committed, Metadata, Partition, Record, UnavailableError
 
 _SILENT_SECONDS = 15
+_CHECKPOINT_SECONDS = 300  # one transaction may hold gigabytes
 
 
 class Cluster:
@@ -97,7 +98,9 @@ class Cluster:
             config = producer_config(self.connection, {"linger.ms": 1})
             return Sender(config | metadata.batch_config | unbounded)
         tuning = {"compression.type": "lz4", "queue.buffering.max.kbytes": 32 << 10}
-        own = {"transactional.id": name, "transaction.timeout.ms": TRANSACTION_SECONDS * 1000}
+        is_checkpoint = name.startswith(self.topics.checkpoints)
+        seconds = _CHECKPOINT_SECONDS if is_checkpoint else TRANSACTION_SECONDS
+        own = {"transactional.id": name, "transaction.timeout.ms": seconds * 1000}
         sender = Sender(producer_config(self.connection, tuning) | metadata.batch_config | own)
         sender.fence()
         return sender

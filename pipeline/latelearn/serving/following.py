@@ -11,7 +11,7 @@ from latelearn.errors import BrokerError, LatelearnError
 from latelearn.formats.decoder import Decoder
 from latelearn.formats.registry import open_registry
 from latelearn.formats.shape import RecordShape
-from latelearn.join.queues.store import Changes
+from latelearn.join.queues.changes import Changes
 from latelearn.kafka.checkpoints.reader import CheckpointReader
 from latelearn.kafka.connection import Connection
 from latelearn.kafka.stream import Topics

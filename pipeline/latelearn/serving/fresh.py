@@ -18,6 +18,7 @@ from latelearn.features.entity_inputs import EntityInputs
 from latelearn.formats.batches import Rows
 from latelearn.formats.decoder import Decoder
 from latelearn.jit.arrays import U64, Bools, section
+from latelearn.join.queues.changes import section_of
 from latelearn.kafka.headers import VALUES, size_of_headers
 from latelearn.kafka.transport import Record
 from latelearn.serving.row import Row
@@ -85,10 +86,9 @@ class FreshEntities:
         header, store = loaded.header.learner.entities, self._store
         assert header is not None
         is_same = header.saved_from is not None and header.saved_from == store.saved_from
-        changes = {g: section("entities", change) for g, change in loaded.changes.items()}
-        overwritten = np.concatenate(
-            [np.zeros(0, np.uint64), *(c["key"] for c in changes.values())]
-        )
+        changes = section_of("entities", loaded.changes)
+        keys = [piece["key"] for pieces in changes.values() for piece in pieces]
+        overwritten = np.concatenate([np.zeros(0, np.uint64), *keys])
         other = None if is_same else loaded.entity_store()
         with self._lock:
             if other is None:

@@ -5,21 +5,27 @@ scores, all offsets), and takes turns between two sets of keys, so two generatio
 compaction. Its *change* holds the waiting entries that have come and gone since the generation
 before. Its *entities* are the histories that have changed, apart so that a server can read them
 alone. A state needs the changes and entities from its `oldest` to its own.
+
+A large change, or its entities, is several containers in a row, with a piece in each. A record is a
+part of a container, and begins with the index at which that container ends.
 """
 
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 
 from latelearn.entities.store import EntityStore
 from latelearn.formats.shape import RecordShape
-from latelearn.jit.arrays import State, prefixed, section, without
-from latelearn.join.queues.store import Changes
+from latelearn.jit.arrays import State, prefixed, section
+from latelearn.join.queues.changes import Changes, Piece, section_of
+from latelearn.storage.compression import as_piece, compress
 from latelearn.storage.container import FORMAT_VERSION, DamagedError, pack, unpack
 from latelearn.storage.migrations import STEPS
 from latelearn.storage.model_file import ModelFile, ModelHeader
@@ -28,7 +34,9 @@ from latelearn.training.learner import Learner, LearnerHeader
 
 _T = TypeVar("_T")
 _KEY = re.compile(rb"(\d{1,9})/(state|change|entities)/(\d{1,18})/(\d{1,9})")
-_PART_COUNT = struct.Struct(">I")  # begins each record's value
+_END = struct.Struct(">I")
+_CONTINUED = "continued"  # the name of an empty array in each container that another follows
+_MOST_COPIED = 16 << 20  # bytes of a change that has all the rows anew; the rest is read in place
 # Sizes are in entries. A removed serial is small, and even an empty change costs a record.
 _REMOVED_SIZE, _EMPTY_SIZE, _MOST_WASTE = 0.1, 100, 0.5
 
@@ -58,12 +66,17 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
         }
 
 
+class Change(NamedTuple):
+    pieces: Iterator[State]
+    is_copied: bool  # if not, the learner must stand still until the last piece has been taken
+
+
 class Snapshot(NamedTuple):
-    """Copies, so that another thread can write them while learning goes on."""
+    """For another thread to write."""
 
     header: Header
     state: State
-    change: State
+    change: Change
     unneeded_before: int  # no surviving generation needs a change older than this
 
 
@@ -76,7 +89,7 @@ class Journal:
     sizes: dict[int, float] = field(default_factory=dict)
     must_restart: bool = False  # the next change is to hold all that waits, and need no other
 
-    def advance(self, learner: Learner) -> State:
+    def advance(self, learner: Learner) -> Change:
         """Begin the next generation, and return its change.
 
         Old changes fill with entries that have gone. The oldest is let go when it has none left
@@ -85,6 +98,7 @@ class Journal:
         """
         if self.must_restart:
             self.oldest, self.sizes, self.must_restart = self.generation + 1, {}, False
+        is_whole = not self.sizes or learner.join.rows.is_rewritten
         new, *alive = learner.count_by_generation(self.oldest, len(self.sizes)).tolist()
         waste, live = sum(self.sizes.values()) - sum(alive), sum(alive)
         budget = 2 * new + 10 * _EMPTY_SIZE
@@ -95,9 +109,20 @@ class Journal:
             budget -= survivors
             self.oldest += 1
         self.generation += 1
-        change = learner.save_changes(self.generation, self.oldest)
-        self.sizes[self.generation] = _size(change)
-        return change
+        self.sizes[self.generation] = _EMPTY_SIZE
+        pieces = self._measured(learner.save_changes(self.generation, self.oldest))
+        copies, size = [], 0
+        for piece in pieces:
+            copies.append(piece)
+            size += sum(array.nbytes for array in piece.values())
+            if is_whole and size > _MOST_COPIED:
+                return Change(chain(copies, pieces), is_copied=False)
+        return Change(iter(copies), is_copied=True)
+
+    def _measured(self, pieces: Iterator[State]) -> Iterator[State]:
+        for piece in pieces:
+            self.sizes[self.generation] += _size(piece)
+            yield piece
 
 
 class Loaded(NamedTuple):
@@ -122,7 +147,7 @@ class Loaded(NamedTuple):
         """The learner must have one."""
         learner, state = self.header.learner, section("entities", self.state)
         assert learner.entities is not None
-        changes = {generation: section("entities", c) for generation, c in self.changes.items()}
+        changes = section_of("entities", self.changes)
         return EntityStore.restored(learner.entities, state, changes, learner.limits.max_entities)
 
 
@@ -151,7 +176,7 @@ class Archive:
             known = self._change_parts.get((kind, number), 0)
             self._change_parts[kind, number] = max(known, index + 1)
             self._is_rewritten |= value is not None and number <= self._loaded.generation
-        is_last = kind == "state" and (value or b"").startswith(_PART_COUNT.pack(index + 1))
+        is_last = kind == "state" and (value or b"").startswith(_END.pack(index + 1))
         self.has_news, self.ends_with_a_generation = True, is_last
         if value is None:
             self._parts[kind, number].pop(index, None)
@@ -168,10 +193,10 @@ class Archive:
             raise DamagedError("its owner has fallen back to an earlier generation")
         if not self._parts and not self._newest:
             return None
-        states, problems, changes = [], [], dict[int, State]()
+        states, problems, changes = [], [], Changes()
         for turn in (0, 1):
             try:
-                data = self._joined("state", turn)
+                data, _ = _joined(self._parts.pop(("state", turn), {}), 0)
                 states.append((*unpack("checkpoint", Header, data), len(data)))
             except DamagedError as error:
                 problems.append(str(error))
@@ -187,7 +212,7 @@ class Archive:
                 continue
             changes = {generation: changes[generation] for generation in needed}
             sizes = {g: size for g, size in self._loaded.sizes.items() if g >= header.oldest}
-            sizes |= {generation: _size(change) for generation, change in changes.items()}
+            sizes |= {g: _EMPTY_SIZE + sum(map(_size, pieces)) for g, pieces in changes.items()}
             journal = Journal(header.generation, header.oldest, sizes, version < FORMAT_VERSION)
             is_newest = header.generation >= max(self._newest, *(s[0].generation for s in states))
             damage = None if is_newest else next(iter(problems), "its state is missing")
@@ -203,11 +228,10 @@ class Archive:
             if not snapshot.unneeded_before <= stale < generation:
                 for index in range(self._change_parts.pop((kind, stale))):
                     yield self._key(kind, stale, index), None
-        changes = {"change": without("entities", snapshot.change)}
-        if snapshot.header.learner.entities:
-            changes["entities"] = section("entities", snapshot.change)
-        for kind, change in changes.items():
-            for index, value in enumerate(_split(pack("change", generation, change), most_bytes)):
+        for kind, arrays in _containers(snapshot.change.pieces):
+            first = self._change_parts.get((kind, generation), 0)
+            values = _split(pack("change", generation, compress(arrays)), most_bytes, first)
+            for index, value in enumerate(values, first):
                 self._change_parts[kind, generation] = index + 1
                 yield self._key(kind, generation, index), value
         state = _split(pack("checkpoint", snapshot.header, snapshot.state), most_bytes)
@@ -229,35 +253,33 @@ class Archive:
         changes = {}
         for generation in found:
             if generation in _entity_generations(header):
-                changes[generation] = prefixed(
-                    "entities", self._unpacked("entities", generation)[0]
-                )
+                changes[generation] = self._entities(generation)
             self._parts.pop(("entities", generation), None)
             self._change_parts.pop(("entities", generation), None)
         return changes
 
-    def _unpacked(self, kind: str, generation: int) -> tuple[State, int]:
-        stored, change, version = unpack("change", int, self._joined(kind, generation))
-        if stored != generation:
-            raise DamagedError("it belongs to another generation")
-        return change, version
+    def _unpacked(self, kind: str, generation: int) -> Iterator[tuple[Piece, int]]:
+        """Each piece, and the version that it was stored in."""
+        parts, first, is_continued = self._parts.pop((kind, generation), {}), 0, True
+        while is_continued:
+            data, first = _joined(parts, first)
+            stored, arrays, version = unpack("change", int, data)
+            if stored != generation:
+                raise DamagedError("it belongs to another generation")
+            is_continued = arrays.pop(_CONTINUED, None) is not None
+            yield as_piece(arrays), version
 
-    def _change(self, generation: int, header: Header) -> State:
-        change, version = self._unpacked("change", generation)
-        if generation in _entity_generations(header):
-            change |= prefixed("entities", self._unpacked("entities", generation)[0])
-        spec = msgspec.to_builtins(header.learner.predictor.spec)
-        for step in range(version, FORMAT_VERSION):
-            change = STEPS[step].change(change, header.learner.labels, spec)
-        return change
+    def _entities(self, generation: int) -> list[Piece]:
+        return [prefixed("entities", piece) for piece, _ in self._unpacked("entities", generation)]
 
-    def _joined(self, kind: str, number: int) -> bytes:
-        parts = self._parts.pop((kind, number), {})
-        try:
-            (count,) = _PART_COUNT.unpack_from(parts[0])
-            return b"".join([memoryview(parts[i])[_PART_COUNT.size :] for i in range(count)])
-        except (KeyError, struct.error):
-            raise DamagedError("a part is missing or cut short") from None
+    def _change(self, generation: int, header: Header) -> list[Piece]:
+        pieces, spec = [], msgspec.to_builtins(header.learner.predictor.spec)
+        for piece, version in self._unpacked("change", generation):
+            for step in range(version, FORMAT_VERSION):
+                piece = STEPS[step].change(piece, header.learner.labels, spec)
+            pieces.append(piece)
+        has_entities = generation in _entity_generations(header)
+        return pieces + (self._entities(generation) if has_entities else [])
 
     def _key(self, kind: str, number: int, index: int) -> bytes:
         return f"{self._number}/{kind}/{number}/{index}".encode()
@@ -270,14 +292,35 @@ def _entity_generations(header: Header) -> range:
     return range(max(header.oldest, store.saved_from), header.generation + 1)
 
 
-def _split(data: bytes, most_bytes: int) -> Iterator[bytes]:
+def _containers(pieces: Iterable[State]) -> Iterator[tuple[str, State]]:
+    """With their kinds. Pieces of different stores share one."""
+    filling: dict[str, State] = {}
+    for piece in pieces:
+        entities = section("entities", piece)
+        kind, arrays = ("entities", entities) if entities else ("change", piece)
+        if arrays.keys() & filling.get(kind, {}).keys():
+            yield kind, filling.pop(kind) | {_CONTINUED: np.zeros(0)}
+        filling.setdefault(kind, {}).update(arrays)
+    yield from filling.items()
+
+
+def _split(data: bytes, most_bytes: int, first: int = 0) -> Iterator[bytes]:
     starts = range(0, len(data), most_bytes)
     for start in starts:
-        yield _PART_COUNT.pack(len(starts)) + memoryview(data)[start : start + most_bytes]
+        yield _END.pack(first + len(starts)) + memoryview(data)[start : start + most_bytes]
 
 
-def _size(change: State) -> float:
+def _joined(parts: dict[int, bytes], first: int) -> tuple[bytes, int]:
+    """Takes out the container that begins at this index. Also returns where it ends."""
+    try:
+        (end,) = _END.unpack_from(parts[first])
+        return b"".join([memoryview(parts.pop(i))[_END.size :] for i in range(first, end)]), end
+    except (KeyError, struct.error):
+        raise DamagedError("a part is missing or cut short") from None
+
+
+def _size(change: Piece) -> float:
     entries = sum(len(array) for name, array in change.items() if name.endswith(".serial"))
     entries += sum(len(array) for name, array in change.items() if name.endswith("entities.key"))
     removed = sum(len(array) for name, array in change.items() if name.endswith(".removed"))
-    return entries + _REMOVED_SIZE * removed + _EMPTY_SIZE
+    return entries + _REMOVED_SIZE * removed

@@ -11,8 +11,8 @@ from latelearn.entities.selection import Selection
 from latelearn.errors import LatelearnError
 from latelearn.jit.arrays import State, prefixed, section
 from latelearn.join.join import Join
+from latelearn.join.queues.changes import Changes, take_section
 from latelearn.join.queues.payload import Payload
-from latelearn.join.queues.store import Changes
 from latelearn.metrics.challenge import ChallengeReport
 from latelearn.predicting.predictor import Predictor
 from latelearn.training import entities, stored_rows
@@ -95,7 +95,7 @@ class Challenge:
                     former.own_store if former and is_followed else None,
                     stored.entities,
                     state,
-                    {generation: section(PART, each) for generation, each in changes.items()},
+                    take_section(f"{PART}.entities", changes),
                     most,
                 )
                 payload.nested[PART] = new_payload(predictor)

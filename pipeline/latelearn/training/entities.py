@@ -13,8 +13,8 @@ from latelearn.formats.batches import Rows
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import State, section
 from latelearn.join.join import Join
+from latelearn.join.queues.changes import Changes
 from latelearn.join.queues.payload import Payload
-from latelearn.join.queues.store import Changes
 from latelearn.join.state import Plan
 from latelearn.join.steps import RECEIVED
 from latelearn.predicting.predictor import Predictor
@@ -99,6 +99,5 @@ def restored(
     if store is None or store.saved_from is None or store.saved_from != header.saved_from:
         store = EntityStore(header.names, most)
     store.histories.most_entities = most
-    own = {generation: section("entities", each) for generation, each in changes.items()}
-    store.follow(header, section("entities", state), own)
+    store.follow(header, section("entities", state), changes)
     return store

@@ -1,8 +1,4 @@
-"""Rewrites the waiting rows for another predictor.
-
-The rows keep what the outgoing model had stored with them. If that very model comes back, as when
-a change is undone, it learns their labels as if it had never been away.
-"""
+"""Rewrites the waiting rows for another predictor."""
 
 import hashlib
 
@@ -12,13 +8,15 @@ import numpy as np
 from latelearn.delays.imputation import ANSWERS, IMPUTED, NOTES
 from latelearn.errors import SettingsError
 from latelearn.features.table import Encoded
-from latelearn.formats.features import gather
 from latelearn.formats.hashes import code_of
-from latelearn.jit.arrays import I64, State, copied
-from latelearn.join.queues.payload import Payload, Ragged
+from latelearn.jit.arrays import I64
+from latelearn.jit.pages import lengthened
+from latelearn.join.queues.payload import Groups, Payload, Ragged
 from latelearn.predicting.predictor import Predictor
 from latelearn.predicting.targets import renumber
-from latelearn.training.waiting_rows import ENTITY_NOTES, FORMER, encoded_in, groups_of
+from latelearn.training import former_rows
+from latelearn.training.former_rows import FORM
+from latelearn.training.waiting_rows import ENTITY_NOTES, encoded_in, groups_of
 
 
 def digest_of(predictor: Predictor) -> str:
@@ -60,20 +58,39 @@ def add_classes(old: Predictor, new: Predictor) -> I64:
 
 
 def translate(
-    payload: Payload, rows: int, old: Predictor, new: Predictor, *, is_former: bool = False
+    payload: Payload,
+    rows: int,
+    old: Predictor,
+    new: Predictor,
+    *,
+    is_former: bool,
+    keeps_former: bool,
 ) -> None:
     """`is_former` says that `new` is the predictor whose inputs and contexts the rows have kept."""
-    room, outgoing = len(payload.columns["context"]), encoded_in(payload, rows)
-    context = np.zeros((room, new.model.context_width), np.float32)
+    room, outgoing_context = len(payload.columns["context"]), payload.columns["context"]
+    forms = np.zeros((room, 1), np.uint8)
+    to_old, to_new = former_rows.IndexMap(new, old), former_rows.IndexMap(old, new)
+
+    def translated(piece: slice, groups: Groups) -> Groups:
+        outgoing = groups["entries"]
+        # The rows from before the latest change come first.
+        kept = payload.columns[FORM][piece, 0] if is_former else np.zeros(0, np.uint8)
+        kept = kept[: np.count_nonzero(kept)]
+        incoming = _adopted(outgoing.between(slice(len(kept), piece.stop - piece.start)), old, new)
+        if len(kept):
+            incoming = former_rows.restored(groups, kept, to_new).followed_by(incoming)
+        if not keeps_former:
+            return {"entries": incoming}
+        forms[piece, 0], former = former_rows.difference(outgoing, incoming, to_old)
+        return {"entries": incoming, former_rows.ENTRIES: former}
+
+    context = np.zeros((0, new.model.context_width_for(0, 0)), np.float32)
     if is_former:
-        incoming = _former_or_adopted(payload, outgoing, old, new)
-        start, arrays = payload.groups["former_contexts"]
-        noted = np.flatnonzero(np.diff(start[: rows + 1]))
-        context[noted] = arrays["former_context"][: start[rows]].reshape(context[noted].shape)
-    else:
-        incoming = new.features.adopt(outgoing, old.features)
-    payload.write(0, {"entries": groups_of(incoming)["entries"]})
-    payload.columns["context"] = context
+        context = former_rows.contexts(payload, rows, context)
+    payload.rewrite(rows, translated)
+    payload.columns["context"] = lengthened(context, room)
+    if keeps_former:
+        former_rows.keep(payload, rows, forms, outgoing_context)
 
 
 def renumber_answers(payload: Payload, rows: int, renumbered: I64, new: Predictor) -> None:
@@ -99,41 +116,14 @@ def copy_rows(source: Payload, target: Payload, rows: int) -> None:
         target.columns[name][:rows, :width] = source.columns[name][:rows]
 
 
-def take_inputs(payload: Payload, other: Payload) -> None:
+def take_inputs(payload: Payload, other: Payload, rows: int) -> None:
     """In place of its own, what another model needs to learn the rows. Their answers stay."""
+    former_rows.keep_whole(payload, rows)
     payload.groups |= other.groups
     payload.columns |= {name: other.columns[name] for name in ("context", NOTES, ANSWERS)}
 
 
-def as_former(payload: Payload, rows: int) -> dict[str, Ragged]:
-    """A copy of the rows' inputs and contexts, as the groups that keep them through a change."""
-    encoded, context = encoded_in(payload, rows), payload.columns["context"]
-    starts = np.zeros((2, len(context) + 1), np.int64)
-    starts[0, : rows + 1], starts[1, : rows + 1] = encoded.start, np.arange(rows + 1)
-    entries: State = {"former_indices": encoded.indices, "former_values": encoded.value}
-    return {
-        "former_entries": Ragged(starts[0], copied(entries)),
-        "former_contexts": Ragged(
-            starts[1] * context.shape[1], {"former_context": context[:rows].reshape(-1)}
-        ),
-    }
-
-
-def forget_former(payload: Payload) -> None:
-    payload.groups = {name: group for name, group in payload.groups.items() if name not in FORMER}
-
-
-def _former_or_adopted(payload: Payload, rows: Encoded, old: Predictor, new: Predictor) -> Encoded:
-    """Only the rows that have come since the change need translating. They are the last ones."""
-    start, arrays = payload.groups["former_entries"]
-    first = int(start[: len(rows.start)].argmax())
-    since_start, entries = gather(rows.start, np.arange(first, len(rows.start) - 1))
-    since = rows._replace(
-        start=since_start, indices=rows.indices[entries], value=rows.value[entries]
-    )
-    adopted, kept = new.features.adopt(since, old.features), start[first]
-    return rows._replace(
-        start=np.concatenate((start[:first], kept + adopted.start)),
-        indices=np.concatenate((arrays["former_indices"][:kept], adopted.indices)),
-        value=np.concatenate((arrays["former_values"][:kept], adopted.value)),
-    )
+def _adopted(rows: Ragged, old: Predictor, new: Predictor) -> Ragged:
+    indices, values = rows.arrays.values()
+    encoded = Encoded(rows.start, indices, values, rows.start * 0, np.zeros(0, np.uint64))
+    return groups_of(new.features.adopt(encoded, old.features))["entries"]

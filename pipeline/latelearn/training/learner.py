@@ -3,9 +3,12 @@
 `evaluate`, the worker and the Python classes all run this.
 """
 
+import gc
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from typing import NamedTuple, Self
 
 import msgspec
@@ -23,7 +26,8 @@ from latelearn.jit.arrays import F64, I64, U8, Bools, State, prefixed, section, 
 from latelearn.join import transfer
 from latelearn.join.join import Batch, Join, Joined
 from latelearn.join.limits import Limits
-from latelearn.join.queues.store import Changes, Store
+from latelearn.join.queues.changes import Changes, take_section
+from latelearn.join.queues.store import Store
 from latelearn.join.steps import PREDICT, REPEAT
 from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Scores
@@ -32,7 +36,15 @@ from latelearn.models.spec import ModelSpec
 from latelearn.predicting.exploring import with_fates
 from latelearn.predicting.predictor import Predictor, PredictorHeader
 from latelearn.predicting.targets import targets_of
-from latelearn.training import declines, entities, handover, stakes, stored_rows, waiting_rows
+from latelearn.training import (
+    declines,
+    entities,
+    former_rows,
+    handover,
+    stakes,
+    stored_rows,
+    waiting_rows,
+)
 from latelearn.training.advice import Advice
 from latelearn.training.challenge import Challenge, ChallengeHeader
 from latelearn.training.challenger import PART, Challenger, Origin, Taken
@@ -168,7 +180,7 @@ class Learner:
         self._challenge.end("was dropped when the champion was changed")
         with self._changing_to(predictor, self.entities):
             is_former = handover.digest_of(predictor) == self._former
-            self._champion.hand_over(predictor, is_former=is_former)
+            self._champion.hand_over(predictor, is_former=is_former, keeps_former=True)
 
     def challenge(self, predictor: Predictor, origin: Origin) -> None:
         """Run this model beside the champion, in place of any that does."""
@@ -194,7 +206,7 @@ class Learner:
             payload.columns[ENTITY_NOTES] = model.payload.columns[ENTITY_NOTES]
         with self._changing_to(model.predictor, store) as renumbered:
             handover.renumber_answers(payload, self.join.rows.size, renumbered, model.predictor)
-            handover.take_inputs(payload, model.payload)
+            handover.take_inputs(payload, model.payload, self.join.rows.size)
             self._champion = model.on(payload)
 
     def absorb(self, other: "Learner") -> None:
@@ -203,7 +215,7 @@ class Learner:
         store = other.entities
         for each in (self, other):
             each.end_challenge("was dropped when the number of models changed")
-            handover.forget_former(each.join.payload)
+            former_rows.forget(each.join.payload)
         other._champion.hand_over(self.predictor)
         waiting = self.join.rows_waiting + len(self.join.expired)
         other._champion.correction.disown_rows()
@@ -264,18 +276,26 @@ class Learner:
         counts: I64 = np.sum([s.count_by_generation(oldest, generations) for s in stores], axis=0)
         return counts
 
-    def save_changes(self, generation: int, oldest_kept: int) -> State:
-        changes = self.join.save_changes(generation, oldest_kept)
-        for name, store in self._entity_stores().items():
-            changes |= prefixed(name, store.save_changes(generation, oldest_kept))
-        return changes
+    def save_changes(self, generation: int, oldest_kept: int) -> Iterator[State]:
+        """Each piece is copied when it is asked for, and until then nothing may be applied."""
+        stores: dict[str, Store | EntityStore] = {**self.join.stores, **self._entity_stores()}
+        changes = [
+            map(partial(prefixed, name), store.save_changes(generation, oldest_kept))
+            for name, store in stores.items()
+        ]
+        return chain.from_iterable(changes)
 
     def export(self) -> State:
-        """All that `state` lacks, as one change. The record of what is saved is left alone."""
+        """All that `state` lacks, as one piece. The record of what is saved is left alone."""
         changes = self.join.export()
         for name, store in self._entity_stores().items():
             changes |= prefixed(name, store.histories.records()._asdict())
         return changes
+
+    def close(self) -> None:
+        """Free its memory, whoever may still refer to it."""
+        vars(self).clear()
+        gc.collect()
 
     @classmethod
     def restored(
@@ -316,7 +336,8 @@ class Learner:
         """Without `oldest`, into a new learner."""
         join, since = self.join, None if oldest is None else min(changes, default=None)
         join.limits, most = header.limits, header.limits.max_entities
-        store = entities.restored(self.entities, header.entities, state, changes, most)
+        own = take_section("entities", changes)
+        store = entities.restored(self.entities, header.entities, state, own, most)
         predictor.features.entities.store = store
         payload = waiting_rows.new_payload(predictor, with_former=header.former is not None)
         former = self.challenger and self.challenger.origin
@@ -438,11 +459,10 @@ class Learner:
     def _changing_to(self, predictor: Predictor, store: EntityStore | None) -> Iterator[I64]:
         """Around the code that makes it the champion. Gives the new number of each class."""
         old, join = self.predictor, self.join
-        digest, former = handover.digest_of(old), handover.as_former(join.payload, join.rows.size)
+        digest = handover.digest_of(old)
         renumbered = handover.add_classes(old, predictor)
         yield renumbered
         handover.keep_declining(old, predictor)
-        join.payload.groups |= former
         join.rows.mark_changed(join.rows.live())
         predictor.features.take_counts(old.features)
         self._monitor.switch(predictor, renumbered)

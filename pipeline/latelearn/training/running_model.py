@@ -68,7 +68,7 @@ class RunningModel:
 
         `decided` and the second result are as for `Correction.run`.
         """
-        table = waiting_rows.table_in(self.payload, len(self.predictor.classes))
+        table = waiting_rows.table_in(self.payload, self.predictor, plan.row)
         amounts = waiting_rows.amounts_in(self.payload)
         return table, self.correction.run(plan, steps, table, self.predictor, amounts, decided)
 
@@ -85,11 +85,15 @@ class RunningModel:
         if not self.correction.rows_before_fit():
             self.correction.fit_if_due(self.predictor, expiry_class, wait)
 
-    def hand_over(self, predictor: Predictor, *, is_former: bool = False) -> None:
+    def hand_over(
+        self, predictor: Predictor, *, is_former: bool = False, keeps_former: bool = False
+    ) -> None:
         """Put another predictor in this one's place, and rewrite the rows for it."""
         old, size = self.predictor, self._rows.size
         renumbered = handover.add_classes(old, predictor)
-        handover.translate(self.payload, size, old, predictor, is_former=is_former)
+        handover.translate(
+            self.payload, size, old, predictor, is_former=is_former, keeps_former=keeps_former
+        )
         handover.renumber_answers(self.payload, size, renumbered, predictor)
         self.correction.switch(renumbered)
         self.predictor = predictor

@@ -1,16 +1,15 @@
 """What a predictor keeps with each waiting row, as the join's payload and as a model's table."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from latelearn.delays.imputation import ANSWERS, NOTE_FIELDS, NOTES
 from latelearn.features.table import Encoded, Table
 from latelearn.formats.features import Features
 from latelearn.jit.arrays import F64, I32, I64, State
-from latelearn.join.queues.payload import Payload, Ragged
+from latelearn.join.queues.payload import Groups, Payload, Ragged
 from latelearn.predicting.predictor import Predictor
 from latelearn.predicting.weights import EXTRA_WEIGHT
+from latelearn.training import former_rows
 
 BASELINES = 3  # what the scores keep with each row: two guesses, and when it was scored
 ENTITY_NOTES = "entity_notes"  # what the entity store keeps with each row
@@ -18,11 +17,6 @@ ENTITY_NOTES = "entity_notes"  # what the entity store keeps with each row
 AMOUNT, BASELINE_VALUE, DECLINED, IMPUTE_AT = "amount", "baseline_value", "declined", "impute_at"
 _DATE_VALUES, _CATEGORY_VALUES, _MOST_WORDS, _CHARACTERS_A_WORD = 6, 2, 256, 6
 _LONGEST_ID = 40  # characters. A longer text is taken to have words.
-# The groups in which rows keep what the model before the latest change had stored with them.
-FORMER: dict[str, dict[str, type]] = {
-    "former_entries": {"former_indices": np.int32, "former_values": np.float64},
-    "former_contexts": {"former_context": np.float32},
-}
 
 
 def new_payload(predictor: Predictor, *, with_former: bool = False) -> Payload:
@@ -33,7 +27,8 @@ def new_payload(predictor: Predictor, *, with_former: bool = False) -> Payload:
         name: np.zeros((0, 0)) for name in (EXTRA_WEIGHT, BASELINE_VALUE, IMPUTE_AT)
     }
     payload.columns[DECLINED] = np.zeros((0, 0), np.uint8)
-    payload.groups |= _no_former(0) if with_former else {}
+    if with_former:
+        former_rows.make_room(payload)
     return payload
 
 
@@ -42,7 +37,7 @@ def model_payload(predictor: Predictor) -> Payload:
     empty = Encoded(start, none.astype(np.int32), none, start.copy(), none.astype(np.uint64))
     table = predictor.table_of(empty)
     columns: State = {
-        "context": table.context,
+        "context": np.zeros((0, predictor.model.context_width_for(0, 0)), np.float32),
         "probabilities": table.probabilities,
         "answer": table.answer,
         ENTITY_NOTES: np.zeros((0, 0), np.uint64),
@@ -66,7 +61,7 @@ def sizes_of(features: Features) -> F64:
     return np.diff(totals[features.start])
 
 
-def groups_of(rows: Encoded) -> Mapping[str, Ragged]:
+def groups_of(rows: Encoded) -> Groups:
     return {
         "entries": Ragged(rows.start, {"indices": rows.indices, "values": rows.value}),
         "tokens": Ragged(rows.token_start, {"token": rows.token}),
@@ -77,8 +72,7 @@ def write(payload: Payload, first: int, rows: Encoded) -> None:
     """Put rows that have no answer yet at the end of the payload."""
     count = len(rows.start) - 1
     payload.write(first, groups_of(rows))
-    if FORMER.keys() <= payload.groups.keys():
-        payload.write(first, _no_former(count))
+    former_rows.note_new(payload, first, count)
     for name, column in payload.columns.items():
         if column.shape[1] and name != ENTITY_NOTES:  # which the store has written already
             column[first : first + count] = np.nan if name == "answer" else 0
@@ -94,8 +88,11 @@ def encoded_in(payload: Payload, rows: int | None = None) -> Encoded:
     return Encoded(start[: rows + 1], indices, values, token_start[: rows + 1], token)
 
 
-def table_in(payload: Payload, classes: int) -> Table:
-    """The payload as a table with room for `classes`."""
+def table_in(payload: Payload, predictor: Predictor, rows: I64) -> Table:
+    """The payload as a table, with room for what the predictor writes in these rows."""
+    classes, token_start = len(predictor.classes), payload.groups["tokens"].start
+    tokens = int((token_start[rows + 1] - token_start[rows]).max(initial=0))
+    payload.widen("context", predictor.model.context_width_for(predictor.outputs, tokens))
     if classes > payload.columns["probabilities"].shape[1]:
         payload.widen("probabilities", classes + classes // 8)
     columns = {name: payload.columns[name] for name in ("context", "probabilities", "answer")}
@@ -109,17 +106,14 @@ def amounts_in(payload: Payload) -> F64:
 
 def drop_features(payload: Payload, rows: int, indices: I32) -> I64:
     """Take these indices' values out of the rows. Returns the rows that had any."""
-    old = encoded_in(payload, rows)
-    stays = ~np.isin(old.indices, indices)
-    start = np.concatenate(([0], np.cumsum(stays)))[old.start]
-    changed = np.flatnonzero(np.diff(start) != np.diff(old.start))
-    new = old._replace(start=start, indices=old.indices[stays], value=old.value[stays])
-    payload.write(0, {"entries": groups_of(new)["entries"]})
-    return changed
+    changed = []
 
+    def without_them(piece: slice, groups: Groups) -> Groups:
+        start, entries = groups["entries"]
+        stays = ~np.isin(entries["indices"], indices)
+        new_start = np.concatenate(([0], np.cumsum(stays)))[start]
+        changed.append(piece.start + np.flatnonzero(np.diff(new_start) != np.diff(start)))
+        return {"entries": Ragged(new_start, {key: a[stays] for key, a in entries.items()})}
 
-def _no_former(rows: int) -> Mapping[str, Ragged]:
-    return {
-        name: Ragged(np.zeros(rows + 1, np.int64), {k: np.zeros(0, t) for k, t in kinds.items()})
-        for name, kinds in FORMER.items()
-    }
+    payload.rewrite(rows, without_them)
+    return np.concatenate(changed)

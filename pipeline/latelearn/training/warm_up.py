@@ -40,4 +40,4 @@ def _learn(spec: ModelSpec, size: int, with_checkpoints: bool) -> None:
     Features.from_matrix(["x"], np.zeros((1, 1)))
     if with_checkpoints:
         learner.count_by_generation(1, 0)
-        Learner.restored(learner.header(), learner.state(), {1: learner.save_changes(1, 1)})
+        Learner.restored(learner.header(), learner.state(), {1: [*learner.save_changes(1, 1)]})

@@ -1,5 +1,7 @@
 """The memory behind a queue: making room, and saving only what has changed."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,8 @@ import numpy as np
 from latelearn.jit.arrays import I32, I64, Bools, State
 from latelearn.jit.compiled import kernel
 from latelearn.jit.hash_table import new_lookup
-from latelearn.jit.pages import lengthened
+from latelearn.jit.pages import drained, lengthened, release, slices, trim
+from latelearn.join.queues.changes import Changes, Piece
 from latelearn.join.queues.heap import new_heap
 from latelearn.join.queues.payload import Part, Payload, move_to_front, with_slack
 from latelearn.join.queues.queue import (
@@ -23,7 +26,7 @@ from latelearn.join.queues.queue import (
     new_queue,
 )
 
-Changes = dict[int, State]  # by generation
+_ENTRY_BYTES = 44  # of its stored fields
 
 
 class Store:
@@ -41,6 +44,12 @@ class Store:
     def size(self) -> int:
         """The entries in use, with the gaps between them."""
         return int(self.queue.marks[SIZE])
+
+    @property
+    def is_rewritten(self) -> bool:
+        """Whether most entries are no longer as a checkpoint holds them."""
+        is_outdated = self.queue.alive[: self.size] & (self.queue.saved_in[: self.size] == OUTDATED)
+        return bool(2 * np.count_nonzero(is_outdated) > len(self))
 
     def live(self) -> I64:
         return np.flatnonzero(self.queue.alive[: self.size])
@@ -75,33 +84,30 @@ class Store:
         _count_saved(self.queue.saved_in[:size], self.queue.alive[:size], oldest, counts)
         return counts
 
-    def save_changes(self, generation: int, oldest_kept: int) -> State:
-        """What has gone since the last call, and the entries that no kept generation holds."""
+    def save_changes(self, generation: int, oldest_kept: int) -> Iterator[State]:
+        """What has gone since the last call, and the entries that no kept generation holds.
+
+        Each piece is copied when it is asked for, and until then the store must not change.
+        """
         self._note_removed()
         queue, size = self.queue, self.size
         entries = np.flatnonzero(queue.alive[:size] & (queue.saved_in[:size] < oldest_kept))
         queue.saved_in[entries] = generation
         removed, self._removed = np.sort(np.concatenate(self._removed)), []
-        return self.export(entries) | {"removed": removed}
+        return (
+            self.export(piece) | {"removed": removed[:0] if i else removed}
+            for i, piece in enumerate(self._in_pieces(entries))
+        )
 
     def export(self, entries: I64) -> State:
-        """These entries, as a change that `restore` takes."""
+        """These entries, as a piece of a change."""
         own = {name: getattr(self.queue, name)[entries] for name in STORED_FIELDS}
         return own | self.payload.export(entries) | {"removed": np.zeros(0, np.int64)}
 
     def restore(self, changes: Changes, next_serial: int) -> None:
         """Into an empty store. It empties `changes`, so that the entries are not held twice."""
-        generations = sorted(changes, reverse=True)
-        serials = [changes[generation]["serial"] for generation in generations]
-        removed = np.concatenate([change["removed"] for change in changes.values()])
-        distinct, newest = np.unique(np.concatenate(serials), return_index=True)
-        newest = newest[~np.isin(distinct, removed)]
-        parts, first = [], 0
-        for generation, count in zip(generations, map(len, serials), strict=True):
-            places = np.flatnonzero((first <= newest) & (newest < first + count))
-            parts.append(Part(changes.pop(generation), newest[places] - first, places, generation))
-            first += count
-        self._append(parts)
+        self._append(_parts_of(changes))
+        trim()
         self.queue.marks[NEXT_SERIAL] = next_serial
 
     def follow(
@@ -112,10 +118,10 @@ class Store:
         Entries that no generation from `oldest` on holds have gone. An empty `payload` says that
         the rows now have other arrays.
         """
-        while changes and not payload and self._take(changes[min(changes)], min(changes)):
+        while changes and not payload and self._take_all(changes[min(changes)], min(changes)):
             del changes[min(changes)]
         if changes:
-            self._restore_anew(changes, oldest, payload or self.payload)
+            self._restore_anew(changes, oldest, payload)
         self._discard(np.flatnonzero(self.queue.saved_in[: self.size] < oldest))
         self.queue.marks[NEXT_SERIAL] = next_serial
 
@@ -126,26 +132,46 @@ class Store:
         self._append([Part(entries, order, order, UNSAVED)])
         self.queue.marks[NEXT_SERIAL] += len(order)
 
-    def _take(self, change: State, generation: int) -> bool:
-        """Returns False if its entries do not fit where they belong."""
-        gone = self._places_of(change["removed"])
-        self._discard(gone[gone >= 0])
-        places = self._places_of(change["serial"])
-        known, new = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
-        rewritten = Part(change, known, places[known], generation)
-        latest = self.queue.serial[: self.size].max(initial=-(2**62))
-        if (change["serial"][new] < latest).any() or not self.payload.overwrite(rewritten):
-            return False
-        self._fill(rewritten, 0)
-        self._append([Part(change, new, np.arange(len(new)), generation)])
+    def _in_pieces(self, entries: I64) -> list[I64]:
+        each = _ENTRY_BYTES + self.payload.bytes_of(self.size) // max(1, self.size)
+        return [entries[piece] for piece in slices(len(entries), len(entries) * each)]
+
+    def _take_all(self, pieces: list[Piece], generation: int) -> bool:
+        """Returns False at the first whose entries do not fit where they belong, and leaves it."""
+        for piece in drained(pieces):
+            if not self._take(piece, generation):
+                pieces.insert(0, piece)
+                return False
         return True
 
-    def _restore_anew(self, changes: Changes, oldest: int, payload: Payload) -> None:
+    def _take(self, piece: Piece, generation: int) -> bool:
+        gone, serials = self._places_of(np.asarray(piece["removed"])), np.asarray(piece["serial"])
+        self._discard(gone[gone >= 0])
+        places = self._places_of(serials)
+        known, new = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
+        rewritten = Part(piece, known, places[known], generation)
+        is_out_of_order = self.size and (serials[new] < self.queue.serial[self.size - 1]).any()
+        if is_out_of_order or not self.payload.has_room_for(rewritten):
+            return False
+        self._fill(rewritten, 0)
+        self._append([Part(piece, new, np.arange(len(new)), generation)])
+        return True
+
+    def _restore_anew(self, changes: Changes, oldest: int, payload: Payload | None) -> None:
+        for piece in chain.from_iterable(changes.values()):
+            places = self._places_of(np.asarray(piece["serial"]))
+            self._discard(places[places >= 0])
         live = self.live()
         live = live[self.queue.saved_in[live] >= oldest]
         serials, saved_in = self.queue.serial[live], self.queue.saved_in[live]
-        changes[UNSAVED] = self.export(live)
-        self.queue, self.payload = new_queue(), payload
+        changes[UNSAVED] = []
+        for entries in self._in_pieces(live):
+            changes[UNSAVED].append(self.export(entries))
+            self.payload.release(int(entries.max(initial=0)))
+        self.payload.release(self.size)
+        for name in ENTRY_FIELDS:
+            release(getattr(self.queue, name), 0, self.size)
+        self.queue, self.payload = new_queue(), payload or self.payload
         self.restore(changes, 0)
         own = np.flatnonzero(self.queue.saved_in[: self.size] == UNSAVED)
         self.queue.saved_in[own] = saved_in[serials.searchsorted(self.queue.serial[own])]
@@ -164,21 +190,23 @@ class Store:
         self.queue.saved_in[entries] = UNSAVED
 
     def _append(self, parts: list[Part]) -> None:
-        """Their places count from the end of the queue."""
+        """Their places count from the end of the queue. It empties `parts`."""
         count = sum(len(part.places) for part in parts)
         self.reserve(count)
         first = self.size
-        for part in parts:
+        parts[:] = [part for part in parts if len(part.chosen)]
+        self.payload.lay_out(parts, first, count)
+        for part in drained(parts):
             self._fill(part, first)
-        self.payload.restore(parts, first, count)
         self.queue.alive[first : first + count] = True
         self.queue.marks[[SIZE, LIVE]] += count
         link_from(self.queue, first)
 
     def _fill(self, part: Part, first: int) -> None:
         for name in STORED_FIELDS:
-            getattr(self.queue, name)[first + part.places] = part.arrays[name][part.chosen]
+            getattr(self.queue, name)[first + part.places] = part.of(name)
         self.queue.saved_in[first + part.places] = part.generation
+        self.payload.fill(part, first)
 
     def _note_removed(self) -> None:
         queue, size = self.queue, self.size
@@ -200,6 +228,21 @@ class Store:
         else:
             queue.lookup[:], queue.by_time.size[0] = 0, 0
         link_from(queue, 0)
+
+
+def _parts_of(changes: Changes) -> list[Part]:
+    """The newest copy of each entry that has not been removed. It empties `changes`."""
+    pieces = [(piece, g) for g in sorted(changes, reverse=True) for piece in changes.pop(g)]
+    serials = np.concatenate([piece["serial"] for piece, _ in pieces])
+    distinct, newest = np.unique(serials, return_index=True)
+    newest = newest[~np.isin(distinct, np.concatenate([piece["removed"] for piece, _ in pieces]))]
+    places = np.full(len(serials), -1)
+    places[newest] = np.arange(len(newest))
+    parts = []
+    for piece, generation in pieces:
+        own, places = np.split(places, [len(piece["serial"])])
+        parts.append(Part(piece, np.flatnonzero(own >= 0), own[own >= 0], generation))
+    return parts
 
 
 @kernel

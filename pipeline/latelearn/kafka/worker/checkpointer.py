@@ -18,7 +18,7 @@ from latelearn.storage.checkpoint import Loaded
 
 _MOST_HELD = 100_000  # records that wait for a checkpoint, under --exactly-once
 _MOST_HELD_BYTES = 32 << 20
-_MOST_UNSAVED = 20_000  # more waiting rows; writing copies them several times, and holds rows up
+_MOST_UNSAVED = 20_000  # more waiting rows; copying them holds rows up
 
 
 class InMemoryState(NamedTuple):
@@ -51,6 +51,7 @@ class Checkpointer:
         self.saved_bytes = loaded.stored_bytes if loaded else 0
         self._latest, self._was_stored = self.saved, bool(loaded or in_memory)
         self._writing: Future[int] | None = None
+        self._reads_learner = False  # the one being written does
         self._waiting_then = trainer.learner.join.rows_waiting
         self._held = in_memory.unpublished() if in_memory and not loaded else []
         self._in_transaction: list[Output] = []
@@ -78,7 +79,11 @@ class Checkpointer:
         return bool(self._held or self._writing) or self._is_urgent
 
     @property
-    def is_full(self) -> bool:
+    def holds_up_rows(self) -> bool:
+        return not self.is_confirmed or self._is_full or bool(self._writing and self._reads_learner)
+
+    @property
+    def _is_full(self) -> bool:
         return self._held_records > _MOST_HELD or self._held_bytes > _MOST_HELD_BYTES
 
     @property
@@ -89,7 +94,7 @@ class Checkpointer:
         if self._writing or not self.is_changed:
             return False
         has_grown = self._trainer.learner.join.rows_waiting - self._waiting_then > _MOST_UNSAVED
-        is_pressed = self._is_urgent or has_grown or self.is_full
+        is_pressed = self._is_urgent or has_grown or self._is_full
         return is_pressed or self.schedule.is_due(now, self.saved_bytes)
 
     def publish(self, output: Output, sender: Writer) -> None:
@@ -112,6 +117,7 @@ class Checkpointer:
         self._must_save = False
         self.schedule.note_checkpoint(now)
         snapshot = self._trainer.snapshot(now)
+        self._reads_learner = not snapshot.change.is_copied
         self._latest, self._waiting_then = snapshot.header, self._trainer.learner.join.rows_waiting
         self._in_transaction, self._held = self._held, []
         self._held_records = self._held_bytes = 0

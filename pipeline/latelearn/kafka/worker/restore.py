@@ -125,6 +125,8 @@ def begin(
     if given.load:
         _log.info("%s has a checkpoint, so --load is not used", name)
     watermarks = header.by_partition(header.watermarks, inputs.number)
+    if in_memory:  # nothing that fails from here on is tried again
+        in_memory.learner.close()
     learner = learner or Learner.restored(
         learner_header(header, given), loaded.state, loaded.changes, allow_pickle=given.allow_pickle
     )

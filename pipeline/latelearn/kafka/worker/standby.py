@@ -103,6 +103,7 @@ class Standby:
             oldest = loaded.header.oldest
             self.learner.follow(header, state, changes, oldest, allow_pickle=given.allow_pickle)
         else:
+            self.learner = None  # so that there are never two
             self.learner = Learner.restored(header, state, changes, allow_pickle=given.allow_pickle)
         warm_up_models(self.learner)
         self._is_unusable = False

@@ -74,7 +74,7 @@ class Task:
         context, began, steps = self._context, time.thread_time(), self.trainer.steps
         self.checkpointer.finish(wait=False)
         self._receive(fetched, now)
-        if sender is None or not self.checkpointer.is_confirmed or self.checkpointer.is_full:
+        if sender is None or self.checkpointer.holds_up_rows:
             return
         self._versioning.keep_if_due(now)
         self._versioning.obey(
