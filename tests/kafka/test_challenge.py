@@ -8,6 +8,7 @@ from latelearn.kafka.worker import versioning
 from latelearn.metrics.challenge import as_json
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
+from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import model_of, parse_model
 from tests.kafka.simulation import feed, request_change
 from tests.kafka.test_recovery import learnt, running, trained
@@ -102,3 +103,21 @@ def test_a_challenger_that_cannot_be_warmed_up_stops_no_worker(monkeypatch):
     cluster.run(5)
     assert "in the challenger" in cluster.stored().header.history.outcomes[-1].refusal
     assert learnt(cluster) == (50, 47)
+
+
+def test_a_challenger_of_ones_own_runs_only_in_workers_that_trust_it():
+    name = "river.dummy:PriorClassifier"
+    cluster, process = trained()
+    process.kill()
+    process = running(cluster, GivenSettings(trusted=(name,), allow_pickle=True))
+    own = Predictor(ModelSpec(name=name), allow_pickle=True)
+    request_change(cluster, model_of(own).to_bytes(), "challenge")
+    cluster.run(3)
+    assert compared(cluster)["challenger"]["model"] == name
+    process.kill()
+    running(cluster)
+    feed(cluster, range(20, 30))
+    cluster.run(5)
+    assert learnt(cluster) == (30, 27)
+    with pytest.raises(StateError, match=r"a test failed: .* --trust"):
+        compared(cluster)

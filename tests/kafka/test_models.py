@@ -92,7 +92,7 @@ def test_a_standby_that_cannot_keep_a_copy_says_so_and_restores_later(monkeypatc
 
     feed(cluster := Cluster(), range(30))
     first = running(cluster)
-    monkeypatch.setattr(standby, "check_trusted", refuse)
+    monkeypatch.setattr(standby, "learner_header", refuse)
     running(cluster)
     assert caplog.text.count("cannot keep a copy of model 0 of s: not trusted") == 1
     first.kill()

@@ -111,3 +111,30 @@ def test_a_version_is_chosen_by_number_or_time():
     for to, why in ("2", "no version 2"), ("2001-01-01", "as old as"), ("yesterday", "must be"):
         with pytest.raises(SettingsError, match=why):
             choose(histories, to)
+
+
+def test_bad_labels_are_told_with_the_version_from_before_them(caplog):
+    def named():
+        registry, owner = process.worker._context.metrics.registry, {"stream": TOPICS.stream}
+        owner |= {"model": "skipe-rnn", "partition": "0"}
+        return registry.get_sample_value("latelearn_version_before_label_alarm", owner)
+
+    cluster, process = trained(version_interval=100)
+    feed(cluster, range(20, 1500))
+    cluster.run(3)
+    cluster.now += 100
+    cluster.run(2)
+    sound = cluster.stored().header.history.versions[-1]
+    assert (named(), sound.rows) == (None, 1500)
+    feed(cluster, range(1500, 1600))
+    for i in range(1400, 1600):
+        flipped = {"label": int(i % 5 <= 1), "time": 1600, "correction": True}
+        cluster.append(TOPICS.labels, 0, str(i), flipped)
+    cluster.run(3)
+    cluster.now += 100
+    cluster.run(2)
+    assert named() == sound.number < cluster.stored().header.history.current
+    assert f"rollback --to {sound.number}" in caplog.text
+    request_change(cluster, model_bytes(cluster, sound), "rollback")
+    cluster.run(3)
+    assert named() is None

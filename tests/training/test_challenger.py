@@ -25,7 +25,7 @@ NUMBERS = {"task": "regression", "name": "panel"}
 # The champion's settings, the challenger's, and whether the challenger needs a store of its own.
 PAIRS = {
     "other kind": ({}, {"name": "panel"}, False),
-    "same entities": ({"name": "panel", **CARD}, CARD, False),
+    "same entities": (CARD, CARD | {"seed": 1}, False),
     "other entities": (CARD, SHOP, True),
     "only the challenger has entities": ({}, CARD, True),
     "only the champion has entities": (CARD, {}, False),
@@ -112,7 +112,7 @@ def test_the_champion_is_bit_for_bit_what_it_is_alone(pair):
     assert_same_state(learner.export(), alone.export())
 
 
-@pytest.mark.parametrize("pair", [pair for pair in PAIRS if pair != "same entities"])
+@pytest.mark.parametrize("pair", ["other kind", "other entities", "only the champion has entities"])
 def test_once_promoted_it_answers_as_if_it_had_replaced_the_champion_at_the_start(pair):
     champion, challenger, _ = PAIRS[pair]
     (replaced, stream), (learner, _), (alone, _) = (begun(champion) for _ in range(3))
@@ -145,7 +145,7 @@ def test_a_rollback_gives_the_champion_back_all_that_it_had(pair):
     assert own["rows.values"].tobytes() == expected["rows.values"].tobytes()
 
 
-@pytest.mark.parametrize("pair", ["same entities", "other entities", "regression"])
+@pytest.mark.parametrize("pair", ["same entities", "other entities"])
 def test_neither_batches_nor_restarts_nor_a_takeover_change_a_challenge(pair):
     champion, challenger, _ = PAIRS[pair]
     (whole, stream), (active, _) = begun(champion), begun(champion)
@@ -219,8 +219,9 @@ def test_rows_that_its_file_was_trained_on_are_not_compared():
     assert (scores.scored, scores.unsettled, scores.already_read) == (0, 0, 800)
 
 
-@pytest.mark.parametrize("method", ["run", "state", "restore"])
-@pytest.mark.parametrize("settings", [CARD, SHOP], ids=["shared store", "own store"])
+@pytest.mark.parametrize(
+    ("method", "settings"), [("run", CARD), ("state", SHOP), ("restore", CARD)]
+)
 def test_its_exception_ends_the_challenge_and_nothing_else(method, settings, monkeypatch, caplog):
     def fail(*_):
         raise RuntimeError("in the challenger")

@@ -1,6 +1,7 @@
 """`latelearn worker`."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from latelearn.cli import flags
 from latelearn.cli.output import announce_compiling, start_logging
@@ -12,6 +13,7 @@ from latelearn.kafka.stream import Topics
 
 def worker(
     *,
+    trust: tuple[str, ...] = (),
     verbose: bool = False,
     model: flags.ModelGroup = flags.ModelFlags(),
     seeding: flags.SeedingGroup = flags.Seeding(),
@@ -25,6 +27,8 @@ def worker(
 
     Parameters
     ----------
+    trust
+        A package.module:factory that may build a challenger or a replacement. It can be repeated.
     verbose
         Also log what Faust and the Kafka clients report.
     """
@@ -38,4 +42,4 @@ def worker(
         announce_compiling()
         given = flags.given_settings(model, seeding.seed, base_features, waiting, shape)
         given.check()
-        run_worker(connection, topics, given, settings)
+        run_worker(connection, topics, replace(given, trusted=trust), settings)

@@ -32,6 +32,7 @@ class GivenSettings:
     shape: Mapping[str, Any] = field(default_factory=dict)
     load: Path | None = None
     allow_pickle: bool = False
+    trusted: tuple[str, ...] = ()  # factories of models, beside that of --model
 
     def check(self) -> None:
         """Raise what is wrong whatever a checkpoint may hold."""
@@ -39,6 +40,10 @@ class GivenSettings:
         Decisions(ModelSpec(**self.spec))
         if "name" in self.spec:
             build(ModelSpec(**self.spec))
+
+    def check_trusted(self, stored: ModelSpec) -> None:
+        if stored.name not in self.trusted:
+            check_trusted(stored, self.spec.get("name"))
 
     def new_learner(self) -> Learner:
         """A loaded file's settings hold unless a flag gives another."""
@@ -65,7 +70,7 @@ class GivenSettings:
         given = {name: value for name, value in self.spec.items() if name not in _APART}
         if found := list(_differences(given, stored)):
             return found
-        check_trusted(stored, self.spec.get("name"))
+        self.check_trusted(stored)
         if not (options := self.spec.get("options")):
             return []
         # The model itself says what the text of an option means.

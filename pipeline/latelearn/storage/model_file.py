@@ -109,5 +109,6 @@ def check_trusted(stored: ModelSpec, own_model: str | None) -> None:
     if ":" in stored.name and stored.name != own_model:
         raise SettingsError(
             f"the stored model is built by the code at {stored.name!r}. "
-            "If you trust that code, name it with --model (in Python, with own_model)"
+            "If you trust that code, name it with --model or a worker's --trust "
+            "(in Python, with own_model)"
         )

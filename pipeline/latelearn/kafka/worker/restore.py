@@ -22,7 +22,6 @@ from latelearn.kafka.worker.trainer import Start
 from latelearn.storage.checkpoint import Archive, Header, Loaded
 from latelearn.storage.container import DamagedError
 from latelearn.storage.given import GivenSettings
-from latelearn.storage.model_file import check_trusted
 from latelearn.storage.versions import History
 from latelearn.training.challenge import ChallengeHeader, failure
 from latelearn.training.learner import Learner, LearnerHeader
@@ -153,7 +152,7 @@ def learner_header(header: Header, given: GivenSettings) -> LearnerHeader:
     predictor, challenge = given.deciding(header.learner.predictor), header.learner.challenge
     if own := challenge.challenger:
         try:
-            check_trusted(own.predictor.spec, given.spec.get("name"))
+            given.check_trusted(own.predictor.spec)
             own = msgspec.structs.replace(own, predictor=given.deciding(own.predictor))
             challenge = msgspec.structs.replace(challenge, challenger=own)
         except SettingsError as error:
@@ -217,7 +216,7 @@ def _check_settings(
             "Leave them out to go on with the stored model, change it with "
             f"`latelearn model replace`, or {_AFRESH}"
         )
-    check_trusted(spec, given.spec.get("name"))
+    given.check_trusted(spec)
     found = given.other_contradictions(header.learner.limits, header.shape)
     if found and not settings.change_settings:
         raise SettingsError(

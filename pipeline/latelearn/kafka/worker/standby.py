@@ -11,7 +11,6 @@ from latelearn.kafka.worker.restore import learner_header, model_name
 from latelearn.kafka.worker.versioning import warm_up_models
 from latelearn.storage.checkpoint import Loaded
 from latelearn.storage.container import DamagedError
-from latelearn.storage.model_file import check_trusted
 from latelearn.training.learner import Learner
 
 _log = logging.getLogger(__name__)
@@ -98,7 +97,7 @@ class Standby:
             return
         given, state, changes = self._context.given, loaded.state, loaded.changes
         header = learner_header(loaded.header, given)
-        check_trusted(header.predictor.spec, given.spec.get("name"))
+        given.check_trusted(header.predictor.spec)
         if loaded.is_increment and self.learner:
             oldest = loaded.header.oldest
             self.learner.follow(header, state, changes, oldest, allow_pickle=given.allow_pickle)

@@ -20,6 +20,7 @@ from latelearn.kafka.worker.context import Context
 from latelearn.kafka.worker.trainer import Trainer
 from latelearn.kafka.worker.versioning import Versioning
 from latelearn.metrics.prometheus.status import PartitionStatus
+from latelearn.storage.versions import label_alarm_advice
 
 _log = logging.getLogger(__name__)
 _REGISTRY_SECONDS = 1.0  # between attempts while it is away
@@ -40,6 +41,7 @@ class Task:
         self.waits_for: str | None = None  # something besides Kafka
         self._retry_at, self._undecoded = 0.0, dict[Partition, int]()
         self._measured: object = None
+        self._sound_version: int | None = None  # the last before the label alarm's batch
         self._unmatched = UnmatchedWarning(
             self.name, trainer.learner.report(), trainer.start.models
         )
@@ -96,6 +98,9 @@ class Task:
         if marks == self._measured:
             return
         self._measured, report = marks, trainer.learner.report()
+        self._note_sound_version(
+            trainer.history.before_suspect_labels(report.signals.suspect_after)
+        )
         status = PartitionStatus(
             report=report,
             dead_letters=dict(trainer.dead_letters),
@@ -106,11 +111,17 @@ class Task:
             checkpoint_bytes=self.checkpointer.saved_bytes,
             checkpoint_fallbacks=trainer.fallbacks,
             version=trainer.history.current,
+            version_before_label_alarm=self._sound_version,
             changes=trainer.history.changes,
             counts={**trainer.counts, "tombstones": trainer.decoder.tombstones},
         )
         self._context.metrics.update(self.number, status)
         self._unmatched.note(report, now)
+
+    def _note_sound_version(self, version: int | None) -> None:
+        if version is not None and version != self._sound_version:
+            _log.warning("in %s, %s", self.name, label_alarm_advice(version))
+        self._sound_version = version
 
     def _hand_over_versions(self) -> None:
         self.checkpointer.entries += self._versioning.unsaved

@@ -27,7 +27,7 @@ from latelearn.kafka.worker.trainer import Trainer
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.storage.given import GivenSettings
-from latelearn.storage.model_file import check_trusted, model_of, parse_model
+from latelearn.storage.model_file import model_of, parse_model
 from latelearn.storage.versions import BEFORE, FIRST, Cause, Change, Outcome, Version
 from latelearn.training.challenger import Origin
 from latelearn.training.learner import Learner
@@ -200,7 +200,7 @@ def _prepare(pending: Pending, given: GivenSettings) -> _Prepared:
     if (request := pending.request) is None:
         raise StateError("the request is not whole: give the command again")
     model = parse_model(pending.model)
-    check_trusted(model.header.predictor.spec, given.spec.get("name"))
+    given.check_trusted(model.header.predictor.spec)
     header = msgspec.structs.replace(model.header, predictor=given.deciding(model.header.predictor))
     predictor = model._replace(header=header).predictor(allow_pickle=given.allow_pickle)
     _warm_up_once(predictor.model.spec)
