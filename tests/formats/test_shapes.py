@@ -141,7 +141,7 @@ def test_an_estimate_has_its_interval_and_a_prediction_its_version_and_reasons()
     estimates = np.array([[np.nan] * 3, [12.5, 8.1, 19]])
     reasons = [
         None,
-        [SimpleNamespace(feature="a", value="x", effect=np.float32(0.5), text="a is x")],
+        [SimpleNamespace(feature="a", value="x", effect=0.5, text="a is x")],
     ]
     records = encode_predictions(
         Predictions(["a", "b"], [], *nothing, estimates=estimates), "panel", 3, reasons
