@@ -85,6 +85,8 @@ def prometheus(broker, tmp_path_factory):
 
     with ExitStack() as stack:
         flags = {topics: ("--model", model) for model, topics in streams.items()}
+        # Any number will do as an amount, and as another system's score.
+        flags[streams["panel"]] += ("--amount", "x1", "--baseline-field", "time")
         flags[numbers] = ("--task", "regression")
         workers = [
             stack.enter_context(WorkerProcess(broker, topics, folder, *own))

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import murmur2
+from msgspec import structs
 
 from latelearn.formats.shape import RecordShape
 from latelearn.serving import app, bodies
@@ -286,3 +287,18 @@ def test_the_manual_lists_every_metric():
     names = {f.name + "_total" * (f.type == "counter") for f in families}
     manual = (ROOT / "docs" / "serving.md").read_text()
     assert set(re.findall(r"^\| `(latelearn_\w+)`", manual, re.M)) == names
+
+
+def test_a_caller_is_told_which_flagged_rows_to_let_through(start, trained):
+    model = trained(lambda amount: int(amount > 0))
+    model.predictor.decide_by(
+        structs.replace(model.predictor.model.spec, explore=0.3, declines=True)
+    )
+    server = start(model)
+    rows = [{"id": n, "features": {"amount": 2 if n < 200 else -2}} for n in range(300)]
+    answers, again = (server.post(rows)[1] for _ in range(2))
+    explored = [int(answer["id"]) for answer in answers if answer.get("explored")]
+    assert 40 < len(explored) < 80
+    assert (max(explored) < 200, again) == (True, answers)
+    assert not any("explored" in answer for answer in server.post(rows, "?record=false")[1])
+    assert server.post(rows[0] | {"weight": -1})[1]["reason"] == "bad_weight"
