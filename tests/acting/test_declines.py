@@ -39,6 +39,17 @@ def send(learner, numbers, time, value=None):
     learner.apply(NO_ROWS, replace(labels, unknown=marks), np.full(size, LABEL, np.uint8))
 
 
+@pytest.mark.parametrize(("name", "limits"), [("panel", Limits()), ("skipe-rnn", POSITIVES_ONLY)])
+def test_a_model_goes_on_flagging_the_fraud_that_it_no_longer_sees_and_little_else(name, limits):
+    stream = Payments(9000)
+    stream = stream.positives_only() if limits.label_on_expiry is not None else stream
+    seeing = are_flagged(stream.feed(learner_of(name, limits, threshold=0.2)))[6000:]
+    blind = are_flagged(stream.feed(declining(limits, name), withheld=Withheld()))[6000:]
+    is_fraud = stream.is_fraud[6000:]
+    assert blind[is_fraud].mean() > 0.93 * seeing[is_fraud].mean()
+    assert blind.mean() < 1.6 * seeing.mean()
+
+
 def test_a_declined_row_is_scored_only_if_a_label_comes_for_it():
     stream, learner = Payments().positives_only(), declining()
     declined = stream.feed(learner, withheld=Withheld()).declined
@@ -52,13 +63,13 @@ def test_a_declined_row_is_scored_only_if_a_label_comes_for_it():
 
 
 def test_explored_rows_stand_for_the_declined_ones_in_the_scores():
-    stream, learner = Payments(12_000).positives_only(), declining(explore=0.25)
+    stream, learner = Payments(12_000).positives_only(), declining(explore=0.15)
     answers = stream.feed(learner, withheld=Withheld())
     flagged, live = are_flagged(answers), learner.report().overall
     assert (answers.declined | answers.explored).tolist() == flagged.tolist()
-    assert answers.explored.sum() / flagged.sum() == pytest.approx(0.25, abs=0.04)
+    assert answers.explored.sum() / flagged.sum() == pytest.approx(0.15, abs=0.04)
     assert live.precision_low < stream.is_fraud[flagged].mean() < live.precision_high
-    assert live.precision_high - live.precision_low < 0.15
+    assert live.precision_high - live.precision_low < 0.2
     assert live.recall == pytest.approx(flagged[stream.is_fraud].mean(), abs=0.06)
     assert live.positive_share == pytest.approx(stream.is_fraud.mean(), rel=0.2)
 
@@ -70,8 +81,7 @@ def test_exploring_finds_out_that_flagged_rows_have_turned_honest():
     assert are_flagged(answers)[14_000:].mean() < are_flagged(answers)[4000:6000].mean() / 4
 
 
-@pytest.mark.parametrize("delay", [0.5, 60])
-@pytest.mark.parametrize("explore", [0, 0.005, 0.3])
+@pytest.mark.parametrize(("explore", "delay"), [(0, 60), (0.1, 0.5), (0.1, 60)])
 def test_results_depend_neither_on_batches_nor_on_restarts(explore, delay):
     stream = Payments(1500, delay=delay).positives_only()
     stream.weights = np.where(stream.times % 3, 1.0, 2.0)

@@ -37,6 +37,7 @@ from latelearn.predicting.alert_rate import (
     place_of_loss,
 )
 from latelearn.predicting.intervals import Intervals
+from latelearn.predicting.near_misses import new_near_misses, note_label, odds_factor
 from latelearn.predicting.positive import NamedClass, place_of
 
 _log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ class _Rule(NamedTuple):
     threshold: float  # 0 if there is none, as for the next
     alert_rate: float
     declines: bool
+    is_balanced: bool
 
 
 class _Amounts(NamedTuple):
@@ -67,9 +69,10 @@ class Decisions:
         _check(spec)
         self._spec, self._named = spec, NamedClass(spec.positive)
         shares = float(spec.threshold or 0), float(spec.alert_rate or 0)
-        self._rule = _Rule(-1, self._named.is_chosen, *shares, spec.declines)
+        self._rule = _Rule(-1, self._named.is_chosen, *shares, spec.declines, spec.balanced)
         self._counts: I64 = np.zeros(0, np.int64)  # by class
         self._alerts, self._usual_amount = new_alert_rate(), np.zeros(2)
+        self._near_misses = new_near_misses()
         self._intervals = Intervals() if spec.task == "regression" else None
         self.has_had_amounts = False
         self._may_warn = bool(self._rule.is_chosen or any(shares) or spec.declines)
@@ -97,7 +100,7 @@ class Decisions:
         if len(money.by_row) and not self.has_had_amounts:
             self.has_had_amounts = not np.isnan(amounts[steps.row[steps.kind & OBSERVE > 0]]).all()
         positives = np.empty(len(steps.kind), np.int32) if self._rule.declines else _NO_CLASSES
-        state = self._rule, self._counts, self._alerts, money
+        state = self._rule, self._counts, self._alerts, money, self._near_misses
         asked = _decide(*state, steps, table, has_forecast, positives)
         if self._may_warn and self._counts.sum() >= _PATIENCE:
             self.warn_if_no_positive()
@@ -106,6 +109,14 @@ class Decisions:
     def positive(self) -> int:
         """The positive class's number, or -1 while there is none."""
         return _positive(self._rule, self._counts, int(np.count_nonzero(self._counts)))
+
+    def chances_if_declined(self, probabilities: F32, positives: I64) -> F64:
+        """The best guess at the classes of declined rows, by [row, class]. It is not normalised."""
+        chances = probabilities[:, : len(self._counts)].astype(np.float64) + 1e-12
+        chances *= self._counts + 1e-12 if self._rule.is_balanced else 1
+        factor = odds_factor(self._near_misses, self._spec.explore)
+        chances[np.arange(len(chances)), positives] *= factor
+        return chances
 
     def warn_if_no_positive(self) -> None:
         """Say, once, that the settings given have no class to act on."""
@@ -122,7 +133,8 @@ class Decisions:
     def state(self) -> State:
         if self._intervals:
             return prefixed("intervals", self._intervals.state())
-        return copied({"counts": self._counts} | self._alert_arrays())
+        near_misses = {"near_misses": self._near_misses} if self._spec.declines else {}
+        return copied({"counts": self._counts} | near_misses | self._alert_arrays())
 
     def restore(self, state: State, schema: Schema) -> None:
         if self._intervals:
@@ -132,7 +144,9 @@ class Decisions:
         if self._counts.ndim != 1 or len(self._counts) > len(schema.classes):
             raise ValueError("they were made for other classes")
         self._fit(schema)
-        if (arrays := self._alert_arrays()).keys() == state.keys() - {"counts"}:
+        if "near_misses" in state:
+            fill({"near_misses": self._near_misses}, state)
+        if (arrays := self._alert_arrays()).keys() == state.keys() - {"counts", "near_misses"}:
             fill(arrays, state)
 
     def _alert_arrays(self) -> State:
@@ -177,6 +191,7 @@ def _decide(
     counts: I64,
     alerts: AlertRate,
     amounts: _Amounts,
+    near_misses: F64,
     steps: Steps,
     table: Table,
     has_forecast: bool,
@@ -192,6 +207,10 @@ def _decide(
         if kind & LEARN and steps.label[step] >= 0:
             known += counts[steps.label[step]] == 0
             counts[steps.label[step]] += 1
+        if kind & LEARN and rule.declines:
+            _note_if_passed(
+                rule, counts, _positive(rule, counts, known), near_misses, steps, step, table
+            )
         if not kind & (PREDICT | OBSERVE):
             continue
         probabilities = table.probabilities[row]
@@ -219,6 +238,23 @@ def _decide(
         if kind & OBSERVE and len(amounts.by_row):
             _note_amount(amounts.usual, amounts.by_row[row])
     return asked
+
+
+@inlined
+def _note_if_passed(
+    rule: _Rule, counts: I64, positive: int, near_misses: F64, steps: Steps, step: int, table: Table
+) -> None:
+    row, former = steps.row[step], steps.replaces[step]
+    if positive < 0 or not 0 <= table.answer[row, 0] != positive:
+        return
+    probability = np.float64(table.probabilities[row, positive])
+    if rule.is_balanced:  # its probabilities are those of equally common classes
+        total = 1e-300
+        for c in range(len(counts)):
+            total += counts[c] * table.probabilities[row, c]
+        probability *= counts[positive] / total
+    change = int(steps.label[step] == positive) - int(former == positive)
+    note_label(near_misses, probability, steps.weight[step], change, math.isnan(former))
 
 
 @inlined

@@ -1,8 +1,8 @@
 """Keeps the rows' weights to a scale that suits every model.
 
 A weight says how much a row counts beside the others. Where negatives are sampled 1 in 10 and
-weighted by 10, the model has no more rows to learn from than before, and its steps should be no
-longer. So weights are divided by their recent mean, if that is above 1.
+weighted by 10, steps ten times as long would be noisy, and steps of the usual length would learn
+the positives a tenth as fast. So a recent mean weight above 1 is scaled to its square root.
 """
 
 import numpy as np
@@ -12,10 +12,11 @@ from latelearn.jit.compiled import kernel
 from latelearn.join.steps import LEARN, Steps
 
 # The column in which waiting rows have their weights, less 1. It has no width until one is not 1.
+# A second place has, likewise, a further factor by which a row counts in the scores alone.
 EXTRA_WEIGHT = "extra_weight"
 _SPAN = 1000.0  # labels
-HEAVIEST = 100.0  # times the mean
-_LIGHTEST = 1e-6
+_HEAVIEST = 100.0  # times the mean
+_LIGHTEST, _LARGEST_MEAN = 1e-6, 4.0  # once scaled
 _COUNT, _MEAN = range(2)
 
 
@@ -42,8 +43,9 @@ class Weights:
 @kernel
 def _rescale(totals: F64, steps: Steps, out: F64) -> None:
     for step in range(len(out)):
-        weight = min(steps.weight[step], HEAVIEST * max(1.0, totals[_MEAN]))
+        weight = min(steps.weight[step], _HEAVIEST * max(1.0, totals[_MEAN]))
         if steps.kind[step] & LEARN and np.isnan(steps.replaces[step]):
             totals[_COUNT] = min(_SPAN, totals[_COUNT] + 1)
             totals[_MEAN] += (weight - totals[_MEAN]) / totals[_COUNT]
-        out[step] = max(_LIGHTEST, weight / max(1.0, totals[_MEAN]))
+        mean = max(1.0, totals[_MEAN])
+        out[step] = max(_LIGHTEST, weight / max(np.sqrt(mean), mean / _LARGEST_MEAN))

@@ -24,7 +24,7 @@ from latelearn.metrics.challenge import Comparison
 from latelearn.metrics.scores.paired import Answers, PairedScores
 from latelearn.predicting.predictor import Predictor, PredictorHeader
 from latelearn.predicting.targets import renumber
-from latelearn.training import entities, handover, waiting_rows
+from latelearn.training import entities, handover, stakes, waiting_rows
 from latelearn.training.running_model import RunningModel
 
 PART = "challenger"  # of the payload, and of what is stored
@@ -101,7 +101,7 @@ class Challenger:
         self._note_arrivals(taken)
         columns = model.payload.columns
         self.scores.run(
-            taken.steps,
+            stakes.for_scores(taken.steps, self._join.payload),
             columns[_NUMBER][:, 0],
             Answers(columns[_THEIR_PROBABILITIES], columns[_THEIR_ANSWER], None),
             Answers(columns["probabilities"], columns["answer"], self._class_numbers()),

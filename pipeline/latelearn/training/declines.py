@@ -1,8 +1,9 @@
 """Flagged rows that are turned away, and so never get a label.
 
 Left out of training, they would be forgotten: a model that sees no more fraud of some kind stops
-flagging it. So each is trained with a label drawn from the probabilities that it was given, as late
-as a real one would have come. With exploring, the rows let through stand for them instead.
+flagging it. So each is trained with a label drawn from the probabilities that it was given, as
+`near_misses` adjusts them, and as late as a real one would have come. With exploring, the rows let
+through take the place of some of them, or of all.
 
 The join plans a whole piece of a batch before the model has decided anything. So a piece ends
 before any event that depends on one of its own decisions, and the entity store and the models hear
@@ -15,20 +16,23 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.formats.batches import Predictions
-from latelearn.jit.arrays import F64, I64, Bools, enlarged
+from latelearn.jit.arrays import F64, I64, Bools
 from latelearn.join.join import Batch, Join, Joined
 from latelearn.join.merge import LABEL
 from latelearn.join.queues.queue import keys_of
 from latelearn.join.state import Plan, plan_of
 from latelearn.join.steps import GONE, IMPUTED, LEARN, RECEIVED, TURNED_AWAY, Steps, steps_of
 from latelearn.predicting.exploring import draws_for
-from latelearn.predicting.weights import HEAVIEST
 from latelearn.training import stakes
 from latelearn.training.running_model import RunningModel
 from latelearn.training.waiting_rows import DECLINED, IMPUTE_AT
 
 PERIOD = 64  # rows, between the times when the entity store and the models hear of decisions
-_UNTOLD, _TO_IMPUTE = 1, 2  # a row's state in the column DECLINED, or else 0
+# A row's state in the column DECLINED, or else 0. The last two await their imputed labels.
+_UNTOLD, _POSITIVE, _NEGATIVE = 1, 2, 3
+# In training, an explored row stands for so many flagged ones at most. Imputed labels make up the
+# rest: with a weight of 20, a few labels swung the model so far that it caught less than with none.
+_HEAVIEST = 5.0
 _NINTH_DECILE = NormalDist().inv_cdf(0.9)
 
 
@@ -93,7 +97,10 @@ def note_decisions(
     declined = join.decline(joined.places[counts & answers.declined], len(explored))
     join.payload.widen(DECLINED, 1)
     join.payload.columns[DECLINED][declined] = _UNTOLD
-    stakes.multiply_weights(join.rows, explored, 1 / (explore or 1))
+    stands_for = 1 / (explore or 1)
+    in_training = min(stands_for, _HEAVIEST)
+    stakes.multiply_weights(join.rows, explored, in_training)
+    stakes.multiply_weights(join.rows, explored, stands_for / in_training, in_scores_alone=True)
 
 
 def note_labels(join: Join, plan: Plan) -> None:
@@ -122,36 +129,48 @@ def news_of(join: Join, champion: RunningModel, expiry_class: int) -> News | Non
         rows[states[rows] == _UNTOLD],
     )
 
-    # An explored row counts for HEAVIEST others at most. Imputed labels make up the rest.
-    is_dropped = draws_for(queue.key[new], spec, "drop") < HEAVIEST * spec.explore
+    is_dropped = (
+        draws_for(queue.key[new], spec, "drop") * (1 - spec.explore)
+        <= (_HEAVIEST - 1) * spec.explore
+    )
     classes = _drawn_classes(join, champion, new)
-    states[new] = _TO_IMPUTE * ~(is_dropped | (classes == expiry_class))
+    states[new] = np.where(classes == _positives(join, new), _POSITIVE, _NEGATIVE)
+    states[new[is_dropped | (classes == expiry_class)]] = 0  # the latter wait like any negative
     delays = _drawn_delays(champion, classes, draws_for(queue.key[new], spec, "delay"))
     times[new] = np.maximum(queue.time[new], queue.dated[new] + delays)
 
-    due = rows[(states[rows] == _TO_IMPUTE) & (times[rows] <= now)]
+    due = rows[(states[rows] > _UNTOLD) & (times[rows] <= now)]
     due, dropped = due[np.argsort(times[due], kind="stable")], new[is_dropped]
     if not (len(new) or len(due)):
         return None
+    imputed = _drawn_classes(join, champion, due, states[due] == _POSITIVE)
     states[due] = 0
     join.rows.mark_changed(np.append(new, due))
     kinds = np.repeat([GONE, LEARN | IMPUTED], [len(dropped), len(due)])
     plan = plan_of(kinds, np.append(dropped, due), np.append(queue.dated[dropped], times[due]))
-    targets = np.append(np.full(len(dropped), -1), _drawn_classes(join, champion, due))
+    targets = np.append(np.full(len(dropped), -1), imputed)
     steps = steps_of(kinds.astype(np.uint8), plan.row, targets)
     none = slice(join.rows.size, join.rows.size)
     return News(Joined(plan_of(TURNED_AWAY, new, now), none, new[:0]), plan, steps)
 
 
-def _drawn_classes(join: Join, champion: RunningModel, rows: I64) -> I64:
-    """The same at each call for one row."""
-    predictor, spec = champion.predictor, champion.predictor.model.spec
-    classes = len(predictor.schema.classes)
-    chances = join.payload.columns["probabilities"][rows, :classes].astype(np.float64) + 1e-12
-    if spec.balanced:  # whose probabilities are those of equally common classes
-        chances *= enlarged(predictor.calibration.learnt_shares(), classes)[:classes] + 1e-12
-    totals, draws = chances.cumsum(axis=1), draws_for(join.rows.queue.key[rows], spec, "class")
-    return np.asarray((totals < draws[:, None] * totals[:, -1:]).sum(axis=1))
+def _drawn_classes(
+    join: Join, champion: RunningModel, rows: I64, is_positive: Bools | None = None
+) -> I64:
+    """`is_positive` is how an earlier draw fell."""
+    columns, predictor = join.payload.columns, champion.predictor
+    positives = _positives(join, rows)
+    chances = predictor.decisions.chances_if_declined(columns["probabilities"][rows], positives)
+    if is_positive is not None:
+        chances *= (np.arange(chances.shape[1]) == positives[:, None]) == is_positive[:, None]
+    totals = chances.cumsum(axis=1)
+    draws = draws_for(join.rows.queue.key[rows], predictor.model.spec, "class")
+    return np.asarray((totals <= draws[:, None] * totals[:, -1:]).sum(axis=1))
+
+
+def _positives(join: Join, rows: I64) -> I64:
+    """The class as which each declined row was flagged."""
+    return np.asarray(join.payload.columns["answer"][rows, 0], np.int64)
 
 
 def _drawn_delays(champion: RunningModel, classes: I64, draws: F64) -> F64:

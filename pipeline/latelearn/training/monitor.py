@@ -21,6 +21,7 @@ from latelearn.metrics.signals.signals import Signals
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.training.running_model import RunningModel
+from latelearn.training.stakes import for_scores
 from latelearn.training.waiting_rows import BASELINE_VALUE, amounts_in
 
 
@@ -42,10 +43,11 @@ class Monitor:
         """Follow steps that the predictor has taken."""
         steps = steps._replace(kind=np.where(plan.kind & REPEAT, np.uint8(0), steps.kind))
         guesses, values = join.payload.columns["baselines"], join.payload.columns[BASELINE_VALUE]
-        self.scores.run(steps, table, guesses, schema, amounts_in(join.payload))
+        scored = for_scores(steps, join.payload)
+        self.scores.run(scored, table, guesses, schema, amounts_in(join.payload))
         if values.shape[1]:
             starts = self.scores.window_starts()
-            self.baseline.run(steps, table, values, guesses[:, NUMBER], starts, schema.classes)
+            self.baseline.run(scored, table, values, guesses[:, NUMBER], starts, schema.classes)
         # The scores note with a row when it was scored, for a correction to find.
         join.rows.mark_changed(steps.row[steps.kind & SCORE > 0])
         expires = join.limits.label_on_expiry is not None

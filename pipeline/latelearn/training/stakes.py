@@ -16,6 +16,8 @@ from latelearn.metrics.scores.live_baseline import packed
 from latelearn.predicting.weights import EXTRA_WEIGHT, weights_at
 from latelearn.training.waiting_rows import BASELINE_VALUE
 
+_IN_SCORES = 1  # the place of that factor in the column of weights
+
 
 def write(payload: Payload, places: I64, rows: Rows) -> None:
     if rows.weights is not None and (rows.weights != 1).any():
@@ -32,10 +34,21 @@ def weighted(steps: Steps, payload: Payload) -> Steps:
     return steps._replace(weight=weights_at(column, steps.row)) if column.shape[1] else steps
 
 
-def multiply_weights(rows: Store, places: I64, factors: F64 | float) -> None:
+def for_scores(steps: Steps, payload: Payload) -> Steps:
+    """From those that `weighted` gives."""
+    factors = payload.columns[EXTRA_WEIGHT][:, _IN_SCORES:]
+    if not factors.shape[1]:
+        return steps
+    return steps._replace(weight=steps.weight * weights_at(factors, steps.row))
+
+
+def multiply_weights(
+    rows: Store, places: I64, factors: F64 | float, *, in_scores_alone: bool = False
+) -> None:
     if len(places) and np.any(factors != 1):
-        rows.payload.widen(EXTRA_WEIGHT, 1)
-        column = rows.payload.columns[EXTRA_WEIGHT]
+        place = _IN_SCORES if in_scores_alone else 0
+        rows.payload.widen(EXTRA_WEIGHT, place + 1)
+        column = rows.payload.columns[EXTRA_WEIGHT][:, place:]
         column[places, 0] = weights_at(column, places) * factors - 1
         rows.mark_changed(places)
 
