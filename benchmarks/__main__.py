@@ -16,6 +16,7 @@ PARTS = {
     "entities": "entities.comparison",
     "features": "features",
     "labels": "labels",
+    "acting": "acting",
     "signals": "signals",
     "bad-labels": "bad_labels",
     "challenger": "challenger",
