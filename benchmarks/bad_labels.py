@@ -15,7 +15,7 @@ from latelearn.predicting.predictor import Predictor
 from latelearn.training.learner import Learner
 from latelearn_producers.payments import payments
 
-_DAY, _ROWS, _FALSE, _SEEDS = 86_400.0, 120_000, 200, 5
+_DAY, _ROWS, _FALSE, _SEEDS = 86_400.0, 120_000, 200, 2
 _MODELS = "skipe-rnn", "panel"
 
 

@@ -130,11 +130,11 @@ def _verdicts() -> None:
 
 
 def _seeds() -> None:
-    def row(name: str) -> list[str]:
-        verdicts = [first_verdict(_two_seeds(seed, name)) for seed in range(_RUNS)]
+    def row(name: str, runs: int) -> list[str]:
+        verdicts = [first_verdict(_two_seeds(seed, name)) for seed in range(runs)]
         return [name, _named(verdicts, "champion", "challenger")]
 
-    rows = [row("skipe-rnn"), row("panel")]
+    rows = [row("skipe-rnn", _RUNS), row("panel", _FEW_RUNS)]
     print_table("Two seeds of one model", ["Model", "A winner named"], rows)
 
 
