@@ -68,6 +68,12 @@ def test_an_amount_ranks_rows_by_expected_loss_and_is_added_up():
     assert found == pytest.approx(sums, rel=0.02)  # but for the rows before the first label
 
 
+@pytest.mark.parametrize(("name", "warnings"), [("amount", 0), ("Amount", 1)])
+def test_an_amount_that_no_row_has_is_reported_once(name, warnings, caplog):
+    Payments(12_000).feed(learner_of(amount=name))
+    assert caplog.text.count("of --amount") == warnings
+
+
 def test_a_threshold_beside_an_alert_rate_keeps_flagging_through_an_attack():
     stream = Payments(8000)
     for row in range(5000, 8000, 4):

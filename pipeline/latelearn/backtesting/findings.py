@@ -128,12 +128,11 @@ class Findings:
         """Of what only the end of the run can show."""
         predictor, counts = self.learner.predictor, self.result.counts
         predictor.decisions.warn_if_no_positive()
+        predictor.decisions.warn_if_no_amount()
         if len(predictor.schema.classes) == 1 and self.learner.join.limits.label_on_expiry is None:
             _log.warning(
                 "all labels are the same: if only positives have one, give --label-on-expiry"
             )
-        if (name := predictor.model.spec.amount) and not predictor.decisions.has_had_amounts:
-            _log.warning("no row had the feature %r of --amount", name)
         for flag in READINGS:
             for name in getattr(predictor.model.spec, flag):
                 if self.readings.get(name) == "never seen":

@@ -41,7 +41,7 @@ from latelearn.predicting.near_misses import new_near_misses, note_label, odds_f
 from latelearn.predicting.positive import NamedClass, place_of
 
 _log = logging.getLogger(__name__)
-_PATIENCE = 10_000  # labels, after which a positive class that is still missing is reported
+_PATIENCE = 10_000  # labels or rows, after which a missing positive class or amount is reported
 _AMOUNTS_REMEMBERED = 1000.0
 _COUNT, _MEAN = range(2)
 NO_AMOUNTS, _NO_CLASSES = np.zeros(0), np.zeros(0, np.int32)
@@ -74,7 +74,7 @@ class Decisions:
         self._alerts, self._usual_amount = new_alert_rate(), np.zeros(2)
         self._near_misses = new_near_misses()
         self._intervals = Intervals() if spec.task == "regression" else None
-        self.has_had_amounts = False
+        self._rows_without_amount = 0 if spec.amount else None  # until a row has had one
         self._may_warn = bool(self._rule.is_chosen or any(shares) or spec.declines)
 
     def run(
@@ -97,8 +97,13 @@ class Decisions:
         if len(self._counts) < len(schema.classes):
             self._fit(schema)
         money = _Amounts(amounts if self._spec.amount else NO_AMOUNTS, self._usual_amount)
-        if len(money.by_row) and not self.has_had_amounts:
-            self.has_had_amounts = not np.isnan(amounts[steps.row[steps.kind & OBSERVE > 0]]).all()
+        if len(amounts) and self._rows_without_amount is not None:
+            own = amounts[steps.row[steps.kind & OBSERVE > 0]]
+            self._rows_without_amount += len(own)
+            if not np.isnan(own).all():
+                self._rows_without_amount = None
+            elif self._rows_without_amount >= _PATIENCE:
+                self.warn_if_no_amount()
         positives = np.empty(len(steps.kind), np.int32) if self._rule.declines else _NO_CLASSES
         state = self._rule, self._counts, self._alerts, money, self._near_misses
         asked = _decide(*state, steps, table, has_forecast, positives)
@@ -117,6 +122,11 @@ class Decisions:
         factor = odds_factor(self._near_misses, self._spec.explore)
         chances[np.arange(len(chances)), positives] *= factor
         return chances
+
+    def warn_if_no_amount(self) -> None:
+        if self._rows_without_amount:
+            self._rows_without_amount = None
+            _log.warning("no row has had the feature %r of --amount", self._spec.amount)
 
     def warn_if_no_positive(self) -> None:
         """Say, once, that the settings given have no class to act on."""
