@@ -24,6 +24,7 @@ from latelearn.kafka.topics import ensure_topics
 from latelearn.local_broker.broker import LocalKafka, free_port
 
 FLOOR, FAUST, QUIX = "the floor", "Faust and River", "Quix Streams and River"
+SERVER = "serve"
 MODELS = ("skipe-rnn", "panel")
 QUIX_VERSION = "3.28.1"
 _SCRIPTS = {FLOOR: "floor.py", FAUST: "faust_river.py", QUIX: "quix_river.py"}
@@ -44,6 +45,12 @@ class Contender:
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+    def megabytes(self) -> float:
+        return float(self.process.memory_info().rss / 1e6)
+
+    def forget_peak(self) -> None:
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
 
     def is_ready(self) -> bool:
         return self._get("readyz") is not None
@@ -113,13 +120,15 @@ class Stage:
 
     @contextmanager
     def run(self, name: str, topics: Topics, *flags: str) -> Iterator[Contender]:
-        """A peer, or the worker with the model of this name."""
+        """A peer, a server, or the worker with the model of this name."""
         port, log = free_port(), self._folder / f"contender-{time.time_ns()}.log"
         if name in _SCRIPTS:
             python = _quix_python() if name == QUIX else sys.executable
             script = Path(__file__).with_name("peers") / _SCRIPTS[name]
             where = topics.features, topics.labels, topics.predictions
             command = [python, str(script), self.connection.bootstrap_servers, *where]
+        elif name == SERVER:
+            command = self.command("serve", topics, f"--port={port}")
         else:
             command = self.command("worker", topics, f"--model={name}", f"--metrics-port={port}")
         with log.open("wb") as file:

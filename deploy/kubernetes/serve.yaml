@@ -62,9 +62,9 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
+          resources: # the limit allows for two full entity stores, while one replaces the other
             requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 2Gi}
+            limits: {memory: 4Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

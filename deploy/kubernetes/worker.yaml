@@ -67,9 +67,9 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
+          resources: # the limit is for a worker at all its default limits; request what yours uses
             requests: {cpu: 500m, memory: 1Gi}
-            limits: {memory: 2Gi}
+            limits: {memory: 6Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
