@@ -1,10 +1,15 @@
 """What has been learnt of the delays depends on no batch, and outlasts restarts and new models."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from benchmarks.label_streams import DAY, bookings, chargebacks, durations, returns, stream
+from latelearn.formats.batches import NO_LABELS, NO_ROWS
+from latelearn.formats.features import Features
 from latelearn.join.limits import Limits
+from latelearn.join.merge import LABEL
 from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import model_of, save_model
 from latelearn.training.learner import Learner
@@ -54,6 +59,20 @@ def test_a_model_file_carries_the_delays_on(is_same_stream, tmp_path):
     predicted = positives(loaded, data.events(first, first + 10))
     truth = data.truth[(first <= data.days) & (data.days < first + 10)]
     assert predicted.mean() == pytest.approx(truth.mean(), rel=0.15)
+
+
+def test_risky_rows_that_come_first_after_a_backtest_keep_their_probability(tmp_path):
+    data = stream(chargebacks, size=40_000, days=10, bias=-4.5)
+    learner = learner_of(limits=Limits(label_on_expiry=0))
+    learner.apply(*data.events(0, 6))
+    late = data._replace(delays=np.where(data.days < 6, data.delays, np.inf)).events(6)[1]
+    learner.apply(NO_ROWS, late, np.full(len(late), LABEL, np.uint8))
+    save_model(learner, tmp_path / "model")
+    loaded = GivenSettings(load=tmp_path / "model").new_learner()
+    first = data.events(9)[0].between(0, 30)
+    risky = replace(first, features=Features.from_dicts([{"a": 3, "b": 0, "c": 25}] * 30))
+    given = positives(loaded, (risky, NO_LABELS, np.zeros(30, np.uint8)))
+    assert given[-1] > 0.7 * given[0] > 0.1
 
 
 @pytest.mark.parametrize("delays", [returns, chargebacks])

@@ -82,6 +82,16 @@ class Calibration:
     def expect_nothing(self) -> None:
         self._level.classes[[_FORECAST, _ANSWERED]] = self._level.totals[_ROWS] = 0
 
+    def begin_anew(self) -> None:
+        """A backtest ends in a burst of labels, which leaves no answers to tell the level by.
+
+        They are taken to have matched the forecast. Otherwise the first few rows would set it.
+        """
+        classes, totals = self._level
+        if self.has_forecast and totals[_UNBROKEN] > _LEAST_WINDOW:
+            totals[[_UNBROKEN, _BURST, _ROWS]] = 0, 0, totals[_WINDOW]
+            classes[_ANSWERED] = classes[_FORECAST] * totals[_WINDOW]
+
     def run(self, steps: Steps, probabilities: F32, classes: int) -> None:
         self.make_room(classes)
         _follow(self._level, steps, probabilities, self._takes_back, self._adjusts)

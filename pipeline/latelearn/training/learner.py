@@ -242,6 +242,7 @@ class Learner:
             stored_rows.check(join.rows, join.payload, self.predictor)
             correction.restore(section("correction", state), self.predictor)
         correction.begin_anew()
+        self.predictor.calibration.begin_anew()
 
     def report(self) -> Report:
         similar, challenge = self._targets.similar_classes, self._challenge.report()
