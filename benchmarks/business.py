@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ from latelearn.formats.features import Features
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64
 from latelearn.join.limits import Limits
-from latelearn.models.spec import ModelSpec
+from latelearn.models.spec import ModelSpec, Task
 from latelearn.predicting.predictor import Predictor
 from latelearn.training.learner import Learner
 
@@ -44,13 +45,25 @@ def main(data_dir: Path | None) -> None:
     for title, recipes in TABLES.items():
         if data_dir and all(recipe.path(data_dir).exists() for recipe in recipes.values()):
             header = ["", "panel", "LightGBM", "Vowpal Wabbit", "Untaught", "CPU seconds of each"]
+            header.insert(2, "panel, told the classes or asked for the median")
             print_table(title, header, _lines(recipes, data_dir))
         else:
             print(f"\n{title}: left out. --data-dir lacks the files of docs/results/business.md.")
 
 
-def panel(stream: BusinessStream, seed: int = 0) -> Outcome:
-    return timed(_answers, stream, _scene(stream), seed)
+def panel(stream: BusinessStream, **settings: Any) -> Outcome:
+    task: Task = "classification" if stream.classes else "regression"
+    return timed(_answers, stream, _scene(stream), ModelSpec(name="panel", task=task, **settings))
+
+
+def _loss_with_a_flag(stream: BusinessStream) -> float | None:
+    if not stream.classes:
+        return panel(stream, objective="median").loss
+    return panel(stream, classes=tuple(range(stream.classes))).loss if stream.untaught() else None
+
+
+def _figure(loss: float | None) -> str:
+    return "" if loss is None else f"{loss:,.4g}" if loss < 1e3 else f"{loss:,.0f}"
 
 
 def _lines(recipes: Mapping[str, Recipe], data_dir: Path) -> Iterator[list[str]]:
@@ -62,11 +75,11 @@ def _lines(recipes: Mapping[str, Recipe], data_dir: Path) -> Iterator[list[str]]
         total += cpu
         yield [
             name,
-            *(f"{loss:,.4g}" if loss < 1e3 else f"{loss:,.0f}" for loss in losses),
+            *map(_figure, (losses[0], _loss_with_a_flag(stream), *losses[1:])),
             f"{stream.untaught():.1%}" if stream.classes else "",
             _seconds(cpu),
         ]
-    yield ["all", "", "", "", "", _seconds(total)]
+    yield ["all", "", "", "", "", "", _seconds(total)]
 
 
 def _seconds(figures: Iterable[float]) -> str:
@@ -86,11 +99,8 @@ def _scene(stream: BusinessStream) -> Scene:
     )
 
 
-def _answers(stream: BusinessStream, scene: Scene, seed: int) -> F64:
+def _answers(stream: BusinessStream, scene: Scene, spec: ModelSpec) -> F64:
     """What `latelearn evaluate` answers. A row with no answer gets what the peers start with."""
-    spec = ModelSpec(
-        name="panel", task="classification" if stream.classes else "regression", seed=seed
-    )
     parts: list[Predictions] = []
     learner = Learner(Predictor(spec), Limits(max_age=_TEN_YEARS))
     evaluate([scene], learner, on_predictions=parts.append)

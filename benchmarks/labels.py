@@ -36,7 +36,8 @@ _HEADER = ["Log loss", "At once", "Predicted ÷ actual", "CPU ÷ at once"]
 
 
 def main(data_dir: Path | None) -> None:
-    warm_up(ModelSpec(name="panel"))
+    for model in MODELS:
+        warm_up(ModelSpec(name=model))
     made_up()
     if data_dir and (data_dir / "real").is_dir():
         business(data_dir / "real")

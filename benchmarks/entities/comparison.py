@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.business_peers import timed
 from benchmarks.business_streams import BusinessStream
-from benchmarks.entities import handbook
+from benchmarks.entities import handbook, payments
 from benchmarks.entities.peer import feature_store_and_lightgbm
 from benchmarks.entities.streams import HANDBOOK, HELD_OUT, TUNED_ON, Job, read
 from benchmarks.ratios import print_table
@@ -22,6 +22,7 @@ TABLES = {
 
 
 def main(data_dir: Path | None) -> None:
+    payments.main()
     jobs = [HANDBOOK, *TUNED_ON.values(), *HELD_OUT.values()]
     if not (data_dir and all(job.path(data_dir).exists() for job in jobs)):
         print("\nEntities: left out, as --data-dir lacks the files of docs/results/entities.md.")

@@ -23,11 +23,11 @@ def average_precisions(stream: BusinessStream, chances: F64) -> list[float]:
         for today in range(first + 2 * _WEEK, first + 3 * _WEEK):
             is_known = (stream.labels == 1) & (day >= first) & (day < today - _WEEK)
             is_tested |= (day == today) & ~np.isin(customer, customer[is_known])
-        figures.append(_average_precision(stream.labels[is_tested], chances[is_tested]))
+        figures.append(average_precision(stream.labels[is_tested], chances[is_tested]))
     return figures
 
 
-def _average_precision(labels: F64, chances: F64) -> float:
+def average_precision(labels: F64, chances: F64) -> float:
     """Rows with equal chances are passed together."""
     by_chance = pd.Series(labels).groupby(-chances).agg(["sum", "count"])
     precision = by_chance["sum"].cumsum() / by_chance["count"].cumsum()

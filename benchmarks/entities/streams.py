@@ -45,13 +45,13 @@ HANDBOOK = Job("handbook_fraud", ("customer", "terminal"), final_days=7)
 def read(job: Job, data_dir: Path) -> BusinessStream:
     """`due` is when a row's label is final. A file with no label times has every label then."""
     table = pd.read_csv(job.path(data_dir))[job.first :][: job.rows].reset_index(drop=True)
-    times = _seconds(table.pop("time"))
+    times = seconds(table.pop("time"))
     final = times + job.final_days * DAY
-    label_times = _seconds(table.pop("label_time")) if "label_time" in table else final
+    label_times = seconds(table.pop("label_time")) if "label_time" in table else final
     labels = table.pop("label").to_numpy(float)
     recipe = Recipe(job.file, regression=job.regression)
     return BusinessStream(recipe, table, labels, times, label_times, final)
 
 
-def _seconds(column: "pd.Series[float]") -> np.typing.NDArray[np.float64]:
-    return column.to_numpy().astype("datetime64[s]").astype(float)
+def seconds(column: "pd.Series[float]") -> np.typing.NDArray[np.float64]:
+    return column.to_numpy("datetime64[s]").astype(float)
