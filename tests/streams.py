@@ -11,16 +11,19 @@ from latelearn.predicting.predictor import Predictor
 from latelearn.training.learner import Learner
 
 
-def scene_of(rows, labels, delay=0):
-    """One scene from dicts or `Features`. Row t's label follows row t + delay; None never comes."""
+def scene_of(rows, labels, delay=0, first=0):
+    """One scene from dicts or `Features`. Row t's label follows row t + delay; None never comes.
+
+    Ids and times count from `first`. A learner takes an id that it has had for a repeat.
+    """
     features = rows if isinstance(rows, Features) else Features.from_dicts(rows)
-    ids = [str(i) for i in range(len(features))]
+    ids = [str(first + i) for i in range(len(features))]
     due = [i for i, label in enumerate(labels) if label is not None]
     return Scene(
-        Rows(ids, np.arange(len(ids), dtype=float), features),
+        Rows(ids, first + np.arange(len(ids), dtype=float), features),
         Labels(
             [ids[i] for i in due],
-            np.array(due, float) + delay,
+            np.array(due, float) + first + delay,
             [labels[i] for i in due],
             np.ones(len(due), bool),
         ),

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
@@ -36,6 +36,7 @@ from latelearn_producers.timetable import Departures, Timetable
 _SLICE = 128  # records that go out together, rows first; less than a producer's batch
 _REPORT_SECONDS = 0.1
 _FRAMING = 400  # bytes of a batch with one record, besides its value
+_PRESENT_TIME = "the stream has rows already, so these take the present time, not their own"
 _PRODUCER = {
     # A short queue keeps the two topics level when the broker is slow.
     "queue.buffering.max.messages": 20_000,
@@ -107,11 +108,13 @@ def replay(
     on_progress: Callable[[Sent], None] | None = None,
     stop: threading.Event | None = None,
     avro: Registry | None = None,
+    has_ids: bool = True,
 ) -> Sent:
     """Send until the scenes end or `stop` is set. All that is counted is with the broker by then.
 
     `rate` is in rows a second, and should be that of the scenes' scenario. With `avro`, records
-    are Avro, under schemas that are registered there.
+    are Avro, under schemas that are registered there. Without `has_ids` the ids are the rows'
+    numbers, which go on from those in the topic, or a worker would take the rows for repeats.
     """
     scenes = iter(scenes)
     first = list(islice(scenes, 1))  # a file that is bad from the start leaves no topics behind
@@ -129,11 +132,16 @@ def replay(
             for (topic, limit), schema in zip(limits.items(), (ROW, LABEL), strict=True)
         ]
         is_dated = any(isinstance(scene, DatedScene) for scene in first)
-        keeps_times = is_dated and _is_unused(connection, topics, count)
+        earlier = _rows_so_far(connection, topics, count)
+        if is_dated and earlier:
+            _log.warning(_PRESENT_TIME)
+        scenes = chain(first, scenes)
+        if earlier and not has_ids:
+            scenes = (_renumbered(scene, earlier) for scene in scenes)
         sender = _ready_sender(connection, limits)
-        timetable = Timetable(rate, is_dated=is_dated, keeps_times=keeps_times)
+        timetable = Timetable(rate, is_dated=is_dated, keeps_times=is_dated and not earlier)
         try:
-            for rows, labels in _slices(chain(first, scenes), timetable, stop):
+            for rows, labels in _slices(scenes, timetable, stop):
                 for outlet, records in zip(outlets, (rows, labels), strict=True):
                     sender.send(outlet.topic, *outlet.fitted(records))
                 sent = Sent(sent.rows + len(rows.keys), sent.labels + len(labels.keys))
@@ -151,13 +159,17 @@ def replay(
     return sent
 
 
-def _is_unused(connection: Connection, topics: Topics, partitions: int) -> bool:
+def _rows_so_far(connection: Connection, topics: Topics, partitions: int) -> int:
     asked = [(topics.features, number) for number in range(partitions)]
     ranges = persistently(lambda: Cluster(connection, topics).offset_ranges(asked))
-    if any(end for _, end in ranges.values()):
-        _log.warning("the stream has rows already, so these take the present time, not their own")
-        return False
-    return True
+    return sum(end for _, end in ranges.values())
+
+
+def _renumbered(scene: Scene, first: int) -> Scene:
+    rows, labels = ([str(first + int(n)) for n in own.ids] for own in (scene.rows, scene.labels))
+    return replace(
+        scene, rows=replace(scene.rows, ids=rows), labels=replace(scene.labels, ids=labels)
+    )
 
 
 def _ready_sender(connection: Connection, limits: dict[str, int]) -> Sender:

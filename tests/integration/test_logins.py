@@ -205,5 +205,6 @@ def test_a_login_that_fails_gives_one_line(files, tmp_path, kind, line, cause):
     path = _saved(tmp_path, f"{files[kind]}\n{line}")
     done = latelearn("model", "inspect", "--kafka-config", path, check=False)
     assert done.returncode == 1
-    assert re.fullmatch(f"latelearn: .*{cause}.*\n", done.stderr), done.stderr
+    twice = "(latelearn: .*all but the last.*\n)?"  # where the line overrules one of the file's
+    assert re.fullmatch(f"{twice}latelearn: .*{cause}.*\n", done.stderr), done.stderr
     assert "horse" not in done.stderr

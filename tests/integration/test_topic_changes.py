@@ -24,18 +24,25 @@ def send(broker, topics, numbers, partition=0):
     )
 
 
+def labels_stored(broker, topics):
+    return latest_checkpoint(broker, topics, 0).header.report["labels"]
+
+
 def test_a_deleted_checkpoints_topic_is_written_again_by_a_running_worker(broker, topics, start):
     ensure_topics(broker, topics)
     send(broker, topics, range(100))
     with start() as worker:
         worker.wait_for_total(LEARNT, 100)
+        # One that was being written might reach the new topic, and be restored from there.
+        worker.wait_for(lambda: worker.total("latelearn_checkpoint_bytes"), "a checkpoint")
+        worker.wait_for(lambda: labels_stored(broker, topics) == 100, "the last checkpoint")
         delete(broker, topics.checkpoints)
         worker.wait_for(lambda: "again from memory" in worker.log, "the loss to be noticed")
         send(broker, topics, range(100, 150))
         worker.wait_for_total(LEARNT, 150)
         worker.stop()
     assert "has one replica" in worker.log
-    assert latest_checkpoint(broker, topics, 0).header.report["labels"] == 150
+    assert labels_stored(broker, topics) == 150
     assert len(read(broker, topics.predictions)) == 150
     delete(broker, topics.checkpoints)
     with start() as worker:

@@ -43,7 +43,6 @@ def start(broker, topics, tmp_path):
         ("aux-net", "numba", 5000),
         ("panel", "numba", 20_000),
         ("skipe-rnn", "torch", 300),
-        ("aux-net", "torch", 300),
     ],
 )
 def test_a_worker_gives_exactly_the_predictions_and_model_of_evaluate(

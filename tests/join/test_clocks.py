@@ -20,9 +20,8 @@ def without(log, number):
 
 
 def live(learner, events):
-    """One at a time, so that nothing is known of what follows."""
-    for event in events:
-        apply(learner, [event], now=NOW)
+    """As written, so that nothing is known of what follows."""
+    apply(learner, events, as_written=True, now=NOW)
     return learner.predictor.model.log
 
 

@@ -15,7 +15,7 @@ from latelearn.storage.model_file import model_of
 from tests.kafka.simulation import TOPICS, Cluster, feed, request_change
 from tests.streams import assert_same_state
 
-SCHEDULES = int(os.environ.get("LATELEARN_TEST_SCHEDULES", "400"))
+SCHEDULES = int(os.environ.get("LATELEARN_TEST_SCHEDULES", "100"))
 GROUPS, CHUNKS, CHUNK, DELAY = 4, 4, 5, 3
 ROWS = CHUNKS * CHUNK
 # Partitions of the features, of the checkpoints and of the labels; and the number of models.

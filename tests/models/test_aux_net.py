@@ -60,7 +60,7 @@ def test_an_absent_features_layer_is_untouched_and_the_others_learn(backend):
     run(learner, scene_of(numbers(matrix), labels))
     before = learner.predictor.model.state()
     matrix[:, 1] = np.nan
-    run(learner, scene_of(numbers(matrix), labels))
+    run(learner, scene_of(numbers(matrix), labels, first=40))
     after = learner.predictor.model.state()
     for name, absent in [*((name, CHAIN) for name in BY_LAYER), ("inputs", 1)]:
         np.testing.assert_array_equal(after[name][absent], before[name][absent])
@@ -75,9 +75,9 @@ def test_a_new_feature_gets_a_layer_at_once_and_is_soon_used():
     learner = learner_of("aux-net", base_features=("x0",))
     run(learner, scene_of(numbers(matrix[:, :1]), labels))
     assert internals(learner).hidden_units == 50 * CHAIN
-    run(learner, scene_of(numbers(matrix[:1]), [None]))
+    run(learner, scene_of(numbers(matrix[:1]), [None], first=400))
     assert internals(learner).hidden_units == 50 * (CHAIN + 1)
-    _, probabilities = run(learner, scene_of(numbers(matrix), labels))
+    _, probabilities = run(learner, scene_of(numbers(matrix), labels, first=401))
     guesses = np.array(learner.predictor.schema.classes)[probabilities.argmax(axis=1)]
     assert (guesses == labels)[200:].mean() > 0.9
 
@@ -94,7 +94,7 @@ def test_odl_has_no_auxiliary_layers_and_takes_an_absent_feature_for_its_mean():
     learner = learner_of("odl")
     rows = [{"a": i % 3, "b": i % 2} for i in range(60)]
     run(learner, scene_of(rows, [i % 2 for i in range(60)]))
-    scene = scene_of([{"a": 2}, {"a": 2, "b": 0.5}, {"a": 2, "b": 1}], [None] * 3)
+    scene = scene_of([{"a": 2}, {"a": 2, "b": 0.5}, {"a": 2, "b": 1}], [None] * 3, first=60)
     absent, mean, other = run(learner, scene, chunk=3)[1]
     np.testing.assert_allclose(absent, mean, atol=1e-6)
     assert other[1] > mean[1] + 0.1
@@ -138,7 +138,8 @@ def test_a_long_noisy_run_leaves_no_denormals_and_a_network_that_still_learns():
         assert np.abs(array[array != 0]).min() >= np.finfo(np.float32).tiny
         assert np.abs(array[..., VALUE, :]).max() < 20
     assert learner.predictor.model._scratch.firing_count.min() > 0
-    result, _ = run(learner, scene_of(numbers(matrix[:4000]), (matrix.prod(1) > 0)[:4000].tolist()))
+    labels = (matrix.prod(1) > 0)[:4000].tolist()
+    result, _ = run(learner, scene_of(numbers(matrix[:4000]), labels, first=30_000))
     assert result.report.recent.accuracy > 0.9
 
 

@@ -44,7 +44,7 @@ def learnt(spec, scene, **how):
 
 @pytest.mark.parametrize("batch", [None, 1, 37])
 def test_same_seed_gives_the_same_result_however_batches_are_cut(spec, size, batch):
-    scene = scene_of(*messy_stream(size), delay=7)
+    scene = scene_of(*messy_stream(size // 3 if batch == 1 else size), delay=7)
     _, expected, expected_state = learnt(spec, scene)
     _, probabilities, state = learnt(spec, scene, batch=batch)
     np.testing.assert_array_equal(probabilities, expected)

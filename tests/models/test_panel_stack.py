@@ -192,9 +192,9 @@ def test_rows_are_answered_and_state_is_taken_while_a_fit_runs(random, monkeypat
     data, may_finish, finished = mixed(random, 400, "classification"), threading.Event(), []
     expected = answers(*data)
 
-    def slow_fit(*arguments, fit=fitting.fit):
+    def slow_fit(*arguments, fit=fitting.fit, **how):
         finished.append(may_finish.wait(60))
-        return fit(*arguments)
+        return fit(*arguments, **how)
 
     monkeypatch.setattr(fitting, "fit", slow_fit)
     predictor = panel_of()

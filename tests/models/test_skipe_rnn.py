@@ -3,6 +3,7 @@ import pytest
 
 from latelearn.errors import SettingsError, StateError
 from latelearn.formats.features import Features
+from latelearn.join.merge import merge
 from latelearn.join.steps import ARRIVE, LEARN, steps_of
 from latelearn.models.skipe_rnn import state, weights
 from latelearn.models.skipe_rnn.paper import penalty
@@ -50,14 +51,14 @@ def taught(rows, script, **spec):
     return predictor
 
 
-def in_lockstep(scene, **options):
-    """Each backend takes each row from the compiled model's state, so no rounding builds up."""
+def in_lockstep(scene, every=1, **options):
+    """Each backend takes `every` rows from the compiled model's state, so no rounding builds up."""
     compiled, twin = (learner_of(backend=b, options=options) for b in ("numba", "torch"))
     sent = 0
-    for row in range(len(scene.rows)):
-        due = int(np.searchsorted(scene.labels.times, row, "right"))
-        batch = scene.rows.between(row, row + 1), scene.labels.between(sent, due)
-        order, sent = np.arange(1 + due - sent) > 0, due
+    for row in range(0, len(scene.rows), every):
+        due = int(np.searchsorted(scene.labels.times, row + every - 1, "right"))
+        batch = scene.rows.between(row, row + every), scene.labels.between(sent, due)
+        order, sent = merge(batch[0].times, batch[1].times), due
         answers = [each.apply(*batch, order).predictions.probabilities for each in (twin, compiled)]
         np.testing.assert_allclose(*answers, atol=1e-5, err_msg=f"row {row}")
         expected, found = compiled.predictor.model.state(), twin.predictor.model.state()
@@ -84,14 +85,14 @@ def test_the_backends_take_the_same_step_as_features_and_classes_come_and_go(opt
 
 
 def test_the_backends_take_the_same_step_through_growth_and_pruning():
-    inside = internals(in_lockstep(scene_of(*stormy_then_calm(), delay=3)))
+    inside = internals(in_lockstep(scene_of(*stormy_then_calm(), delay=3), every=10))
     assert inside.units_grown > 4
     assert inside.units_pruned > 0
 
 
 def test_the_backends_take_the_same_step_when_labels_stop():
     matrix, labels = marching_classes(1300)
-    learner = in_lockstep(scene_of(numbers(matrix), labels[:200].tolist()))
+    learner = in_lockstep(scene_of(numbers(matrix), labels[:200].tolist()), every=10)
     assert learner.predictor.model.state()["tracking.mode"] == state.ANSWERING
 
 

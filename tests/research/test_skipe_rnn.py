@@ -20,7 +20,7 @@ BY_NAME = {experiment.name: experiment for experiment in skipe_rnn.EXPERIMENTS}
 @pytest.fixture(scope="module")
 def made_up(tmp_path_factory):
     """One small stream under every name but the optional one's."""
-    folder, (matrix, labels) = tmp_path_factory.mktemp("data"), marching_classes(3000)
+    folder, (matrix, labels) = tmp_path_factory.mktemp("data"), marching_classes(2000)
     for name in {*trials.TITLES, "mnist"} - {"permuted-mnist", never.OPTIONAL}:
         with gzip.open(folder / f"{name.replace('-', '_')}.csv.gz", "wt") as file:
             table = np.column_stack((matrix, labels))

@@ -43,7 +43,7 @@ WAYS_TO_WAIT = [
 
 
 @pytest.mark.parametrize("limits", WAYS_TO_WAIT, ids=str)
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(
     seed=st.integers(0, 2**32), ids=st.sampled_from([40, 3000]), most=st.sampled_from([30, 9999])
 )

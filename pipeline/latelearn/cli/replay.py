@@ -68,6 +68,7 @@ def replay(
             on_progress=lambda sent: status.update(f"Sending: {sent.rows:,} rows"),
             stop=stop_on_signal(),
             avro=registry,
+            has_ids=playing.has_ids,
         )
     if json:
         print_json(asdict(sent))
