@@ -42,7 +42,7 @@ def test_the_sixth_payment_of_a_burst_gets_the_topics_probability(broker, topics
         write(broker, topics.features, [(each["id"], each) for each in now(4)[:5]])
         time.sleep(1)
         sixth["a producer and a server"] = second.predict(now(4)[5])
-        worker.wait_for_total("latelearn_rows_total", 24)
+        worker.wait_for_total("latelearn_predictions_total", 24)
         outcomes = {
             s.labels["outcome"]: s.value for s in worker.samples("latelearn_served_answers_total")
         }
