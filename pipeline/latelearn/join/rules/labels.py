@@ -113,7 +113,7 @@ def settle(state: JoinState, rules: Rules, row: int, label: Entry, plan: Plan) -
     # scores would see the positives alone. A negative label says no more than having none does,
     # unless its row was turned away.
     if label.value != rules.expiry_value or state.rows.flags[row] & at.UNKNOWN:
-        add_step(state, plan, whole(LEARN), row, label.value, np.nan, np.nan)
+        _train(state, rules, row, label.value, np.nan, plan)
     state.totals[at.HELD_NOW] += 1
     schedule(state, np.inf, label, whole(at.HELD_LABEL | at.TRAINED))
 
@@ -237,9 +237,18 @@ def _retrain(
 ) -> None:
     """Where only positives are labelled, a negative was never learnt, and so is not replaced."""
     replaced = np.nan if former == rules.expiry_value else former
-    add_step(state, plan, whole(LEARN), row, value, replaced, np.nan)
+    _train(state, rules, row, value, replaced, plan)
     if kind:
         add_step(state, plan, kind, row, value, former, np.nan)
+
+
+@inlined
+def _train(
+    state: JoinState, rules: Rules, row: int, value: float, replaced: float, plan: Plan
+) -> None:
+    """The rows that a loaded model had read get no imputed negatives, so no positives either."""
+    if math.isnan(rules.expiry_value) or not state.rows.flags[row] & at.REREAD:
+        add_step(state, plan, LEARN, row, value, replaced, np.nan)
 
 
 @outlined
