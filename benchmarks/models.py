@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -95,6 +96,8 @@ def whole_process(electricity: Stream) -> None:
         commands = {"River's logistic script": [sys.executable, river_script.__file__, str(path)]}
         commands |= {f"`evaluate --model {name}`": _command(str(path), name) for name in MODELS}
         seconds = _rounds(*(partial(_seconds, command) for command in commands.values()))
+        first = _seconds(_command(str(path), "panel"), NUMBA_CACHE_DIR=folder)
+    print(f"\nA first `evaluate --model panel`, which compiles, takes {first:.0f} seconds.")
     print_table(
         "A whole process on Electricity, compiled code cached",
         ["", "Seconds", "Times as fast as River's script"],
@@ -184,9 +187,9 @@ def _command(data: str, model: str) -> list[str]:
     return [_LATELEARN, "evaluate", data, f"--model={model}", f"--delay={DELAY}", "--json"]
 
 
-def _seconds(command: list[str]) -> float:
+def _seconds(command: list[str], **settings: str) -> float:
     began = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | settings)
     return time.perf_counter() - began
 
 

@@ -24,6 +24,7 @@ ROWS = 500_000  # of Electricity; the cases with wider records take fewer
 DELAY = 500
 PARTITIONS = 16
 AVRO_LOOP = "Confluent's deserializer alone"
+WITH_ENTITIES = "panel with two entities"
 _SLOW_SHARE = 10  # River's peers get a stream that is this many times shorter
 _QUIET = 0.1  # of a core
 
@@ -67,6 +68,9 @@ def nested(stage: Stage, plan: Plan) -> None:
     inputs = flights.load(stage, folder, rows := plan.rows * 3 // 5)
     flags = dict.fromkeys(plan.models, flights.FLAGS) | {FLOOR: ("flights",)}
     runs = {name: partial(work_off, stage, name, inputs, rows, flags=flags[name]) for name in flags}
+    if "panel" in plan.models:
+        entities = *flights.FLAGS, "--entity=aircraft.tailnum,route.dest"
+        runs[WITH_ENTITIES] = partial(work_off, stage, "panel", inputs, rows, flags=entities)
     if plan.river:
         short = flights.load(stage, folder, few := rows // _SLOW_SHARE)
         runs[QUIX] = partial(work_off, stage, QUIX, short, few, flags=["flights"])
@@ -129,7 +133,7 @@ def _report(title: str, costs: dict[str, list[Cost]], yardstick: str) -> None:
     def line(name: str) -> list[str]:
         rates = [cost.rate / 1000 for cost in costs[name] if cost.rate]
         cells = [name, spread(cpu[name]), spread(rates) if rates else ""]
-        if name not in MODELS:
+        if name not in (*MODELS, WITH_ENTITIES):
             return cells + [""] * (1 + len(slow))
         speedups = [spread(ratios(cpu[peer], cpu[name])) for peer in slow]
         return [*cells, spread(ratios(cpu[name], cpu[yardstick]), 2), *speedups]

@@ -8,10 +8,15 @@ import tempfile
 from pathlib import Path
 from zipfile import ZIP_LZMA, ZipFile
 
+import msgspec
+
 from latelearn import load
+from latelearn.models.spec import ModelSpec
+from latelearn.predicting.predictor import Predictor
 from latelearn.storage.container import FORMAT_VERSION
 from latelearn.storage.given import GivenSettings
 from latelearn.storage.model_file import save_model
+from latelearn.training.challenger import Origin
 from tests.kafka.driver import Driver, label, row
 from tests.streams import messy_stream
 
@@ -24,6 +29,10 @@ SPECS = {
     "panel-entities": {"name": "panel", "entity": ("card",), "positive": "dog", "alert_rate": 0.3},
     "panel-regression": {"name": "panel", "task": "regression"},
     "panel-discriminant": {"name": "panel"},
+    "skipe-rnn-entities": {"name": "skipe-rnn", "entity": ("card", "card+colour")},
+    "panel-median": {"name": "panel", "task": "regression", "objective": "median"},
+    "panel-declines": {"name": "panel", "positive": "dog", "declines": True, "explore": 0.1},
+    "challenged": {"name": "skipe-rnn"},
 }
 LIMITS = {
     "panel-entities": {"label_on_expiry": "cat", "max_age": 60.0},
@@ -34,10 +43,10 @@ STORED, MORE, DELAY = 900, 30, 20
 
 def records(name):
     rows, labels = messy_stream(STORED + MORE)
-    if name == "panel-entities":
+    if name.endswith("entities"):
         for i, features in enumerate(rows):
             features |= {"card": f"c{i % 97}", "note": f"paid for a {labels[i]} on day {i % 9}"}
-    if name == "panel-regression":
+    if SPECS[name].get("task") == "regression":
         labels = [10 * features.get("a", 0) + i % 3 for i, features in enumerate(rows)]
     return (
         [row(str(i), i, **features) for i, features in enumerate(rows)],
@@ -56,6 +65,8 @@ def make(name, archive):
     driver, (rows, labels) = Driver(given=given), records(name)
     for first, last in (0, 200), (200, STORED):
         driver.poll(rows[first:last], labels[max(0, first - DELAY) : last - DELAY - 1])
+        if name == "challenged" and not first:
+            driver.learner.challenge(Predictor(ModelSpec(name="panel")), Origin("a", "panel.model"))
         driver.checkpoint()
     for key, value in driver.checkpoints.items():
         archive.writestr(f"checkpoint/{key.decode()}", value)
@@ -68,6 +79,7 @@ def make(name, archive):
     report = driver.learner.report()
     expected["counts"] = {n: getattr(report, n) for n in ("rows", "labels", "rows_waiting")}
     expected["accuracy"] = report.overall.accuracy
+    expected["challenge"] = msgspec.to_builtins(report.challenge)
     archive.writestr("expected.json", json.dumps(more | {"expected": expected}))
 
 

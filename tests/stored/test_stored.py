@@ -39,7 +39,8 @@ def test_a_checkpoint_goes_on_as_it_did_and_its_waiting_rows_meet_their_labels(s
     driver = Driver({name.partition("/")[2].encode(): archive.read(name) for name in names})
     answers, expected = driver.poll(then["rows"], then["labels"]), then["expected"]
     pairs = list(zip(answers, expected["from_checkpoint"], strict=True))
-    if driver.learner.join.limits.label_on_expiry is not None:  # its negatives are now imputed
+    is_before_imputing = Path(archive.filename).parent.name in ("format-1", "format-2")
+    if is_before_imputing and driver.learner.join.limits.label_on_expiry is not None:
         new, old = (
             sum(each["probabilities"]["cat"] for each in side) for side in zip(*pairs, strict=True)
         )

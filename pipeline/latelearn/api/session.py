@@ -28,6 +28,7 @@ from latelearn.predicting.reasons import Reason
 from latelearn.storage.model_file import ModelFile, model_of, write_model
 from latelearn.training.declines import Withheld
 from latelearn.training.learner import Learner
+from latelearn.training.warm_up import warm_up
 from latelearn_producers.source import hashes_of
 
 _log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ _LIMITS = Limits(
     max_finished_ids=0,
     correction_window=0,
 )
+_compiled: set[tuple[str, str]] = set()  # models and tasks
 
 
 class _Answered(NamedTuple):
@@ -55,6 +57,9 @@ class _Answered(NamedTuple):
 class Session:
     def __init__(self, predictor: Predictor, origin: ModelFile | None = None) -> None:
         """What `origin` says of the model's stream goes back into the next file."""
+        if (kind := ((spec := predictor.model.spec).name, spec.task)) not in _compiled:
+            warm_up(spec, with_checkpoints=False)
+            _compiled.add(kind)
         store, limits = predictor.features.entities.store, origin and origin.header.limits
         limits = msgspec.structs.replace(_LIMITS, max_entities=(limits or _LIMITS).max_entities)
         self._learner, self._origin = Learner(predictor, limits), origin

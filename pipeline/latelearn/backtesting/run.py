@@ -153,7 +153,7 @@ def run(
         baseline = prepared.input.roles.get("baseline", "")
         if keeps_rows or baseline:
             recording = _new_recording(learner, settings.scenario, with_features=keeps_rows)
-        warm_up(learner.predictor.model.spec)
+        warm_up(learner.predictor.model.spec, with_checkpoints=False)
         with progress("Learning", prepared.input.total, is_shown=shows_progress) as on_progress:
             result = _learn(prepared, scenes, recording, on_progress)
         result = replace(result, counts={**result.counts, **prepared.input.counts})

@@ -1,5 +1,6 @@
 """Private: the command line. A command imports what is heavy only when it runs."""
 
+import gc
 import signal
 import sys
 from importlib.metadata import version
@@ -67,6 +68,8 @@ app.command(_models)
 
 
 def main() -> None:
+    # Imports and batches make many objects and few cycles, so collecting often is waste.
+    gc.set_threshold(100_000)
     # So that clean-up runs. A script's background job starts with SIGINT ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -76,3 +79,5 @@ def main() -> None:
         sys.exit(f"latelearn: {printable(str(error))}")
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # or Python would search them all for cycles as it exits
