@@ -8,8 +8,6 @@ import tempfile
 from pathlib import Path
 from zipfile import ZIP_LZMA, ZipFile
 
-import msgspec
-
 from latelearn import load
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
@@ -79,7 +77,8 @@ def make(name, archive):
     report = driver.learner.report()
     expected["counts"] = {n: getattr(report, n) for n in ("rows", "labels", "rows_waiting")}
     expected["accuracy"] = report.overall.accuracy
-    expected["challenge"] = msgspec.to_builtins(report.challenge)
+    if comparison := report.challenge.comparison:
+        expected["compared"] = comparison.scores.scored
     archive.writestr("expected.json", json.dumps(more | {"expected": expected}))
 
 

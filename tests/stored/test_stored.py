@@ -52,3 +52,5 @@ def test_a_checkpoint_goes_on_as_it_did_and_its_waiting_rows_meet_their_labels(s
     report = driver.learner.report()
     assert {name: getattr(report, name) for name in expected["counts"]} == expected["counts"]
     assert (report.overall.accuracy, report.labels_waiting) == (expected["accuracy"], 0)
+    comparison = report.challenge.comparison
+    assert (comparison and comparison.scores.scored) == expected.get("compared")
