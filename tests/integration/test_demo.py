@@ -14,10 +14,10 @@ def test_the_demo_ends_with_the_result_of_evaluate(scenario, tmp_path):
     arguments = ("synthetic-sea", "--limit", 8000, *scenario, "--json")
     live, offline = (json_of(latelearn(c, *arguments, cwd=tmp_path)) for c in ("demo", "evaluate"))
     # `evaluate` scores the probabilities as records round them, and also counts the data's faults.
-    assert live.pop("recent") == pytest.approx(offline["recent"], rel=1e-5)
-    for name in live.keys() - {"seconds"}:
-        is_score = isinstance(live[name], float)
-        assert live[name] == (pytest.approx(offline[name], rel=1e-5) if is_score else offline[name])
+    for own, other in (live.pop("recent"), offline["recent"]), (live, offline):
+        for name in own.keys() - {"seconds"}:
+            is_score = isinstance(own[name], float)
+            assert own[name] == (pytest.approx(other[name], rel=1e-5) if is_score else other[name])
     assert (live["rows"], list(tmp_path.iterdir())) == (8000, [])
     assert live["accuracy"] > live["no_change_accuracy"] + 0.1
 
