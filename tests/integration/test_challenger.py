@@ -20,7 +20,8 @@ def test_the_tutorial_goes_from_shadowing_to_a_promotion_that_outlasts_kill_9(
     (program,) = re.findall(r"```python\n(.*?)```", text, re.S)
     lines = [shlex.split(line)[1:] for line in re.findall(r"^(?:latelearn|python) .*", text, re.M)]
     start, first, inspect, evaluate, challenge, second, compare, promote, rollback = lines
-    flags = *start[1:], "--session-timeout", 3, "--checkpoint-interval", 0.5
+    # On a busy machine, the shop's labels could otherwise be fetched long after its rows.
+    flags = *start[1:], "--session-timeout", 3, "--checkpoint-interval", 0.5, "--max-idle", 5
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("logging.basicConfig", lambda **_: None)
     monkeypatch.setenv("LATELEARN_BOOTSTRAP_SERVERS", broker.bootstrap_servers)
