@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -18,7 +18,7 @@ from latelearn.entities.settings import are_in_rows, features_of
 from latelearn.entities.state import EntityRows, new_scratch, new_stream
 from latelearn.entities.values import EntityValues
 from latelearn.errors import SettingsError, StateError
-from latelearn.formats.features import Features
+from latelearn.formats.features import Features, plain_among
 from latelearn.formats.hashes import class_text, code_of, value_token
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64, I64, U64, Bools, State, copied, fill, prefixed, section
@@ -221,13 +221,17 @@ class EntityStore:
         self._work = new_scratch(self._program, len(self.names.numbers))
         self._width = sum(len(each.values) for each in self.selections)
         self.features = {name: i for i, name in enumerate(features_of(self.names.entities))}
+        self._keyed: tuple[Any, ...] = (None,)  # the latest columns, their tokens and targets
 
     def _rows(self, features: Features, times: F64) -> EntityRows:
         own, columns = self.features, features.columns
-        token, target = np.zeros(len(columns), np.uint64), np.full(len(columns), -1)
-        places = [i for i, (name, text, _) in enumerate(columns) if text and name in own]
-        token[places] = [value_token(*columns[i][:2]) for i in places]
-        target[places] = [own[columns[i].name] for i in places]
+        if self._keyed[0] is not columns:  # the pieces of a batch share them
+            token, target = np.zeros(len(columns), np.uint64), np.full(len(columns), -1)
+            places = [i for i, (name, text, _) in enumerate(columns) if text and name in own]
+            token[places] = [value_token(*columns[i][:2]) for i in places]
+            target[places] = [own[columns[i].name] for i in places]
+            self._keyed = columns, token, target
+        _, token, target = self._keyed
         self._find_numbers(features, target)
         sparse = features.start, features.column, features.value
         return EntityRows(*sparse, times, token, target, np.zeros(len(times), np.int64))
@@ -235,9 +239,9 @@ class EntityStore:
     def _find_numbers(self, features: Features, target: I64) -> None:
         known = {name: i for i, name in enumerate(self.names.numbers)}
         other = counting.UNKNOWN if len(known) < cells.NUMBERS else -1
-        for i, (name, text, is_date) in enumerate(features.columns):
-            if text is None and not is_date:
-                target[i] = known.get(name, other)
+        for i in plain_among(features.columns):
+            if not features.columns[i].is_date:
+                target[i] = known.get(features.columns[i].name, other)
 
     def _admit_numbers(self, features: Features, rows: EntityRows, row: int) -> None:
         own, names = rows.column[rows.start[row] : rows.start[row + 1]], self.names

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
-from latelearn.formats.features import Column, Features
+from latelearn.formats.features import Column, Features, plain_among
 
 _LARGEST_EXACT = 2**53
 
@@ -30,7 +30,7 @@ def text_of(value: float | datetime) -> str:
 
 def as_texts(features: Features, names: Set[str]) -> Features:
     """Each row keeps its order, but the columns are no longer sorted."""
-    chosen = [i for i, c in enumerate(features.columns) if c.category is None and c.name in names]
+    chosen = [i for i in plain_among(features.columns) if features.columns[i].name in names]
     if not chosen:
         return features
     columns, column, value = list(features.columns), features.column.copy(), features.value.copy()

@@ -130,6 +130,17 @@ class Features:
         return type(self)(self.columns, start, self.column[entries], self.value[entries])
 
 
+def plain_among(columns: Sequence[Column]) -> list[int]:
+    """The places of the numbers and dates. The pieces of a batch share a long list of its ids."""
+    global _latest_plain
+    if (latest := _latest_plain)[0] is not columns:
+        latest = _latest_plain = columns, [i for i, c in enumerate(columns) if c[1] is None]
+    return latest[1]
+
+
+_latest_plain: tuple[Sequence[Column], list[int]] = (), []
+
+
 def gather(start: I64, rows: I64) -> tuple[I64, I64]:
     """For some rows of a sparse table: where each starts once packed, and their entries."""
     lengths = start[rows + 1] - start[rows]
