@@ -11,14 +11,21 @@ from latelearn.jit.by_reference import by_reference
 from latelearn.jit.compiled import kernel, whole
 from latelearn.jit.indirect import caller
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
+from latelearn.models.panel.combiners.sleep import sits_out
 from latelearn.models.panel.contexts import Layout, pack, unpack
-from latelearn.models.panel.part import CLASSES, ROWS, SERIAL, Step
+from latelearn.models.panel.part import CLASSES, ROWS, SERIAL, Step, serial_of
 
 PHASES = PREDICT, OBSERVE, LEARN
 _ROW = (np.zeros(0, kind) for kind in ("i4", "f8", "u8", "f4", "f4", "f8"))
 ANY_STEP = Step._make((0, *_ROW, 0, 0, 0, 0, 0.0, 0.0, 0.0, 0))
-_SERIALS = 2**24 - 1  # as many as a float32 tells apart
 _call = caller(ANY_STEP)
+
+
+class Calls(NamedTuple):
+    table: I64  # as the linker gives it
+    starts: I64  # where each phase begins in it
+    member: I64  # by call: its member's place in `idle`, or -1 if it never sleeps
+    idle: I64
 
 
 class Contexts(NamedTuple):
@@ -29,8 +36,7 @@ class Contexts(NamedTuple):
 
 @kernel
 def take_steps(
-    calls: I64,
-    starts: I64,
+    calls: Calls,
     counts: I64,
     most_tokens: int,
     is_regression: int,
@@ -41,7 +47,7 @@ def take_steps(
 ) -> int:
     """From `first`, until a part needs attention or a row has too many tokens.
 
-    Returns the first step not taken. `starts` says where each phase begins among the `calls`.
+    Returns the first step not taken.
     """
     layout, as_bytes, context = contexts
     for number in range(first, len(steps.kind)):
@@ -80,12 +86,15 @@ def take_steps(
             )
         )
         needs_attention = False
+        serial = whole(context[SERIAL]) if kind == LEARN else serial_of(counts[ROWS])
         for phase in range(len(PHASES)):
             if kind & PHASES[phase] and (counts[CLASSES] or PHASES[phase] == OBSERVE):
-                for call in range(starts[phase], starts[phase + 1]):
-                    needs_attention |= _call(calls[call], step)
+                for call in range(calls.starts[phase], calls.starts[phase + 1]):
+                    member = calls.member[call]
+                    if member < 0 or not sits_out(calls.idle, member, serial):
+                        needs_attention |= _call(calls.table[call], step)
         if kind & OBSERVE:
-            context[SERIAL] = counts[ROWS] % _SERIALS + 1
+            context[SERIAL] = serial_of(counts[ROWS])
             counts[ROWS] += 1
         if kind != LEARN:
             pack(layout, context, counts[CLASSES], table.context[row], as_bytes[row])

@@ -4,6 +4,8 @@ The online classifiers vote in a mixture. That and the other members vote in the
 one calibrated answer of them all.
 """
 
+from itertools import chain
+
 import msgspec
 import numpy as np
 
@@ -14,7 +16,6 @@ from latelearn.jit.arrays import (
     ANY_COUNT,
     F32,
     I32,
-    I64,
     State,
     capacity,
     check_range,
@@ -29,7 +30,7 @@ from latelearn.models.contract import Internals, Model, Standing
 from latelearn.models.panel.combiners.mixture import Mixture
 from latelearn.models.panel.combiners.stack import Stack
 from latelearn.models.panel.contexts import layout_of, unpacked, width_for
-from latelearn.models.panel.loop import ANY_STEP, PHASES, Contexts, take_steps
+from latelearn.models.panel.loop import ANY_STEP, PHASES, Calls, Contexts, take_steps
 from latelearn.models.panel.members import MEMBERS
 from latelearn.models.panel.part import SERIAL, Assembly, Part, Sizes
 from latelearn.models.panel.shared.compression import Compression
@@ -44,7 +45,7 @@ class Panel(Model):
     """Learners of several kinds, whose answers are combined by their recent record."""
 
     tasks = ("classification", "regression")
-    _calls: I64 | None  # None while they must be linked anew
+    _calls: Calls | None  # None while they must be linked anew
 
     def __init__(self, spec: ModelSpec) -> None:
         defaults = [name for name in _members_for(spec.task) if MEMBERS[name].is_default]
@@ -53,11 +54,11 @@ class Panel(Model):
         self._panel = panel = Assembly(spec)
         names = _checked(self._read_options(Options).members, spec.task)
         self._members = members = [MEMBERS[name](panel, name) for name in names]
-        self._combiners: list[Part] = []
-        if mixed := [member for member in members if member.share is None]:
-            self._combiners.append(Mixture(panel, "mixture", mixed))
-        if stacked := [member for member in members if member.share is not None]:
-            self._combiners.append(Stack(panel, "stack", stacked, has_mixture=bool(mixed)))
+        mixed = [member for member in members if member.share is None]
+        stacked = [member for member in members if member.share is not None]
+        self._mixture = Mixture(panel, "mixture", mixed) if mixed else None
+        stack = Stack(panel, "stack", stacked, self._mixture) if stacked else None
+        self._combiners: list[Part] = [each for each in (self._mixture, stack) if each]
         self._parts: list[Part] = [*panel.shared.values(), *members, *self._combiners]
         self.context_width = SERIAL + 1
         for part in self._parts:
@@ -94,7 +95,7 @@ class Panel(Model):
         contexts = Contexts(self._layout, table.context.view(np.uint8), self._in_hand)
         while step < len(steps.kind):
             calls, tokens = self._link() if self._calls is None else self._calls, self._sizes.tokens
-            settings = self._starts, counts, tokens, int(self._panel.is_regression)
+            settings = counts, tokens, int(self._panel.is_regression)
             step = self._take_steps(calls, *settings, steps, table, contexts, step)
             if step < len(steps.kind):
                 row = steps.row[step]
@@ -159,16 +160,23 @@ class Panel(Model):
         for part in self._parts:
             part.resize(sizes)
 
-    def _link(self) -> I64:
+    def _link(self) -> Calls:
         combiners_first = sorted(self._parts, key=lambda part: part not in self._combiners)
         calls = {part: part.calls() for part in self._parts}
         orders = self._parts, self._parts, combiners_first
         phases = [
-            [calls[part][phase] for part in order if phase in calls[part]]
+            [(part, calls[part][phase]) for part in order if phase in calls[part]]
             for phase, order in zip(PHASES, orders, strict=True)
         ]
-        self._starts = np.cumsum([0, *map(len, phases)])
-        self._calls = self._linker.link([call for phase in phases for call in phase])
+        parts, in_turn = zip(*chain(*phases), strict=True)
+        mixture = self._mixture
+        places = {member: i for i, member in enumerate(mixture.members if mixture else [])}
+        self._calls = Calls(
+            self._linker.link(in_turn),
+            np.cumsum([0, *map(len, phases)]),
+            np.array([places.get(part, -1) for part in parts]),
+            mixture.learnt.idle if mixture else np.zeros(0, np.int64),
+        )
         return self._calls
 
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
-from latelearn.jit.arrays import F32, F64, I32, U64, Array, State, by_name, copied, fill
+from latelearn.jit.arrays import F32, F64, I32, I64, U64, Array, State, by_name, copied, fill
+from latelearn.jit.compiled import inlined
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import Steps
 from latelearn.models.contract import Standing
@@ -21,6 +22,7 @@ from latelearn.models.spec import ModelSpec, Task
 
 ROWS, CLASSES = range(2)
 SERIAL = 0  # in a context: the row's number, or 0 if this panel did not observe it
+_SERIALS = 2**24 - 1  # as many as a float32 tells apart
 _Part = TypeVar("_Part", bound="Part")
 
 
@@ -68,6 +70,13 @@ class Votes(NamedTuple):
 
     cast: F32  # [class or 0, expert], with 16 experts. The member may use it as scratch space.
     weight: Array  # by expert
+    idle: I64  # [1]: for how many labels it has not been needed, by which it sleeps
+
+
+@inlined
+def serial_of(rows: int) -> int:
+    """Of the row that comes after so many."""
+    return rows % _SERIALS + 1
 
 
 class Assembly:

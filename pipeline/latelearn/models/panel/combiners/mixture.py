@@ -10,14 +10,15 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from latelearn.jit import lanes
-from latelearn.jit.arrays import F32, I64
+from latelearn.jit.arrays import F32, F64, I64
 from latelearn.jit.compiled import inlined, kernel
 from latelearn.jit.indirect import Call
 from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, store
 from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.contract import Standing
-from latelearn.models.panel.combiners.change import Cusum, new_cusum, note_label
-from latelearn.models.panel.part import Combiner, Kept, Member, Sizes, Step, Votes
+from latelearn.models.panel.combiners.change import Cusum, has_just_changed, new_cusum, note_label
+from latelearn.models.panel.combiners.sleep import is_asleep, note_needs, sits_out
+from latelearn.models.panel.part import Combiner, Kept, Member, Sizes, Step, Votes, serial_of
 from latelearn.models.panel.shared.labels import Labels, Record, impurity
 
 ACTIVE_WEIGHT = 0.05  # the neighbours and the forest work less while their weight is below this
@@ -27,6 +28,7 @@ _SHARPNESS = 0.25  # a weight falls by e for each 1 / this of regret
 # Where a class is rare, all losses are small. Between these impurities, sharpness makes up for it.
 _RARE, _RAREST = 0.1, 0.02
 _OWN_PART = 0.4
+_LEAST_WEIGHT = 1e-20
 FRACTION = 0.998  # keeps a probability of 1 clear of the next class's number
 
 
@@ -36,13 +38,18 @@ class Weights(NamedTuple):
     right: F32  # fading count
     scored: F32  # [1]: fading count of labels
     cusum: Cusum
+    idle: I64  # by member: labels since it was last needed
 
 
 class _Scratch(NamedTuple):
     by_member: F32  # [member, class, lane]: as they were cast
     first: I64  # by member: its first expert
+    share: F64  # [1]: the mixture's, in the panel's answer
     votes: F32  # [class, expert]
-    in_use: F32  # by expert, as are the next two: 0 for those that only fill the last lanes
+    in_use: F32  # by expert, as are the next five: 0 for those that only fill the last lanes
+    is_awake: F32
+    has_voted: F32
+    then_weight: F32  # among those that voted on the row in hand
     favourite: F32
     weighted_lead: F32
     by_class: F32
@@ -58,7 +65,9 @@ class Mixture(Combiner):
         self.context_width = width = experts + -experts % WIDTH
         self._in_use = (np.arange(width) < experts).astype(np.float32)
         regret, right, scored = (np.zeros(size, np.float32) for size in (width, width, 1))
-        self.learnt = Weights(self._in_use / self._in_use.sum(), regret, right, scored, new_cusum())
+        weight, idle = self._in_use / self._in_use.sum(), np.zeros(len(self.members), np.int64)
+        self.learnt = Weights(weight, regret, right, scored, new_cusum(), idle)
+        self.share = np.ones(1)
 
     def context_kinds(self) -> list[Kept]:
         return [Kept.FAVOURITE if is_used else Kept.NOTHING for is_used in self._in_use]
@@ -68,9 +77,10 @@ class Mixture(Combiner):
         self._work = _Scratch(
             lanes.zeros(len(self.members), classes, WIDTH),
             self._first,
+            self.share,
             lanes.zeros(classes, width + WIDTH),
             self._in_use,
-            *map(lanes.zeros, (width, width, classes)),
+            *map(lanes.zeros, (width + WIDTH, width + WIDTH, width, width, width, classes)),
         )
 
     def calls(self) -> dict[int, Call]:
@@ -78,8 +88,9 @@ class Mixture(Combiner):
         return {PREDICT: (_combine, *arguments), LEARN: (_train, *arguments, self._labels.learnt)}
 
     def votes_of(self, member: Member) -> Votes:
-        own = self._work.by_member[self.members.index(member)]
-        return Votes(own, self.learnt.weight[self._experts_of(member)])
+        own, number = self.learnt, self.members.index(member)
+        weight, idle = own.weight[self._experts_of(member)], own.idle[number : number + 1]
+        return Votes(self._work.by_member[number], weight, idle)
 
     def standing(self, member: Member) -> Standing:
         """A member's accuracy is that of its weightiest expert."""
@@ -126,23 +137,37 @@ def to_errors(step: Step, votes: F32, classes: int) -> None:
 
 @kernel
 def _combine(step: Step, mixture: Weights, work: _Scratch, at: int) -> bool:
-    """Write the weighted mean of the votes, and note each expert's favourite."""
+    """Write the weighted mean of the waking members' votes, and note each expert's favourite."""
     votes, classes, experts = work.votes, step.classes, len(mixture.weight)
     for member in range(len(work.by_member)):  # each overwrites the spare lanes of the one before
+        first, has_voted = (
+            work.first[member],
+            not sits_out(mixture.idle, member, serial_of(step.rows)),
+        )
+        store(work.is_awake, first, 1.0 - is_asleep(mixture.idle, member))
+        store(work.has_voted, first, 1.0 * has_voted)
         for c in range(classes):
-            store(votes, (c, work.first[member]), load(work.by_member, (member, c)))
+            store(
+                votes, (c, first), load(work.by_member, (member, c)) if has_voted else spread(0.0)
+            )
+    mass = spread(0.0)
+    for first in range(0, experts, WIDTH):
+        mass += load(mixture.weight, first) * load(work.is_awake, first)
     for c in range(classes):
         mean = spread(0.0)
         for first in range(experts - WIDTH, -1, -WIDTH):
-            mean += load(votes, (c, first)) * load(mixture.weight, first)
-        step.probabilities[c] = lanes.total(mean)
+            mean += (
+                load(votes, (c, first)) * load(mixture.weight, first) * load(work.is_awake, first)
+            )
+        step.probabilities[c] = lanes.total(mean) / lanes.total(mass)
     for first in range(0, experts, WIDTH):
         favourite, highest = spread(0.0), load(votes, (0, first))
         for c in range(1, classes):
             vote = load(votes, (c, first))
             favourite = if_less(highest, vote, c, favourite)
             highest = lanes.maximum(vote, highest)
-        store(step.context, at + first, highest * FRACTION + favourite + 1.0)
+        note = highest * FRACTION + favourite + 1.0
+        store(step.context, at + first, note * load(work.has_voted, first))
     return False
 
 
@@ -159,10 +184,12 @@ def _recalled(context: F32, first: int, classes: int) -> tuple[Lanes, Lanes, Lan
 @kernel
 def _train(step: Step, mixture: Weights, work: _Scratch, at: int, labels: Record) -> bool:
     context, missed = step.context[at:], False
-    if step.classes > 1 and context[0]:
+    if step.classes > 1 and _recall_mean(mixture, work, step.classes, context):
         missed = _reweigh(step, mixture, work, context, impurity(labels, step.classes))
     if step.added > 0:
         note_label(mixture.cusum, missed)
+        has_changed = has_just_changed(mixture.cusum)
+        note_needs(mixture.idle, work.first, mixture.weight, work.share[0], has_changed)
     return False
 
 
@@ -171,11 +198,12 @@ def _reweigh(step: Step, mixture: Weights, work: _Scratch, context: F32, impurit
     """Exponential weights on a fading Brier loss. Returns whether the panel missed.
 
     Part of an expert's loss is its own. The other part is what it adds to the loss of the panel's
-    mean, which keeps a weaker expert in play if it errs on other rows than the best.
+    mean, which keeps a weaker expert in play if it errs on other rows than the best. An expert that
+    did not vote keeps its place among the others.
     """
     classes, mean, weight = step.classes, work.by_class, step.weight
     fade = _FADE if step.added > 0 else 1.0
-    _recall_mean(mixture, work, classes, context)
+    scored, moved = mixture.scored[0] * fade + step.added * weight, spread(0.0)
     for first in range(0, len(mixture.weight), WIDTH):
         favourite, lead, other = _recalled(context, first, classes)
         with_mean = other  # inner products of the expert's probabilities
@@ -186,10 +214,18 @@ def _reweigh(step: Step, mixture: Weights, work: _Scratch, context: F32, impurit
         with_truth = hit * lead + other * step.added
         loss = (with_itself * _OWN_PART + with_mean * (2 - 2 * _OWN_PART)) * step.added
         loss -= with_truth * 2.0
-        store(mixture.regret, first, load(mixture.regret, first) * fade + loss * weight)
-        right = load(mixture.right, first) * fade + hit * weight
+        voted, regret = load(work.has_voted, first), load(mixture.regret, first)
+        change = (regret * (fade - 1) + loss * weight) * voted
+        moved += change * load(work.then_weight, first)
+        store(mixture.regret, first, regret + change)
+        right = load(mixture.right, first)
+        usual = right * (step.added / max(mixture.scored[0], 1.0))
+        right = right * fade + if_equal(voted, 0.0, usual, hit) * weight
         store(mixture.right, first, lanes.maximum(right, 1e-9))
-    mixture.scored[0] = mixture.scored[0] * fade + step.added * weight
+    for first in range(0, len(mixture.weight), WIDTH):
+        change = (spread(1.0) - load(work.has_voted, first)) * lanes.total(moved)
+        store(mixture.regret, first, load(mixture.regret, first) + change)
+    mixture.scored[0] = scored
     _set_weights(mixture, work.in_use, _SHARPNESS * max(1.0, _RARE / max(impurity, _RAREST)))
     missed = False
     for c in range(classes if step.added > 0 else 0):
@@ -198,19 +234,32 @@ def _reweigh(step: Step, mixture: Weights, work: _Scratch, context: F32, impurit
 
 
 @inlined
-def _recall_mean(mixture: Weights, work: _Scratch, classes: int, context: F32) -> None:
-    """The votes of then under the weights of now, so that a long delay cannot make them swing."""
-    evenly = 0.0
+def _recall_mean(mixture: Weights, work: _Scratch, classes: int, context: F32) -> bool:
+    """The votes of then under the weights of now, so that a long delay cannot make them swing.
+
+    Returns whether there were any.
+    """
+    mass, evenly = 0.0, 0.0
+    for first in range(0, len(mixture.weight), WIDTH):
+        voted = if_less(load(context, first), 1.0, 0.0, load(work.in_use, first))
+        store(work.has_voted, first, voted)
+        store(work.then_weight, first, (load(mixture.weight, first) + _LEAST_WEIGHT) * voted)
+        mass += lanes.total(load(work.then_weight, first))
+    if not mass:
+        return False
     for first in range(0, len(mixture.weight), WIDTH):
         favourite, lead, other = _recalled(context, first, classes)
+        weight = load(work.then_weight, first) * (1 / mass)
+        store(work.then_weight, first, weight)
         store(work.favourite, first, favourite)
-        store(work.weighted_lead, first, lead * load(mixture.weight, first))
-        evenly += lanes.total(other * load(mixture.weight, first))
+        store(work.weighted_lead, first, lead * weight)
+        evenly += lanes.total(other * weight)
     for c in range(classes):
         leads = spread(0.0)
         for first in range(0, len(mixture.weight), WIDTH):
             leads += if_equal(load(work.favourite, first), c, load(work.weighted_lead, first), 0.0)
         work.by_class[c] = lanes.total(leads) + evenly
+    return True
 
 
 @inlined

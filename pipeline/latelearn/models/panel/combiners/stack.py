@@ -22,6 +22,7 @@ from latelearn.jit.arrays import F32, check_range
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.contract import Standing
+from latelearn.models.panel.combiners.mixture import Mixture
 from latelearn.models.panel.combiners.pooling import (
     AVERAGE,
     FIRST_VOTE,
@@ -49,9 +50,11 @@ _MIXTURE_SHARE = 0.7
 class Stack(Combiner):
     learnt: Weights
 
-    def __init__(self, panel: Assembly, name: str, members: list[Member], has_mixture: bool):
-        self._has_mixture = has_mixture
+    def __init__(self, panel: Assembly, name: str, members: list[Member], mixture: Mixture | None):
+        self._has_mixture = mixture is not None
         super().__init__(panel, name, members)
+        if mixture:
+            mixture.share = self.learnt.shares[:1]
 
     def build(self) -> None:
         self._labels = self.panel.need(Labels)
@@ -102,7 +105,8 @@ class Stack(Combiner):
 
     def votes_of(self, member: Member) -> Votes:
         voter = 1 + self.members.index(member)
-        return Votes(self._voters.cast[voter], self.learnt.shares[voter : voter + 1])
+        share = self.learnt.shares[voter : voter + 1]
+        return Votes(self._voters.cast[voter], share, np.zeros(1, np.int64))
 
     def standing(self, member: Member) -> Standing:
         own, voter = self.learnt, 1 + self.members.index(member)

@@ -15,6 +15,7 @@ from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.panel.combiners.change import Cusum, has_just_changed, labels_since_change
 from latelearn.models.panel.combiners.mixture import ACTIVE_WEIGHT, cusum_of
+from latelearn.models.panel.combiners.sleep import is_asleep
 from latelearn.models.panel.part import Member, Sizes, Step, Votes
 from latelearn.models.panel.shared.window import COLUMNS, LEARNT, ROWS, Point, Ring, Window
 from latelearn.models.panel.trees.growing import (
@@ -30,7 +31,8 @@ _WINDOWS = (256, 1024, ROWS)
 _GROUPS = len(_WINDOWS)
 _PER_GROUP = 4
 TREES = _GROUPS * _PER_GROUP
-_IDLE_FACTOR = 4  # times as long between trees, while the forest has little weight
+# Times as long between trees, while the forest has little weight, and while it sleeps.
+_IDLE_FACTOR, _ASLEEP_FACTOR = 4, 32
 
 
 class Groups(NamedTuple):
@@ -120,12 +122,13 @@ def _regrow(
     learnt, since, weight = window.totals[LEARNT], labels_since_change(cusum), 0.0
     for group in range(_GROUPS):
         weight += votes.weight[group]
+    slowing = 1 if weight > ACTIVE_WEIGHT else _IDLE_FACTOR
+    slowing = _ASLEEP_FACTOR if is_asleep(votes.idle, 0) else slowing
     for group in range(_GROUPS):
         forgets = group < _GROUPS - 1
         rows = min(max(1, since) if forgets else learnt, learnt, _WINDOWS[group])
         # A group turns over once a window, and twice as fast while the window is filling.
-        wait = rows / _PER_GROUP / (1 if rows == _WINDOWS[group] else 2)
-        wait *= 1 if weight > ACTIVE_WEIGHT else _IDLE_FACTOR
+        wait = slowing * rows / _PER_GROUP / (1 if rows == _WINDOWS[group] else 2)
         afresh = learnt == 1 or (has_just_changed(cusum) and forgets)
         if learnt - forest.latest[group] >= (1 if afresh else wait):
             for _ in range(_PER_GROUP if afresh else 1):

@@ -126,6 +126,7 @@ def _first_stage(old: State, members: set[str], classes: int) -> State:
         "window.weight": np.ones(4096, np.float32),
         "window.serial": np.zeros(4096, np.float32),
         "forest.trees.shares": enlarged(old["forest.trees.shares"], 0, 0, classes),
+        "mixture.idle": np.zeros(len(members - set(_STACKED)), np.int64),
         "mixture.cusum.positions": enlarged(old["mixture.cusum.positions"], 4),
         **prefixed("mixture", {name: enlarged(a, width) for name, a in by_expert.items()}),
     }
