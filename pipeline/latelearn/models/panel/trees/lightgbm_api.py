@@ -17,6 +17,7 @@ from latelearn.errors import SettingsError
 from latelearn.jit.arrays import F32
 
 _FLOAT32, _BY_ROW = 0, 1
+_USUAL_BYTES = 1 << 19  # of a model
 
 
 @cache
@@ -43,7 +44,7 @@ def train(
 ) -> str:
     """The model, in LightGBM's text format. The arrays must be contiguous."""
     text = " ".join(f"{name}={value}" for name, value in settings.items()).encode()
-    data, booster, size = c_void_p(), c_void_p(), c_int64()
+    data, booster, size = c_void_p(), c_void_p(), c_int64(_USUAL_BYTES)
     with ExitStack() as stack:
         shape = (_FLOAT32, *matrix.shape, _BY_ROW)
         _call("DatasetCreateFromMat", matrix.ctypes, *shape, text, None, byref(data))
@@ -54,7 +55,8 @@ def train(
         stack.callback(_call, "BoosterFree", booster)
         for _ in range(rounds):
             _call("BoosterUpdateOneIter", booster, byref(c_int()))
-        _call("BoosterSaveModelToString", booster, 0, -1, 0, size, byref(size), None)
-        model = ctypes.create_string_buffer(size.value)
-        _call("BoosterSaveModelToString", booster, 0, -1, 0, size, byref(size), model)
+        model = ctypes.create_string_buffer(0)
+        while size.value > len(model):  # it says what it needs, but only by writing it all out
+            model = ctypes.create_string_buffer(size.value)
+            _call("BoosterSaveModelToString", booster, 0, -1, 0, size, byref(size), model)
     return model.value.decode()
