@@ -30,7 +30,7 @@ from latelearn_producers.play import play
 from latelearn_producers.settings import Scenario
 from latelearn_producers.source import Block, Source
 
-ROUNDS = 5
+ROUNDS = 3
 DELAY = str(river_script.DELAY)
 MODELS = ("skipe-rnn", "aux-net", "panel")
 _LATELEARN = str(Path(sys.executable).with_name("latelearn"))

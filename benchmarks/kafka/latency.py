@@ -14,7 +14,7 @@ from confluent_kafka import Consumer, TopicPartition
 from benchmarks.kafka import throughput
 from benchmarks.kafka.stage import FLOOR, MODELS, Stage, new_stage
 from benchmarks.model_streams import from_benchmark
-from benchmarks.ratios import print_table, spread
+from benchmarks.ratios import print_table, ratios, spread
 from latelearn.jit.arrays import F64
 from latelearn.kafka.clients.config import producer_config
 from latelearn.kafka.clients.login import client_config
@@ -38,11 +38,7 @@ class Traffic(NamedTuple):
     labels: list[bytes]
 
 
-CASES = (
-    Case("default checkpoints"),
-    Case("checkpoints every 0.5 s", flags=("--checkpoint-interval=0.5",)),
-    Case("labels silent", has_labels=False),
-)
+DEFAULTS, NO_LABELS = Case("defaults"), Case("no labels arriving", has_labels=False)
 EXACTLY_ONCE = Case("`--exactly-once`", flags=("--exactly-once",))
 
 
@@ -53,10 +49,17 @@ def main(data_dir: Path | None) -> None:
         half = int(round(full / 2, -3))
         traffic = _traffic(data_dir, half * (WARM_SECONDS + SECONDS))
         gc.freeze()  # a collection here would count as the contender's latency
-        lines = [_compare(stage, traffic, rate, c) for rate in (SLOW_RATE, half) for c in CASES]
-        lines.append(_compare(stage, traffic, SLOW_RATE, EXACTLY_ONCE))
-        title = "Latency in ms: median / 99th percentile"
-        print_table(title, ["Rows a second", "Case", *MODELS, FLOOR], lines)
+        cases = (
+            (SLOW_RATE, DEFAULTS),
+            (SLOW_RATE, EXACTLY_ONCE),
+            (half, DEFAULTS),
+            (half, NO_LABELS),
+        )
+        print_table(
+            "Latency in ms: median / 99th percentile",
+            ["Rows a second", "Case", *MODELS, FLOOR, f"The panel's 99th ÷ that of {FLOOR}"],
+            [_compare(stage, traffic, *case) for case in cases],
+        )
         idle = [[name, *(_idle(stage, name, n) for n in (1, 16))] for name in MODELS]
         print_table("An idle worker, in % of a core", ["", "1 partition", "16 partitions"], idle)
 
@@ -71,7 +74,8 @@ def _compare(stage: Stage, traffic: Traffic, rate: int, case: Case) -> list[str]
             own.append(1000 * np.percentile(waits, (50, 99)))
             stage.delete(topics.features, topics.labels, topics.predictions)
     cells = (" / ".join(spread(f, 0) for f in zip(*own, strict=True)) for own in figures.values())
-    return [f"{rate:,}", case.title, *cells]
+    panel, floor = ([each[1] for each in figures[name]] for name in ("panel", FLOOR))
+    return [f"{rate:,}", case.title, *cells, spread(ratios(panel, floor))]
 
 
 def _drive(stage: Stage, topics: Topics, traffic: Traffic, rate: int, has_labels: bool) -> F64:

@@ -38,7 +38,7 @@ class Cost(NamedTuple):
 class Plan:
     data_dir: Path | None
     rows: int = ROWS
-    rounds: int = 5
+    rounds: int = 3
     models: Sequence[str] = MODELS
     river: bool = True
 
