@@ -1,8 +1,13 @@
 """`evaluate` prints the scores that anyone can work out from its predictions and the file."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
+
+from latelearn.backtesting.leaks import Leaks
+from latelearn.formats.features import Column, Features
 
 DAY = 86_400
 
@@ -61,3 +66,14 @@ def test_a_feature_that_is_a_function_of_a_numeric_label_is_named(evaluated):
     frame = fines()[["x"]].assign(label=lambda f: f.x + np.random.default_rng(1).normal(size=3000))
     frame["tax"] = np.exp(frame.label).round(2)
     assert evaluated(frame, "--task", "regression")[0]["leaks"] == ["tax"]
+
+
+def test_the_search_for_leaks_does_not_keep_the_ids_of_every_row():
+    leaks, size, kept = Leaks(has_classes=True), 1000, []
+    before = sys.getallocatedblocks()
+    for first in range(0, 300 * size, size):
+        columns = [Column("card", f"c{first + i:06}") for i in range(size)]
+        each = np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size)
+        leaks.add(Features(columns, *each), [0, 1] * (size // 2), np.ones(size, np.bool_))
+        kept.append(sys.getallocatedblocks() - before)
+    assert max(kept) < 100_000

@@ -14,6 +14,7 @@ from latelearn.formats.labels import Label
 from latelearn.jit.arrays import Array, Bools
 
 _MOST_ROWS, _MOST_VALUES = 20_000, 400_000
+_MOST_PARTS = 64  # each has its own list of columns
 _LEAST_DIFFERENCES = 30  # between random pairs of labels, for there to be something to give
 _GIVEN_AWAY = 0.8  # of those differences, the share that the feature must remove
 
@@ -34,6 +35,8 @@ class Leaks:
         labelled = {row: label for row in sampled if (label := labels[row]) is not None}
         self._parts.append(features.take(np.fromiter(labelled, np.int64)))
         self._labels += labelled.values()
+        if len(self._parts) > _MOST_PARTS:
+            self._parts = [Features.concat(self._parts)]
         if len(self._labels) > _MOST_ROWS or sum(len(p.value) for p in self._parts) > _MOST_VALUES:
             self._parts = [Features.concat(self._parts).take(np.arange(0, len(self._labels), 2))]
             self._labels, self._stride = self._labels[::2], 2 * self._stride

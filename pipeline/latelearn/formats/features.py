@@ -116,18 +116,20 @@ class Features:
         )
 
     def between(self, first: int, stop: int) -> Self:
-        """Rows `first` up to `stop`. Ids are columns, and those of other rows are left behind."""
+        """Rows `first` up to `stop`."""
         start = self.start[first : stop + 1]
-        entries = slice(start[0], start[-1])
+        return self._part(start - start[0], slice(start[0], start[-1]))
+
+    def take(self, rows: I64) -> Self:
+        return self._part(*gather(self.start, rows))
+
+    def _part(self, start: I64, entries: slice | I64) -> Self:
+        """Ids are columns, and those of other rows are left behind."""
         columns, column = self.columns, self.column[entries]
         if len(columns) > _FEW_COLUMNS + len(column) // 2:
             used, position = np.unique(column, return_inverse=True)
             columns, column = [columns[i] for i in used.tolist()], position.astype(np.int32)
-        return type(self)(columns, start - start[0], column, self.value[entries])
-
-    def take(self, rows: I64) -> Self:
-        start, entries = gather(self.start, rows)
-        return type(self)(self.columns, start, self.column[entries], self.value[entries])
+        return type(self)(columns, start, column, self.value[entries])
 
 
 def plain_among(columns: Sequence[Column]) -> list[int]:
