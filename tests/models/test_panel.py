@@ -23,14 +23,15 @@ def panel_of(members=OWN, **spec):
     return learner_of("panel", options={"members": members}, **spec)
 
 
-def scene(matrix, labels, delay=0):
+def scene(matrix, labels, delay=0, first=0):
     names = [f"x{i:03}" for i in range(matrix.shape[1])]
-    return scene_of(Features.from_matrix(names, matrix), np.asarray(labels, int).tolist(), delay)
+    features = Features.from_matrix(names, matrix)
+    return scene_of(features, np.asarray(labels, int).tolist(), delay, first)
 
 
-def hits(learner, matrix, labels, delay=0):
+def hits(learner, matrix, labels, delay=0, first=0, batch=None):
     """Whether each row was predicted right."""
-    _, probabilities = run(learner, scene(matrix, labels, delay))
+    _, probabilities = run(learner, scene(matrix, labels, delay, first), batch)
     return np.array(learner.predictor.schema.classes)[probabilities.argmax(axis=1)] == labels
 
 

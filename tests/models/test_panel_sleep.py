@@ -2,21 +2,17 @@
 
 import numpy as np
 
-from latelearn.formats.features import Features
 from latelearn.training.learner import Learner
-from tests.models.test_panel import OWN, boxes, normal, panel_of
-from tests.streams import assert_same_state, run, scene_of
+from tests.models.test_panel import OWN, boxes, hits, normal, panel_of
+from tests.streams import assert_same_state
 
 ROWS = 6000
 X = normal(4 * ROWS, 6)
 PLANE = X @ np.arange(1, 7) > 0
 
 
-def hits(learner, labels, first, stop, batch=None):
-    features = Features.from_matrix(list("abcdef"), X[first:stop])
-    scene = scene_of(features, labels[first:stop].astype(int).tolist(), first=first)
-    chances = run(learner, scene, batch)[1]
-    return np.array(learner.predictor.schema.classes)[chances.argmax(axis=1)] == labels[first:stop]
+def hits_between(learner, labels, first, stop, batch=None):
+    return hits(learner, X[first:stop], labels[first:stop], first=first, batch=batch)
 
 
 def asleep(learner):
@@ -26,26 +22,26 @@ def asleep(learner):
 
 def test_a_member_with_no_weight_trains_on_few_rows_and_keeps_its_record():
     learner, labels, changes = panel_of(), boxes(X), 0
-    hits(learner, labels, 0, ROWS)
+    hits_between(learner, labels, 0, ROWS)
     assert "linear" in asleep(learner)
     assert "forest" not in asleep(learner)
     accuracy = learner.report().internals.members["linear"].accuracy
     for row in range(ROWS, ROWS + 130):
         before = learner.predictor.model.state()["linear.weights"]
-        hits(learner, labels, row, row + 1)
+        hits_between(learner, labels, row, row + 1)
         changes += (before != learner.predictor.model.state()["linear.weights"]).any()
     assert changes == 10
-    assert hits(learner, labels, ROWS + 130, 2 * ROWS).mean() > 0.98
+    assert hits_between(learner, labels, ROWS + 130, 2 * ROWS).mean() > 0.98
     assert abs(learner.report().internals.members["linear"].accuracy - accuracy) < 0.03
 
 
 def test_a_sudden_change_wakes_every_member():
     learner = panel_of()
-    hits(learner, PLANE, 0, ROWS)
+    hits_between(learner, PLANE, 0, ROWS)
     assert "forest" in asleep(learner)
-    hits(learner, boxes(X), ROWS, ROWS + 100)
+    hits_between(learner, boxes(X), ROWS, ROWS + 100)
     assert not asleep(learner)
-    assert hits(learner, boxes(X), ROWS + 100, 2 * ROWS)[-2000:].mean() > 0.98
+    assert hits_between(learner, boxes(X), ROWS + 100, 2 * ROWS)[-2000:].mean() > 0.98
     assert learner.report().internals.members["forest"].weight > 0.5
 
 
@@ -53,16 +49,16 @@ def test_a_member_earns_its_way_back_through_a_slow_change():
     progress = np.clip(np.arange(len(X)) / ROWS - 1, 0, 2) / 2
     learner, score = panel_of(["linear", "forest"]), X @ np.arange(1, 7) / 10
     labels = (1 - progress) * score + progress * (2 * boxes(X) - 1) > 0
-    hits(learner, labels, 0, ROWS)
+    hits_between(learner, labels, 0, ROWS)
     assert learner.predictor.model.state()["mixture.idle"][1] > 2000
-    assert hits(learner, labels, ROWS, len(X))[-2000:].mean() > 0.97
+    assert hits_between(learner, labels, ROWS, len(X))[-2000:].mean() > 0.97
 
 
 def test_sleep_survives_a_restart_and_depends_on_no_batch():
     learner = panel_of()
-    hits(learner, PLANE, 0, ROWS)
+    hits_between(learner, PLANE, 0, ROWS)
     restored = Learner.restored(learner.header(), learner.state(), {1: [learner.export()]})
     assert asleep(restored) == asleep(learner) != set()
-    hits(learner, PLANE, ROWS, ROWS + 500)
-    hits(restored, PLANE, ROWS, ROWS + 500, batch=7)
+    hits_between(learner, PLANE, ROWS, ROWS + 500)
+    hits_between(restored, PLANE, ROWS, ROWS + 500, batch=7)
     assert_same_state(learner.predictor.state(), restored.predictor.state())
