@@ -2,10 +2,6 @@
 ARG BASE=python:3.11.14-slim-bookworm
 
 FROM ${BASE} AS base
-# OpenMP's library, which LightGBM needs.
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libgomp1 \
-    && rm -rf /var/lib/apt/lists/*
 COPY --chmod=755 deploy/portable /usr/local/bin/portable
 
 FROM base AS build

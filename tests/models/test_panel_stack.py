@@ -1,11 +1,8 @@
 """What the panel's sparse regression, boosted trees and stack promise, for classes and numbers."""
 
-import subprocess
-import sys
 import threading
 from itertools import pairwise
 
-import lightgbm
 import numpy as np
 import pytest
 
@@ -15,9 +12,7 @@ from latelearn.join.steps import ARRIVE, LEARN, steps_of
 from latelearn.models.contract import Standing
 from latelearn.models.panel.combiners.stack import Stack
 from latelearn.models.panel.members import boosted
-from latelearn.models.panel.shared.examples import Batch
 from latelearn.models.panel.trees import fitting
-from latelearn.models.panel.trees.exits import new_search
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from tests.streams import assert_same_state
@@ -147,29 +142,6 @@ def test_probabilities_are_calibrated_when_one_row_in_200_is_positive(random):
     assert loss(given) < 1.05 * loss(chance)
 
 
-@pytest.mark.parametrize("classes", [0, 2, 4])
-@pytest.mark.parametrize("rounds", [1, 5, 40])
-def test_the_kernel_answers_as_lightgbm_does(random, classes, rounds):
-    x = np.c_[random.integers(63, size=2000), random.normal(size=(2000, 3))].astype("f4")
-    y = (x[:, 0] % 3 == 0) + (x[:, 1] > 0.3) * 2.0 + (x[:, 3] < 0)
-    y = np.where(random.random(len(y)) < 0.2, random.permutation(y), y)  # for trees of full size
-    x[::7, 0] = x[::5, 1] = np.nan
-    objective = {0: "regression", 2: "binary", 4: "multiclass"}[classes]
-    outputs = classes if classes > 2 else 1
-    settings = {"objective": objective, "num_class": outputs, "verbose": -1, "num_threads": 1}
-    data = lightgbm.Dataset(x, y % (classes or 9), categorical_feature=[0])
-    booster = lightgbm.train(settings | {"min_data_per_group": 10}, data, rounds)
-    x[::3, 3] = np.nan  # none was missing in the fit
-    ensemble, out = fitting.parsed(booster.model_to_string(), outputs), np.zeros(4)
-    work = boosted._Scratch(new_search(4, fitting.MOST_TREES), out)
-    for row, expected in zip(x[:300], booster.predict(x[:300]), strict=True):
-        # With a rate of 0, training leaves the scores and changes nothing.
-        batch = Batch(row[None], np.ones((1, 3), "f4"), np.zeros(4, bool), np.zeros(4))
-        boosted._catch_up(ensemble, work, float(not classes), batch)
-        given = {0: out[0], 2: out[1], 4: out}[classes]
-        assert given == pytest.approx(expected, abs=1e-5)
-
-
 def mixed(random, size, task):
     x, shop = random.normal(size=(size, 2)), random.integers(9, size=size)
     rows = [{"a": a, "b": b, "shop": f"s{s}"} for (a, b), s in zip(x.tolist(), shop, strict=True)]
@@ -219,19 +191,6 @@ def test_fits_come_further_apart_as_the_trees_have_less_weight(monkeypatch, weig
     monkeypatch.setattr(Stack, "standing", lambda *_: Standing(0.0, weight))
     answers(numbers(targets[:, None] * 1.0), targets, members=["boosted"])
     assert began[-1] / began[-2] == pytest.approx(1 + growth, abs=0.01)
-
-
-def test_lightgbms_python_package_is_never_imported():
-    script = """
-import sys, numpy as np
-from latelearn.models.panel.shared.examples import Batch
-from latelearn.models.panel.trees import fitting
-x = np.arange(200, dtype="f4")[:, None]
-about = np.c_[x > 99, np.ones((200, 2))].astype("f4")
-assert fitting.fit(Batch(x, about, np.zeros(1, bool), np.zeros(1)), 2, 0).value.any()
-assert "lightgbm" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("member", ["linear", "network", *SECOND])

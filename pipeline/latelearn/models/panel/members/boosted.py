@@ -1,4 +1,4 @@
-"""Boosted trees, which LightGBM fits now and then.
+"""Boosted trees, which are fitted now and then.
 
 Between fits, each label moves the values of the leaves that its row reaches by a small step down
 the gradient. So the trees follow a drifting level while their splits stand still.

@@ -8,6 +8,7 @@ restored model fits them again.
 
 from abc import ABC, abstractmethod
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ _DUE_EXAMPLES, _DUE_ROWS, _NEXT_FIT, _FIRST, _STOP, _CLASSES = range(6)
 _NEVER = 2**62
 _FEWEST_APART = 100  # examples
 _LEAST_LAG = 50  # rows
+# A fit may take this share of the rows so far. Below that weight, it may take longer in proportion.
+_STALE, _WEIGHTY = 1 / 16, 0.25
 # The examples grow by a share between fits: the first while the fitted models have all the weight,
 # and at most the second. Beyond `_MATURE` examples, fits come no further apart.
 _GROWTH = (0.13, 1.0)
@@ -63,6 +66,13 @@ class Refitted(Member, ABC):
     @abstractmethod
     def take_over(self, fitted: Any, since: Batch) -> None:
         """Use what `fit` gave, and train it on the examples that came meanwhile."""
+
+    def rehearse(self) -> None:
+        """Fit, and take over, on made-up examples."""
+        values = np.arange(_FEWEST_APART, dtype=np.float32)[:, None] % 2
+        about = np.hstack((values, np.ones((_FEWEST_APART, 2), np.float32)))
+        batch = Batch(values, about, np.zeros(1, np.bool_), np.zeros(1))
+        self.take_over(self.fit(batch, 0 if self.panel.is_regression else 2, 0), batch)
 
 
 class Refits(Part):
@@ -133,7 +143,8 @@ class Refits(Part):
         weight = sum(member.combiner.standing(member).weight for member in self.members)
         growth[0] = min(_GROWTH[0] / max(weight, 1e-3), _SLOWING * growth[0], _GROWTH[1])
         apart = max(_FEWEST_APART, int(growth[0] * min(added, _MATURE)))
-        lag = min(_LEAST_LAG + min(apart // 2, added // 16), SPARE_ROWS)
+        stale = added * _STALE * max(1.0, _WEIGHTY / max(weight, 1e-3))
+        lag = min(_LEAST_LAG + min(apart // 2, int(stale)), SPARE_ROWS)
         classes = 0 if self.panel.is_regression else classes
         plan[:] = added + SPARE_ROWS, rows + lag, added + apart, oldest, added, classes
         self._layout = self.examples.layout()
@@ -145,7 +156,7 @@ class Refits(Part):
             first, stop, classes = self.learnt.plan[_FIRST:].tolist()
             batch = self.examples.batch(first, stop, self._layout)
             thread = ThreadPoolExecutor(1, "latelearn-trees")
-            self._running = thread.submit(self._fit, batch, classes, stop)
+            self._running = thread.submit(copy_context().run, self._fit, batch, classes, stop)
             thread.shutdown(wait=False)
         return self._running
 

@@ -95,7 +95,8 @@ def exits_of(splits: Splits, trees: int) -> Exits:
     exits = Exits(used, edges, start, words, np.zeros((trees, MOST_LEAVES), np.int32))
     bits, places = words.view(np.uint32), np.searchsorted(used, splits.column)
     bits[:] = 2**MOST_LEAVES - 1
-    _rule_out(splits, exits, bits, places, np.zeros((3, len(is_split)), np.int64))
+    if trees:  # so that making a model compiles nothing
+        _rule_out(splits, exits, bits, places, np.zeros((3, len(is_split)), np.int64))
     return exits
 
 
