@@ -229,7 +229,7 @@ def _objects(features: Features) -> list[Any]:
     is_full = len(features.value) == len(features) * len(columns)
     if is_full and not any(c.category is not None or c.is_date for c in columns):
         matrix = features.value.reshape(len(features), len(columns))
-        return objects_of(tuple(column.name for column in columns), matrix)
+        return list(objects_of(tuple(column.name for column in columns), matrix))
     rows = features.to_dicts()
     # The one text of a list, such as ["17"], would be read as a number if it stood alone.
     listed = {name for name, text, _ in columns if text is not None and read_text(text) != text}

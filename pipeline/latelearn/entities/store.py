@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -18,7 +18,7 @@ from latelearn.entities.settings import are_in_rows, features_of
 from latelearn.entities.state import EntityRows, new_scratch, new_stream
 from latelearn.entities.values import EntityValues
 from latelearn.errors import SettingsError, StateError
-from latelearn.formats.features import Features, plain_among
+from latelearn.formats.features import Column, Features, plain_among
 from latelearn.formats.hashes import class_text, code_of, value_token
 from latelearn.formats.labels import Label
 from latelearn.jit.arrays import F64, I64, U64, Bools, State, copied, fill, prefixed, section
@@ -221,17 +221,10 @@ class EntityStore:
         self._work = new_scratch(self._program, len(self.names.numbers))
         self._width = sum(len(each.values) for each in self.selections)
         self.features = {name: i for i, name in enumerate(features_of(self.names.entities))}
-        self._keyed: tuple[Any, ...] = (None,)  # the latest columns, their tokens and targets
 
     def _rows(self, features: Features, times: F64) -> EntityRows:
-        own, columns = self.features, features.columns
-        if self._keyed[0] is not columns:  # the pieces of a batch share them
-            token, target = np.zeros(len(columns), np.uint64), np.full(len(columns), -1)
-            places = [i for i, (name, text, _) in enumerate(columns) if text and name in own]
-            token[places] = [value_token(*columns[i][:2]) for i in places]
-            target[places] = [own[columns[i].name] for i in places]
-            self._keyed = columns, token, target
-        _, token, target = self._keyed
+        token, target = features.derived(_keys_among, *self.features)
+        target = target.copy()
         self._find_numbers(features, target)
         sparse = features.start, features.column, features.value
         return EntityRows(*sparse, times, token, target, np.zeros(len(times), np.int64))
@@ -239,7 +232,7 @@ class EntityStore:
     def _find_numbers(self, features: Features, target: I64) -> None:
         known = {name: i for i, name in enumerate(self.names.numbers)}
         other = counting.UNKNOWN if len(known) < cells.NUMBERS else -1
-        for i in plain_among(features.columns):
+        for i in features.derived(plain_among):
             if not features.columns[i].is_date:
                 target[i] = known.get(features.columns[i].name, other)
 
@@ -339,6 +332,16 @@ class EntityStore:
                 f"{histories.dropped:,}",
                 f"{histories.most_entities:,}",
             )
+
+
+def _keys_among(columns: Sequence[Column], *names: str) -> tuple[U64, I64]:
+    """By column: its token and its name's place, or 0 and -1 unless it is a text of those names."""
+    own = {name: i for i, name in enumerate(names)}
+    token, target = np.zeros(len(columns), np.uint64), np.full(len(columns), -1)
+    places = [i for i, (name, text, _) in enumerate(columns) if text and name in own]
+    token[places] = [value_token(*columns[i][:2]) for i in places]
+    target[places] = [own[columns[i].name] for i in places]
+    return token, target
 
 
 def _arrivals(counts: Bools) -> Plan:

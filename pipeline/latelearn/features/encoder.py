@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from latelearn.features.reader import (
 from latelearn.features.table import Encoded
 from latelearn.features.vocabulary import Vocabulary
 from latelearn.formats.features import Column, Features
-from latelearn.jit.arrays import F64, I32, I64, Array
+from latelearn.jit.arrays import F64, I32, I64, Array, capacity, enlarged
 from latelearn.jit.compiled import inlined, kernel
 
 MAX_TOKENS = 1024  # of one feature in one row
@@ -34,6 +35,7 @@ _CACHED_BYTES = 2**24
 _BYTES_A_COLUMN = 256  # that a cached instruction takes beside itself and its text
 _DAY = 86_400.0
 _NO_TOKENS = np.zeros(0, np.uint64)
+_UNREAD, _LISTED = -1, -2  # in place of where a column's instruction begins
 
 
 class Outcome(NamedTuple):
@@ -41,12 +43,6 @@ class Outcome(NamedTuple):
     ignored: int  # values that gave the model nothing
     unfit: int  # rows
     first_unfit: int
-
-
-class _Program(NamedTuple):
-    columns: Sequence[Column]
-    code: I64
-    offset: I64  # by column: where its instruction begins
 
 
 class Encoder:
@@ -58,9 +54,11 @@ class Encoder:
         self.clear()
 
     def clear(self) -> None:
-        self._cache: dict[Column, bytes] = {}
+        self._code, self._size = np.empty(0, np.int64), 0  # the instructions, one after another
+        self._cache: dict[Column, int] = {}  # where each begins
         self._cached_bytes = 0
-        self._numeric: _Program | None = None  # the latest, if its columns were plain numbers
+        self._columns: Sequence[Column] = []  # the latest, which the pieces of a batch share
+        self._offset = np.zeros(0, np.int64)  # by those, as in the cache
 
     def encode(self, features: Features, times: F64, usual: int, grow: bool) -> Outcome:
         """`times` has one for each row, or one for all. `usual` counts the usual features."""
@@ -75,9 +73,16 @@ class Encoder:
 
     def _encode_some(self, features: Features, times: F64, usual: int, grow: bool) -> Outcome:
         """Up to and with the first row that would add too many indices."""
-        program, entries, tokens, rows = self._numeric, len(features.column), 0, len(features.start)
-        if program is None or program.columns != features.columns:
-            program, entries, tokens, rows = self._program(features, grow)
+        if self._cached_bytes > _CACHED_BYTES:
+            self.clear()
+        if features.columns is not self._columns and features.columns != self._columns:
+            self._offset = np.full(len(features.columns), _UNREAD)
+        self._columns, offset, rows = features.columns, self._offset, len(features.start)
+        entries, tokens = _room_for(features.column, offset, self._code)
+        if entries < 0:
+            offset, rows = self._read_new(features, grow)
+            column = features.column[: features.start[rows - 1]]
+            entries, tokens = _room_for(column, offset, self._code)
         indices = self._vocabulary.indices
         start, index, value = (
             np.empty(rows, np.int64),
@@ -88,7 +93,7 @@ class Encoder:
         token = np.empty(tokens, np.uint64) if tokens else _NO_TOKENS
         written, tokens_written, *counts = _write(
             (features.start[:rows], features.column, features.value, times),
-            (program.code, program.offset, indices.role, indices.argument, indices.uses),
+            (self._code, offset, indices.role, indices.argument, indices.uses),
             (start, index, value, token_start, token),
             *(usual, grow, self._as_is),
         )
@@ -96,45 +101,38 @@ class Encoder:
             index, value, token = index[:written], value[:written], token[:tokens_written]
         return Outcome(Encoded(start, index, value, token_start, token), *counts)
 
-    def _program(self, features: Features, grow: bool) -> tuple[_Program, int, int, int]:
-        """With the most entries and tokens that its rows can give, and their number plus 1."""
-        columns, vocabulary = features.columns, self._vocabulary
-        (order, first_row, offset), refusals = (
-            np.zeros((3, len(columns)), np.int64),
-            vocabulary.refusals,
-        )
-        order = order[: _first_seen(features.start, features.column, offset, order, first_row)]
-        used = list(map(columns.__getitem__, order.tolist()))
-        parts: list[Any] = list(map(self._cache.get, used))
+    def _read_new(self, features: Features, grow: bool) -> tuple[I64, int]:
+        """Returns the offsets, and 1 more than the number of rows for which they are complete."""
+        vocabulary, offset = self._vocabulary, self._offset.copy()
+        order, first_row = np.empty((2, len(offset)), np.int64)
+        order = order[: _list_unread(features.start, features.column, offset, order, first_row)]
+        used = list(map(features.columns.__getitem__, order.tolist()))
+        found = np.fromiter(map(self._cache.get, used, repeat(_UNREAD)), np.int64, len(used))
+        new, lasting, unread = bytearray(), found.copy(), np.flatnonzero(found < 0)
         row, most, rows = -1, 0, len(features.start)
-        for i in [i for i, part in enumerate(parts) if part is None]:
-            if first_row[i] + 1 >= rows:
+        for i, own_row in zip(unread.tolist(), first_row[unread].tolist(), strict=True):
+            if own_row + 1 >= rows:
                 break
-            if first_row[i] != row:
-                row, size = int(first_row[i]), len(vocabulary)
+            if own_row != row:
+                row, size = own_row, len(vocabulary)
                 most = size + MAX_NEW_INDICES if size else MAX_FIRST_INDICES
             if grow and len(vocabulary) >= most:
                 grow, rows = False, row + 2
-            parts[i] = self._instruction(used[i], grow)
-        order = order[: first_row[: len(order)].searchsorted(rows - 1)]
-        code = np.frombuffer(bytearray().join(parts[: len(order)]), np.int64)
-        entries, tokens, widest = _locate(code, order, offset)
-        program = _Program(columns, code, offset)
-        is_whole = len(order) == len(columns) and (grow or refusals == vocabulary.refusals)
-        if is_whole and widest <= 1 and not tokens:
-            self._numeric = program
-        return program, entries, tokens, rows
+            at, refusals = self._size + len(new) // 8, vocabulary.refusals
+            found[i] = at
+            new += self._read(used[i], grow)
+            self._cached_bytes += _BYTES_A_COLUMN + len(used[i].category or "")
+            if grow or refusals == vocabulary.refusals:
+                lasting[i] = self._cache[used[i]] = at
+        self._append(np.frombuffer(new, np.int64))
+        offset[order], self._offset[order] = found, lasting
+        return offset, rows
 
-    def _instruction(self, column: Column, grow: bool) -> bytes:
-        refusals = self._vocabulary.refusals
-        instruction = self._read(column, grow)
-        if grow or refusals == self._vocabulary.refusals:
-            if self._cached_bytes > _CACHED_BYTES:
-                self._cache.clear()
-                self._cached_bytes = 0
-            self._cache[column] = instruction
-            self._cached_bytes += _BYTES_A_COLUMN + len(instruction) + len(column.category or "")
-        return instruction
+    def _append(self, words: I64) -> None:
+        size = self._size + len(words)
+        self._code = enlarged(self._code, capacity(size))
+        self._code[self._size : size], self._size = words, size
+        self._cached_bytes += words.nbytes
 
 
 def _joined(parts: list[Outcome]) -> Outcome:
@@ -151,29 +149,28 @@ def _joined(parts: list[Outcome]) -> Outcome:
 
 
 @kernel
-def _first_seen(start: I64, column: I32, count: I64, order: I64, first_row: I64) -> int:
-    """Count each column's entries, and list the columns as the rows first bring them."""
-    found = 0
-    for row in range(len(start) - 1):
-        for c in column[start[row] : start[row + 1]]:
-            if count[c] == 0:
-                order[found], first_row[found] = c, row
-                found += 1
-            count[c] += 1
-    return found
+def _room_for(column: I32, offset: I64, code: I64) -> tuple[int, int]:
+    """The most entries and tokens that these can give, or -1 if one of them is unread."""
+    entries = tokens = 0
+    for c in column:
+        at = offset[c]
+        if at < 0:
+            return -1, -1
+        entries += code[at + INDICES]
+        tokens += min(code[at + TOKENS], MAX_TOKENS)
+    return entries, tokens
 
 
 @kernel
-def _locate(code: I64, order: I64, offset: I64) -> tuple[int, int, int]:
-    """Replace each column's count by the place of its instruction."""
-    at = entries = tokens = widest = 0
-    for c in order:
-        entries += offset[c] * code[at + INDICES]
-        tokens += offset[c] * min(code[at + TOKENS], MAX_TOKENS)
-        widest = max(widest, code[at + INDICES])
-        offset[c] = at
-        at += HEADER + code[at + INDICES] + code[at + TOKENS]
-    return entries, tokens, widest
+def _list_unread(start: I64, column: I32, offset: I64, order: I64, first_row: I64) -> int:
+    """In the order in which the rows first bring them. Returns their number."""
+    found = 0
+    for row in range(len(start) - 1):
+        for c in column[start[row] : start[row + 1]]:
+            if offset[c] == _UNREAD:
+                order[found], first_row[found], offset[c] = c, row, _LISTED
+                found += 1
+    return found
 
 
 @inlined

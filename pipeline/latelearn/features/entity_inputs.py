@@ -1,7 +1,7 @@
 """A model's side of the entity store: the values that it asks for, as columns of its rows."""
 
 import math
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from functools import lru_cache
 from typing import cast
 
@@ -54,8 +54,12 @@ def with_values(features: Features, values: EntityValues) -> Features:
     start, column, value = np.empty_like(features.start), np.empty(size, np.int32), np.empty(size)
     given = features.start, features.column, features.value
     size = _append(given, np.ascontiguousarray(values.forms), width, (start, column, value))
-    columns = [*features.columns, *_columns_of(values.values)]
+    columns = features.derived(_followed_by, values.values)
     return Features(columns, start, column[:size], value[:size])
+
+
+def _followed_by(columns: Sequence[Column], values: tuple[Value, ...]) -> list[Column]:
+    return [*columns, *_columns_of(values)]
 
 
 @lru_cache(8)

@@ -30,7 +30,7 @@ def text_of(value: float | datetime) -> str:
 
 def as_texts(features: Features, names: Set[str]) -> Features:
     """Each row keeps its order, but the columns are no longer sorted."""
-    chosen = [i for i in plain_among(features.columns) if features.columns[i].name in names]
+    chosen = [i for i in features.derived(plain_among) if features.columns[i].name in names]
     if not chosen:
         return features
     columns, column, value = list(features.columns), features.column.copy(), features.value.copy()

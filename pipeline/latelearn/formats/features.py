@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import chain, compress, count, groupby, pairwise
 from operator import itemgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from latelearn.jit.compiled import kernel
 Present = float | str | datetime | tuple[str, ...]
 Value = Present | None
 _Key = str | tuple[str, str | None, bool]  # a number's name, or the fields of a `Column`
+_T = TypeVar("_T")
 _FEW_COLUMNS = 256
 
 
@@ -42,9 +43,17 @@ class Features:
     start: I64
     column: I32
     value: F64  # never NaN; 1 for a category, and seconds since 1970 for a date
+    _derived: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.start) - 1
+
+    def derived(self, work_out: Callable[..., _T], *arguments: Hashable) -> _T:
+        """`work_out(columns, *arguments)`, once for all the pieces that share a batch's ids."""
+        if (key := (work_out, *arguments)) not in self._derived:
+            self._derived[key] = work_out(self.columns, *arguments)
+        result: _T = self._derived[key]
+        return result
 
     @classmethod
     def from_matrix(cls, names: Sequence[str], matrix: Array) -> Self:
@@ -111,9 +120,8 @@ class Features:
         if entries.all():
             return self
         kept_before = np.concatenate(([0], np.cumsum(entries)))
-        return type(self)(
-            self.columns, kept_before[self.start], self.column[entries], self.value[entries]
-        )
+        kept = kept_before[self.start], self.column[entries], self.value[entries]
+        return type(self)(self.columns, *kept, self._derived)
 
     def between(self, first: int, stop: int) -> Self:
         """Rows `first` up to `stop`."""
@@ -126,21 +134,16 @@ class Features:
     def _part(self, start: I64, entries: slice | I64) -> Self:
         """Ids are columns, and those of other rows are left behind."""
         columns, column = self.columns, self.column[entries]
-        if len(columns) > _FEW_COLUMNS + len(column) // 2:
-            used, position = np.unique(column, return_inverse=True)
-            columns, column = [columns[i] for i in used.tolist()], position.astype(np.int32)
-        return type(self)(columns, start, column, self.value[entries])
+        if len(columns) <= _FEW_COLUMNS + len(column) // 2:
+            return type(self)(columns, start, column, self.value[entries], self._derived)
+        used, position = np.unique(column, return_inverse=True)
+        columns = list(map(columns.__getitem__, used.tolist()))
+        return type(self)(columns, start, position.astype(np.int32), self.value[entries])
 
 
 def plain_among(columns: Sequence[Column]) -> list[int]:
-    """The places of the numbers and dates. The pieces of a batch share a long list of its ids."""
-    global _latest_plain
-    if (latest := _latest_plain)[0] is not columns:
-        latest = _latest_plain = columns, [i for i, c in enumerate(columns) if c[1] is None]
-    return latest[1]
-
-
-_latest_plain: tuple[Sequence[Column], list[int]] = (), []
+    """The places of the numbers and dates."""
+    return [i for i, column in enumerate(columns) if column[1] is None]
 
 
 def gather(start: I64, rows: I64) -> tuple[I64, I64]:

@@ -1,7 +1,7 @@
 """Predictions into records, and back."""
 
-from collections.abc import Sequence
-from itertools import repeat
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any, Protocol
 
 import msgspec
@@ -81,24 +81,23 @@ def encode_predictions(
     reasons: Sequence[Sequence[_Cause] | None] | None = None,
 ) -> list[bytes]:
     """`reasons` has an entry for each row, which is None where they were not asked for."""
-    records: list[Any]
-    same = repeat(model), repeat(version)
+    records: Iterator[Any]
+    given = (own if own is None else list(map(_reason, own)) for own in reasons or ())
+    rest = repeat(model), repeat(version), chain(given, repeat(None))
     if (estimates := predictions.estimates) is None:
-        by_class = _by_class(predictions)
-        records = list(map(_Classified, predictions.ids, predictions.labels(), by_class, *same))
-        for row in (
-            () if predictions.explored is None else predictions.explored.nonzero()[0].tolist()
-        ):
-            records[row].explored = True
+        explored = repeat(False) if predictions.explored is None else predictions.explored.tolist()
+        answers = predictions.labels(), _by_class(predictions)
+        records = map(_Classified, predictions.ids, *answers, *rest, explored)
     else:  # NaN, for a number that is not known yet, is written as null
         intervals = estimates[:, 1:].tolist()
         for row in np.flatnonzero(~np.isfinite(estimates[:, 1:]).all(axis=1)).tolist():
             intervals[row] = None
-        records = list(map(_Estimated, predictions.ids, estimates[:, 0].tolist(), intervals, *same))
-    for record, own in zip(records, reasons or (), strict=False):
-        if own is not None:
-            record.reasons = [Reason(one.feature, one.value, one.effect, one.text) for one in own]
+        records = map(_Estimated, predictions.ids, estimates[:, 0].tolist(), intervals, *rest)
     return list(map(_ENCODER.encode, records))
+
+
+def _reason(cause: _Cause) -> Reason:
+    return Reason(cause.feature, cause.value, cause.effect, cause.text)
 
 
 def decode_prediction(record: bytes) -> Prediction:
@@ -108,11 +107,11 @@ def decode_prediction(record: bytes) -> Prediction:
         raise RecordError("wrong_shape", f"it is not a prediction record: {error}") from None
 
 
-def _by_class(predictions: Predictions) -> list[Any]:
+def _by_class(predictions: Predictions) -> Iterable[Any]:
     texts = tuple(map(label_text, predictions.classes))
     # Seven digits are all that float32 holds; more would only lengthen the record.
     matrix = predictions.probabilities.astype(np.float64).round(7)
-    by_class = objects_of(texts, matrix)
-    for i in (predictions.known < len(texts)).nonzero()[0].tolist():
-        by_class[i] = dict(zip(texts[: predictions.known[i]], matrix[i].tolist(), strict=False))
-    return by_class
+    if (predictions.known == len(texts)).all():
+        return objects_of(texts, matrix)
+    rows = zip(predictions.known.tolist(), matrix.tolist(), strict=True)
+    return (dict(zip(texts[:known], row, strict=False)) for known, row in rows)

@@ -13,9 +13,10 @@ from latelearn.formats.registry import Registry
 from latelearn.formats.schemas.connect import is_envelope, payload_of
 from latelearn.formats.schemas.prefix import is_prefixed
 from latelearn.formats.shape import RecordShape
+from latelearn.formats.values.json_tables import JsonTables
 from latelearn.formats.values.paths import value_at
 from latelearn.formats.values.rules import id_of
-from latelearn.formats.values.tables import IrregularError, JsonTables, Table, table_of
+from latelearn.formats.values.tables import IrregularError, Table, table_of
 
 _INTEGER_KEY_BYTES = (4, 8)  # Kafka's IntegerSerializer and LongSerializer
 _FEWEST_IN_TABLE = 6  # records; fewer do not repay the work that each column takes
@@ -57,8 +58,7 @@ class Wire:
         contents = None
         if len(records) >= _FEWEST_IN_TABLE:
             with suppress(IrregularError, RecordError):
-                values = list(map(attrgetter("value"), records))
-                table = self._json.read(values) if are_small(values, records) else None
+                table = self._json.read(records)
                 if table is None or {"schema", "payload"} <= table.keys():
                     table = table_of(contents := self.contents(records))
                     self._json.expect(table)

@@ -1,6 +1,6 @@
 """JSON objects whose keys are known beforehand. As structs they cost half of what dicts do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -17,11 +17,11 @@ def struct_of(kinds: Mapping[str, Any]) -> Any:
     return _struct(tuple(kinds), tuple(kinds.values()))
 
 
-def objects_of(keys: tuple[str, ...], matrix: F64) -> list[Any]:
+def objects_of(keys: tuple[str, ...], matrix: F64) -> Iterator[Any]:
     """For each row of `matrix`, something that msgspec writes as an object with these keys."""
     if (struct := _struct(keys, (Any,) * len(keys))) is not dict:
-        return list(map(struct, *matrix.T.tolist()))
-    return list(map(dict, map(zip, repeat(keys), matrix.tolist())))
+        return map(struct, *matrix.T.tolist())
+    return map(dict, map(zip, repeat(keys), matrix.tolist()))
 
 
 @lru_cache(256)
@@ -32,9 +32,9 @@ def _struct(keys: tuple[str, ...], kinds: tuple[Any, ...]) -> Any:
     names = {f"field{i}": key for i, key in enumerate(keys)}
     return msgspec.defstruct(
         "Object",
-        list(zip(names, kinds, repeat(None))),
+        [(name, kind | None, None) for name, kind in zip(names, kinds, strict=True)],
         rename=names,
-        namespace={"json_keys": keys},
+        namespace={"kinds": dict(zip(keys, kinds, strict=True))},
         forbid_unknown_fields=True,
         gc=False,
     )

@@ -1,6 +1,6 @@
 """A batch of objects turned about: one object, whose values are columns."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 from itertools import chain, repeat
@@ -8,16 +8,10 @@ from operator import iadd, itemgetter
 from types import NoneType
 from typing import Any
 
-import msgspec
-
 from latelearn.formats.limits import MAX_DEPTH, MAX_NAME_LENGTH
-from latelearn.formats.values.structs import struct_of
 
 _DEEPEST = MAX_DEPTH // 2  # below this, objects stay in their cells
 _MOST_CELLS_PER_VALUE = 4  # beyond this, objects are too sparse, and stay in their cells
-_MOST_EXPECTED = 512  # keys, of all a record's objects together
-
-_Keys = dict[str, "_Keys"]  # each with those of its own object, if it has one
 
 
 class IrregularError(Exception):
@@ -61,49 +55,26 @@ class Table(dict[str, "Table | list[Any]"]):
                 yield name, inner
 
 
-class JsonTables:
-    """The fast path for JSON: records go into structs, which have the keys of earlier records."""
-
-    def __init__(self) -> None:
-        self._keys: _Keys = {}
-        self._decode: Callable[[bytes], Any] | None = None
-
-    def expect(self, table: Table) -> None:
-        keys = _with_keys_of(table, self._keys)
-        self._keys = keys if _count(keys) <= _MOST_EXPECTED else {}
-        struct = _struct(self._keys)
-        self._decode = None if struct is dict else msgspec.json.Decoder(struct).decode
-
-    def read(self, values: Sequence[Any]) -> Table | None:
-        """The table of the parsed values, or None if one has a new key or is not JSON."""
-        if self._decode:
-            with suppress(ValueError, RecursionError):
-                return table_of(list(map(self._decode, values)))
-        return None
-
-
 def table_of(objects: Sequence[Any]) -> Table:
-    """From dicts, or from structs of one kind."""
-    table = _table(objects, 1)
+    table = as_table(objects, 1)
     if table is None or table.has_gaps:
         raise IrregularError
     return table
 
 
-def _table(cells: Sequence[Any], depth: int) -> Table | None:
-    kind, table = type(_first(cells)), Table()
-    if kind is dict:
-        if depth > _DEEPEST or not set(map(type, cells)) <= {dict, NoneType}:
-            return None
-    elif not hasattr(kind, "json_keys"):
+def as_table(cells: Sequence[Any], depth: int) -> Table | None:
+    """None unless the cells are objects, and alike enough."""
+    if type(_first(cells)) is not dict or depth > _DEEPEST:
         return None
-    if not all(cells) and None in cells:
-        table.has_gaps, empty = True, kind()
-        cells = [cell or empty for cell in cells]
+    if not (kinds := set(map(type, cells))) <= {dict, NoneType}:
+        return None
+    table = Table()
+    if NoneType in kinds:
+        table.has_gaps, cells = True, [cell or {} for cell in cells]
     if (columns := _transposed(cells)) is None:
         return None
     for key, column in columns:
-        inner = _table(column, depth + 1)
+        inner = as_table(column, depth + 1)
         table[key] = column if inner is None else inner
     return table
 
@@ -116,33 +87,12 @@ def _first(cells: Sequence[Any]) -> Any:
 
 
 def _transposed(objects: Sequence[Any]) -> Iterator[tuple[str, list[Any]]] | None:
-    if type(objects[0]) is not dict:
-        return _dealt(objects[0].json_keys, map(msgspec.structs.astuple, objects))
     keys, values = list(objects[0]), sum(map(len, objects))
     if len(keys) > 1 and values == len(keys) * len(objects):
         with suppress(KeyError):
-            return _dealt(keys, map(itemgetter(*keys), objects))
+            cells: list[Any] = reduce(iadd, map(itemgetter(*keys), objects), [])
+            return ((key, cells[place :: len(keys)]) for place, key in enumerate(keys))
     keys = list(dict.fromkeys(chain.from_iterable(objects)))
     if len(keys) * len(objects) > _MOST_CELLS_PER_VALUE * values:
         return None
     return ((key, list(map(dict.get, objects, repeat(key)))) for key in keys)
-
-
-def _dealt(keys: Sequence[str], rows: Iterator[Sequence[Any]]) -> Iterator[tuple[str, list[Any]]]:
-    cells: list[Any] = reduce(iadd, rows, [])
-    return ((key, cells[place :: len(keys)]) for place, key in enumerate(keys))
-
-
-def _with_keys_of(table: Table, known: _Keys) -> _Keys:
-    return known | {
-        key: _with_keys_of(inner, known.get(key, {})) if isinstance(inner, Table) else {}
-        for key, inner in table.items()
-    }
-
-
-def _count(keys: _Keys) -> int:
-    return len(keys) + sum(map(_count, keys.values()))
-
-
-def _struct(keys: _Keys) -> Any:
-    return struct_of({key: _struct(inner) | None if inner else Any for key, inner in keys.items()})

@@ -1,10 +1,10 @@
 """When a row or a label happened, in seconds since 1970. A date without a zone is in UTC."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import repeat
+from itertools import chain, repeat
 from operator import itemgetter, sub
 from types import NoneType
 from typing import Any, NamedTuple
@@ -64,7 +64,7 @@ def read_times(cells: Sequence[Any], rules: TimeRules) -> F64:
                 return seconds
         if not rules.format and kinds == {str}:
             if set(map(itemgetter(4), cells)) == {"-"}:
-                return _since_1970(list(map(datetime.fromisoformat, cells)))
+                return _since_1970(map(datetime.fromisoformat, cells))
             if "".join(cells).isdecimal():
                 return read_times(list(map(int, cells)), rules)
     return np.array([seconds_of(cell, rules) for cell in cells], np.float64)
@@ -106,7 +106,9 @@ def _in_seconds(numbers: Any, unit: TimeUnit) -> Any:
     return numbers / 1000 ** sum(size >= _MOST_SECONDS * step for step in (1, 1e3, 1e6))
 
 
-def _since_1970(moments: Sequence[datetime]) -> F64:
+def _since_1970(moments: Iterable[datetime]) -> F64:
     """Raises TypeError unless all have a zone, or none has."""
-    since = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)))
-    return np.fromiter(map(timedelta.total_seconds, since), np.float64, len(moments))
+    first = next(rest := iter(moments))
+    epoch = _EPOCH if first.tzinfo else _EPOCH.replace(tzinfo=None)
+    since = map(sub, chain([first], rest), repeat(epoch))
+    return np.fromiter(map(timedelta.total_seconds, since), np.float64)

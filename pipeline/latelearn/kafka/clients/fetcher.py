@@ -23,6 +23,7 @@ from latelearn.kafka.transport import (
 )
 
 _BATCH = 8192
+_AT_A_TIME = 512  # messages, which are then still in the processor's cache for each of their fields
 # Of all partitions together. One that runs further ahead than its share is no longer fetched.
 _MOST_KEPT, _MOST_KEPT_BYTES = 262_144, 32 << 20
 _LEAST_SHARE = 1 / 32
@@ -155,16 +156,12 @@ class Fetcher:
             self._note_queue(is_empty=False)
             if not any(len(c.records) < min(c.wanted, _BATCH) and c.is_behind for c in cursors):
                 return
-        most = _BATCH * min(4, len(self._cursors) or 1)
-        messages = self.consumer.consume(most, 0)
-        if timeout and not messages and (messages := self.consumer.consume(1, timeout)):
-            messages += self.consumer.consume(most - 1, 0)
-        if any(map(Message.error, messages)):
-            for is_record, run in groupby(messages, lambda message: message.error() is None):
-                (self._add_records if is_record else self._add_events)(list(run))
-        elif messages:
-            self._add_records(messages)
-        self._note_queue(is_empty=len(messages) < most)
+        most, count = _BATCH * min(4, len(self._cursors) or 1), self._consume(_AT_A_TIME, 0)
+        if timeout and not count and self._consume(1, timeout):
+            count = self._consume(_AT_A_TIME, 0)
+        while count == _AT_A_TIME and (most := most - count) > 0:
+            count = self._consume(_AT_A_TIME, 0)
+        self._note_queue(is_empty=count < _AT_A_TIME)
 
     def confirm(self, number: int, end: int, at: float) -> None:
         if cursor := self._cursors.get(number):
@@ -181,6 +178,15 @@ class Fetcher:
 
     def close(self) -> None:
         self.consumer.close()
+
+    def _consume(self, most: int, timeout: float) -> int:
+        messages = self.consumer.consume(most, timeout)
+        if any(map(Message.error, messages)):
+            for is_record, run in groupby(messages, lambda message: message.error() is None):
+                (self._add_records if is_record else self._add_events)(list(run))
+        elif messages:
+            self._add_records(messages)
+        return len(messages)
 
     def _note_queue(self, *, is_empty: bool) -> None:
         """A partition is not at its end while its records may be queued behind another's."""
