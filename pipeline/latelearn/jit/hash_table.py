@@ -14,8 +14,10 @@ import numpy as np
 
 from latelearn.jit.arrays import I32, I64, U64, Array, State, enlarged, fill
 from latelearn.jit.compiled import inlined, kernel, whole
+from latelearn.jit.prefetch import prefetch
 
 _FIRST_ROOM = 256
+_AHEAD = 4  # keys
 _SIZE, _INSERTED, _ROOM, _MOST = range(4)
 _REPRIEVE = 4  # an entry that has come again outlasts this many tables of new ones
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -27,13 +29,25 @@ def new_lookup(keys: int) -> I32:
 
 
 @inlined
+def first_cell(lookup: I32, key: np.uint64) -> int:
+    return whole(key >> np.uint64(8)) & len(lookup) - 1
+
+
+@inlined
 def probe(lookup: I32, keys: U64, key: np.uint64) -> int:
     """The cell that has this key, or the free one that would. Keys must be well mixed."""
-    mask = len(lookup) - 1
-    cell = whole(key >> np.uint64(8)) & mask
+    cell, mask = first_cell(lookup, key), len(lookup) - 1
     while lookup[cell] and keys[lookup[cell] - 1] != key:
         cell = (cell + 1) & mask
     return cell
+
+
+@inlined
+def prefetch_keys(lookup: I32, keys: U64, coming: U64, now: int) -> None:
+    """For a caller that probes for each of `coming` in turn: first a cell, and later its key."""
+    if now + 2 * _AHEAD < len(coming):
+        prefetch(lookup, first_cell(lookup, coming[now + 2 * _AHEAD]))
+        prefetch(keys, lookup[first_cell(lookup, coming[now + _AHEAD])] - 1)
 
 
 @kernel
@@ -42,6 +56,7 @@ def relink(lookup: I32, keys: U64) -> None:
     for cell in range(len(lookup)):
         lookup[cell] = 0
     for position in range(len(keys)):
+        prefetch_keys(lookup, keys, keys, position)
         lookup[probe(lookup, keys, keys[position])] = position + 1
 
 
@@ -105,7 +120,8 @@ class HashTable:
         key, values, used = (enlarged(array, room) for array in self.entries[:3])
         self.entries = Entries(key, values, used, new_lookup(room), self.entries.totals)
         self.entries.totals[_ROOM] = room
-        relink(self.entries.lookup, self.entries.key[: len(self)])
+        if len(self):  # so that making a table compiles nothing
+            relink(self.entries.lookup, self.entries.key[: len(self)])
 
 
 @inlined
@@ -125,6 +141,14 @@ def has_room(entries: Entries, wanted: int) -> bool:
 def find(entries: Entries, key: np.uint64) -> int:
     """The entry's place, or -1."""
     return whole(entries.lookup[probe(entries.lookup, entries.key, key)]) - 1
+
+
+@inlined
+def prefetch_entry(entries: Entries, key: np.uint64) -> None:
+    """It takes no branch, so the waits for several keys overlap."""
+    place = entries.lookup[first_cell(entries.lookup, key)] - 1
+    prefetch(entries.key, place)
+    prefetch(entries.values, place)
 
 
 @inlined

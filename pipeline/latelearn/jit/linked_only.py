@@ -7,13 +7,37 @@ to do both again for each caller. Here that is left to the kernel at the top.
 from types import SimpleNamespace
 from typing import Any
 
+from llvmlite import ir
 from llvmlite.binding import create_new_module_pass_manager
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
+
+# These serve closures, `with` and expressions of whole arrays, which kernels do not have.
+_NEEDLESS = (
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.InlineInlinables,
+    typed_passes.NopythonRewrites,
+)
 
 
 class _Whole(JITCodeLibrary):  # type: ignore[misc]
     """Optimised once. numba's earlier passes serve reference counts, which kernels do not have."""
+
+    def add_ir_module(self, module: Any) -> None:
+        """Nothing writes to a tuple that is passed by reference.
+
+        Unless LLVM knows that, it reads each array's address again after every store.
+        """
+        for function in module.functions:
+            for argument in () if function.is_declaration else function.args:
+                target = getattr(argument.type, "pointee", None)
+                if argument.name.startswith("arg.") and isinstance(target, ir.LiteralStructType):
+                    argument.add_attribute("noalias")
+                    size = target.get_abi_size(self._codegen.target_data)
+                    argument.attributes.dereferenceable = size
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         """Only enough to keep it small while it is copied from caller to caller."""
@@ -78,6 +102,12 @@ class OptimisedOnce(Compiler):  # type: ignore[misc]
         given, self.state.flags = self.state.flags, _Flags()
         self.state.flags._values.update(given._values)
         return super().compile_extra(function)
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in _NEEDLESS]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class LinkedOnly(OptimisedOnce):

@@ -15,7 +15,7 @@ from pkgutil import resolve_name
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
-from numba.core import event
+from numba.core import event, registry, types
 
 from latelearn.jit.kernel_cache import Missing, NotCachedError, only_cached
 
@@ -91,8 +91,25 @@ def _started(stack: ExitStack) -> Popen[bytes]:
     return process
 
 
+def _remember_arithmetic() -> None:
+    """numba works out the type of each sum and comparison anew, by trying NumPy's rules in turn."""
+    context = registry.cpu_target.typing_context
+    resolve, known = context.resolve_function_type, dict[Any, Any]()
+
+    def remembering(function: Any, given: Any, named: Any) -> Any:
+        is_plain = all(isinstance(kind, types.Number | types.Boolean) for kind in given)
+        if named or not is_plain or getattr(function, "__module__", None) != "_operator":
+            return resolve(function, given, named)
+        if (key := (function, *given)) not in known:
+            known[key] = resolve(function, given, named)
+        return known[key]
+
+    context.resolve_function_type = remembering
+
+
 if __name__ == "__main__":
-    gc.set_threshold(1_000_000)
+    gc.disable()  # little of what numba makes is ever let go
+    _remember_arithmetic()
     while True:  # until its input ends
         name, signature = pickle.load(sys.stdin.buffer)
         resolve_name(name).compile(signature)

@@ -83,6 +83,9 @@ class Model(ABC):
         """What is enough of `context_width`, with so many classes and tokens in a row at most."""
         return self.context_width
 
+    def rehearse(self) -> None:  # noqa: B027
+        """Call the kernels that a stream reaches late, to compile them. It spoils the model."""
+
     @abstractmethod
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         """Take the steps in order."""

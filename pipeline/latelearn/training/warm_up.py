@@ -14,7 +14,7 @@ from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.training.learner import Learner
 
-_FEW_ROWS, _ROWS_TO_REFIT = 4, 200
+_ROWS_TO_REFIT = 200
 
 
 def warm_up(spec: ModelSpec, *, with_checkpoints: bool = True) -> None:
@@ -23,10 +23,18 @@ def warm_up(spec: ModelSpec, *, with_checkpoints: bool = True) -> None:
         rest = partial(_learn, ModelSpec(), 0, with_checkpoints)
         if not is_compiled(rest):
             compile_for([rest])
-    elif not is_compiled(partial(_learn, spec, _FEW_ROWS, with_checkpoints)):
+    elif not is_compiled(partial(_learn, spec, _ROWS_TO_REFIT, with_checkpoints)):
         # With no rows the model is not reached, so it and the rest are compiled side by side.
         rest, whole = (partial(_learn, spec, n, with_checkpoints) for n in (0, _ROWS_TO_REFIT))
-        compile_for([rest, lambda: Predictor(spec).predict(Features.from_dicts([{}])), whole])
+        compile_for([rest, partial(_rehearse, spec), partial(_ask, spec), whole])
+
+
+def _rehearse(spec: ModelSpec) -> None:
+    Predictor(spec).model.rehearse()
+
+
+def _ask(spec: ModelSpec) -> None:
+    Predictor(spec).predict(Features.from_dicts([{}]))
 
 
 def _learn(spec: ModelSpec, size: int, with_checkpoints: bool) -> None:

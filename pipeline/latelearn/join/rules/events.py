@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
+from latelearn.jit.arrays import U64
 from latelearn.jit.by_reference import by_reference
 from latelearn.jit.compiled import inlined, kernel, outlined, whole
+from latelearn.jit.hash_table import prefetch_keys
 from latelearn.join import state as at
 from latelearn.join.clock import TIME, Tolerance, note_ahead, tick
 from latelearn.join.merge import AHEAD, LABEL
 from latelearn.join.queues import heap
-from latelearn.join.queues.queue import SIZE, Entry, append, entry_at, find, remove
+from latelearn.join.queues.queue import HEAD, SIZE, Entry, append, entry_at, find, remove
 from latelearn.join.rules import finishing
 from latelearn.join.rules.due import is_anything_due, run_due, run_scheduled
 from latelearn.join.rules.labels import meet, take_label
@@ -36,10 +38,12 @@ def join(
     for event in events.order:
         is_ahead = event & AHEAD != 0
         if event & LABEL:
+            _prefetch(state, events.label_key, labels)
             if not math.isnan(events.label_value[labels]):
                 _receive_label(state, rules, events, labels, is_ahead, plan)
             labels += 1
         else:
+            _prefetch(state, events.row_key, rows)
             _receive_row(state, rules, events, rows, is_ahead, plan)
             rows += 1
     if is_idle and state.totals[at.DEFERRED_NOW]:
@@ -48,6 +52,16 @@ def join(
                 run_scheduled(state, rules, entry, plan)
     steps: int = state.totals[at.STEPS]
     return steps
+
+
+@outlined
+def _prefetch(state: JoinState, coming: U64, now: int) -> None:
+    ids, finished = state.ids, state.finished
+    prefetch_keys(state.rows.lookup, state.rows.key, coming, now)
+    prefetch_keys(finished.lookup, finished.key, coming, now)
+    prefetch_keys(ids.lookup, ids.keys, coming, now)
+    prefetch_keys(ids.lookup, ids.keys, finished.key, finished.marks[HEAD])
+    prefetch_keys(state.rows.lookup, state.rows.key, finished.key, finished.marks[HEAD])
 
 
 @inlined

@@ -8,8 +8,9 @@ import numpy as np
 from latelearn.features.table import Table
 from latelearn.jit.arrays import F32, I64, U8
 from latelearn.jit.by_reference import by_reference
-from latelearn.jit.compiled import kernel, whole
+from latelearn.jit.compiled import inlined, kernel, whole
 from latelearn.jit.indirect import caller
+from latelearn.jit.prefetch import prefetch
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
 from latelearn.models.panel.combiners.sleep import sits_out
 from latelearn.models.panel.contexts import Layout, pack, unpack
@@ -51,6 +52,7 @@ def take_steps(
     """
     layout, as_bytes, context = contexts
     for number in range(first, len(steps.kind)):
+        _prefetch(table, steps.row, number)
         kind, row, target = steps.kind[number], steps.row[number], steps.target[number]
         tokens = table.token[table.token_start[row] : table.token_start[row + 1]]
         if len(tokens) > most_tokens:
@@ -101,3 +103,18 @@ def take_steps(
         if needs_attention:
             return number + 1
     return len(steps.kind)
+
+
+@inlined
+def _prefetch(table: Table, rows: I64, now: int) -> None:
+    """A row whose label has come has long left the processor's cache."""
+    if now + 2 < len(rows):
+        near, far = rows[now + 1], rows[now + 2]
+        prefetch(table.start, far)
+        prefetch(table.token_start, far)
+        prefetch(table.context, far)
+        prefetch(table.context, far + 1)
+        prefetch(table.indices, table.start[near])
+        prefetch(table.value, table.start[near])
+        prefetch(table.value, table.start[near + 1] - 1)
+        prefetch(table.token, table.token_start[near])

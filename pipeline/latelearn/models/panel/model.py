@@ -34,6 +34,7 @@ from latelearn.models.panel.loop import ANY_STEP, PHASES, Calls, Contexts, take_
 from latelearn.models.panel.members import MEMBERS
 from latelearn.models.panel.part import SERIAL, Assembly, Part, Sizes
 from latelearn.models.panel.shared.compression import Compression
+from latelearn.models.panel.shared.refits import Refitted
 from latelearn.models.spec import ModelSpec, Task
 
 
@@ -76,6 +77,11 @@ class Panel(Model):
 
     def context_width_for(self, classes: int, tokens: int) -> int:
         return width_for(self._layout, classes, tokens)
+
+    def rehearse(self) -> None:
+        for member in self._members:
+            if isinstance(member, Refitted):
+                member.rehearse()
 
     def run(self, steps: Steps, table: Table, schema: Schema) -> None:
         if self._compression:

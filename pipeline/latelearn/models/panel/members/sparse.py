@@ -18,6 +18,7 @@ from latelearn.features.table import is_word, token_feature
 from latelearn.jit.arrays import F32, F64, I32, I64, Bools, State, check_range, fill
 from latelearn.jit.compiled import inlined, inner, kernel
 from latelearn.jit.indirect import Call
+from latelearn.jit.prefetch import prefetch
 from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.panel.combiners.pooling import cast_scores, to_probabilities
 from latelearn.models.panel.part import Member, Sizes, Step, Votes
@@ -188,6 +189,8 @@ def _beside(cell: int, output: int) -> int:
 @inner
 def _score(weights: Weights, terms: Terms, size: int, first: int, stop: int) -> None:
     """Write the scores of these outputs, and their variances."""
+    for i in range(size):
+        prefetch(weights.sums, terms.cell[i] + first)
     for output in range(first, stop):
         total = variance = 0.0
         for i in range(size):

@@ -16,7 +16,7 @@ from latelearn.features.table import is_word, token_feature
 from latelearn.features.target_encoder import Outcome, Rule, encode, labels_seen
 from latelearn.jit.arrays import F64, I64, U64, State, prefixed, section
 from latelearn.jit.compiled import inlined, inner, kernel
-from latelearn.jit.hash_table import Entries, has_room
+from latelearn.jit.hash_table import Entries, combined, has_room, prefetch_entry
 from latelearn.jit.indirect import Call
 from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.panel.part import Kept, Part, Step
@@ -106,11 +106,20 @@ def _mean(level: int) -> float:
     return (level / (_LEVELS // 2) - 1) * _REACH
 
 
+@inner
+def _prefetch(weights: Entries, tokens: U64) -> None:
+    for token in tokens:
+        if not is_word(token):
+            prefetch_entry(weights, combined(token, _MEAN_KEY))
+            prefetch_entry(weights, combined(token, _FADING_KEY))
+
+
 @kernel
 def _encode(
     step: Step, codes: Codes, weights: Entries, out: Summary, at: int, record: Record
 ) -> bool:
     now = int(record.totals[labels.COUNT])
+    _prefetch(weights, step.tokens)
     for i in range(len(step.tokens)):
         place, token = _place(codes.feature, step.tokens[i]), step.tokens[i : i + 1]
         if 0 <= place < ENCODED:
@@ -147,6 +156,7 @@ def _code(codes: Codes, place: int, token: np.uint64) -> int:
 def _train(
     step: Step, codes: Codes, weights: Entries, out: Summary, at: int, in_hand: InHand
 ) -> bool:
+    _prefetch(weights, step.tokens)
     _summarise(step, codes, at, out)
     label, now = in_hand.label, int(in_hand.label[labels.COUNT_BEFORE])
     outcome = Outcome(label[labels.RESIDUAL], label[labels.FORMER_RESIDUAL], step.weight)
