@@ -17,8 +17,17 @@ from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread, s
 from latelearn.join.steps import LEARN, PREDICT
 from latelearn.models.contract import Standing
 from latelearn.models.panel.combiners.change import Cusum, has_just_changed, new_cusum, note_label
-from latelearn.models.panel.combiners.sleep import is_asleep, note_needs, sits_out
-from latelearn.models.panel.part import Combiner, Kept, Member, Sizes, Step, Votes, serial_of
+from latelearn.models.panel.combiners.sleep import is_asleep, note_needs, sits_out, wake
+from latelearn.models.panel.part import (
+    SERIAL,
+    Combiner,
+    Kept,
+    Member,
+    Sizes,
+    Step,
+    Votes,
+    serial_of,
+)
 from latelearn.models.panel.shared.labels import Labels, Record, impurity
 
 ACTIVE_WEIGHT = 0.05  # the neighbours and the forest work less while their weight is below this
@@ -47,7 +56,7 @@ class _Scratch(NamedTuple):
     share: F64  # [1]: the mixture's, in the panel's answer
     votes: F32  # [class, expert]
     in_use: F32  # by expert, as are the next five: 0 for those that only fill the last lanes
-    is_awake: F32
+    awake_weight: F32
     has_voted: F32
     then_weight: F32  # among those that voted on the row in hand
     favourite: F32
@@ -144,7 +153,7 @@ def _combine(step: Step, mixture: Weights, work: _Scratch, at: int) -> bool:
             work.first[member],
             not sits_out(mixture.idle, member, serial_of(step.rows)),
         )
-        store(work.is_awake, first, 1.0 - is_asleep(mixture.idle, member))
+        store(work.awake_weight, first, 1.0 - is_asleep(mixture.idle, member))
         store(work.has_voted, first, 1.0 * has_voted)
         for c in range(classes):
             store(
@@ -152,14 +161,16 @@ def _combine(step: Step, mixture: Weights, work: _Scratch, at: int) -> bool:
             )
     mass = spread(0.0)
     for first in range(0, experts, WIDTH):
-        mass += load(mixture.weight, first) * load(work.is_awake, first)
+        store(
+            work.awake_weight, first, load(mixture.weight, first) * load(work.awake_weight, first)
+        )
+        mass += load(work.awake_weight, first)
+    scale = 1 / lanes.total(mass)
     for c in range(classes):
         mean = spread(0.0)
         for first in range(experts - WIDTH, -1, -WIDTH):
-            mean += (
-                load(votes, (c, first)) * load(mixture.weight, first) * load(work.is_awake, first)
-            )
-        step.probabilities[c] = lanes.total(mean) / lanes.total(mass)
+            mean += load(votes, (c, first)) * load(work.awake_weight, first)
+        step.probabilities[c] = lanes.total(mean) * scale
     for first in range(0, experts, WIDTH):
         favourite, highest = spread(0.0), load(votes, (0, first))
         for c in range(1, classes):
@@ -188,8 +199,9 @@ def _train(step: Step, mixture: Weights, work: _Scratch, at: int, labels: Record
         missed = _reweigh(step, mixture, work, context, impurity(labels, step.classes))
     if step.added > 0:
         note_label(mixture.cusum, missed)
-        has_changed = has_just_changed(mixture.cusum)
-        note_needs(mixture.idle, work.first, mixture.weight, work.share[0], has_changed)
+        if has_just_changed(mixture.cusum):
+            wake(mixture.idle, abs(serial_of(step.rows) - int(step.context[SERIAL])))
+        note_needs(mixture.idle, work.first, mixture.weight, work.share[0])
     return False
 
 

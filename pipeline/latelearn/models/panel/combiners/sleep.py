@@ -1,14 +1,15 @@
 """Puts members of the mixture to sleep while they have next to no weight in the panel's answer.
 
 A sleeping member has no part in any answer. It still votes and trains on a sample of the rows, and
-so can earn its weight back. A sudden change wakes them all. The weightiest never sleeps.
+so can earn its weight back. A sudden change wakes them all for a trial. The weightiest never
+sleeps.
 """
 
 from latelearn.jit.arrays import F32, I64
 from latelearn.jit.compiled import inlined
 
 _NEEDED_WEIGHT = 0.02
-_PATIENCE = 2000  # labels
+_PATIENCE, _TRIAL = 2000, 400  # labels
 _ONE_IN = 13  # rows. It is prime, so as not to keep step with a stream's own period.
 
 
@@ -25,14 +26,21 @@ def sits_out(idle: I64, member: int, serial: int) -> bool:
 
 
 @inlined
-def note_needs(idle: I64, first: I64, weight: F32, share: float, has_changed: bool) -> None:
+def wake(idle: I64, delay: int) -> None:
+    """For long enough to learn, and then to be judged by labels that are so many rows late."""
+    for member in range(len(idle)):
+        idle[member] = min(idle[member], max(0, _PATIENCE - _TRIAL - delay))
+
+
+@inlined
+def note_needs(idle: I64, first: I64, weight: F32, share: float) -> None:
     """After a label. `first` has each member's first expert, and `share` is the mixture's."""
     weightiest, most = 0, 0.0
     for member in range(len(idle)):
         own = 0.0
         for expert in range(first[member], first[member + 1]):
             own += weight[expert]
-        idle[member] = 0 if has_changed or own * share >= _NEEDED_WEIGHT else idle[member] + 1
+        idle[member] = 0 if own * share >= _NEEDED_WEIGHT else idle[member] + 1
         if own > most:
             weightiest, most = member, own
     idle[weightiest] = 0
