@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from latelearn.formats.hashes import code_of
-from latelearn.join.queues.queue import keys_of
+from latelearn.join.queues import heap
+from latelearn.join.queues.queue import NEXT_SERIAL, keys_of
 from tests.recorder import Correction, apply, outcome, recording_learner
 
 pytestmark = pytest.mark.usefixtures("recorder")
@@ -115,3 +117,39 @@ def test_the_compiled_join_follows_the_rules_in_any_batches(seed, ids, batch):
     log, counts = plain_join(events)
     assert learner.predictor.model.log == log
     assert learner.join.counters() == {name: counts[name] for name in learner.join.counters()}
+
+
+MANY = 30_000
+
+
+def test_no_room_is_kept_for_rows_that_cannot_finish_yet():
+    learner = recording_learner()
+    for first in range(0, MANY, 500):
+        apply(learner, [(str(i), i, 0) for i in range(first, first + 500)])
+    assert learner.report().rows_waiting == MANY
+    assert len(learner.join.finished.queue.alive) < MANY / 5
+
+
+@pytest.mark.parametrize("why", ["age", "settling", "count", "values"])
+def test_a_few_records_can_finish_every_waiting_row(why):
+    learner = recording_learner(max_age=100, settle_after=10 * (why == "settling"))
+    for first in range(0, MANY, 500):
+        rows = [(str(i), i / MANY, 0) for i in range(first, first + 500)]
+        labels = [(id_, time, "up") for id_, time, _ in rows if why == "settling"]
+        apply(learner, rows + labels)
+    limits = {"count": {"max_waiting": 5}, "values": {"max_waiting_values": 5}}.get(why, {})
+    learner.join.limits = replace(learner.join.limits, **limits)
+    time = {"age": 200, "settling": 15}.get(why, 1)
+    for i in range(502):  # one by one, until the clock has followed
+        apply(learner, [(f"later {i}", time + i / 1000, 0)])
+    finished = learner.join.finished.queue
+    assert learner.report().rows_waiting <= 502
+    assert finished.marks[NEXT_SERIAL] >= MANY - 5
+    assert learner.join.finished.size <= len(finished.alive)
+
+
+@given(st.lists(st.integers(0, 9), max_size=40), st.integers(-1, 9))
+def test_a_heap_counts_its_entries_up_to_a_rank(ranks, most):
+    own = heap.new_heap(len(ranks))
+    heap.refill(own, np.array(ranks, float), np.ones(len(ranks), bool))
+    assert heap.count_up_to(own, float(most)) == sum(rank <= most for rank in ranks)

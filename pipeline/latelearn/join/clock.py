@@ -32,6 +32,12 @@ def new_clock() -> F64:
     return clock
 
 
+def furthest(clock: F64, *times: F64) -> float:
+    """That records with these times could take it to."""
+    own = max(clock[TIME], *clock[_LAST:].tolist())
+    return float(max(each.max(initial=own) for each in times))
+
+
 @inlined
 def tick(clock: F64, time: float, is_row: bool, tolerance: Tolerance) -> int:
     """Take a record's time. Returns how many rows have thereby turned out to be off the clock."""

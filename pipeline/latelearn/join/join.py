@@ -9,7 +9,7 @@ from latelearn.formats.batches import Labels, Rows
 from latelearn.jit.arrays import F64, I64, U8, U64, Bools, State, copied, fill, prefixed
 from latelearn.jit.pages import lengthened
 from latelearn.join import state as at
-from latelearn.join.clock import LATEST_ROW, TIME, new_clock
+from latelearn.join.clock import LATEST_ROW, TIME, furthest, new_clock
 from latelearn.join.finished_ids import FinishedIds
 from latelearn.join.limits import FIRST_WAIT, Limits
 from latelearn.join.queues import heap
@@ -28,6 +28,7 @@ from latelearn.join.wait import new_wait, seconds_of
 # Each would have to be written to a checkpoint.
 WIDEST_KEPT = 256  # values
 _TOLERANCE = 0.01  # of the shortest wait
+_ROUNDED = 0.999  # of the wait, so that rounding cannot hide a row that expires
 _MOST_STEPS = 6  # that one row or label can give
 
 
@@ -106,20 +107,17 @@ class Join:
     ) -> Joined:
         """`values_per_row` count against the limit for each row, beside its size."""
         rows, labels, rules = batch.rows, batch.labels, self._rules(values_per_row, now)
-        # Anything may fall due in this batch. Room that is never written to costs no memory.
         arriving = len(labels) + int(self.totals[at.DEFERRED_NOW])
-        finishing = len(rows) + self.rows_waiting + arriving
-        self._reserve_rows(batch, rules)
+        leaving = len(rows) + arriving + self._reserve_rows(batch, rules) + self._falling_due(batch)
+        finishing = len(rows) + min(leaving, self.rows_waiting) + arriving
         self.early.reserve(arriving)
         self.scheduled.reserve(3 * (len(rows) + arriving) + int(self.totals[at.HELD_NOW]))
         self.finished.reserve(finishing)
         unknown_now = int(self.totals[at.UNKNOWN_NOW])
         self.expired.reserve(finishing if rules.wait_grows else arriving + unknown_now)
         state = self._state(2 * finishing + len(self.finished) + len(self.expired))
-        plan, first = (
-            new_plan(_MOST_STEPS * finishing + len(self.scheduled) + len(self.rows)),
-            self.rows.size,
-        )
+        kept, first = len(self.rows) - self.rows_waiting, self.rows.size
+        plan = new_plan(_MOST_STEPS * finishing + kept)
         size = events.join(state, rules, self._events(batch), is_idle, plan)
         plan, new = plan.take(slice(size)), slice(first, self.rows.size)
         if not self.totals[at.REPEATS_NOW]:
@@ -226,7 +224,14 @@ class Join:
             label_flags=flags,
         )
 
-    def _reserve_rows(self, batch: Batch, rules: Rules) -> None:
+    def _falling_due(self, batch: Batch) -> int:
+        """The most rows that can expire, or whose labels can settle, during the batch."""
+        time = furthest(self._clock, batch.rows.times, batch.labels.times)
+        expiring = heap.count_up_to(self.rows.queue.by_time, time - _ROUNDED * self.wait)
+        return expiring + heap.count_up_to(self.scheduled.queue.by_time, time)
+
+    def _reserve_rows(self, batch: Batch, rules: Rules) -> int:
+        """Returns the most rows that may have to make room for the batch's."""
         count, alive = len(batch.rows), self.rows.queue.alive[: self.rows.size]
         if self.rows.size + count > len(self._is_waiting):
             waits = self._is_waiting[: self.rows.size][alive]
@@ -234,13 +239,13 @@ class Join:
             self._fit_to_rows()
             self._is_waiting[: len(waits)] = waits
         rows, values = self.rows_waiting + count, self.totals[at.WAITING_VALUES] + batch.sizes.sum()
-        may_fill = (
-            rows > rules.max_waiting or values + rows * rules.values_per_row > rules.max_values
-        )
-        if may_fill and not len(self._by_draw.rank):
+        is_heavy = values + rows * rules.values_per_row > rules.max_values
+        excess = rows if is_heavy else max(0, rows - rules.max_waiting)
+        if excess and not len(self._by_draw.rank):
             self._by_draw = heap.new_heap(len(self._is_waiting))
             draws = draws_of(self.rows.queue.key[: self.rows.size])
             heap.refill(self._by_draw, -draws, self._is_waiting)
+        return excess
 
     def _fit_to_rows(self) -> None:
         self._is_waiting = lengthened(self._is_waiting, len(self.rows.queue.alive))

@@ -54,7 +54,8 @@ class _Cells:
     """A column of anything but structs."""
 
     def __init__(self) -> None:
-        self._cells, self._texts = list[Any](), dict[str | None, str | None]()
+        self._cells: list[Any] = []
+        self._texts: dict[str | None, str | None] = {}
         self._may_recur = True
 
     def extend(self, new: list[Any]) -> None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from latelearn.jit.arrays import F64, I32, I64, Bools
 from latelearn.jit.compiled import inlined, kernel, outlined, whole
@@ -54,6 +55,19 @@ def pop(heap: Heap) -> int:
         at = child
     heap.rank[at], heap.entry[at] = rank, entry
     return first
+
+
+@kernel
+def count_up_to(heap: Heap, rank: float) -> int:
+    """How many entries have at most this rank. It looks at no others but their children."""
+    count, at = 0, 1  # counted from 1, so that a left child is even
+    while at:
+        if at <= heap.size[0] and heap.rank[at - 1] <= rank:
+            count, at = count + 1, 2 * at
+        else:
+            at >>= trailing_zeros(~at)
+            at += at > 0
+    return count
 
 
 @kernel

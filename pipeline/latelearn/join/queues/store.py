@@ -27,6 +27,7 @@ from latelearn.join.queues.queue import (
 )
 
 _ENTRY_BYTES = 44  # of its stored fields
+_MANY = 200_000  # entries
 
 
 class Store:
@@ -225,6 +226,8 @@ class Store:
         queue, room = self.queue, len(self.queue.alive)
         if len(queue.by_time.rank) < room:
             queue = self.queue = queue._replace(lookup=new_lookup(room), by_time=new_heap(room))
+            if room > _MANY:  # what it has outgrown is too small for anything that follows
+                trim()
         else:
             queue.lookup[:], queue.by_time.size[0] = 0, 0
         link_from(queue, 0)
