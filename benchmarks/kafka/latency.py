@@ -39,6 +39,7 @@ class Traffic(NamedTuple):
 
 
 DEFAULTS, NO_LABELS = Case("defaults"), Case("no labels arriving", has_labels=False)
+OFTEN = Case("checkpoints every 0.5 s", flags=("--checkpoint-interval=0.5",))
 EXACTLY_ONCE = Case("`--exactly-once`", flags=("--exactly-once",))
 
 
@@ -53,6 +54,7 @@ def main(data_dir: Path | None) -> None:
             (SLOW_RATE, DEFAULTS),
             (SLOW_RATE, EXACTLY_ONCE),
             (half, DEFAULTS),
+            (half, OFTEN),
             (half, NO_LABELS),
         )
         print_table(

@@ -207,6 +207,29 @@ def test_a_batch_read_at_once_is_the_batch_read_record_by_record(batches):
     assert fast.tombstones == general.tombstones
 
 
+@pytest.mark.parametrize("gap", [range(0), range(130), range(200, 1500), range(1500)])
+def test_a_long_batch_keeps_its_types_and_its_gaps(gap):
+    values = ["up", True, 1, 1.0, "1"]
+    contents = [
+        {
+            "id": f"r{i}",
+            "label": values[i % 5] if i > 300 else "up",
+            "features": {
+                "ref": f"x{i}",
+                "shop": None if i in gap else {"town": f"t{i % 7}", "m": i},
+            },
+        }
+        for i in range(1500)
+    ]
+    decoder, records = Decoder(RecordShape()), [record(each) for each in contents]
+    known = [record(contents[0] | {"features": {"ref": "x", "shop": {"town": "t", "m": 0}}})] * 9
+    decoder.rows(known), decoder.labels(known)
+    expected = [event.features for event in decoder.row_events(records).batch]
+    assert decoder.rows(records).batch.features.to_dicts() == expected
+    labels = [event.label for event in decoder.label_events(records).batch]
+    assert repr(list(decoder.labels(records).batch.values)) == repr(labels)
+
+
 def test_records_take_the_fast_path_once_their_keys_are_known(monkeypatch):
     decoder = Decoder(RecordShape())
     for features in ({"x": 1}, {"shop": {"id": "a"}}):

@@ -45,6 +45,15 @@ def test_a_sudden_change_wakes_every_member():
     assert learner.report().internals.members["forest"].weight > 0.5
 
 
+def test_a_member_that_is_woken_in_vain_soon_sleeps_again():
+    learner = panel_of()
+    hits_between(learner, PLANE, 0, ROWS)
+    hits_between(learner, ~PLANE, ROWS, ROWS + 20)
+    assert not asleep(learner)
+    hits_between(learner, PLANE, ROWS + 20, ROWS + 600)
+    assert "forest" in asleep(learner)
+
+
 def test_a_member_earns_its_way_back_through_a_slow_change():
     progress = np.clip(np.arange(len(X)) / ROWS - 1, 0, 2) / 2
     learner, score = panel_of(["linear", "forest"]), X @ np.arange(1, 7) / 10
