@@ -4,6 +4,7 @@ import os
 import uuid
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -79,3 +80,8 @@ def recorder():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("latelearn.predicting.predictor.build", Recorder)
         yield
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)

@@ -3,12 +3,13 @@
 import lightgbm
 import numpy as np
 import pytest
+from scipy.special import expit, softmax
 
 from latelearn.models.panel.members import boosted
 from latelearn.models.panel.shared.examples import Batch
 from latelearn.models.panel.trees import fitting
 from latelearn.models.panel.trees.binning import binned
-from latelearn.models.panel.trees.exits import check_trees, new_search
+from latelearn.models.panel.trees.exits import ABSENT_CODE, check_trees, new_search
 
 # By the number of classes: the objective, the rounds, the rate and the half-life.
 RECIPES = {
@@ -16,11 +17,6 @@ RECIPES = {
     2: ("binary", 50, 0.16, 1.0),
     4: ("multiclass", 25, 0.3, 1.0),
 }
-
-
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
 
 
 def batch_of(x, y, weights=1, codes=()):
@@ -72,6 +68,24 @@ def test_it_is_as_accurate_as_lightgbm(random, classes, size):
     theirs = loss(lightgbm.train(settings, data, rounds).predict(later))
     ours = loss(answers(fitted(x, y, classes, codes=[0]), later, classes))
     assert ours == pytest.approx(theirs, rel=0.04)
+
+
+@pytest.mark.parametrize("classes", RECIPES)
+def test_the_kernel_answers_as_a_walk_down_each_tree_does(random, classes):
+    x, y = mixed(random, 2000, classes)
+    ensemble, x = fitted(x, y, classes, codes=[0]), x[:300].astype("f4")
+    x[::3, 3] = np.nan  # none was missing in the fit
+    splits, (trees, outputs) = ensemble.splits, ensemble.sizes
+    node = np.tile(np.arange(trees), (len(x), 1))
+    for _ in range(8):
+        value, threshold = np.take_along_axis(x, splits.column[node], 1), splits.threshold[node]
+        by_code = np.isnan(value) | np.isnan(threshold)
+        code = np.nan_to_num(value * by_code, nan=ABSENT_CODE).astype(np.uint64)
+        is_left = np.where(by_code, splits.codes[node] >> code & np.uint64(1), value <= threshold)
+        node = splits.children[node, is_left]
+    scores = ensemble.value[node].reshape(len(x), -1, outputs).sum(axis=1, dtype=float).squeeze()
+    expected = {0: scores, 2: expit(scores), 4: softmax(scores, axis=-1)}[classes]
+    np.testing.assert_allclose(answers(ensemble, x, classes), expected, rtol=0, atol=1e-5)
 
 
 def test_a_leaf_has_twenty_rows_and_a_tree_eight_levels(random):

@@ -13,11 +13,6 @@ from tests.streams import assert_same_state
 ALONE, WITH = ["discriminant"], [*SECOND, "discriminant"]
 
 
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
-
-
 def sensors(random, labels, width=12):
     """Each class has its own pattern of readings, under a gain that varies far more."""
     pattern = random.normal(0, 0.15, (labels.max() + 1, width))

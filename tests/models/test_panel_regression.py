@@ -13,11 +13,6 @@ from tests.streams import learner_of, run, scene_of
 SIZE = 8000
 
 
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
-
-
 def estimates(x, labels, **spec):
     return answers({"task": "regression"} | spec, x, told(np.arange(len(x)), labels))
 

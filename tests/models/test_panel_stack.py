@@ -64,11 +64,6 @@ def ids(**columns):
     ]
 
 
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
-
-
 def test_a_label_that_depends_on_which_of_1000_merchants_it_is_is_learnt(random):
     merchant = random.integers(1000, size=8000)
     labels = random.integers(2, size=1000)[merchant]
