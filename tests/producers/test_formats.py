@@ -191,7 +191,7 @@ def test_libsvm_has_no_label_column_to_name(opened):
     [
         (b"PK\3\4", "data.xlsx", "save the sheet as CSV"),
         (b"PK\3\4", "data.csv", "save the sheet as CSV"),
-        (gzip.compress(b"a,label"), "data.csv", "end its name with .gz"),
+        (gzip.compress(b"a,label", mtime=0), "data.csv", "end its name with .gz"),
         (b"Obj\1\xff", "data.avro", "Avro container"),
         (b"\x80\4", "data.pkl", "pickle"),
         (b"ARROW1\0\0", "data.feather", "cannot be read as Feather"),
