@@ -20,6 +20,12 @@ from latelearn.jit.arrays import F32
 from latelearn.jit.compiled import inlined
 
 WIDTH = 16
+NUMBERS = np.arange(WIDTH, dtype=np.float32)  # of the lanes
+
+
+def filled_up(size: int) -> int:
+    """To whole `Lanes`."""
+    return int(size + -size % WIDTH)
 
 
 def zeros(*shape: int) -> F32:

@@ -108,7 +108,10 @@ class Join:
         """`values_per_row` count against the limit for each row, beside its size."""
         rows, labels, rules = batch.rows, batch.labels, self._rules(values_per_row, now)
         arriving = len(labels) + int(self.totals[at.DEFERRED_NOW])
-        leaving = len(rows) + arriving + self._reserve_rows(batch, rules) + self._falling_due(batch)
+        self._reserve_rows(len(rows))
+        if excess := self._excess(batch, rules):
+            self._order_by_draw()
+        leaving = len(rows) + arriving + excess + self._falling_due(batch)
         finishing = len(rows) + min(leaving, self.rows_waiting) + arriving
         self.early.reserve(arriving)
         self.scheduled.reserve(3 * (len(rows) + arriving) + int(self.totals[at.HELD_NOW]))
@@ -230,22 +233,24 @@ class Join:
         expiring = heap.count_up_to(self.rows.queue.by_time, time - _ROUNDED * self.wait)
         return expiring + heap.count_up_to(self.scheduled.queue.by_time, time)
 
-    def _reserve_rows(self, batch: Batch, rules: Rules) -> int:
-        """Returns the most rows that may have to make room for the batch's."""
-        count, alive = len(batch.rows), self.rows.queue.alive[: self.rows.size]
+    def _reserve_rows(self, count: int) -> None:
         if self.rows.size + count > len(self._is_waiting):
-            waits = self._is_waiting[: self.rows.size][alive]
+            waits = self._is_waiting[: self.rows.size][self.rows.queue.alive[: self.rows.size]]
             self.rows.reserve(count)
             self._fit_to_rows()
             self._is_waiting[: len(waits)] = waits
-        rows, values = self.rows_waiting + count, self.totals[at.WAITING_VALUES] + batch.sizes.sum()
-        is_heavy = values + rows * rules.values_per_row > rules.max_values
-        excess = rows if is_heavy else max(0, rows - rules.max_waiting)
-        if excess and not len(self._by_draw.rank):
+
+    def _excess(self, batch: Batch, rules: Rules) -> int:
+        """The most rows that may have to make room for the batch's."""
+        rows = self.rows_waiting + len(batch.rows)
+        values = self.totals[at.WAITING_VALUES] + batch.sizes.sum() + rows * rules.values_per_row
+        return rows if values > rules.max_values else max(0, rows - rules.max_waiting)
+
+    def _order_by_draw(self) -> None:
+        if not len(self._by_draw.rank):
             self._by_draw = heap.new_heap(len(self._is_waiting))
             draws = draws_of(self.rows.queue.key[: self.rows.size])
             heap.refill(self._by_draw, -draws, self._is_waiting)
-        return excess
 
     def _fit_to_rows(self) -> None:
         self._is_waiting = lengthened(self._is_waiting, len(self.rows.queue.alive))

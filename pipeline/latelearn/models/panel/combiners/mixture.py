@@ -71,7 +71,7 @@ class Mixture(Combiner):
         self._labels = self.panel.need(Labels)
         self._first = np.cumsum([0, *(member.experts for member in self.members)])
         experts = int(self._first[-1])
-        self.context_width = width = experts + -experts % WIDTH
+        self.context_width = width = lanes.filled_up(experts)
         self._in_use = (np.arange(width) < experts).astype(np.float32)
         regret, right, scored = (np.zeros(size, np.float32) for size in (width, width, 1))
         weight, idle = self._in_use / self._in_use.sum(), np.zeros(len(self.members), np.int64)

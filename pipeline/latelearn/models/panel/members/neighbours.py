@@ -14,7 +14,7 @@ from latelearn.jit import lanes
 from latelearn.jit.arrays import F32, F64, I32
 from latelearn.jit.compiled import inlined, kernel
 from latelearn.jit.indirect import Call
-from latelearn.jit.lanes import WIDTH, Lanes, if_equal, if_less, load, spread
+from latelearn.jit.lanes import NUMBERS, WIDTH, Lanes, if_equal, if_less, load, spread
 from latelearn.join.steps import PREDICT
 from latelearn.models.panel.combiners.change import Cusum, labels_since_change
 from latelearn.models.panel.combiners.mixture import ACTIVE_WEIGHT, cusum_of
@@ -32,7 +32,6 @@ from latelearn.models.panel.shared.window import (
 
 _SHORT, _LONG, _LONG_WHEN_IDLE = 96, 2048, 320  # rows
 _BLOCK = 4 * WIDTH
-_LANE = np.arange(WIDTH, dtype=np.float32)
 _FARTHEST = 9.0  # in variances: the most that a column adds, and what it adds to a row without it
 _LEAST_WEIGHT = 0.1  # of a column, beside a mean of 1 from the forest
 _NOWHERE = 1e9  # the distance of a lane that has no row
@@ -75,8 +74,8 @@ def _vote(
             distances = _distances(window.values, first % ROWS, query, size)
             for part in range(3, -1, -1):  # the newer of two equals wins
                 at = first + part * WIDTH
-                distance = if_less(load(_LANE, 0), learnt - at, distances[part], _NOWHERE)
-                distance = if_less(load(_LANE, 0), oldest - at, _NOWHERE, distance)
+                distance = if_less(load(NUMBERS, 0), learnt - at, distances[part], _NOWHERE)
+                distance = if_less(load(NUMBERS, 0), oldest - at, _NOWHERE, distance)
                 label = if_less(distance, nearest, load(window.label, at % ROWS), label)
                 weight = if_less(distance, nearest, load(window.weight, at % ROWS), weight)
                 nearest = lanes.minimum(distance, nearest)

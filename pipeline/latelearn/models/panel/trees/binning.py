@@ -12,7 +12,7 @@ from latelearn.jit.lanes import WIDTH, load, spread
 
 MISSING = 0  # the bin
 _FEWEST = 3.0  # of the sample's values in a bin
-_LARGEST = 1e38
+FARTHEST_EDGE = 1e38  # from 0
 
 
 class Binned(NamedTuple):
@@ -33,7 +33,7 @@ def binned(values: F32, is_code: Bools, most_bins: int, sample: I64) -> Binned:
     result = Binned(
         np.empty((rows, columns), np.uint8),
         np.empty((columns, rows), np.uint8),
-        np.full((columns, most_bins), _LARGEST, np.float32),
+        np.full((columns, most_bins), FARTHEST_EDGE, np.float32),
         np.zeros(columns, np.int64),
         is_code,
         np.zeros(columns, np.bool_),

@@ -13,7 +13,7 @@ from latelearn.jit.by_reference import by_reference
 from latelearn.jit.compiled import inlined, kernel, outlined, whole
 from latelearn.jit.lanes import WIDTH, load, spread, store
 from latelearn.models.panel.trees import splitting
-from latelearn.models.panel.trees.binning import MISSING, Binned
+from latelearn.models.panel.trees.binning import FARTHEST_EDGE, MISSING, Binned
 from latelearn.models.panel.trees.exits import ABSENT_CODE, MOST_LEAVES, Splits
 from latelearn.models.panel.trees.splitting import (
     FEW_CATEGORIES,
@@ -211,7 +211,7 @@ def _write_split(
         is_left[at] = choice >> at & 1 if is_code else at <= choice
     codes, threshold = np.uint64(choice) >> np.uint64(1), np.float32(np.nan)
     if not is_code:
-        codes, threshold = np.uint64(0), max(np.float32(-1e38), data.edges[column, choice])
+        codes, threshold = np.uint64(0), max(np.float32(-FARTHEST_EDGE), data.edges[column, choice])
         # Where no value was missing during the fit, a missing one counts as 0.
         is_left[MISSING] = own[_MISSING_IS_LEFT] if data.has_missing[column] else threshold >= 0
     splits.column[node], splits.threshold[node] = column, threshold

@@ -87,11 +87,11 @@ def exits_of(splits: Splits, trees: int) -> Exits:
     used = np.unique(column)
     inner = [_edges(threshold[column == one]) for one in used]
     start = np.cumsum([0, *(len(own) + 2 for own in inner)])
-    edges = lanes.zeros(len(used), _whole_lanes(np.diff(start).max(initial=0)))
+    edges = lanes.zeros(len(used), lanes.filled_up(np.diff(start).max(initial=0)))
     edges[:, :1], edges[:, 1:] = -np.inf, np.inf
     for place, own in enumerate(inner):
         edges[place, 1 : 1 + len(own)] = own
-    words = lanes.zeros(int(start[-1]), _whole_lanes(trees))
+    words = lanes.zeros(int(start[-1]), lanes.filled_up(trees))
     exits = Exits(used, edges, start, words, np.zeros((trees, MOST_LEAVES), np.int32))
     bits, places = words.view(np.uint32), np.searchsorted(used, splits.column)
     bits[:] = 2**MOST_LEAVES - 1
@@ -102,10 +102,6 @@ def exits_of(splits: Splits, trees: int) -> Exits:
 
 def _edges(thresholds: F32) -> Array:
     return np.arange(CODES - 1) if np.isnan(thresholds).any() else np.unique(thresholds)
-
-
-def _whole_lanes(size: int) -> int:
-    return int(size + -size % WIDTH)
 
 
 @kernel

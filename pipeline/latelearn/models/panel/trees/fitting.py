@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latelearn.jit.arrays import F32, F64, I64
-from latelearn.jit.lanes import WIDTH
+from latelearn.jit.lanes import filled_up
 from latelearn.models.panel.shared.examples import TARGET, WEIGHT, Batch
 from latelearn.models.panel.trees.binning import binned
 from latelearn.models.panel.trees.boosting import LEAVES, Problem, boost
@@ -75,7 +75,7 @@ def fit(batch: Batch, classes: int, seed: int, *, searches_tails: bool = False) 
     truth = targets == np.arange(classes)[:, None] if classes else targets[None]
     start = _start(np.average(truth, 1, weights.astype(np.float64)))
     trees = outputs * min(recipe.rounds, MOST_TREES // outputs)
-    padded = np.zeros((2, len(truth), len(targets) + -len(targets) % WIDTH), np.float32)
+    padded = np.zeros((2, len(truth), filled_up(len(targets))), np.float32)
     padded[0, :, : len(targets)], padded[1] = truth, start[:, None]
     columns = _drawn(
         np.flatnonzero(data.bins > 2 - data.has_missing), len(data.bins), trees, random

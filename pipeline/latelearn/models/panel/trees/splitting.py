@@ -12,7 +12,7 @@ import numpy as np
 from latelearn.jit import lanes
 from latelearn.jit.arrays import F32, I64
 from latelearn.jit.compiled import inlined, whole
-from latelearn.jit.lanes import WIDTH, if_equal, if_less, load, spread, store
+from latelearn.jit.lanes import NUMBERS, WIDTH, if_equal, if_less, load, spread, store
 from latelearn.models.panel.trees.binning import MISSING
 
 PENALTY = 5.0  # added to a leaf's hessian
@@ -21,7 +21,6 @@ _LEAST_HESSIAN = 1e-3
 # Categories can be grouped in so many ways that chance would otherwise find a good one.
 GROUP_PENALTY, _PRIOR_ROWS, _FEWEST_IN_GROUP = 10.0, 10.0, 100
 FEW_CATEGORIES = 4  # bins, of which one is set against the rest with no such care
-_LANE = np.arange(WIDTH, dtype=np.float32)
 
 
 class Leaf(NamedTuple):
@@ -92,7 +91,7 @@ def by_threshold(by_bin: I64, leaf: Leaf, work: Scratch) -> Split:
             right, on_right = gradient - left, hessian - on_left
             score = left * left / (on_left + penalty) + right * right / (on_right + penalty)
             score = if_less(least, lanes.minimum(on_left, on_right), score, 0.0)
-            place = if_less(highest, score, load(_LANE, 0) + first, place)
+            place = if_less(highest, score, load(NUMBERS, 0) + first, place)
             highest = lanes.maximum(score, highest)
         most = np.float64(lanes.most(highest))
         if most > best.score:
