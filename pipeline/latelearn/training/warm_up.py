@@ -14,7 +14,7 @@ from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.training.learner import Learner
 
-_ROWS_TO_REFIT = 200
+_ROWS = 4
 
 
 def warm_up(spec: ModelSpec, *, with_checkpoints: bool = True) -> None:
@@ -23,10 +23,12 @@ def warm_up(spec: ModelSpec, *, with_checkpoints: bool = True) -> None:
         rest = partial(_learn, ModelSpec(), 0, with_checkpoints)
         if not is_compiled(rest):
             compile_for([rest])
-    elif not is_compiled(partial(_learn, spec, _ROWS_TO_REFIT, with_checkpoints)):
+        return
+    whole, rehearse = partial(_learn, spec, _ROWS, with_checkpoints), partial(_rehearse, spec)
+    if not (is_compiled(whole) and is_compiled(rehearse)):
         # With no rows the model is not reached, so it and the rest are compiled side by side.
-        rest, whole = (partial(_learn, spec, n, with_checkpoints) for n in (0, _ROWS_TO_REFIT))
-        compile_for([rest, partial(_rehearse, spec), partial(_ask, spec), whole])
+        rest = partial(_learn, spec, 0, with_checkpoints)
+        compile_for([rest, rehearse, partial(_ask, spec), whole])
 
 
 def _rehearse(spec: ModelSpec) -> None:

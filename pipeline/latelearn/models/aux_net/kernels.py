@@ -14,10 +14,11 @@ from latelearn.features.table import Table
 from latelearn.jit.arrays import F32, F64, I32
 from latelearn.jit.compiled import inlined, inner, kernel, whole
 from latelearn.jit.lanes import WIDTH, if_less, load, maximum, store, zeros
+from latelearn.jit.prefetch import prefetch
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
-from latelearn.models.aux_net.network import VALUE, Network, lanes
+from latelearn.models.aux_net.network import MEAN, SQUARE, VALUE, Network, lanes
 from latelearn.models.aux_net.options import NEGLIGIBLE, Rule, step_size
-from latelearn.models.aux_net.vectors import adam, add, dot
+from latelearn.models.aux_net.vectors import adam, add, dot, pass_on
 
 _LOWEST_LOGIT = np.float32(-20)  # below the highest, so that no gradient is a denormal
 _step_size = inner(step_size)
@@ -133,9 +134,7 @@ def _forward(net: Network, rule: Rule, work: Scratch, places: int, inputs: int) 
         work.firing_count[place] = count
         if place != rule.chain - 1:
             after, links = work.hidden[_next_place(place, rule)], net.links[layer]
-            for k in range(count):
-                unit = firing[k]
-                add(after, work.gamma[place] * hidden[unit], links[unit, VALUE])
+            pass_on(after, work.gamma[place], hidden, links, firing[:count])
         _vote(net.heads[layer], hidden, work.votes[place], net.classes[0])
 
 
@@ -185,8 +184,12 @@ def _backward(
             link_rate, links = rate * rule.link_factor, net.links[layer]
             for k in range(work.firing_count[place]):
                 unit = work.firing[place, k]
-                delta[unit] += gamma * dot(links[unit, VALUE], after)
-                adam(links[unit], gamma * hidden[unit], after, link_rate, decay)  # Eq. 5
+                later = links[work.firing[place, min(k + 2, rule.units - 1)]]
+                for at in range(0, len(after), WIDTH):
+                    prefetch(later[MEAN], at)
+                    prefetch(later[SQUARE], at)
+                back = adam(links[unit], gamma * hidden[unit], after, link_rate, decay)  # Eq. 5
+                delta[unit] += gamma * back
         nudge = -rule.nudge * work.share[place]
         for at in range(0, len(delta), WIDTH):
             output, is_unit = load(hidden, at), load(work.is_unit, at)
@@ -203,11 +206,11 @@ def _hedge(
     net: Network, rule: Rule, work: Scratch, places: int, mass: float, label: int, weight: float
 ) -> None:
     """Share the active layers' α out again among them."""
-    total = 0.0
+    total, log_discount = 0.0, math.log(rule.discount)
     for place in range(places):
         loss = -weight * math.log(work.votes[place, label])
         net.loss[0] += work.share[place] * loss  # Eq. 2
-        discounted = work.share[place] * rule.discount**loss  # Eq. 6
+        discounted = work.share[place] * math.exp(log_discount * loss)  # Eq. 6
         work.share[place] = max(discounted, rule.smoothing / places)
         total += work.share[place]
     if not rule.keep_absent_weight:  # Eq. 10: the active layers get 1, then all are normalised

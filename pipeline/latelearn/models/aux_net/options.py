@@ -28,6 +28,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 FIRST_DECAY = 0.9
 SECOND_DECAY = 0.999
 EPSILON = 1e-6
+_FIRST_FADED, _SECOND_FADED = 200, 20_000  # updates, after which a float32 loses their powers
 NEGLIGIBLE = 1e-9  # a scaled input this small counts as 0
 SETTLING = 100  # labels, after which a layer's step has fallen by a factor of √2
 
@@ -66,6 +67,6 @@ def rule_of(options: Options) -> Rule:
 def step_size(rule: Rule, updates: int) -> float:
     """A layer's step at its nth update, with Adam's bias correction."""
     settled = max(rule.least_step, 1 / math.sqrt(1 + updates / SETTLING))
-    age = float(updates)
-    correction: float = math.sqrt(1 - SECOND_DECAY**age) / (1 - FIRST_DECAY**age)
-    return rule.rate * settled * correction
+    first = FIRST_DECAY ** float(updates) if updates < _FIRST_FADED else 0.0
+    second = SECOND_DECAY ** float(updates) if updates < _SECOND_FADED else 0.0
+    return rule.rate * settled * math.sqrt(1 - second) / (1 - first)
