@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from latelearn.formats.hashes import code_of
-from latelearn.join.queues import heap
 from latelearn.join.queues.queue import NEXT_SERIAL, keys_of
 from tests.recorder import Correction, apply, outcome, recording_learner
 
@@ -146,10 +145,3 @@ def test_a_few_records_can_finish_every_waiting_row(why):
     assert learner.report().rows_waiting <= 502
     assert finished.marks[NEXT_SERIAL] >= MANY - 5
     assert learner.join.finished.size <= len(finished.alive)
-
-
-@given(st.lists(st.integers(0, 9), max_size=40), st.integers(-1, 9))
-def test_a_heap_counts_its_entries_up_to_a_rank(ranks, most):
-    own = heap.new_heap(len(ranks))
-    heap.refill(own, np.array(ranks, float), np.ones(len(ranks), bool))
-    assert heap.count_up_to(own, float(most)) == sum(rank <= most for rank in ranks)

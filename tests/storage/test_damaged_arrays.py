@@ -29,7 +29,7 @@ FRACTIONS = (np.nan, np.inf, -np.inf, 1e30, -1e30, 0.5)
 ROWS, LABELS = business_stream(480)
 # The join's own arrays are not tried here.
 OF_WAITING_ROWS = ("entries", "indices", "values", "tokens", "token", "context", "answer")
-OF_WAITING_ROWS += ("probabilities", "baselines")
+OF_WAITING_ROWS += ("probabilities", "guesses", "scored_as")
 
 
 class Stored:

@@ -18,8 +18,8 @@ from latelearn.formats.labels import Label, label_text
 from latelearn.jit.arrays import F32, F64, Bools, enlarged
 from latelearn.join.steps import FINAL, PREDICT, SCORE, steps_of
 from latelearn.metrics.report import Report
+from latelearn.metrics.scores.kept import new_kept
 from latelearn.metrics.scores.scores import Scores, Summary
-from latelearn.metrics.scores.summary import NUMBER
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.decisions import NO_AMOUNTS
 from latelearn.predicting.targets import Classes, Numbers
@@ -186,8 +186,9 @@ class BacktestScores:
             token=none.astype(np.uint64),
             answer=part.answer,
         )
-        guesses = enlarged(part.guesses, size, NUMBER + 1)
-        self._scores.run(steps, table, guesses, self._schema, part.amount)
+        kept = new_kept(size, has_classes=self._has_classes)
+        kept.guesses[:] = part.guesses
+        self._scores.run(steps, table, kept, self._schema, part.amount)
 
 
 def _text(label: Label | None) -> str | None:

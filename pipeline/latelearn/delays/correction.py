@@ -70,6 +70,8 @@ class Correction:
         Any row after the first `decided` may yet turn out to have been declined, and is left alone.
         """
         is_active = self.is_active
+        if is_active or np.count_nonzero(plan.kind & IMPUTED):
+            self._payload.widen(NOTES, at.NOTE_FIELDS)
         steps = steps._replace(kind=steps.kind.copy(), replaces=steps.replaces.copy())
         output = Output(
             np.zeros(2, np.int64),

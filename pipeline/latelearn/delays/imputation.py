@@ -27,7 +27,7 @@ from latelearn.join.queues.store import Store
 from latelearn.join.steps import AFTER_IMPUTED, GONE, LEARN, OBSERVE, RECEIVED, TURNED_AWAY, Steps
 
 NOTES, ANSWERS = "waiting_notes", "own_answers"  # its columns in the join's payload
-# A row's notes:
+# A row's notes. There is room for the first alone until a label may be imputed.
 NUMBER = 0  # as in the sample, or below 0 if it came elsewhere. 0 unless it waits.
 IMPUTED = 1  # the target that it has been trained with, or NaN
 NEXT_TURN = 2  # the time at which it is to be considered again, or NaN before its first turn
@@ -131,7 +131,8 @@ def follow(whole_imputer: Imputer, steps: Steps, kinds: Array, times: F64, first
         if kinds[step] & OBSERVE:
             marks[ROWS] += 1
             notes[row, NUMBER] = marks[ROWS]
-            notes[row, IMPUTED] = notes[row, NEXT_TURN] = math.nan
+            for field in range(IMPUTED, notes.shape[1]):
+                notes[row, field] = math.nan
             if is_active:
                 heap.push(_heap(imputer.books, stratum), _turn_of(imputer, stratum, row), row)
             continue
@@ -146,7 +147,7 @@ def follow(whole_imputer: Imputer, steps: Steps, kinds: Array, times: F64, first
         is_decided = is_label or notes[row, NUMBER] <= imputer.decided
         if notes[row, NUMBER] > marks[SAMPLED_FROM] and is_decided:
             _record(imputer, row, now, target if is_label else math.nan)
-        notes[row, NUMBER], notes[row, NEXT_TURN] = 0, math.nan
+        _stop_following(notes, row)
         if kinds[step] & kind_of.IMPUTED:  # for a declined row, whose real label may yet replace it
             notes[row, IMPUTED], notes[row, NEXT_TURN] = target, _UNTIL_LABEL
     return len(kinds)
@@ -161,7 +162,14 @@ def _leave_out(imputer: Imputer, steps: Steps, step: int) -> None:
         steps.kind[step], steps.replaces[step] = kind_of.IMPUTED | LEARN, imputed
         stratum = _stratum_of(imputer, row)
         imputer.books.debts[stratum] -= _debt_of(imputer, stratum, row, imputed, math.nan)
-    notes[row, NUMBER], notes[row, NEXT_TURN] = 0, math.nan
+    _stop_following(notes, row)
+
+
+@inlined
+def _stop_following(notes: F64, row: int) -> None:
+    notes[row, NUMBER] = 0
+    if notes.shape[1] == NOTE_FIELDS:
+        notes[row, NEXT_TURN] = math.nan
 
 
 @kernel
@@ -181,6 +189,8 @@ def _heap(books: Books, stratum: int) -> Heap:
 
 @inlined
 def _imputed(notes: F64, row: int) -> float:
+    if notes.shape[1] < NOTE_FIELDS:
+        return math.nan
     has_notes = notes[row, NUMBER] != 0 or notes[row, NEXT_TURN] == _UNTIL_LABEL
     return float(notes[row, IMPUTED]) if has_notes else math.nan
 

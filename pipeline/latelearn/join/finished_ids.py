@@ -11,7 +11,7 @@ import numpy as np
 from latelearn.jit.arrays import I32, U8, U64, State
 from latelearn.jit.compiled import inlined, outlined, whole
 from latelearn.jit.hash_table import new_lookup, probe, relink
-from latelearn.join.queues import heap
+from latelearn.join.queues import heap, timeline
 from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.queue import LIVE, OUTDATED, SIZE, Entry, Queue, append, oldest, remove
 from latelearn.join.queues.store import Store
@@ -88,9 +88,9 @@ def remember(ids: Ids, key: np.uint64, tag: int, time: float, most: int) -> int:
 @outlined
 def forget_before(ids: Ids, time: float) -> None:
     blocks = ids.blocks
-    while heap.least(blocks.by_time) < time:
-        block = heap.pop(blocks.by_time)
+    while timeline.earliest(blocks.by_time) < time:
+        block = timeline.pop(blocks.by_time)
         if blocks.alive[block] and blocks.time[block] >= time:  # it has had more ids since
-            heap.push(blocks.by_time, blocks.time[block], block)
+            heap.push(blocks.by_time.stragglers, blocks.time[block], block)
         elif blocks.alive[block]:
             remove(blocks, block)

@@ -12,7 +12,7 @@ from latelearn.join import state as at
 from latelearn.join.clock import LATEST_ROW, TIME, furthest, new_clock
 from latelearn.join.finished_ids import FinishedIds
 from latelearn.join.limits import FIRST_WAIT, Limits
-from latelearn.join.queues import heap
+from latelearn.join.queues import heap, timeline
 from latelearn.join.queues.changes import Changes, section_of
 from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.queue import NEXT_SERIAL, keys_of
@@ -230,8 +230,8 @@ class Join:
     def _falling_due(self, batch: Batch) -> int:
         """The most rows that can expire, or whose labels can settle, during the batch."""
         time = furthest(self._clock, batch.rows.times, batch.labels.times)
-        expiring = heap.count_up_to(self.rows.queue.by_time, time - _ROUNDED * self.wait)
-        return expiring + heap.count_up_to(self.scheduled.queue.by_time, time)
+        expiring = timeline.count_up_to(self.rows.queue.by_time, time - _ROUNDED * self.wait)
+        return expiring + timeline.count_up_to(self.scheduled.queue.by_time, time)
 
     def _reserve_rows(self, count: int) -> None:
         if self.rows.size + count > len(self._is_waiting):

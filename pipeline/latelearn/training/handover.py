@@ -16,7 +16,7 @@ from latelearn.predicting.predictor import Predictor
 from latelearn.predicting.targets import renumber
 from latelearn.training import former_rows
 from latelearn.training.former_rows import FORM
-from latelearn.training.waiting_rows import ENTITY_NOTES, encoded_in, groups_of
+from latelearn.training.waiting_rows import ENTITY_NOTES, GUESSES, encoded_in, groups_of
 
 
 def digest_of(predictor: Predictor) -> str:
@@ -101,10 +101,10 @@ def renumber_answers(payload: Payload, rows: int, renumbered: I64, new: Predicto
     probabilities[:rows, renumbered] = columns["probabilities"][:rows, : len(renumbered)]
     columns["probabilities"] = probabilities
     columns[ANSWERS] = np.zeros((len(probabilities), 0), np.float32)
-    for numbers in columns["answer"], columns[NOTES][:, IMPUTED]:
+    for numbers in columns["answer"], columns[NOTES][:, IMPUTED : IMPUTED + 1]:
         renumber(numbers[:rows], renumbered)
-    if "baselines" in columns:
-        renumber(columns["baselines"][:rows, :2], renumbered)
+    if GUESSES in columns:
+        renumber(columns[GUESSES][:rows], renumbered)
 
 
 def copy_rows(source: Payload, target: Payload, rows: int) -> None:

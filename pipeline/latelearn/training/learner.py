@@ -31,7 +31,6 @@ from latelearn.join.queues.store import Store
 from latelearn.join.steps import PREDICT, REPEAT
 from latelearn.metrics.report import Report
 from latelearn.metrics.scores.scores import Scores
-from latelearn.metrics.scores.summary import NUMBER
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.exploring import with_fates
 from latelearn.predicting.predictor import Predictor, PredictorHeader
@@ -54,7 +53,7 @@ from latelearn.training.pieces import pieces_of
 from latelearn.training.planned_steps import classes_known, predictions_first, steps_for
 from latelearn.training.running_model import RunningModel
 from latelearn.training.served import impose
-from latelearn.training.waiting_rows import ENTITY_NOTES
+from latelearn.training.waiting_rows import ENTITY_NOTES, GUESSES
 
 
 class Applied(NamedTuple):
@@ -452,7 +451,7 @@ class Learner:
         return (
             answers,
             is_repeat,
-            champion.payload.columns["baselines"][joined.places, :NUMBER],
+            champion.payload.columns[GUESSES].take(joined.places, axis=0),
             values,
         )
 

@@ -16,13 +16,13 @@ from latelearn.metrics.delays import ClassDelay, Delays, delay_ratio
 from latelearn.metrics.report import Report
 from latelearn.metrics.scores.live_baseline import LiveBaseline
 from latelearn.metrics.scores.scores import Scores
-from latelearn.metrics.scores.summary import NUMBER, Summary, ratio
+from latelearn.metrics.scores.summary import Summary, ratio
 from latelearn.metrics.signals.signals import Signals
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.predictor import Predictor
 from latelearn.training.running_model import RunningModel
 from latelearn.training.stakes import for_scores
-from latelearn.training.waiting_rows import BASELINE_VALUE, amounts_in
+from latelearn.training.waiting_rows import BASELINE_VALUE, amounts_in, kept_in
 
 
 def _as_seen(scores: Summary, spec: ModelSpec) -> Summary:
@@ -42,12 +42,12 @@ class Monitor:
     def run(self, plan: Plan, steps: Steps, table: Table, schema: Schema, join: Join) -> None:
         """Follow steps that the predictor has taken."""
         steps = steps._replace(kind=np.where(plan.kind & REPEAT, np.uint8(0), steps.kind))
-        guesses, values = join.payload.columns["baselines"], join.payload.columns[BASELINE_VALUE]
+        kept, values = kept_in(join.payload), join.payload.columns[BASELINE_VALUE]
         scored = for_scores(steps, join.payload)
-        self.scores.run(scored, table, guesses, schema, amounts_in(join.payload))
+        self.scores.run(scored, table, kept, schema, amounts_in(join.payload))
         if values.shape[1]:
             starts = self.scores.window_starts()
-            self.baseline.run(scored, table, values, guesses[:, NUMBER], starts, schema.classes)
+            self.baseline.run(scored, table, values, kept.number, starts, schema.classes)
         # The scores note with a row when it was scored, for a correction to find.
         join.rows.mark_changed(steps.row[steps.kind & SCORE > 0])
         expires = join.limits.label_on_expiry is not None

@@ -10,6 +10,7 @@ from latelearn.jit.arrays import MISFITS, State, check_range
 from latelearn.join.queues.payload import Payload
 from latelearn.join.queues.store import Store
 from latelearn.predicting.predictor import Predictor
+from latelearn.training.waiting_rows import GUESSES
 
 _PIECE = 8192  # rows
 
@@ -40,6 +41,6 @@ def _check(rows: State, predictor: Predictor) -> None:
     predictor.model.check_contexts(rows["context"], schema)
     check_range("answer", rows["answer"].shape[1], 2 if predictor.has_classes else 4)
     if predictor.has_classes:
-        guesses = rows.get("baselines", rows["answer"])[:, :2]
+        guesses = rows.get(GUESSES, rows["answer"])
         classes = np.nan_to_num(np.c_[rows["answer"], guesses])
         check_range("answer", classes, max(2, len(schema.classes)), -1)

@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from latelearn.delays.imputation import ANSWERS, NOTE_FIELDS, NOTES
+from latelearn.delays.imputation import ANSWERS, NOTES
 from latelearn.features.table import Encoded, Table
 from latelearn.formats.features import Features
 from latelearn.jit.arrays import F64, I32, I64, State
+from latelearn.jit.pages import assign
 from latelearn.join.queues.payload import Groups, Payload, Ragged
+from latelearn.metrics.scores.kept import Kept, new_kept
 from latelearn.predicting.predictor import Predictor
 from latelearn.predicting.weights import EXTRA_WEIGHT
 from latelearn.training import former_rows
 
-BASELINES = 3  # what the scores keep with each row: two guesses, and when it was scored
+GUESSES, SCORED_AS = "guesses", "scored_as"  # the columns of `Kept`
 ENTITY_NOTES = "entity_notes"  # what the entity store keeps with each row
 # These have no width until a row needs them.
 AMOUNT, BASELINE_VALUE, DECLINED, IMPUTE_AT = "amount", "baseline_value", "declined", "impute_at"
@@ -22,7 +24,8 @@ _LONGEST_ID = 40  # characters. A longer text is taken to have words.
 def new_payload(predictor: Predictor, *, with_former: bool = False) -> Payload:
     """For the model that answers. It also has what the stream keeps, whatever the model."""
     payload = model_payload(predictor)
-    payload.columns["baselines"] = np.zeros((0, BASELINES))
+    guesses, numbers = new_kept(0, has_classes=predictor.has_classes)
+    payload.columns |= {GUESSES: guesses, SCORED_AS: numbers[:, None]}
     payload.columns |= {
         name: np.zeros((0, 0)) for name in (EXTRA_WEIGHT, BASELINE_VALUE, IMPUTE_AT)
     }
@@ -42,10 +45,10 @@ def model_payload(predictor: Predictor) -> Payload:
         "answer": table.answer,
         ENTITY_NOTES: np.zeros((0, 0), np.uint64),
         AMOUNT: np.zeros((0, 0)),
-        NOTES: np.zeros((0, NOTE_FIELDS)),
+        NOTES: np.zeros((0, 1)),
         ANSWERS: np.zeros((0, 0), np.float32),
     }
-    return Payload(groups_of(empty), columns)
+    return Payload(groups_of(empty), columns, {NOTES: np.nan})
 
 
 def sizes_of(features: Features) -> F64:
@@ -74,7 +77,9 @@ def write(payload: Payload, first: int, rows: Encoded) -> None:
     payload.write(first, groups_of(rows))
     former_rows.note_new(payload, first, count)
     for name, column in payload.columns.items():
-        if column.shape[1] and name != ENTITY_NOTES:  # which the store has written already
+        if name == SCORED_AS:  # it takes no pages while the rows wait
+            assign(column, slice(first, first + count), np.zeros(1, column.dtype))
+        elif column.shape[1] and name != ENTITY_NOTES:  # which the store has written already
             column[first : first + count] = np.nan if name == "answer" else 0
 
 
@@ -97,6 +102,10 @@ def table_in(payload: Payload, predictor: Predictor, rows: I64) -> Table:
         payload.widen("probabilities", classes + classes // 8)
     columns = {name: payload.columns[name] for name in ("context", "probabilities", "answer")}
     return Table(**encoded_in(payload)._asdict(), **columns)
+
+
+def kept_in(payload: Payload) -> Kept:
+    return Kept(payload.columns[GUESSES], payload.columns[SCORED_AS].reshape(-1))
 
 
 def amounts_in(payload: Payload) -> F64:

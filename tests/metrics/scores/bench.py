@@ -5,6 +5,7 @@ import numpy as np
 from latelearn.features.schema import Schema
 from latelearn.features.table import Table
 from latelearn.join.steps import ARRIVE, FINAL, LEARN, RESCORE, SCORE, steps_of
+from latelearn.metrics.scores.kept import new_kept
 from latelearn.metrics.scores.scores import Scores
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.decisions import Decisions
@@ -29,7 +30,7 @@ class Bench:
         self.decisions, self.scores = Decisions(self.spec), Scores(self.spec)
         known = {"counts": np.ones(len(self.schema.classes), np.int64)}
         self.decisions.restore(self.decisions.state() | known, self.schema)
-        self.kept = np.zeros((len(outputs), 3))
+        self.kept = new_kept(len(outputs), has_classes=outputs.ndim == 2)
 
     def play(self, labels, delay=0, batch=None, restart=False):
         """Row t's label follows row t + delay."""

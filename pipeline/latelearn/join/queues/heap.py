@@ -20,7 +20,7 @@ def new_heap(room: int = 0) -> Heap:
 
 
 @inlined
-def _precedes(rank: float, entry: int, other_rank: float, other_entry: int) -> bool:
+def precedes(rank: float, entry: int, other_rank: float, other_entry: int) -> bool:
     return rank < other_rank or (rank == other_rank and entry < other_entry)
 
 
@@ -28,7 +28,7 @@ def _precedes(rank: float, entry: int, other_rank: float, other_entry: int) -> b
 def push(heap: Heap, rank: float, entry: int) -> None:
     at = heap.size[0]
     heap.size[0] += 1
-    while at and _precedes(rank, entry, heap.rank[(at - 1) // 2], heap.entry[(at - 1) // 2]):
+    while at and precedes(rank, entry, heap.rank[(at - 1) // 2], heap.entry[(at - 1) // 2]):
         heap.rank[at], heap.entry[at] = heap.rank[(at - 1) // 2], heap.entry[(at - 1) // 2]
         at = (at - 1) // 2
     heap.rank[at], heap.entry[at] = rank, entry
@@ -48,8 +48,8 @@ def pop(heap: Heap) -> int:
     while 2 * at + 1 < size:
         child = 2 * at + 1
         right = min(child + 1, size - 1)
-        child += _precedes(heap.rank[right], heap.entry[right], heap.rank[child], heap.entry[child])
-        if _precedes(rank, entry, heap.rank[child], heap.entry[child]):
+        child += precedes(heap.rank[right], heap.entry[right], heap.rank[child], heap.entry[child])
+        if precedes(rank, entry, heap.rank[child], heap.entry[child]):
             break
         heap.rank[at], heap.entry[at] = heap.rank[child], heap.entry[child]
         at = child
@@ -57,7 +57,7 @@ def pop(heap: Heap) -> int:
     return first
 
 
-@kernel
+@inlined
 def count_up_to(heap: Heap, rank: float) -> int:
     """How many entries have at most this rank. It looks at no others but their children."""
     count, at = 0, 1  # counted from 1, so that a left child is even

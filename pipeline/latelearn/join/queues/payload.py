@@ -55,7 +55,11 @@ class Part(NamedTuple):
 class Payload:
     """The names of the groups, their arrays and the columns are also their stored names."""
 
-    def __init__(self, groups: Groups, columns: Mapping[str, Array]) -> None:
+    def __init__(
+        self, groups: Groups, columns: Mapping[str, Array], padding: Mapping[str, float] = {}
+    ) -> None:
+        """`padding` is what a column has in the places by which it is widened, if that is not 0."""
+        self._padding = padding
         self.groups, self.columns = dict(groups), dict(columns)  # a column is by [row, place]
         self.nested: dict[str, Payload] = {}  # for the same rows, and stored under these names
 
@@ -77,6 +81,8 @@ class Payload:
     def widen(self, name: str, width: int) -> None:
         if width > (column := self.columns[name]).shape[1]:
             self.columns[name] = pages.moved(column, (len(column), width))
+            if name in self._padding:
+                self.columns[name][:, column.shape[1] :] = self._padding[name]
 
     def write(self, first: int, groups: Groups) -> None:
         """Put these items in the rows from `first` on, which must be the last rows in use."""
@@ -157,8 +163,8 @@ class Payload:
         for name in self.columns:
             values = part.of(name)
             self.widen(name, values.shape[1])
-            column = self.columns[name]
-            assign(column, places, enlarged(values, 0, column.shape[1]))
+            column, padding = self.columns[name], self._padding.get(name, 0)
+            assign(column, places, enlarged(values, 0, column.shape[1], fill=padding))
         for name, (start, arrays) in self.groups.items():
             lengths = np.asarray(part.arrays[name])
             begins = (np.cumsum(lengths) - lengths)[part.chosen]

@@ -12,7 +12,8 @@ import numpy as np
 from latelearn.jit.arrays import F64, I32, I64, U64, Array, Bools
 from latelearn.jit.compiled import inlined, kernel, outlined, whole
 from latelearn.jit.hash_table import new_lookup, probe
-from latelearn.join.queues.heap import Heap, new_heap, push
+from latelearn.join.queues import timeline
+from latelearn.join.queues.timeline import Timeline, new_timeline
 
 HEAD, SIZE, LIVE, NEXT_SERIAL = range(4)
 UNSAVED, OUTDATED = -1, 0  # no checkpoint holds the entry; one holds it as it no longer is
@@ -29,7 +30,7 @@ class Queue(NamedTuple):
     saved_in: I32  # the generation of checkpoint that holds the entry, or UNSAVED
     lookup: I32
     marks: I64  # HEAD (no entry before it is alive), SIZE, LIVE, NEXT_SERIAL
-    by_time: Heap  # may hold entries that have gone
+    by_time: Timeline  # may hold entries that have gone
 
 
 class Entry(NamedTuple):
@@ -57,7 +58,7 @@ def new_queue() -> Queue:
         saved_in=np.zeros(0, np.int32),
         lookup=new_lookup(0),
         marks=np.zeros(4, np.int64),
-        by_time=new_heap(),
+        by_time=new_timeline(np.zeros(0)),
     )
 
 
@@ -140,4 +141,4 @@ def link_from(queue: Queue, first: int) -> None:
 @inlined
 def _link(queue: Queue, at: int) -> None:
     queue.lookup[probe(queue.lookup, queue.key, queue.key[at])] = at + 1
-    push(queue.by_time, queue.time[at], at)
+    timeline.add(queue.by_time, at)

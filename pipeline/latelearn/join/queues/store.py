@@ -10,8 +10,8 @@ from latelearn.jit.arrays import I32, I64, Bools, State
 from latelearn.jit.compiled import kernel
 from latelearn.jit.hash_table import new_lookup
 from latelearn.jit.pages import drained, lengthened, release, slices, trim
+from latelearn.join.queues import timeline
 from latelearn.join.queues.changes import Changes, Piece
-from latelearn.join.queues.heap import new_heap
 from latelearn.join.queues.payload import Part, Payload, move_to_front, with_slack
 from latelearn.join.queues.queue import (
     ENTRY_FIELDS,
@@ -224,12 +224,14 @@ class Store:
 
     def _relink(self) -> None:
         queue, room = self.queue, len(self.queue.alive)
-        if len(queue.by_time.rank) < room:
-            queue = self.queue = queue._replace(lookup=new_lookup(room), by_time=new_heap(room))
+        if len(queue.by_time.time) < room:
+            by_time = timeline.new_timeline(queue.time)
+            queue = self.queue = queue._replace(lookup=new_lookup(room), by_time=by_time)
             if room > _MANY:  # what it has outgrown is too small for anything that follows
                 trim()
         else:
-            queue.lookup[:], queue.by_time.size[0] = 0, 0
+            queue.lookup[:] = 0
+            timeline.clear(queue.by_time)
         link_from(queue, 0)
 
 

@@ -4,7 +4,7 @@ from latelearn.jit.compiled import inlined, outlined
 from latelearn.join import state as at
 from latelearn.join.clock import TIME
 from latelearn.join.finished_ids import forget_before
-from latelearn.join.queues import heap
+from latelearn.join.queues import timeline
 from latelearn.join.queues.queue import find, remove
 from latelearn.join.rules.expiry import expire, kept_for
 from latelearn.join.rules.finishing import forget_finished
@@ -15,10 +15,10 @@ from latelearn.join.state import JoinState, Plan, Rules
 
 @inlined
 def is_anything_due(state: JoinState, rules: Rules) -> bool:
-    oldest = min(heap.least(state.rows.by_time), heap.least(state.early.by_time))
-    oldest = min(oldest, heap.least(state.ids.blocks.by_time))
-    due = min(oldest + state.wait[0], heap.least(state.scheduled.by_time))
-    due = min(due, heap.least(state.finished.by_time) + kept_for(state, rules))
+    oldest = min(timeline.earliest(state.rows.by_time), timeline.earliest(state.early.by_time))
+    oldest = min(oldest, timeline.earliest(state.ids.blocks.by_time))
+    due = min(oldest + state.wait[0], timeline.earliest(state.scheduled.by_time))
+    due = min(due, timeline.earliest(state.finished.by_time) + kept_for(state, rules))
     is_due: bool = due < state.clock[TIME]
     return is_due
 
@@ -29,24 +29,27 @@ def run_due(state: JoinState, rules: Rules, plan: Plan) -> None:
     rows, early, scheduled, finished = state.rows, state.early, state.scheduled, state.finished
     time = state.clock[TIME]
     while True:
-        action, expiry = heap.least(scheduled.by_time), heap.least(rows.by_time) + state.wait[0]
+        action, expiry = (
+            timeline.earliest(scheduled.by_time),
+            timeline.earliest(rows.by_time) + state.wait[0],
+        )
         if min(action, expiry) >= time:
             break
         if action <= expiry:
-            entry = heap.pop(scheduled.by_time)
+            entry = timeline.pop(scheduled.by_time)
             if scheduled.alive[entry]:
                 run_scheduled(state, rules, entry, plan)
         else:
-            row = heap.pop(rows.by_time)
+            row = timeline.pop(rows.by_time)
             if state.is_waiting[row]:
                 expire(state, rules, row, plan)
-    while heap.least(early.by_time) + state.wait[0] < time:
-        entry = heap.pop(early.by_time)
+    while timeline.earliest(early.by_time) + state.wait[0] < time:
+        entry = timeline.pop(early.by_time)
         if early.alive[entry]:
             remove(early, entry)
             state.totals[at.ORPHANED] += 1
-    while heap.least(finished.by_time) + kept_for(state, rules) < time:
-        entry = heap.pop(finished.by_time)
+    while timeline.earliest(finished.by_time) + kept_for(state, rules) < time:
+        entry = timeline.pop(finished.by_time)
         if finished.alive[entry]:
             forget_finished(state, rules, entry, plan)
     forget_before(state.ids, time - state.wait[0])

@@ -22,6 +22,7 @@ from latelearn.jit.arrays import (
 from latelearn.jit.compiled import inlined, kernel, whole
 from latelearn.join.steps import FINAL, PREDICT, RESCORE, SCORE, Steps
 from latelearn.metrics.scores import probability_scores
+from latelearn.metrics.scores.kept import LATEST_GUESS, USUAL_GUESS, Kept
 from latelearn.metrics.scores.probability_scores import (
     OVERALL,
     WINDOW,
@@ -33,10 +34,7 @@ from latelearn.metrics.scores.probability_scores import (
     note_answer,
 )
 from latelearn.metrics.scores.summary import (
-    LATEST_GUESS,
-    NUMBER,
     RECENT,
-    USUAL_GUESS,
     Summary,
     added,
 )
@@ -68,7 +66,7 @@ class ClassScores:
         self._probabilities, self._named = new_probability_scores(), NamedClass(spec.positive)
         self._has_amounts = bool(spec.amount)
 
-    def run(self, steps: Steps, table: Table, kept: F64, schema: Schema, amounts: F64) -> None:
+    def run(self, steps: Steps, table: Table, kept: Kept, schema: Schema, amounts: F64) -> None:
         tally, probabilities, known = self._tally, self._probabilities, len(self._tally.by_class)
         tracked, wanted = (
             probability_scores.tracked(probabilities),
@@ -169,7 +167,7 @@ def _score(
     is_chosen: bool,
     steps: Steps,
     table: Table,
-    kept: F64,
+    kept: Kept,
     amounts: F64,
 ) -> None:
     totals = tally.totals
@@ -179,7 +177,10 @@ def _score(
         if len(amounts) and not math.isnan(amounts[row]):
             amount = amounts[row]
         if kind & PREDICT:
-            kept[row, LATEST_GUESS], kept[row, USUAL_GUESS] = totals[_LATEST], totals[_MAJORITY]
+            kept.guesses[row, LATEST_GUESS], kept.guesses[row, USUAL_GUESS] = (
+                totals[_LATEST],
+                totals[_MAJORITY],
+            )
             if guess_of(table, row) >= 0:
                 note_answer(scores, guess_of(table, row), weight)
         former = int(steps.replaces[step]) if steps.replaces[step] >= 0 else -1
@@ -190,7 +191,7 @@ def _score(
             if label >= 0:
                 _count(tally, scores, table, kept, row, (label, weight, amount), whole(1))
         elif kind & SCORE:
-            kept[row, NUMBER] = totals[_SCORED]
+            kept.number[row] = totals[_SCORED]
             totals[_SCORED] += 1
             _count(tally, scores, table, kept, row, (label, weight, amount), whole(1))
             advance(scores, totals[_SCORED], label, totals[_MAJORITY], is_chosen)
@@ -201,15 +202,15 @@ def _count(
     tally: _Tally,
     scores: ProbabilityScores,
     table: Table,
-    kept: F64,
+    kept: Kept,
     row: int,
     truth: tuple[int, float, float],
     sign: int,
 ) -> None:
     totals, by_class, baselines, recent, recent_weights = tally
     label, weight, amount = truth
-    guess, number = guess_of(table, row), int(kept[row, NUMBER])
-    no_change, majority = int(kept[row, LATEST_GUESS]), int(kept[row, USUAL_GUESS])
+    guess, number = guess_of(table, row), kept.number[row]
+    no_change, majority = int(kept.guesses[row, LATEST_GUESS]), int(kept.guesses[row, USUAL_GUESS])
     change = sign * weight
     totals[_STANDING] += sign
     totals[_UNANSWERED] += sign * (guess < 0)

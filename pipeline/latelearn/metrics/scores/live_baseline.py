@@ -68,7 +68,7 @@ class LiveBaseline:
         steps: Steps,
         table: Table,
         stored: F64,
-        numbers: F64,
+        numbers: I64,
         starts: I64,
         classes: list[Label],
     ) -> None:
@@ -144,7 +144,7 @@ class LiveBaseline:
                 tally.clear(_RECENT[starts != self._starts])
         self._starts[:], self._report = starts, None
 
-    def _blocks(self, numbers: F64) -> I64:
+    def _blocks(self, numbers: I64) -> I64:
         """0 for a row that has left the window."""
         order = np.argsort(self._starts)
         return np.append(0, _RECENT[order])[self._starts[order].searchsorted(numbers, "right")]

@@ -8,11 +8,9 @@ import numpy as np
 from latelearn.jit.arrays import F64, I64, State, copied, fill
 from latelearn.jit.compiled import inlined, inner, kernel, whole
 from latelearn.join.steps import FINAL, PREDICT, RESCORE, SCORE, Steps
+from latelearn.metrics.scores.kept import LATEST_GUESS, USUAL_GUESS, Kept
 from latelearn.metrics.scores.summary import (
-    LATEST_GUESS,
-    NUMBER,
     RECENT,
-    USUAL_GUESS,
     Summary,
     added,
     ratio,
@@ -46,7 +44,7 @@ class NumberScores:
         sums = np.zeros((3, _TERMS, _SIZES))
         self._tally = _Tally(totals, sums, recent, np.zeros(RECENT), np.zeros(2, np.int64))
 
-    def run(self, steps: Steps, answers: F64, kept: F64) -> None:
+    def run(self, steps: Steps, answers: F64, kept: Kept) -> None:
         _score(self._tally, steps, answers, kept)
 
     def window_starts(self) -> I64:
@@ -93,14 +91,14 @@ def _summary(scored: int, answered: int, weights: F64, sums: F64, squares: F64) 
 
 
 @kernel
-def _score(tally: _Tally, steps: Steps, answers: F64, kept: F64) -> None:
+def _score(tally: _Tally, steps: Steps, answers: F64, kept: Kept) -> None:
     totals = tally.totals
     for step in range(len(steps.kind)):
         kind, row = steps.kind[step], steps.row[step]
         label, former, weight = steps.target[step], steps.replaces[step], steps.weight[step]
         if kind & PREDICT:
-            kept[row, LATEST_GUESS] = totals[_LATEST]
-            kept[row, USUAL_GUESS] = totals[_LABEL_SUM] / totals[_LABELS]
+            kept.guesses[row, LATEST_GUESS] = totals[_LATEST]
+            kept.guesses[row, USUAL_GUESS] = totals[_LABEL_SUM] / totals[_LABELS]
         if kind & FINAL and math.isnan(former):
             totals[_LABELS] += weight
             totals[_LABEL_SUM] += weight * label
@@ -111,20 +109,22 @@ def _score(tally: _Tally, steps: Steps, answers: F64, kept: F64) -> None:
         elif kind & FINAL:
             totals[_LABEL_SUM] += weight * (label - former)
         if kind & RESCORE:
-            _count(tally, answers[row], kept[row], former, weight, whole(-1))
+            _count(tally, answers[row], kept, row, former, weight, whole(-1))
         elif kind & SCORE:
-            kept[row, NUMBER] = totals[_SCORED]
+            kept.number[row] = totals[_SCORED]
             totals[_SCORED] += 1
         if kind & SCORE:
-            _count(tally, answers[row], kept[row], label, weight, whole(1))
+            _count(tally, answers[row], kept, row, label, weight, whole(1))
 
 
 @inner
-def _count(tally: _Tally, answer: F64, kept: F64, label: float, weight: float, sign: int) -> None:
+def _count(
+    tally: _Tally, answer: F64, kept: Kept, row: int, label: float, weight: float, sign: int
+) -> None:
     """The baselines are scored on the rows that the model answered."""
-    low, high, number = answer[1], answer[2], int(kept[NUMBER])
+    low, high, number = answer[1], answer[2], kept.number[row]
     covered = np.nan if math.isnan(low) or math.isnan(label) else 1.0 * (low <= label <= high)
-    latest, mean = kept[LATEST_GUESS], kept[USUAL_GUESS]
+    latest, mean = kept.guesses[row, LATEST_GUESS], kept.guesses[row, USUAL_GUESS]
     errors = label - answer[0], label - latest, label - mean, covered, high - low
     parts = max(0.0, answer[0]), min(0.0, answer[0]), max(0.0, label), min(0.0, label)
     tally.standing[_ROWS] += sign * (not math.isnan(label))

@@ -7,6 +7,7 @@ from latelearn.features.table import Table
 from latelearn.jit.arrays import F64, I64, State
 from latelearn.join.steps import FINAL, PREDICT, Steps
 from latelearn.metrics.scores.class_scores import ClassScores
+from latelearn.metrics.scores.kept import Kept
 from latelearn.metrics.scores.number_scores import NumberScores
 from latelearn.metrics.scores.summary import RECENT, Summary
 from latelearn.models.spec import ModelSpec
@@ -22,19 +23,15 @@ class Scores:
         self._own = NumberScores() if spec.task == "regression" else ClassScores(spec)
 
     def run(
-        self, steps: Steps, table: Table, baselines: F64, schema: Schema, amounts: F64 = NO_AMOUNTS
+        self, steps: Steps, table: Table, kept: Kept, schema: Schema, amounts: F64 = NO_AMOUNTS
     ) -> None:
-        """Score steps that the predictor has run.
-
-        `baselines` keeps their guesses for each row of the table until its label comes. `amounts`
-        are by row too.
-        """
+        """Score steps that the predictor has run. `amounts` are by row of the table."""
         self.rows += int(np.count_nonzero(steps.kind & PREDICT))
         self.learnt += int(np.count_nonzero(np.isnan(steps.replaces) & (steps.kind & FINAL > 0)))
         if isinstance(self._own, ClassScores):
-            self._own.run(steps, table, baselines, schema, amounts)
+            self._own.run(steps, table, kept, schema, amounts)
         else:
-            self._own.run(steps, table.answer, baselines)
+            self._own.run(steps, table.answer, kept)
 
     def window_starts(self) -> I64:
         """The recent window as a ring of blocks: how many rows had been scored before each."""

@@ -52,10 +52,6 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
 REGRESSION_SCORES = Summary.__struct_fields__[Summary.__struct_fields__.index("mae") :]
 CLASSIFICATION_SCORES = Summary.__struct_fields__[2 : -len(REGRESSION_SCORES)]
 
-# What the scores keep with each row: the two baselines' guesses, and how many rows had been scored
-# before it. By that number a correction finds the row in the recent windows.
-LATEST_GUESS, USUAL_GUESS, NUMBER = range(3)
-
 
 def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

@@ -1,7 +1,5 @@
 """The operations on a layer's lanes in which Aux-Net spends its time."""
 
-import numpy as np
-
 from latelearn.jit.arrays import F32, I32
 from latelearn.jit.compiled import inlined
 from latelearn.jit.lanes import WIDTH, load, spread, sqrt, store, total
@@ -25,7 +23,6 @@ def pass_on(sums: F32, factor: float, outputs: F32, links: F32, units: I32) -> N
     fours = len(units) - len(units) % 4
     for k in range(0, fours, 4):
         a, b, c, d = units[k], units[k + 1], units[k + 2], units[k + 3]
-        a, b, c, d = np.uint32(a), np.uint32(b), np.uint32(c), np.uint32(d)
         of_a, of_b = factor * outputs[a], factor * outputs[b]
         of_c, of_d = factor * outputs[c], factor * outputs[d]
         for at in range(0, len(sums), WIDTH):

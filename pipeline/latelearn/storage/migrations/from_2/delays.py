@@ -29,6 +29,6 @@ def change(old: State) -> State:
     return (
         old
         | {f"scheduled.{name}": old[f"scheduled.{name}"][stays] for name in fields}
-        | {"rows.waiting_notes": np.zeros((rows, 3))}
+        | {"rows.waiting_notes": np.zeros((rows, 1))}
         | {"rows.own_answers": np.zeros((rows, 0), np.float32)}
     )

@@ -38,4 +38,6 @@ def waiting_rows(old: State) -> State:
     """None had a weight, an amount or a baseline, and none was declined."""
     none = np.zeros((len(old["rows.serial"]), 0))
     names = "extra_weight", "amount", "baseline_value", "declined", "impute_at"
-    return old | {f"rows.{name}": none for name in names}
+    kept = old.pop("rows.baselines")
+    new = {"guesses": kept[:, :2], "scored_as": kept[:, 2:].astype(np.int64)}
+    return old | prefixed("rows", new | dict.fromkeys(names, none))
