@@ -87,14 +87,21 @@ def pool(stack: Weights, work: Scratch, width: int, regression: bool) -> None:
             if not math.isnan(votes[voter, 0]):
                 total += stack.shares[voter] * votes[voter, c]
                 mass += stack.shares[voter]
+        work.average[c] = total / mass if mass > 0 else votes[voters + USUAL, c]
+    work.pooled[0], first_prior = 0.0, votes[voters + USUAL, 0]
+    for c in range(0 if regression else 1, width):
         prior = votes[voters + USUAL, c]
-        work.average[c] = total / mass if mass > 0 else prior
-        level, centre = _link(prior, regression), _link(work.average[c], regression)
+        level = _link(prior, first_prior, regression)
+        centre = _link(work.average[c], work.average[0], regression)
         for voter in range(voters):
-            is_absent = math.isnan(votes[voter, 0])
-            inputs[voter, c] = 0.0 if is_absent else _link(votes[voter, c], regression) - centre
+            own, first = votes[voter, c], votes[voter, 0]
+            inputs[voter, c] = 0.0 if math.isnan(first) else _link(own, first, regression) - centre
         for mean in range(voters, voters + USUAL):
-            inputs[mean, c] = _link(0.9 * votes[mean, c] + 0.1 * prior, regression) - level
+            own, first = (
+                0.9 * votes[mean, c] + 0.1 * prior,
+                0.9 * votes[mean, 0] + 0.1 * first_prior,
+            )
+            inputs[mean, c] = _link(own, first, regression) - level
         inputs[voters + USUAL, c] = stack.totals[ERROR] if regression else level  # a bias
         inputs[voters + AVERAGE, c] = centre - regression * level
         work.pooled[c] = regression * level
@@ -105,8 +112,9 @@ def pool(stack: Weights, work: Scratch, width: int, regression: bool) -> None:
 
 
 @inlined
-def _link(vote: float, regression: bool) -> float:
-    return vote if regression else float(math.log(np.float32(vote + FLOOR)))
+def _link(vote: float, first: float, regression: bool) -> float:
+    """A class's inputs are log odds against the first class, whose own are therefore 0."""
+    return vote if regression else float(math.log(np.float32((vote + FLOOR) / (first + FLOOR))))
 
 
 @kernel

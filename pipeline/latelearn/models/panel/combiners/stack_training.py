@@ -64,7 +64,7 @@ def train_class(
         _move_shares(step, stack, voters, work)
         for i in range(len(stack.weights)):
             work.gradient[i] = 0.0
-            for c in range(width):
+            for c in range(1, width):
                 error = work.truth[c] - step.added * work.pooled[c]
                 work.gradient[i] += step.weight * error * work.inputs[i, c]
         _newton_step(stack, work, 1.0, 1.0 + _excess_swing(stack), FOR_CLASSES)
