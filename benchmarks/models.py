@@ -59,6 +59,10 @@ def against_peers(electricity: Stream, data_dir: Path | None) -> None:
         partial(_river, electricity, LOGISTIC.build),
         partial(_river, electricity, FOREST.build),
     )
+    long = Stream(electricity.names, np.tile(electricity.matrix, (10, 1)), electricity.labels * 10)
+    at_length = _rounds(
+        partial(_ours, long, ModelSpec(name="panel"), late), partial(_river, long, LOGISTIC.build)
+    )
     italy = from_benchmark("italy-power-demand", data_dir)
     aux_net = ModelSpec(name="aux-net", base_features=tuple(italy.names[:12]))
     gaps = Scenario(delay=DELAY, availability=0.9)
@@ -69,6 +73,7 @@ def against_peers(electricity: Stream, data_dir: Path | None) -> None:
         ("SkipE-RNN, Electricity", FOREST.name, skipe, forest),
         ("panel, Electricity", LOGISTIC.name, panel, logistic),
         ("panel, Electricity", FOREST.name, panel, forest),
+        ("panel, Electricity ten times over", LOGISTIC.name, *at_length),
         ("Aux-Net, Italy Power Demand, p = 0.9", "its torch twin", *_twins(italy, aux_net, gaps)),
         (
             f"SkipE-RNN, {_MNIST_ROWS:,} rows of permuted MNIST",

@@ -53,6 +53,7 @@ def main(data_dir: Path | None) -> None:
         cases = (
             (SLOW_RATE, DEFAULTS),
             (SLOW_RATE, EXACTLY_ONCE),
+            (half // 2, DEFAULTS),
             (half, DEFAULTS),
             (half, OFTEN),
             (half, NO_LABELS),

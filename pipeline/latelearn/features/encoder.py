@@ -121,9 +121,9 @@ class Encoder:
             at, refusals = self._size + len(new) // 8, vocabulary.refusals
             found[i] = at
             new += self._read(used[i], grow)
-            self._cached_bytes += _BYTES_A_COLUMN + len(used[i].category or "")
             if grow or refusals == vocabulary.refusals:
                 lasting[i] = self._cache[used[i]] = at
+                self._cached_bytes += _BYTES_A_COLUMN + len(used[i].category or "")
         self._append(np.frombuffer(new, np.int64))
         offset[order], self._offset[order] = found, lasting
         return offset, rows

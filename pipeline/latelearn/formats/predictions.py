@@ -93,7 +93,7 @@ def encode_predictions(
         for row in np.flatnonzero(~np.isfinite(estimates[:, 1:]).all(axis=1)).tolist():
             intervals[row] = None
         records = map(_Estimated, predictions.ids, estimates[:, 0].tolist(), intervals, *rest)
-    return list(map(_ENCODER.encode, records))
+    return _ENCODER.encode_lines(records).split(b"\n")[:-1]
 
 
 def _reason(cause: _Cause) -> Reason:
