@@ -9,7 +9,7 @@ from pathlib import Path
 def test_no_test_is_named_by_the_time_or_in_the_order_of_a_set():
     def collected(hash_seed):
         command = [sys.executable, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider"]
-        settings = os.environ | {"PYTHONHASHSEED": hash_seed}
+        settings = os.environ | {"PYTHONHASHSEED": hash_seed, "PYTEST_ADDOPTS": ""}
         printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], env=settings)
         return [line for line in printed.splitlines() if b"::" in line]
 

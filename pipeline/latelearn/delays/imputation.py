@@ -168,7 +168,7 @@ def _leave_out(imputer: Imputer, steps: Steps, step: int) -> None:
 @inlined
 def _stop_following(notes: F64, row: int) -> None:
     notes[row, NUMBER] = 0
-    if notes.shape[1] == NOTE_FIELDS:
+    if notes.shape[1] >= NOTE_FIELDS:
         notes[row, NEXT_TURN] = math.nan
 
 

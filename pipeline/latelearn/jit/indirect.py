@@ -4,7 +4,7 @@ Every callee is compiled and cached by itself, and only if it is used. Its argum
 in memory once, so Python hands over one array of addresses, however many arrays they stand for.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numba
@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from latelearn.jit.arrays import I64, Array
+from latelearn.jit.arrays import I64, by_name
 from latelearn.jit.by_reference import Reference
 from latelearn.jit.kernel_cache import Missing, NotCachedError
 
@@ -21,7 +21,6 @@ from latelearn.jit.kernel_cache import Missing, NotCachedError
 Call = tuple[Any, ...]
 _MOST_ARGUMENTS = 6
 _ADDRESSES: dict[tuple[Any, ...], int] = {}
-_LAYOUTS: dict[tuple[Any, ...], object] = {}
 _First = TypeVar("_First")
 
 
@@ -29,7 +28,7 @@ class _Packed(NamedTuple):
     argument: Any  # kept, since the words point into it
     words: I64
     address: int
-    layout: object  # says what its numba type would, which is slow to work out
+    layout: tuple[Any, ...]  # says what its numba type would, which is slow to work out
 
 
 class Linker:
@@ -42,8 +41,9 @@ class Linker:
         """A table with a row for each call. It is good until the next is made."""
         tuples = {id(each): each for call in calls for each in call if isinstance(each, tuple)}
         self._packed = {key: self._packed.get(key) or _packed(each) for key, each in tuples.items()}
-        table, missing = list[list[int]](), list[Missing]()
-        for kernel, *arguments in calls:
+        table = np.zeros((len(calls), 1 + _MOST_ARGUMENTS), np.int64)
+        missing: list[Missing] = []
+        for row, (kernel, *arguments) in zip(table, calls, strict=True):
             packed = [self._packed.get(id(each)) for each in arguments]
             key = kernel, *(each and each.layout for each in packed)
             if key not in _ADDRESSES:
@@ -52,11 +52,11 @@ class Linker:
                 except NotCachedError as error:  # name them all, to be compiled side by side
                     missing += error.args
                     continue
-            words = [p.address if p else a for p, a in zip(packed, arguments, strict=True)]
-            table.append([_ADDRESSES[key], *words, *[0] * (_MOST_ARGUMENTS - len(words))])
+            words = (p.address if p else a for p, a in zip(packed, arguments, strict=True))
+            row[: 1 + len(arguments)] = _ADDRESSES[key], *words
         if missing:
             raise NotCachedError(*missing)
-        return np.array(table, np.int64)
+        return table
 
 
 def caller(first: _First) -> Callable[[I64, _First], bool]:
@@ -100,14 +100,9 @@ def _address(kernel: Any, arguments: tuple[Any, ...]) -> int:
 
 def _packed(argument: tuple[Any, ...]) -> _Packed:
     """A named tuple of arrays, as numba lays it out. The first two words of each are its owner."""
-    arrays, words = list(_arrays_in(argument)), list[int]()
+    arrays, words = by_name(argument).values(), list[int]()
     for array in arrays:
         words += 0, 0, array.size, array.itemsize, array.ctypes.data, *array.shape, *array.strides
     layout = type(argument), *((a.dtype, a.ndim, a.flags.c_contiguous) for a in arrays)
     block = np.array(words, np.int64)
-    return _Packed(argument, block, block.ctypes.data, _LAYOUTS.setdefault(layout, object()))
-
-
-def _arrays_in(argument: tuple[Any, ...]) -> Iterator[Array]:
-    for each in argument:
-        yield from _arrays_in(each) if isinstance(each, tuple) else (each,)
+    return _Packed(argument, block, block.ctypes.data, layout)

@@ -33,11 +33,7 @@ from latelearn.metrics.scores.probability_scores import (
     new_probability_scores,
     note_answer,
 )
-from latelearn.metrics.scores.summary import (
-    RECENT,
-    Summary,
-    added,
-)
+from latelearn.metrics.scores.summary import RECENT, Summary, added
 from latelearn.models.spec import ModelSpec
 from latelearn.predicting.positive import NamedClass
 
@@ -177,10 +173,8 @@ def _score(
         if len(amounts) and not math.isnan(amounts[row]):
             amount = amounts[row]
         if kind & PREDICT:
-            kept.guesses[row, LATEST_GUESS], kept.guesses[row, USUAL_GUESS] = (
-                totals[_LATEST],
-                totals[_MAJORITY],
-            )
+            kept.guesses[row, LATEST_GUESS] = totals[_LATEST]
+            kept.guesses[row, USUAL_GUESS] = totals[_MAJORITY]
             if guess_of(table, row) >= 0:
                 note_answer(scores, guess_of(table, row), weight)
         former = int(steps.replaces[step]) if steps.replaces[step] >= 0 else -1

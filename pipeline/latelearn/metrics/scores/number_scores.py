@@ -9,12 +9,7 @@ from latelearn.jit.arrays import F64, I64, State, copied, fill
 from latelearn.jit.compiled import inlined, inner, kernel, whole
 from latelearn.join.steps import FINAL, PREDICT, RESCORE, SCORE, Steps
 from latelearn.metrics.scores.kept import LATEST_GUESS, USUAL_GUESS, Kept
-from latelearn.metrics.scores.summary import (
-    RECENT,
-    Summary,
-    added,
-    ratio,
-)
+from latelearn.metrics.scores.summary import RECENT, Summary, added, ratio
 
 _LARGEST = 1e140  # an error is cut off here, so that the sum of squares stays finite
 # Terms are summed apart by their size. Otherwise a wild label would round all others away, and

@@ -14,11 +14,10 @@ from latelearn.features.table import Table
 from latelearn.jit.arrays import F32, F64, I32
 from latelearn.jit.compiled import inlined, inner, kernel, whole
 from latelearn.jit.lanes import WIDTH, if_less, load, maximum, store, zeros
-from latelearn.jit.prefetch import prefetch
 from latelearn.join.steps import LEARN, OBSERVE, PREDICT, Steps
-from latelearn.models.aux_net.network import MEAN, SQUARE, VALUE, Network, lanes
+from latelearn.models.aux_net.network import VALUE, Network, lanes
 from latelearn.models.aux_net.options import NEGLIGIBLE, Rule, step_size
-from latelearn.models.aux_net.vectors import adam, add, dot, pass_on
+from latelearn.models.aux_net.vectors import adam, add, dot, pass_on, prefetch_moments
 
 _LOWEST_LOGIT = np.float32(-20)  # below the highest, so that no gradient is a denormal
 _step_size = inner(step_size)
@@ -184,10 +183,7 @@ def _backward(
             link_rate, links = rate * rule.link_factor, net.links[layer]
             for k in range(work.firing_count[place]):
                 unit = work.firing[place, k]
-                later = links[work.firing[place, min(k + 2, rule.units - 1)]]
-                for at in range(0, len(after), WIDTH):
-                    prefetch(later[MEAN], at)
-                    prefetch(later[SQUARE], at)
+                prefetch_moments(links[work.firing[place, min(k + 2, rule.units - 1)]])
                 back = adam(links[unit], gamma * hidden[unit], after, link_rate, decay)  # Eq. 5
                 delta[unit] += gamma * back
         nudge = -rule.nudge * work.share[place]

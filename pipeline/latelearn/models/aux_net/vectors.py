@@ -3,6 +3,7 @@
 from latelearn.jit.arrays import F32, I32
 from latelearn.jit.compiled import inlined
 from latelearn.jit.lanes import WIDTH, load, spread, sqrt, store, total
+from latelearn.jit.prefetch import prefetch
 from latelearn.models.aux_net.network import MEAN, SQUARE, VALUE
 from latelearn.models.aux_net.options import EPSILON, FIRST_DECAY, SECOND_DECAY
 
@@ -39,6 +40,14 @@ def dot(first: F32, second: F32) -> float:
     for at in range(WIDTH, len(first), WIDTH):
         sums += load(first, at) * load(second, at)
     return total(sums)
+
+
+@inlined
+def prefetch_moments(trained: F32) -> None:
+    """The forward pass has read the values alone."""
+    for at in range(0, trained.shape[1], WIDTH):
+        prefetch(trained[MEAN], at)
+        prefetch(trained[SQUARE], at)
 
 
 @inlined
