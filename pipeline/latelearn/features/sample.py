@@ -23,15 +23,12 @@ class Sample:
     def offer(self, rows: Encoded, first: int) -> None:
         """`first` is the number of the first of them."""
         self.next = max(self.next, first)
-        chosen = []
-        while self.next - first < len(rows.start) - 1:
-            chosen.append(self.next - first)
-            self.next += min(_WIDEST_STRIDE, self.next // _MOST_ROWS | 1)
         start, token_start = rows.start.item, rows.token_start.item
-        for row in chosen[-_MOST_ROWS:]:
+        while (row := self.next - first) < len(rows.start) - 1:
             entries = slice(start(row), start(row + 1))
             token = rows.token[token_start(row) : token_start(row + 1)]
             self._keep(rows.indices[entries].copy(), rows.value[entries].copy(), token.copy())
+            self.next += min(_WIDEST_STRIDE, self.next // _MOST_ROWS | 1)
 
     def forget(self, indices: I32) -> None:
         rows, self._rows, self._items = self._rows, deque(), 0

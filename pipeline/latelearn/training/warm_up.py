@@ -23,12 +23,10 @@ def warm_up(spec: ModelSpec, *, with_checkpoints: bool = True) -> None:
         rest = partial(_learn, ModelSpec(), 0, with_checkpoints)
         if not is_compiled(rest):
             compile_for([rest])
-        return
-    whole, rehearse = partial(_learn, spec, _ROWS, with_checkpoints), partial(_rehearse, spec)
-    if not (is_compiled(whole) and is_compiled(rehearse)):
+    elif not is_compiled(partial(_learn, spec, _ROWS, with_checkpoints)):
         # With no rows the model is not reached, so it and the rest are compiled side by side.
-        rest = partial(_learn, spec, 0, with_checkpoints)
-        compile_for([rest, rehearse, partial(_ask, spec), whole])
+        rest, whole = (partial(_learn, spec, n, with_checkpoints) for n in (0, _ROWS))
+        compile_for([rest, partial(_rehearse, spec), partial(_ask, spec), whole])
 
 
 def _rehearse(spec: ModelSpec) -> None:
@@ -51,3 +49,5 @@ def _learn(spec: ModelSpec, size: int, with_checkpoints: bool) -> None:
     if with_checkpoints:
         learner.count_by_generation(1, 0)
         Learner.restored(learner.header(), learner.state(), {1: [*learner.save_changes(1, 1)]})
+    if size:
+        learner.predictor.model.rehearse()

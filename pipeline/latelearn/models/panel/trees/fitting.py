@@ -81,13 +81,12 @@ def fit(batch: Batch, classes: int, seed: int, *, searches_tails: bool = False) 
         np.flatnonzero(data.bins > 2 - data.has_missing), len(data.bins), trees, random
     )
     problem = Problem(padded[0], padded[1], weights, columns, np.array([recipe.rate]))
-    room = new_splits(most_nodes := trees * (2 * LEAVES - 1))
-    value = np.zeros(most_nodes, np.float32)
-    value[:outputs] = start[-outputs:]
-    nodes = boost(data, problem, room, value)
-    splits, sizes = Splits._make(array[:nodes] for array in room), np.array([trees, outputs])
-    exits = exits_of(splits, trees)
-    return Ensemble(splits, value[:nodes], sizes, np.array([recipe.leaf_rate]), exits)
+    room = new_ensemble(trees * (2 * LEAVES - 1))
+    room.value[:outputs] = start[-outputs:]
+    nodes = boost(data, problem, room.splits, room.value)
+    room.sizes[:], room.rate[0] = (trees, outputs), recipe.leaf_rate
+    splits = Splits._make(array[:nodes] for array in room.splits)
+    return indexed(room._replace(splits=splits, value=room.value[:nodes]))
 
 
 def _start(means: F64) -> F64:
